@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cli/command.h"
+#include "model/plan/trace.h"
+#include "sim/predict/planning.h"
+#include "sim/store/run_record.h"
+
+namespace meshwright::cli {
+
+/// What the words [JOB] [key=value ...] stand for.
+struct JobInput {
+  std::string name;  // the job's `name`, else its file's, else its kind
+  Value job;         // overrides applied
+  std::optional<Plan> saved_plan;
+};
+
+JobInput read_job_input(const Arguments& arguments);
+/// Plans the job, or verifies the saved plan. A plan for execution is always verified.
+Planned plan_input(JobInput input, bool for_execution = false);
+
+/// A record of a run of this plan, lacking only its mode and results.
+RunRecord record_of(const Planned& planned, const std::string& name);
+/// Stores it as --db, --no-store and --label ask. Nothing under --no-store.
+std::optional<RunId> store_run(const Arguments& arguments, RunRecord record, const Plan* plan = nullptr,
+                               const Trace* trace = nullptr);
+/// Writes the file that --trace names, if it was given.
+void write_trace_if_asked(const Arguments& arguments, const Plan& plan, const Trace& trace);
+
+}  // namespace meshwright::cli

@@ -1,0 +1,45 @@
+#include <algorithm>
+#include <cstdio>
+#include <new>
+
+#include "cli/parse.h"
+#include "model/base/document.h"
+#include "model/base/text.h"
+
+namespace {
+
+constexpr int kBadInput = 2;
+constexpr int kRunFailed = 3;
+
+bool print(const std::string& text) {
+  return std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0;
+}
+
+int fail(std::string_view cause, int status, bool json) {
+  fmt::print(stderr, "error: {}\n", meshwright::printable(cause));
+  if (json) print(meshwright::to_json(meshwright::Value::map({{"error", cause}})) + "\n");
+  return status;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  using namespace meshwright;
+  const bool json = std::any_of(argv, argv + argc, [](std::string_view word) { return word == "--json"; });
+  try {
+    const auto invocation = cli::parse_command_line(argc, argv);
+    if (!invocation) return 0;
+    const cli::Outcome outcome = invocation->command->run(invocation->arguments);
+    // Under a launcher only rank 0 answers.
+    if (outcome.json.is_null()) return outcome.status;
+    if (!print(json ? to_json(outcome.json) + "\n" : outcome.text))
+      return fail("cannot write the output", kRunFailed, false);
+    return outcome.status;
+  } catch (const InputError& error) {
+    return fail(error.what(), kBadInput, json);
+  } catch (const std::bad_alloc&) {
+    return fail("out of memory", kRunFailed, json);
+  } catch (const std::exception& error) {
+    return fail(error.what(), kRunFailed, json);
+  }
+}

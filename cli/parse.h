@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+
+#include "cli/command.h"
+
+namespace meshwright::cli {
+
+struct Invocation {
+  const Command* command = nullptr;
+  Arguments arguments;
+};
+
+/// Nothing if it has answered --help or --version itself. Throws InputError.
+std::optional<Invocation> parse_command_line(int argc, char** argv);
+
+}  // namespace meshwright::cli

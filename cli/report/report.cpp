@@ -1,0 +1,43 @@
+#include "cli/report/report.h"
+
+#include <map>
+
+namespace meshwright::cli {
+namespace {
+
+struct Reports {
+  std::string (*plan)(const Planned&) = nullptr;
+  std::string (*sim)(const Planned&, const Prediction&) = nullptr;
+};
+
+Reports reports_for(const std::string& kind) {
+  static const std::map<std::string, Reports> kReports = {
+      {"load", {}},
+
+      {"reshard", {}},
+
+      {"flows", {}},
+
+      {"collective", {}},
+
+      {"train", {}},
+
+      {"pipeline", {}},
+  };
+  const auto found = kReports.find(kind);
+  return found != kReports.end() ? found->second : Reports{};
+}
+
+}  // namespace
+
+std::string plan_report(const Planned& planned) {
+  const auto report = reports_for(planned.plan.kind).plan;
+  return report != nullptr ? report(planned) : "";
+}
+
+std::string sim_report(const Planned& planned, const Prediction& prediction) {
+  const auto report = reports_for(planned.plan.kind).sim;
+  return report != nullptr ? report(planned, prediction) : "";
+}
+
+}  // namespace meshwright::cli

@@ -1,0 +1,43 @@
+#include "cli/terminal.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "model/base/text.h"
+
+namespace meshwright::cli {
+namespace {
+
+bool can_draw(int descriptor) {
+  const char* terminal = std::getenv("TERM");
+  return isatty(descriptor) != 0 && terminal != nullptr && std::string_view(terminal) != "dumb";
+}
+
+std::string styled(std::string_view text, int code) {
+  static const bool kColour = can_draw(STDOUT_FILENO) && std::getenv("NO_COLOR") == nullptr;
+  return kColour ? fmt::format("\033[{}m{}\033[0m", code, text) : std::string(text);
+}
+
+}  // namespace
+
+std::string bold(std::string_view text) { return styled(text, 1); }
+std::string faint(std::string_view text) { return styled(text, 2); }
+std::string good(std::string_view text) { return styled(text, 32); }
+std::string bad(std::string_view text) { return styled(text, 31); }
+
+Progress::~Progress() {
+  if (drawn_) fmt::print(stderr, "\r\033[K");
+}
+
+void Progress::show(std::string_view status) {
+  const bool redraw = can_draw(STDERR_FILENO);
+  const auto now = std::chrono::steady_clock::now();
+  if (now - last_ < std::chrono::milliseconds(redraw ? 200 : 3000)) return;
+  last_ = now;
+  drawn_ = redraw;
+  fmt::print(stderr, "{}{}{}", redraw ? "\r\033[K" : "", printable(status), redraw ? "" : "\n");
+}
+
+}  // namespace meshwright::cli

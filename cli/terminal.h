@@ -1,0 +1,31 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <string_view>
+
+namespace meshwright::cli {
+
+/// These add colour only when standard output is a terminal and NO_COLOR is unset.
+std::string bold(std::string_view text);
+std::string faint(std::string_view text);
+std::string good(std::string_view text);
+std::string bad(std::string_view text);
+
+/// Reports long work on standard error: one line redrawn on a terminal, a line every few seconds in a log, and
+/// nothing for work that ends quickly.
+class Progress {
+ public:
+  Progress() = default;
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress();
+
+  void show(std::string_view status);
+
+ private:
+  std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
+  bool drawn_ = false;
+};
+
+}  // namespace meshwright::cli

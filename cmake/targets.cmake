@@ -1,0 +1,21 @@
+# Lists the .cpp files under the given folders, so that a new file needs no edit here.
+function(meshwright_sources result)
+  list(TRANSFORM ARGN APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
+# Gives a target the project's include root and warnings.
+function(meshwright_target target)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  # GCC 12 reports false overlaps and uninitialised reads inside std::string and std::optional.
+  set(warnings -Wall -Wextra -Wshadow=local -Wno-missing-field-initializers -Wno-restrict -Wno-maybe-uninitialized)
+  if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    set(warnings -Wall -Wextra -Wno-missing-field-initializers)
+  endif()
+  if(MESHWRIGHT_WERROR)
+    list(APPEND warnings -Werror)
+  endif()
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:${warnings}>)
+endfunction()

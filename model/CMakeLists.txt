@@ -1,0 +1,18 @@
+find_package(nlohmann_json REQUIRED)
+find_package(yaml-cpp REQUIRED)
+
+set(data ${PROJECT_SOURCE_DIR}/data)
+file(GLOB_RECURSE bundled CONFIGURE_DEPENDS RELATIVE ${data} ${data}/*.yaml ${data}/*.json)
+list(TRANSFORM bundled PREPEND ${data}/ OUTPUT_VARIABLE bundled_paths)
+add_custom_command(
+  OUTPUT bundled_data.cpp
+  COMMAND ${CMAKE_COMMAND} -DROOT=${data} "-DFILES=${bundled}" -DOUTPUT=bundled_data.cpp
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed_data.cmake
+  DEPENDS ${bundled_paths} ${PROJECT_SOURCE_DIR}/cmake/embed_data.cmake
+  VERBATIM)
+
+meshwright_sources(sources .)
+add_library(meshwright_model STATIC ${sources} bundled_data.cpp)
+meshwright_target(meshwright_model)
+set_source_files_properties(base/version.cpp PROPERTIES COMPILE_DEFINITIONS MESHWRIGHT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(meshwright_model PUBLIC fmt::fmt Threads::Threads PRIVATE nlohmann_json::nlohmann_json yaml-cpp)

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+/// The limits that docs/jobs.md states. Input past one is refused before any work starts.
+namespace meshwright::limits {
+
+inline constexpr int kRanks = 1 << 20;
+inline constexpr int kTensorDims = 16;
+inline constexpr int kMeshAxes = 16;
+inline constexpr std::int64_t kTensorBytes = std::int64_t{1} << 50;
+inline constexpr std::int64_t kTextFileBytes = std::int64_t{64} << 20;
+inline constexpr std::int64_t kPlanFileBytes = std::int64_t{4} << 30;
+inline constexpr int kNesting = 64;
+inline constexpr std::int64_t kDocumentValues = 5'000'000;
+inline constexpr std::int64_t kPlanTransfers = 20'000'000;
+inline constexpr std::int64_t kExecutedOps = 200'000'000;
+
+}  // namespace meshwright::limits

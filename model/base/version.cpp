@@ -1,0 +1,7 @@
+#include "model/base/version.h"
+
+namespace meshwright {
+
+std::string_view version() { return MESHWRIGHT_VERSION; }
+
+}  // namespace meshwright

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/base/error.h"
+#include "model/base/field.h"
+#include "model/cluster/cluster.h"
+#include "model/cluster/cost_model.h"
+#include "model/plan/plan.h"
+
+namespace meshwright {
+
+/// Sets a dotted key from "parallel.tp=8". The value is YAML. A key under a preset's name keeps the preset.
+void apply_override(Value& job, std::string_view assignment);
+/// Whether a command-line word has the form key=value.
+bool is_override(std::string_view word);
+
+/// What a planner may know beside the job.
+struct PlanContext {
+  const Cluster& cluster;
+  const CostModel& cost;
+  /// The plan is for `run`, whose defaults differ. It must still simulate.
+  bool for_execution = false;
+  CancelToken cancel;
+};
+
+/// Reads, checks and plans one kind of job. It fills everything but Plan::kind and Plan::job.
+using Planner = Plan (*)(const Field& job, const PlanContext& context);
+
+/// The job's `kind`, or the kind that its keys make plain.
+std::string job_kind(const Field& job);
+/// `own` and the keys that every job may have, for Field::allow_only.
+std::vector<std::string> with_common_keys(std::vector<std::string> own);
+
+Plan plan_job(const Value& job, const PlanContext& context);
+
+}  // namespace meshwright

@@ -1,0 +1,63 @@
+#include <algorithm>
+
+#include "model/base/text.h"
+#include "model/job/job.h"
+
+namespace meshwright {
+namespace {
+
+struct JobKind {
+  std::string name;
+  /// Keys that make the kind plain where `kind` is left out. The first kind with one wins.
+  std::vector<std::string> marks;
+  Planner planner;
+};
+
+const std::vector<JobKind>& kinds() {
+  static const std::vector<JobKind> kKinds = {
+      {"load", {"checkpoint"}, nullptr},
+
+      {"reshard", {"src", "dst", "shape", "tensors", "weights"}, nullptr},
+
+      {"flows", {"flows"}, nullptr},
+
+      {"collective", {"op"}, nullptr},
+
+      {"train", {"model", "batch", "parallel"}, nullptr},
+
+      {"pipeline", {"stages", "microbatches", "schedule"}, nullptr},
+  };
+  return kKinds;
+}
+
+const JobKind& find_kind(const Field& job) {
+  if (!job || (job.value().is_map() && job.value().size() == 0)) job.fail("the job is empty");
+  std::vector<std::string> names;
+  for (const JobKind& kind : kinds()) names.push_back(kind.name);
+  if (job["kind"]) return kinds()[job["kind"].choice(names)];
+  for (const JobKind& kind : kinds()) {
+    if (std::any_of(kind.marks.begin(), kind.marks.end(), [&](const auto& key) { return bool(job[key]); })) return kind;
+  }
+  job["kind"].fail("missing, and the keys do not make it plain; give one of {}", join(names, ", "));
+}
+
+}  // namespace
+
+std::string job_kind(const Field& job) { return find_kind(job).name; }
+
+std::vector<std::string> with_common_keys(std::vector<std::string> own) {
+  own.insert(own.end(), {"kind", "name", "cluster"});
+  return own;
+}
+
+Plan plan_job(const Value& job, const PlanContext& context) {
+  const Field root(job);
+  const JobKind& kind = find_kind(root);
+  if (kind.planner == nullptr) root["kind"].fail("{} jobs cannot be planned by this version", kind.name);
+  Plan plan = kind.planner(root, context);
+  plan.kind = kind.name;
+  plan.job = job;
+  return plan;
+}
+
+}  // namespace meshwright

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "model/plan/plan.h"
+
+/// A section's executed ops are its ops with every call replaced by the routine's, in order. An op's place in that
+/// list is its flat index: it stands for the call path and the op, and keys both kinds of trace.
+namespace meshwright {
+
+/// How many ops each routine executes, without expanding any. Throws InputError past limits::kExecutedOps.
+std::vector<std::int64_t> routine_lengths(const Program& program);
+std::int64_t executed_length(const Program& program, Section section = Section::kStep);
+
+/// A light view of an executed op. Its addresses and waits are still those of its routine.
+struct ExecutedOp {
+  const Op* op = nullptr;
+  Label label;  // with what the calls around it add
+};
+std::vector<ExecutedOp> executed_ops(const Program& program, Section section = Section::kStep);
+
+/// The same program without routines: arguments are substituted, each call's local buffers become transient ones,
+/// and the order that calls impose becomes plain waits. The program's own buffers and shifts keep their ids.
+Program flatten(const Program& program);
+
+}  // namespace meshwright

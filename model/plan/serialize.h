@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "model/plan/plan.h"
+
+namespace meshwright {
+
+inline constexpr int kPlanFormatVersion = 1;
+
+std::string plan_to_json(const Plan& plan);
+/// Checks every index in the plan, so that the verifier can read it safely. Throws InputError.
+Plan plan_from_json(std::string_view text, const Source& source);
+bool looks_like_saved_plan(std::string_view text);
+
+/// Covers what gets executed: two spellings of one job have the same hash, on whatever cluster.
+std::string plan_hash(const Plan& plan);
+
+}  // namespace meshwright

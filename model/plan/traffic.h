@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "model/plan/plan.h"
+
+namespace meshwright {
+
+/// What a ring would deliver to the member at `position` of `members`.
+std::int64_t received_bytes(const Collective& collective, std::int64_t members, std::int64_t position);
+/// What one step delivers to each rank from other ranks, padding included.
+std::vector<std::int64_t> received_bytes(const Plan& plan);
+
+}  // namespace meshwright

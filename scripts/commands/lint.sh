@@ -1,0 +1,12 @@
+# shellcheck shell=bash
+# lint [PATH...]             check format, clang-tidy, shellcheck, ruff and mypy
+source scripts/common.sh
+configure "${gui_packages[@]}" "${lint_packages[@]}"
+python_environment lint ruff==0.14.0 mypy==1.18.2
+
+files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
+files '*.h' '*.c' '*.cpp' '*.cu' '*.cuh' | xargs -0 clang-format-16 --dry-run --Werror
+files dev .ci/run '*.sh' '*.sbatch' | xargs -0 shellcheck --external-sources --exclude=SC2119,SC2120
+ruff check --quiet .
+files '*.py' | xargs -0 mypy --strict --ignore-missing-imports --scripts-are-modules --no-error-summary
+scripts/tidy.py "$@"

@@ -1,0 +1,39 @@
+# shellcheck shell=bash
+# What the commands of ./dev share. They run in the repository's root.
+
+# shellcheck source=scripts/packages.sh
+source scripts/packages.sh
+
+export JOBS=${JOBS:-$(nproc)}
+# Lets checkouts in different folders share compiled objects.
+export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/meshwright
+
+configure() {
+  need_packages "${build_packages[@]}" "$@"
+  # Configuring again picks up packages that have just arrived.
+  mkdir -p build
+  cmake --preset default >build/configure.log 2>&1 || { cat build/configure.log >&2; exit 1; }
+}
+
+build() {
+  cmake --build build -j "$JOBS" --target "${@:-all}" >&2
+}
+
+# Puts the named Python environment, holding the given packages, first on PATH. It lives outside the repository.
+python_environment() {
+  local folder=$cache/python/$1
+  shift
+  if [[ $(cat "$folder/packages" 2>/dev/null) != "$*" ]]; then
+    need_packages python3 python3-venv
+    python3 -m venv "$folder"
+    "$folder/bin/pip" install --quiet "$@" >&2
+    echo "$*" >"$folder/packages"
+  fi
+  PATH=$folder/bin:$PATH
+}
+
+# The libraries that benchmarks and interop checks run beside us. They are large, so CI never installs them.
+peers_environment() {
+  python_environment peers torch transformers peft safetensors numpy
+}

@@ -1,0 +1,8 @@
+find_package(SQLiteCpp REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_library(ZSTD_LIBRARY zstd REQUIRED)
+
+meshwright_sources(sources .)
+add_library(meshwright_sim STATIC ${sources})
+meshwright_target(meshwright_sim)
+target_link_libraries(meshwright_sim PUBLIC meshwright_model PRIVATE SQLiteCpp Eigen3::Eigen ${ZSTD_LIBRARY})

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/cluster/cluster.h"
+#include "model/plan/op.h"
+
+namespace meshwright {
+
+using LinkId = std::int32_t;
+
+/// What one communication asks of the links. After its latency it is a single flow, which puts each load's bytes
+/// through that load's link, all in step, and takes no less than `floor_s` however free the links are.
+struct Demand {
+  struct Load {
+    LinkId link = 0;
+    double bytes = 0;
+  };
+
+  double latency_s = 0;
+  double floor_s = 0;
+  std::vector<Load> loads;  // a link appears once
+  /// Under contention, flows get max-min fair rates of these bytes. No load exceeds it for a plain transfer.
+  double fair_bytes = 0;
+  std::string_view algorithm;  // such as "ring LL128"; static text
+};
+
+/// The links of a cluster cut to a job's ranks, one for each direction, and what communication costs on them.
+class Fabric {
+ public:
+  /// Throws InputError if the cluster has too few devices.
+  Fabric(const Cluster& cluster, Rank ranks);
+  ~Fabric();
+
+  LinkId links() const;
+  double capacity(LinkId link) const;  // bytes a second
+  /// "nvlink", "nic", "spine", ...; static text.
+  std::string_view link_kind(LinkId link) const;
+  /// "node 3 NIC 2 out"
+  std::string link_name(LinkId link) const;
+  /// What this rank's kernel times are multiplied by.
+  double slowdown(Rank rank) const;
+
+  /// Bytes along the route, with none of the communication library's costs.
+  Demand raw_transfer(Rank from, Rank to, std::int64_t bytes) const;
+  /// One send of an exchange in which the sender has `peers` peers.
+  Demand transfer(Rank from, Rank to, std::int64_t bytes, int peers) const;
+  /// `bytes` is the whole buffer, and `root` a position in `members`.
+  Demand collective(CollectiveKind kind, std::span<const Rank> members, std::int64_t bytes, int root) const;
+  Demand host_copy(Rank rank, bool to_device, std::int64_t bytes) const;
+  Demand disk(Rank rank, bool write, std::int64_t bytes, std::int64_t ranges) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace meshwright

@@ -1,0 +1,36 @@
+#include "sim/predict/prediction.h"
+
+#include <chrono>
+#include <map>
+
+namespace meshwright {
+namespace {
+
+/// Adds a kind's own keys to the summary.
+using Summarizer = void (*)(const Plan& plan, const Cluster& cluster, Prediction& prediction);
+
+const std::map<std::string, Summarizer> kSummarizers = {
+    {"load", nullptr},
+
+    {"flows", nullptr},
+
+    {"collective", nullptr},
+
+    {"train", nullptr},
+
+    {"pipeline", nullptr},
+};
+
+}  // namespace
+
+Prediction predict(const Plan& plan, const Cluster& cluster, const SimOptions& options) {
+  const auto began = std::chrono::steady_clock::now();
+  Prediction prediction{simulate(plan, cluster, options)};
+  prediction.summary.set("time_s", prediction.simulation.time_s);
+  const auto summarizer = kSummarizers.find(plan.kind);
+  if (summarizer != kSummarizers.end() && summarizer->second != nullptr) summarizer->second(plan, cluster, prediction);
+  prediction.summary.set("wall_s", std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count());
+  return prediction;
+}
+
+}  // namespace meshwright

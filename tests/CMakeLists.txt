@@ -1,0 +1,48 @@
+find_package(GTest REQUIRED)
+find_package(benchmark REQUIRED)
+
+meshwright_sources(sources support)
+add_library(test_support STATIC ${sources})
+meshwright_target(test_support)
+target_link_libraries(test_support PUBLIC meshwright_model GTest::gmock)
+
+# One test program a folder: model/plan becomes test_model_plan. Tests run in the repository's root.
+function(meshwright_test folder)
+  string(REPLACE "/" "_" name test_${folder})
+  meshwright_sources(sources ${PROJECT_SOURCE_DIR}/tests/${folder})
+  add_executable(${name} ${sources})
+  meshwright_target(${name})
+  # The work is in the libraries; unoptimised tests compile in half the time.
+  target_compile_options(${name} PRIVATE -O0)
+  target_link_libraries(${name} PRIVATE test_support GTest::gmock_main ${ARGN})
+  add_test(NAME ${folder} COMMAND ${name} --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${folder} PROPERTIES TIMEOUT 900)
+  set(test_target ${name} PARENT_SCOPE)
+endfunction()
+
+# A folder with a CMakeLists.txt of its own describes itself.
+file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp */CMakeLists.txt)
+list(REMOVE_ITEM files CMakeLists.txt)
+list(TRANSFORM files REPLACE "/[^/]*$" "" OUTPUT_VARIABLE folders)
+list(REMOVE_DUPLICATES folders)
+foreach(folder IN LISTS folders)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  elseif(folder MATCHES "^(model|sim)/")
+    meshwright_test(${folder} meshwright_sim)
+  else()
+    meshwright_test(${folder} meshwright_sim meshwright_exec)
+    add_dependencies(${test_target} meshwright)
+  endif()
+endforeach()
+
+# One benchmark program a file: bench/reshard.cpp becomes bench_reshard. Only `./dev bench` builds them.
+file(GLOB benchmarks CONFIGURE_DEPENDS bench/*.cpp)
+add_custom_target(benchmarks)
+foreach(source IN LISTS benchmarks)
+  cmake_path(GET source STEM name)
+  add_executable(bench_${name} EXCLUDE_FROM_ALL ${source})
+  meshwright_target(bench_${name})
+  target_link_libraries(bench_${name} PRIVATE meshwright_sim meshwright_exec benchmark::benchmark_main)
+  add_dependencies(benchmarks bench_${name})
+endforeach()
