@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "model/base/field.h"
 #include "model/mesh/layout.h"
 
 namespace meshwright {
@@ -26,5 +27,10 @@ struct ReshardJob {
   std::optional<std::int64_t> max_scratch;
   std::string weights;  // a file or folder of real values, or empty
 };
+
+std::string_view name_of(Strategy strategy);
+
+/// Reads and checks a reshard job.
+ReshardJob read_reshard_job(const Field& job);
 
 }  // namespace meshwright
