@@ -1,0 +1,62 @@
+#include "model/checkpoint/checkpoint.h"
+
+#include <algorithm>
+
+#include "model/base/error.h"
+#include "model/base/text.h"
+#include "model/checkpoint/folder.h"
+#include "model/checkpoint/formats/safetensors.h"
+
+namespace meshwright {
+namespace {
+
+Checkpoint index_by_format(Folder& folder) {
+  if (auto found = index_safetensors(folder)) return std::move(*found);
+  throw InputError("{}: holds no checkpoint: there is no .safetensors file and no .metadata file", folder.given_path());
+}
+
+}  // namespace
+
+const std::vector<std::string>& checkpoint_format_names() {
+  static const std::vector<std::string> kNames = {"safetensors", "hf", "dcp", "paddle"};
+  return kNames;
+}
+
+const std::string& name_of(CheckpointFormat format) { return checkpoint_format_names()[static_cast<int>(format)]; }
+
+const StoredTensor* Checkpoint::find(std::string_view name) const {
+  const auto before = [](const StoredTensor& tensor, std::string_view key) { return tensor.name < key; };
+  const auto found = std::lower_bound(tensors.begin(), tensors.end(), name, before);
+  return found != tensors.end() && found->name == name ? &*found : nullptr;
+}
+
+const StoredTensor& Checkpoint::tensor(std::string_view name) const {
+  if (const StoredTensor* found = find(name)) return *found;
+  std::vector<std::string> names;
+  for (const StoredTensor& stored : tensors) names.push_back(stored.name);
+  throw InputError("{}: has no tensor {}; {:.300}", path, name, suggest(name, names));
+}
+
+Checkpoint survey_checkpoint(Folder& folder) {
+  Checkpoint checkpoint = index_by_format(folder);
+  checkpoint.path = folder.given_path();
+  checkpoint.folder = folder.path();
+  const auto by_name = [](const auto& a, const auto& b) { return a.name < b.name; };
+  std::sort(checkpoint.tensors.begin(), checkpoint.tensors.end(), by_name);
+  std::sort(checkpoint.items.begin(), checkpoint.items.end(), by_name);
+  const auto twice = std::adjacent_find(checkpoint.tensors.begin(), checkpoint.tensors.end(),
+                                        [](const auto& a, const auto& b) { return a.name == b.name; });
+  if (twice != checkpoint.tensors.end()) throw InputError("{}: holds {} twice", checkpoint.path, twice->name);
+  return checkpoint;
+}
+
+Checkpoint open_checkpoint(const std::string& path) {
+  LocalFolder folder(path);
+  Checkpoint checkpoint = survey_checkpoint(folder);
+  for (const CheckpointFile& file : checkpoint.files) {
+    if (!file.fault.empty()) throw InputError("{}/{}: {}", checkpoint.folder, file.name, file.fault);
+  }
+  return checkpoint;
+}
+
+}  // namespace meshwright

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/mesh/dtype.h"
+#include "model/mesh/region.h"
+
+namespace meshwright {
+
+enum class CheckpointFormat : std::uint8_t { kSafetensors, kHuggingFace, kTorch, kPaddle };
+
+/// As users type them, in the order of CheckpointFormat: safetensors, hf, dcp, paddle.
+const std::vector<std::string>& checkpoint_format_names();
+const std::string& name_of(CheckpointFormat format);
+
+/// A box of a tensor that lies in one file.
+struct Chunk {
+  Box box;
+  std::int32_t file = 0;    // into Checkpoint::files
+  std::int64_t offset = 0;  // of the box's first element, in bytes; meaningless if the file has a fault
+  Shape strides;            // in elements
+};
+
+struct StoredTensor {
+  std::string name;
+  Shape shape;
+  DType dtype = DType::kFloat32;
+  /// For a type that we move but cannot compute with, such as uint16, its name; `dtype` then has only its width.
+  std::string foreign_type;
+  /// Replicas are listed once, and a flattened range is listed as the boxes that make it up.
+  std::vector<Chunk> chunks;
+  /// Its place in a nested state dict, where the format records one.
+  std::vector<std::string> path;
+
+  std::int64_t bytes() const { return elements(shape) * size_of(dtype); }
+};
+
+/// Something other than a tensor, such as a learning rate: a `torch.save` archive, carried as it is.
+struct StoredItem {
+  std::string name;
+  std::int32_t file = 0;
+  Interval extent;
+  std::vector<std::string> path;
+};
+
+struct CheckpointFile {
+  std::string name;  // within the folder
+  bool present = false;
+  std::int64_t bytes = 0;
+  /// Why its data cannot be used, or empty.
+  std::string fault;
+  /// Tensors that it should hold, and whose shapes nothing else records.
+  std::vector<std::string> lost_tensors;
+};
+
+/// Where everything in a checkpoint lies, whatever its format. It holds no tensor data.
+struct Checkpoint {
+  CheckpointFormat format = CheckpointFormat::kSafetensors;
+  std::string path;    // as it was opened
+  std::string folder;  // that holds the files
+  std::vector<CheckpointFile> files;
+  std::vector<StoredTensor> tensors;  // by name
+  std::vector<StoredItem> items;      // by name
+  /// The `__metadata__` of safetensors files.
+  std::map<std::string, std::string> notes;
+
+  /// Null if there is none.
+  const StoredTensor* find(std::string_view name) const;
+  /// Throws InputError if there is none, suggesting the nearest.
+  const StoredTensor& tensor(std::string_view name) const;
+  std::string path_of(std::int32_t file) const { return folder + "/" + files[file].name; }
+};
+
+class Folder;
+
+/// Indexes a safetensors file, or a folder in any of the formats, without reading tensor data. Throws InputError if
+/// it is malformed or a file is missing or cut short.
+Checkpoint open_checkpoint(const std::string& path);
+/// The same, but trouble with a data file is left in its `fault`.
+Checkpoint survey_checkpoint(Folder& folder);
+
+}  // namespace meshwright

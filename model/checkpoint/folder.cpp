@@ -1,0 +1,81 @@
+#include "model/checkpoint/folder.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "model/base/error.h"
+#include "model/base/units.h"
+#include "model/checkpoint/file.h"
+
+namespace meshwright {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::int64_t kMetadataBytes = std::int64_t{1} << 30;
+
+}  // namespace
+
+Folder::Folder(std::string path) : given_path_(std::move(path)), path_(given_path_) {
+  std::error_code ignored;
+  if (!fs::is_directory(path_, ignored) && (fs::exists(path_, ignored) || path_.ends_with(".safetensors"))) {
+    const fs::path file(given_path_);
+    given_file_ = file.filename();
+    path_ = file.has_parent_path() ? file.parent_path() : ".";
+  }
+  while (path_.size() > 1 && path_.back() == '/') path_.pop_back();
+}
+
+std::string Folder::read_all(const std::string& name) {
+  const std::int64_t bytes = size(name).value_or(0);
+  if (bytes > kMetadataBytes) {
+    throw InputError("{}: the file is larger than the limit of {}", path_of(name), format_bytes(kMetadataBytes));
+  }
+  return read(name, 0, bytes);
+}
+
+LocalFolder::LocalFolder(const std::string& path) : Folder(path) {
+  std::error_code error;
+  if (!fs::exists(fs::status(path, error))) throw InputError("{}: cannot read it: {}", path, error.message());
+}
+
+LocalFolder::~LocalFolder() = default;
+
+std::vector<std::string> LocalFolder::names() {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (const auto& entry : fs::directory_iterator(path(), error)) {
+    std::error_code ignored;
+    if (entry.is_regular_file(ignored)) names.push_back(entry.path().filename());
+  }
+  if (error) throw InputError("{}: cannot read it: {}", path(), error.message());
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+std::optional<std::int64_t> LocalFolder::size(const std::string& name) {
+  std::error_code error;
+  const auto bytes = fs::file_size(path_of(name), error);
+  return error ? std::nullopt : std::optional<std::int64_t>(bytes);
+}
+
+std::string LocalFolder::read(const std::string& name, std::int64_t offset, std::int64_t bytes) {
+  if (!last_ || last_->path() != path_of(name)) {
+    last_ = std::make_unique<File>(path_of(name), File::Mode::kRead);
+    last_size_ = size(name).value_or(0);
+  }
+  if (offset < 0 || bytes < 0 || bytes > last_size_ - offset) throw InputError("{}: is truncated", path_of(name));
+  std::string result(bytes, '\0');
+  last_->read(offset, result.data(), bytes);
+  return result;
+}
+
+void require_inside_folder(const std::string& name, const std::string& metadata_path) {
+  const fs::path path(name);
+  const bool climbs = std::any_of(path.begin(), path.end(), [](const fs::path& part) { return part == ".."; });
+  if (name.empty() || path.is_absolute() || climbs || name.find('\0') != std::string::npos) {
+    throw InputError("{}: the path \"{}\" leaves the checkpoint's folder", metadata_path, name);
+  }
+}
+
+}  // namespace meshwright

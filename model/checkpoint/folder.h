@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace meshwright {
+
+class File;
+
+/// The files of a checkpoint, as the format readers see them. They need not be on this machine.
+class Folder {
+ public:
+  virtual ~Folder() = default;
+
+  /// What the user named: the folder, or one file in it.
+  const std::string& given_path() const { return given_path_; }
+  const std::string& path() const { return path_; }
+  /// The file's name if the user named one, else empty.
+  const std::string& given_file() const { return given_file_; }
+  std::string path_of(const std::string& name) const { return path_ + "/" + name; }
+
+  /// The regular files directly in the folder, sorted.
+  virtual std::vector<std::string> names() = 0;
+  /// Nothing if there is no such regular file.
+  virtual std::optional<std::int64_t> size(const std::string& name) = 0;
+  /// Throws InputError if the range is not all there.
+  virtual std::string read(const std::string& name, std::int64_t offset, std::int64_t bytes) = 0;
+  std::string read_all(const std::string& name);
+
+ protected:
+  /// A path is a file's if it is one on this machine, or ends in .safetensors and is no folder here.
+  explicit Folder(std::string path);
+
+ private:
+  std::string given_path_;
+  std::string path_;
+  std::string given_file_;
+};
+
+class LocalFolder final : public Folder {
+ public:
+  /// Throws InputError if there is no such path.
+  explicit LocalFolder(const std::string& path);
+  ~LocalFolder() override;
+
+  std::vector<std::string> names() override;
+  std::optional<std::int64_t> size(const std::string& name) override;
+  std::string read(const std::string& name, std::int64_t offset, std::int64_t bytes) override;
+
+ private:
+  std::unique_ptr<File> last_;
+  std::int64_t last_size_ = 0;
+};
+
+/// Throws InputError, blaming `metadata_path`, unless the name stays inside the folder.
+void require_inside_folder(const std::string& name, const std::string& metadata_path);
+
+}  // namespace meshwright

@@ -1,0 +1,107 @@
+#include "model/checkpoint/reader.h"
+
+#include "model/base/error.h"
+#include "model/base/text.h"
+#include "model/checkpoint/boxes.h"
+#include "model/checkpoint/faults.h"
+#include "model/checkpoint/file.h"
+#include "model/checkpoint/strided.h"
+
+namespace meshwright {
+namespace {
+
+/// Small enough to stay in the cache between the read and the copy.
+constexpr std::int64_t kStagingBytes = 256 << 10;
+/// A system call costs about as much as reading this many bytes.
+constexpr std::int64_t kCallBytes = 4 << 10;
+constexpr std::size_t kOpenFiles = 256;
+
+}  // namespace
+
+struct CheckpointReader::Block {
+  const File* file;
+  std::int64_t offset;
+  DType from_dtype;
+  std::byte* to;
+  DType to_dtype;
+  stored::Walk walk;
+};
+
+CheckpointReader::CheckpointReader(const Checkpoint& checkpoint) : checkpoint_(&checkpoint), staging_(kStagingBytes) {}
+
+CheckpointReader::~CheckpointReader() = default;
+
+const File& CheckpointReader::file(std::int32_t index) {
+  if (!files_.contains(index)) {
+    if (files_.size() == kOpenFiles) files_.clear();
+    files_.emplace(index, std::make_unique<File>(checkpoint_->path_of(index), File::Mode::kRead));
+  }
+  return *files_[index];
+}
+
+void CheckpointReader::read(const StoredTensor& tensor, const Region& region, DType dtype, void* to) {
+  if (region.size() != tensor.shape.size()) {
+    throw InputError("{}: {} has shape {}, but {} dims are wanted", checkpoint_->path, tensor.name,
+                     format_shape(tensor.shape), region.size());
+  }
+  if (!tensor.foreign_type.empty() && dtype != tensor.dtype) {
+    throw InputError("{}: {} is {}, which cannot be cast", checkpoint_->path, tensor.name, tensor.foreign_type);
+  }
+  const Shape strides = stored::row_major_strides(local_shape(region));
+  for (const auto& [box, position] : stored::boxes_of(region)) {
+    require_readable(*checkpoint_, tensor, box);
+    read(tensor, box, dtype, static_cast<std::byte*>(to) + position * size_of(dtype), strides);
+  }
+}
+
+void CheckpointReader::read(const StoredTensor& tensor, const Box& box, DType dtype, std::byte* to,
+                            const Shape& to_strides) {
+  for (const Chunk& chunk : tensor.chunks) {
+    const auto part = stored::overlap(chunk.box, box);
+    if (!part) continue;
+    read_block({&file(chunk.file),
+                chunk.offset + stored::offset_within(*part, chunk.box, chunk.strides) * size_of(tensor.dtype),
+                tensor.dtype, to + stored::offset_within(*part, box, to_strides) * size_of(dtype), dtype,
+                stored::Walk(stored::sizes(*part), chunk.strides, to_strides)});
+  }
+}
+
+void CheckpointReader::read_block(Block block) {
+  auto& axes = block.walk.axes;
+  const std::int64_t width = size_of(block.from_dtype);
+  std::int64_t span = block.walk.run * width, runs = 1;
+  for (const Move::Axis& axis : axes) {
+    span += (axis.count - 1) * axis.from_stride * width;
+    runs *= axis.count;
+  }
+  if (axes.empty() && block.from_dtype == block.to_dtype) {
+    block.file->read(block.offset, block.to, span);
+    bytes_read_ += span;
+    return;
+  }
+  if (span <= kStagingBytes && span <= runs * (block.walk.run * width + kCallBytes)) {
+    block.file->read(block.offset, staging_.data(), span);
+    bytes_read_ += span;
+    return block.walk.copy(staging_.data(), block.from_dtype, block.to, block.to_dtype);
+  }
+  const Move::Axis outer = axes.empty() ? Move::Axis{block.walk.run, 1, 1} : axes.front();
+  const std::int64_t half = outer.count / 2;
+  for (const Interval range : {Interval{0, half}, {half, outer.count - half}}) {
+    Block part = block;
+    part.offset += range.start * outer.from_stride * width;
+    part.to += range.start * outer.to_stride * size_of(block.to_dtype);
+    (axes.empty() ? part.walk.run : part.walk.axes.front().count) = range.size;
+    if (!axes.empty() && range.size == 1) part.walk.axes.erase(part.walk.axes.begin());
+    read_block(std::move(part));
+  }
+}
+
+std::string CheckpointReader::read(const StoredItem& item) {
+  const std::string& fault = checkpoint_->files[item.file].fault;
+  if (!fault.empty()) throw InputError("{}: {}; it holds {}", checkpoint_->path_of(item.file), fault, item.name);
+  std::string bytes(item.extent.size, '\0');
+  file(item.file).read(item.extent.start, bytes.data(), item.extent.size);
+  return bytes;
+}
+
+}  // namespace meshwright
