@@ -1,3 +1,5 @@
+add_subdirectory(kernels)
+
 meshwright_sources(sources runtime launch)
 add_library(meshwright_exec STATIC ${sources})
 meshwright_target(meshwright_exec)

@@ -121,6 +121,7 @@ typedef struct MwOperand {
   void* data;
   int64_t bytes;
   MwDType dtype;
+  int32_t updates;  // nonzero if its access is Access::kUpdate
 } MwOperand;
 
 /// A named computation. It runs on the host, in stream order, if `space` is MW_HOST.

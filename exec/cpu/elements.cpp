@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "exec/kernels/numeric.h"
+#include "model/mesh/numeric.h"
 
 namespace meshwright::cpu {
 namespace {

@@ -1,4 +1,4 @@
-#include "exec/kernels/numeric.h"
+#include "model/mesh/numeric.h"
 
 #include <gtest/gtest.h>
 
