@@ -20,9 +20,17 @@ struct JobInput {
 JobInput read_job_input(const Arguments& arguments);
 /// Plans the job, or verifies the saved plan. A plan for execution is always verified.
 Planned plan_input(JobInput input, bool for_execution = false);
+/// Throws RunError if the verifier rejects a planner's plan.
+void require_sound(const Plan& plan);
+/// The first line of what `plan`, `sim` and `run` print.
+std::string headline(const std::string& name, const Planned& planned, const std::string& hash);
 
 /// A record of a run of this plan, lacking only its mode and results.
 RunRecord record_of(const Planned& planned, const std::string& name);
+/// The file that --db names, or the default one.
+std::string store_path(const Arguments& arguments);
+/// Fails before long work if its result could not be stored.
+void require_store(const Arguments& arguments);
 /// Stores it as --db, --no-store and --label ask. Nothing under --no-store.
 std::optional<RunId> store_run(const Arguments& arguments, RunRecord record, const Plan* plan = nullptr,
                                const Trace* trace = nullptr);

@@ -27,22 +27,27 @@ using File = std::unique_ptr<std::FILE, CloseFile>;
 
 }  // namespace
 
-std::string read_file(const std::string& path, std::int64_t limit) {
+std::string read_file(const std::string& path, const std::function<std::int64_t(std::string_view)>& limit_for) {
   const File file(path == "-" ? stdin : std::fopen(path.c_str(), "rbe"));
   if (!file) throw InputError("{}: cannot read it: {}", path, std::strerror(errno));
-  const auto check_size = [&](std::int64_t size) {
-    if (size > limit) throw InputError("{}: the file is larger than the limit of {}", path, format_bytes(limit));
-  };
   struct stat status {};
-  if (fstat(fileno(file.get()), &status) == 0) check_size(status.st_size);
+  fstat(fileno(file.get()), &status);
   std::string bytes;
+  std::int64_t limit = 0;
   char block[1 << 16];
   while (const std::size_t got = std::fread(block, 1, sizeof block, file.get())) {
+    if (bytes.empty()) limit = limit_for({block, got});
     bytes.append(block, got);
-    check_size(std::ssize(bytes));
+    if (std::max<std::int64_t>(std::ssize(bytes), status.st_size) > limit) {
+      throw InputError("{}: the file is larger than the limit of {}", path, format_bytes(limit));
+    }
   }
   if (std::ferror(file.get())) throw InputError("{}: cannot read it: {}", path, std::strerror(errno));
   return bytes;
+}
+
+std::string read_file(const std::string& path, std::int64_t limit) {
+  return read_file(path, [limit](std::string_view) { return limit; });
 }
 
 std::string read_text_file(const std::string& path, std::int64_t limit) { return decode_text(read_file(path, limit)); }

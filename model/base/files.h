@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -10,6 +11,8 @@ namespace meshwright {
 
 /// The file's bytes; "-" is standard input. Throws InputError if it is unreadable or longer than the limit.
 std::string read_file(const std::string& path, std::int64_t limit = limits::kTextFileBytes);
+/// The same, with a limit that depends on how the file starts.
+std::string read_file(const std::string& path, const std::function<std::int64_t(std::string_view)>& limit_for);
 /// As read_file, then decode_text.
 std::string read_text_file(const std::string& path, std::int64_t limit = limits::kTextFileBytes);
 

@@ -17,6 +17,9 @@ void apply_override(Value& job, std::string_view assignment);
 /// Whether a command-line word has the form key=value.
 bool is_override(std::string_view word);
 
+/// The job as it reads from any folder, for keeping in a plan or a stored run.
+Value with_absolute_paths(const Value& job);
+
 /// What a planner may know beside the job.
 struct PlanContext {
   const Cluster& cluster;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <filesystem>
 
 #include "model/base/text.h"
 #include "model/job/job.h"
@@ -56,7 +57,11 @@ Plan plan_job(const Value& job, const PlanContext& context) {
   if (kind.planner == nullptr) root["kind"].fail("{} jobs cannot be planned by this version", kind.name);
   Plan plan = kind.planner(root, context);
   plan.kind = kind.name;
-  plan.job = job;
+  plan.job = with_absolute_paths(job);
+  for (std::string& file : plan.files) file = std::filesystem::absolute(file);
+  for (Tensor& tensor : plan.tensors) {
+    if (!tensor.source.empty()) tensor.source = std::filesystem::absolute(tensor.source);
+  }
   return plan;
 }
 
