@@ -1,0 +1,26 @@
+# Where the fit starts: latencies from NCCL 2.28's tuning tables (src/graph/tuning.cc), and round guesses for the rest.
+call: 6.6us
+hop_ll: 0.6us
+hop_ll128: 1.9us
+hop: 3.4us
+network_hop_ll: 5us
+network_hop_ll128: 8.5us
+network_hop: 14us
+proxy: 3us
+efficiency_ll: 0.35
+efficiency_ll128: 0.72
+efficiency: 0.8
+nic_efficiency_ll: 0.25
+nic_efficiency: 0.96
+channel_bandwidth: 7GB/s
+copy_bandwidth: 1000GB/s
+ramp: 2us
+overlap: 5
+tree_efficiency: 0.9
+tree_fill: 0.6
+nvls_efficiency: 0.69
+nvls_latency: 25us
+send_latency: 7us
+send_efficiency: 0.78
+send_nic_efficiency: 0.92
+send_copy_bandwidth: 1200GB/s

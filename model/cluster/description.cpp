@@ -1,0 +1,98 @@
+#include "model/cluster/description.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "model/base/bundled.h"
+#include "model/base/document.h"
+#include "model/base/files.h"
+#include "model/base/text.h"
+
+namespace meshwright {
+namespace {
+
+constexpr int kMostNestedFiles = 16;
+
+bool is_file(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(path, ignored) && !std::filesystem::is_directory(path, ignored);
+}
+
+Value expand_nccl(const Field& field) {
+  const Field preset = field.value().is_map() ? field["preset"] : field;
+  if (!preset) return field.value();
+  const std::vector<std::string> names = bundled_names("clusters/nccl");
+  Value constants = *bundled_document("clusters/nccl", names[preset.choice(names)]);
+  if (field.value().is_map()) constants.merge(field.value());
+  constants.erase("preset");
+  return constants;
+}
+
+Value this_machine() {
+  cpu_set_t allowed;
+  const int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+  const std::int64_t memory = std::int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  return Value::map({{"shared_cores", cores}, {"device", Value::map({{"memory", memory}})}});
+}
+
+class Expander {
+ public:
+  Value expand(const Field& field, std::string_view fallback) {
+    if (field.value().is_list()) field.fail("expected a preset, a file or a map of keys");
+    if (field && !field.value().is_map()) return expand_name(field, fallback);
+    const Value fallback_name(fallback);
+    Value keys = expand_name(field["preset"] ? field["preset"] : Field(fallback_name, "cluster"), fallback);
+    if (!field) return keys;
+    Value own = field.value();
+    own.erase("preset");
+    if (field["nccl"]) own.set("nccl", expand_nccl(field["nccl"]));
+    keys.merge(own);
+    if (own.source()) keys.locate(own.source(), own.line());
+    return keys;
+  }
+
+ private:
+  Value expand_name(const Field& field, std::string_view fallback) {
+    const std::string name(trim(field.text()));
+    if (same_name(name, "none")) return Value::map({{"preset", "none"}});
+    if (const auto preset = bundled_document("clusters", name)) {
+      Value keys = expand(Field(*preset), "none");
+      return same_name(name, "local") ? expand_local(std::move(keys)) : keys;
+    }
+    if (!is_file(field.path())) {
+      field.fail("'{}' is neither a preset nor a file; {}", name, suggest(name, bundled_names("clusters")));
+    }
+    if (++files_ > kMostNestedFiles) field.fail("cluster files name each other in a circle");
+    return expand_file(field.path(), fallback);
+  }
+
+  Value expand_file(const std::string& path, std::string_view fallback) {
+    const Value document = load_document(path);
+    if (!document.is_map()) throw InputError("{}: a cluster file is a map of keys, such as `preset: dgx-h100`", path);
+    Value keys = expand(Field(document), fallback);
+    if (!document.contains("name")) keys.set("name", std::filesystem::path(path).stem().string());
+    return keys;
+  }
+
+  // The calibrated file builds on the preset, so inside it `local` means the preset alone.
+  Value expand_local(Value preset) {
+    preset.merge(this_machine());
+    if (std::exchange(inside_local_, true) || !is_file(local_cluster_path())) return preset;
+    Value keys = expand_file(local_cluster_path(), "local");
+    keys.set("calibrated", true);
+    return keys;
+  }
+
+  int files_ = 0;
+  bool inside_local_ = false;
+};
+
+}  // namespace
+
+Value expand_cluster(const Field& field, std::string_view fallback) { return Expander().expand(field, fallback); }
+
+std::string local_cluster_path() { return user_data_folder() + "/local.yaml"; }
+
+}  // namespace meshwright
