@@ -9,6 +9,7 @@
 #include "exec/cpu/communicator.h"
 #include "exec/cpu/machine.h"
 #include "exec/cpu/streams.h"
+#include "exec/kernels/host_kernels.h"
 #include "exec/runtime/host_memory.h"
 #include "model/base/error.h"
 
@@ -31,8 +32,9 @@ struct MwCommunicator : cpu::Communicator {
 };
 
 struct MwContext {
-  explicit MwContext(const MwContextOptions& options) : transport(options) {}
+  explicit MwContext(const MwContextOptions& options) : local_ranks(options.local_ranks), transport(options) {}
 
+  int local_ranks;
   std::deque<cpu::Pages> memory;
   cpu::Transport transport;
   cpu::Scheduler scheduler;
@@ -141,8 +143,11 @@ MwStatus prepare_copy(MwContext* context, const MwCopy* copy, MwTask** task) {
   });
 }
 
-MwStatus prepare_kernel(MwContext*, const MwKernel* kernel, MwTask**) {
-  return guarded([&] { throw RunError("there is no kernel named {}", kernel->name); });
+MwStatus prepare_kernel(MwContext* context, const MwKernel* kernel, MwTask** task) {
+  return guarded([&] {
+    *task = &context->tasks.emplace_back(
+        MwTask{meshwright::prepare_host_kernel(*kernel, context->local_ranks), kernel->condition});
+  });
 }
 
 MwStatus launch(MwContext*, MwTask* task, MwStream* stream) {
@@ -199,7 +204,7 @@ constexpr MwBackend kBackend = {
     .device_count = device_count,
     .device_properties = device_properties,
     .device_status = device_status,
-    .has_kernel = nullptr,
+    .has_kernel = [](const char* name, MwSpace) -> std::int32_t { return has_kernel(name) ? 1 : 0; },
     .open = open_context,
     .close = close_context,
     .poll_errors = poll_errors,
