@@ -1,0 +1,31 @@
+# DeepSeek-V3, without its multi-token prediction layer. Sizes as in its published config.json.
+model_type: deepseek_v3
+num_hidden_layers: 61
+hidden_size: 7168
+intermediate_size: 18432
+num_attention_heads: 128
+num_key_value_heads: 128
+q_lora_rank: 1536
+kv_lora_rank: 512
+qk_nope_head_dim: 128
+qk_rope_head_dim: 64
+v_head_dim: 128
+vocab_size: 129280
+max_position_embeddings: 163840
+rms_norm_eps: 1.0e-06
+rope_theta: 10000
+rope_scaling:
+  beta_fast: 32
+  beta_slow: 1
+  factor: 40
+  mscale: 1
+  mscale_all_dim: 1
+  original_max_position_embeddings: 4096
+  type: yarn
+n_routed_experts: 256
+n_shared_experts: 1
+num_experts_per_tok: 8
+moe_intermediate_size: 2048
+first_k_dense_replace: 3
+norm_topk_prob: true
+routed_scaling_factor: 2.5
