@@ -1,0 +1,20 @@
+# Megatron-LM of 2021 to 2023, with its own layers: gradients are reduced after the last backward pass.
+name: megatron-lm
+validated: true
+split: slots
+vocabulary_multiple: 128
+gradient_norm: true
+overlap_reduce: false
+overlap_gather: false
+bucket_bytes: 1TiB
+overlap_tensor: true
+overlap_pipeline: false
+scatter_pipeline: true
+recompute_whole: true
+dropout: true
+logit_bytes: 4
+logit_traffic: 40
+optimizer_traffic: 1.5
+fragmentation: 0.04
+context_bytes: 1.5GiB
+communicator_bytes: 300MiB

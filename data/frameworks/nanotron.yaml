@@ -1,0 +1,20 @@
+# huggingface/nanotron, as in the Ultra-Scale Playbook's benchmarks.
+name: nanotron
+validated: true
+split: threshold
+vocabulary_multiple: 1
+fused_accumulation: false
+holds_gradients: true
+gradient_norm: true
+overlap_gather: false
+zero1_all_reduce: true
+overlap_tensor: true
+overlap_pipeline: false
+recompute_whole: true
+elementwise_traffic: 1.5
+logit_bytes: 8
+logit_traffic: 50
+optimizer_traffic: 1.5
+fragmentation: 0.05
+context_bytes: 1.5GiB
+communicator_bytes: 300MiB

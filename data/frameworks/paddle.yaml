@@ -1,0 +1,9 @@
+# PaddlePaddle's auto-parallel `parallelize`. No measured runs stand behind it: the overheads are Megatron Core's.
+preset: megatron-core
+name: paddle
+validated: false
+vocabulary_multiple: 1
+fused_accumulation: false
+overlap_gather: false
+overlap_tensor: false
+regather: false

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "model/base/field.h"
+#include "model/mesh/dtype.h"
+#include "model/plan/plan.h"
+
+namespace meshwright {
+
+enum class Axis : std::uint8_t { kTensor, kContext, kData, kPipeline };
+/// Reads axis names, innermost first. Those left out follow in the order of `rest`.
+std::vector<Axis> read_axis_order(const Field& field, const std::vector<Axis>& rest);
+std::string_view name_of(Axis axis);
+
+/// What one training framework does differently from another. The keys of data/frameworks/*.yaml have the same
+/// names, and docs/training.md explains each.
+struct Framework {
+  std::string name;
+  /// Measured runs of this framework are among those that predictions were checked against.
+  bool validated = false;
+  /// What it can run, for search. The planner takes any layout.
+  Value supports;
+
+  std::vector<Axis> order = {Axis::kTensor, Axis::kContext, Axis::kData, Axis::kPipeline};
+  std::string split = "balanced";
+  /// Each rank's share of the vocabulary is padded to a multiple of this; 0 for exact shares.
+  std::int64_t vocabulary_multiple = 0;
+
+  /// Else gradients are summed and reduced in the job's precision.
+  bool fp32_gradients = true;
+  /// The weight-gradient matmul adds to the sum. Else it writes a gradient that a second kernel adds.
+  bool fused_accumulation = true;
+  /// Those written gradients all stay until the end of the backward pass.
+  bool holds_gradients = false;
+  /// It measures the gradient's norm even where nothing is clipped or scaled.
+  bool gradient_norm = false;
+
+  std::int64_t bucket_bytes = std::int64_t{128} << 20;
+  bool overlap_reduce = true;
+  bool overlap_gather = true;
+  /// Stage 1 all-reduces whole gradients, where a reduce-scatter would do.
+  bool zero1_all_reduce = false;
+  /// Layers that stage 3 gathers ahead.
+  std::int64_t prefetch = 1;
+
+  /// Tensor-parallel collectives of the backward pass run beside its matmuls.
+  bool overlap_tensor = false;
+  /// Sequence parallelism keeps a layer's input cut, and gathers it again for the weight gradient.
+  bool regather = true;
+  bool overlap_pipeline = true;
+  /// Without sequence parallelism, tensor-parallel ranks each send a slice to the next stage, which gathers them.
+  bool scatter_pipeline = false;
+  /// Full recomputation repeats even the ops whose results the backward pass does not read.
+  bool recompute_whole = false;
+  /// It applies the dropout that the model's config names.
+  bool dropout = false;
+
+  /// Memory traffic of norms, activations and the like, over that of fused kernels.
+  double elementwise_traffic = 1;
+  /// Bytes that the loss keeps for each logit, and moves for each, beyond a fused kernel's.
+  double logit_bytes = 0;
+  double logit_traffic = 0;
+  /// Bytes that a block keeps for each element of its input, beyond what its kernels need.
+  double extra_activation_bytes = 0;
+  /// Memory traffic of the optimiser, over that of one fused kernel.
+  double optimizer_traffic = 1;
+
+  /// Time in which the device waits for the framework.
+  double layer_overhead_s = 0;
+  double microbatch_overhead_s = 0;
+  double step_overhead_s = 0;
+  RuntimeProfile runtime;
+
+  /// The share of live bytes that the allocator reserves on top of them.
+  double fragmentation = 0;
+  /// Device memory outside the allocator: the CUDA context and libraries, and NCCL's for each communicator.
+  std::int64_t context_bytes = 0;
+  std::int64_t communicator_bytes = 0;
+};
+
+/// Reads a preset's name, a file, or {preset, ...overrides}. An absent key gives the `fallback` preset.
+Framework read_framework(const Field& field, std::string_view fallback);
+
+}  // namespace meshwright

@@ -1,0 +1,154 @@
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
+#include "model/base/limits.h"
+#include "model/pipeline/schedule.h"
+#include "model/training/job/train_job.h"
+
+namespace meshwright {
+namespace {
+
+using Fault = std::optional<LayoutFault>;
+
+/// The divisors of `whole` on either side of `wanted`: "4 or 8".
+std::string nearest_divisors(std::int64_t whole, std::int64_t wanted) {
+  std::int64_t below = 1, above = 0;
+  for (std::int64_t small = 1; small * small <= whole; ++small) {
+    if (whole % small != 0) continue;
+    for (const std::int64_t divisor : {small, whole / small}) {
+      if (divisor < wanted) below = std::max(below, divisor);
+      if (divisor > wanted && (above == 0 || divisor < above)) above = divisor;
+    }
+  }
+  return above == 0 ? std::to_string(below) : fmt::format("{} or {}", below, above);
+}
+
+std::string nearest_multiples(std::int64_t unit, std::int64_t wanted) {
+  const std::int64_t below = wanted / unit * unit;
+  return below == 0 ? std::to_string(unit) : fmt::format("{} or {}", below, below + unit);
+}
+
+Fault batch_fault(const TrainJob& job) {
+  const Batch& batch = job.batch;
+  const std::int64_t dp = job.parallel.dp, cp = job.parallel.cp, round = batch.micro * dp;
+  if (batch.global % round != 0) {
+    const std::string other = batch.global % dp == 0 ? "batch.micro " + nearest_divisors(batch.global / dp, batch.micro)
+                              : batch.global % batch.micro == 0
+                                  ? "parallel.dp " + nearest_divisors(batch.global / batch.micro, dp)
+                                  : "";
+    return {{"batch.global",
+             fmt::format("{} is not a multiple of dp {} x micro {}; {} would work{}", batch.global, dp, batch.micro,
+                         nearest_multiples(round, batch.global), other.empty() ? "" : ", as would " + other)}};
+  }
+  if (job.microbatches() * job.parallel.pp > kMostPipelinePasses) {
+    return {{"batch.global", fmt::format("{} microbatches on {} stages are too many; the limit on their product is {}",
+                                         job.microbatches(), job.parallel.pp, kMostPipelinePasses)}};
+  }
+  if (batch.seq % cp != 0) {
+    return {{"parallel.cp", fmt::format("{} does not divide the sequence of {}; {} would work", cp, batch.seq,
+                                        nearest_divisors(batch.seq, cp))}};
+  }
+  return std::nullopt;
+}
+
+/// Ranks take equal pieces of the rounded-up size, and the last what is left.
+bool leaves_a_rank_empty(std::int64_t size, std::int64_t parts) {
+  return (size + parts - 1) / parts * (parts - 1) >= size;
+}
+
+Fault tensor_fault(const TrainJob& job) {
+  const std::int64_t tp = job.parallel.tp;
+  if (!job.network->transformer) {
+    if (tp == 1 && job.parallel.cp == 1) return std::nullopt;
+    return {{tp > 1 ? "parallel.tp" : "parallel.cp",
+             "a network given layer by layer does not say how to cut a layer; 1 would work"}};
+  }
+  const Transformer& sizes = *job.network->transformer;
+  const std::int64_t groups = std::gcd(sizes.heads, sizes.key_value_heads);
+  if (groups % tp != 0) {
+    return {
+        {"parallel.tp", fmt::format("{} does not divide the {} attention heads and {} key-value heads; {} would work",
+                                    tp, sizes.heads, sizes.key_value_heads, nearest_divisors(groups, tp))}};
+  }
+  for (const auto& [size, what] : {std::pair{sizes.vocabulary, "vocabulary"}, {sizes.intermediate, "MLP width"}}) {
+    if (size > 0 && leaves_a_rank_empty(size, tp)) {
+      return {{"parallel.tp", fmt::format("{} leaves a rank with none of the {} of {}; {} would work", tp, what, size,
+                                          nearest_divisors(std::gcd(groups, size), tp))}};
+    }
+  }
+  return std::nullopt;
+}
+
+Fault expert_fault(const TrainJob& job) {
+  const Parallelism& parallel = job.parallel;
+  const std::optional<Transformer>& sizes = job.network->transformer;
+  if (!sizes || !sizes->experts) {
+    if (parallel.ep == 1) return std::nullopt;
+    return {{"parallel.ep", fmt::format("is {}, but the model has no experts; 1 would work", parallel.ep)}};
+  }
+  const std::int64_t ranks = parallel.stage_ranks(), etp = parallel.expert_tp();
+  if (ranks % etp != 0) {
+    return {{"parallel.etp", fmt::format("{} does not divide a stage's {} ranks; {} would work", etp, ranks,
+                                         nearest_divisors(ranks, etp))}};
+  }
+  const std::int64_t most = std::gcd(sizes->experts->count, ranks / etp);
+  if (most % parallel.ep == 0) return std::nullopt;
+  return {{"parallel.ep",
+           fmt::format("{} must divide both the {} experts and a stage's {} ranks over etp {}; {} would work",
+                       parallel.ep, sizes->experts->count, ranks, etp, nearest_divisors(most, parallel.ep))}};
+}
+
+Fault sharding_fault(const TrainJob& job) {
+  const Parallelism& parallel = job.parallel;
+  const std::int64_t replicas = std::int64_t{parallel.dp} * parallel.cp;
+  if (parallel.shard > 0 && replicas % parallel.shard != 0) {
+    return {{"parallel.shard", fmt::format("{} does not divide dp x cp = {}; {} would work", parallel.shard, replicas,
+                                           nearest_divisors(replicas, parallel.shard))}};
+  }
+  if (parallel.shard > 1 && parallel.zero == 0)
+    return {{"parallel.shard", "nothing is sharded at zero 0; parallel.zero 1, 2 or 3 would work"}};
+  if (parallel.offload == Offload::kParameters && parallel.zero != 3) {
+    return {
+        {"parallel.offload",
+         fmt::format("parameters can stay on the host only at zero 3, not {}; optimizer would work", parallel.zero)}};
+  }
+  return std::nullopt;
+}
+
+/// Keeps every byte count far inside 64 bits.
+Fault size_fault(const TrainJob& job) {
+  const double micro = static_cast<double>(job.batch.micro), seq = static_cast<double>(job.batch.seq);
+  double most = 0;
+  if (const std::optional<Transformer>& sizes = job.network->transformer) {
+    const std::int64_t widest =
+        std::max({sizes->vocabulary, 2 * sizes->intermediate, 3 * sizes->heads * sizes->head_dim, sizes->hidden});
+    most = micro * seq * static_cast<double>(widest);
+    if (!job.flash_attention) most = std::max(most, micro * seq * seq * static_cast<double>(sizes->heads));
+    if (const std::optional<Experts>& experts = sizes->experts)
+      most = std::max(most, micro * seq * static_cast<double>(experts->per_token) *
+                                static_cast<double>(std::max(sizes->hidden, experts->intermediate)));
+  } else {
+    for (const Layer& layer : job.network->layers) {
+      double count = 1;
+      for (const std::int64_t size : layer.output_shape(job.batch.micro, job.batch.seq))
+        count *= static_cast<double>(size);
+      most = std::max({most, count, static_cast<double>(layer.activation_bytes.value_or(0))});
+    }
+  }
+  const double held = most * static_cast<double>(job.network->layers.size()) * static_cast<double>(job.microbatches());
+  if (most <= limits::kTensorBytes / 8.0 && held <= 0x1p56) return std::nullopt;
+  return {{"batch", fmt::format("a microbatch of {} x {} makes a tensor of {:.3g} elements, too large to plan",
+                                job.batch.micro, job.batch.seq, most)}};
+}
+
+}  // namespace
+
+std::optional<LayoutFault> find_layout_fault(const TrainJob& job) {
+  for (const auto check : {tensor_fault, expert_fault, batch_fault, sharding_fault, size_fault}) {
+    if (Fault fault = check(job)) return fault;
+  }
+  return std::nullopt;
+}
+
+}  // namespace meshwright

@@ -1,0 +1,127 @@
+#include "model/training/job/lora.h"
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <set>
+
+#include "model/base/document.h"
+#include "model/base/text.h"
+
+namespace meshwright {
+namespace {
+
+using Role = Parameter::Role;
+
+constexpr std::int64_t kMostRank = 1 << 16;
+constexpr std::string_view kAllLinear = "all-linear";
+
+bool is_adaptable(const Parameter& parameter) {
+  return parameter.shape.size() == 2 && parameter.copies == 1 && parameter.role != Role::kEmbedding &&
+         parameter.role != Role::kPositions && parameter.role != Role::kRouter;
+}
+
+std::string module_of(const std::string& weight_name) { return weight_name.substr(0, weight_name.rfind('.')); }
+
+bool matches(const std::string& target, const Layer& layer, const Parameter& parameter) {
+  if (!is_adaptable(parameter)) return false;
+  if (target == kAllLinear) return layer.kind == Layer::Kind::kBlock;
+  const std::string module = module_of(layer.full_name(parameter));
+  return module == target || module.ends_with("." + target);
+}
+
+std::vector<std::string> read_targets(const Field& field, const Network& network) {
+  std::vector<std::string> targets;
+  for (const Field& item : field.items()) {
+    const std::string& target = targets.emplace_back(item.text());
+    std::set<std::string> known = {std::string(kAllLinear)};
+    bool found = false;
+    for (const Layer& layer : network.layers) {
+      for (const Parameter& parameter : layer.parameters) {
+        if (found || !is_adaptable(parameter)) continue;
+        found = matches(target, layer, parameter);
+        const std::string module = module_of(layer.full_name(parameter));
+        known.insert(module.substr(module.rfind('.') + 1));
+      }
+    }
+    if (!found)
+      item.fail("no linear layer that can take an adapter is named '{}'; {}", target,
+                suggest(target, {known.begin(), known.end()}));
+  }
+  if (targets.empty()) field.fail("name at least one linear layer, such as q_proj");
+  return targets;
+}
+
+/// PEFT's own default where the model has those layers.
+Value default_targets(const Network& network) {
+  if (network.type == "gpt2") return "c_attn";
+  if (network.transformer->latent) return kAllLinear;
+  return Value::list(std::vector{"q_proj", "v_proj"});
+}
+
+bool is_set(const Value& value) {
+  if (value.is_list() || value.is_map()) return value.size() > 0;
+  if (value.is_text()) return value.text() != "none";
+  return value.is_number() || value.flag();
+}
+
+Lora read_adapter(const Field& folder, const Network& network) {
+  const std::string path = folder.path() + "/adapter_config.json";
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) folder.fail("{} does not exist", path);
+  Lora lora{.adapter = folder.path(), .config = load_document(path)};
+  const Field config(lora.config);
+  if (config["peft_type"]) config["peft_type"].choice({"LORA"});
+  for (const std::string_view key : {"use_dora", "use_qalora", "bias", "lora_bias", "rank_pattern", "alpha_pattern",
+                                     "modules_to_save", "layers_to_transform", "layer_replication", "exclude_modules",
+                                     "target_parameters", "trainable_token_indices", "alora_invocation_tokens"}) {
+    if (is_set(config[key].value())) config[key].fail("only plain LoRA adapters can be trained");
+  }
+  lora.rank = config["r"].integer(1, kMostRank);
+  lora.alpha = config["lora_alpha"].number_or(lora.alpha);
+  lora.rank_stabilized = config["use_rslora"].flag_or(false);
+  lora.targets = read_targets(config["target_modules"], network);
+  return lora;
+}
+
+}  // namespace
+
+double Lora::scale() const {
+  return alpha / (rank_stabilized ? std::sqrt(static_cast<double>(rank)) : static_cast<double>(rank));
+}
+
+bool Lora::adapts(const Layer& layer, const Parameter& parameter) const {
+  return std::any_of(targets.begin(), targets.end(),
+                     [&](const std::string& target) { return matches(target, layer, parameter); });
+}
+
+Lora read_lora(const Field& field, const Network& network) {
+  field.allow_only({"rank", "alpha", "targets", "adapter"});
+  if (!network.transformer) field.fail("a network given layer by layer has no linear layers to adapt");
+  if (field["adapter"]) {
+    for (const std::string_view key : {"rank", "alpha", "targets"}) {
+      if (field[key]) field[key].fail("the adapter's own config sets this; give either it or lora.adapter");
+    }
+    return read_adapter(field["adapter"], network);
+  }
+  Lora lora;
+  lora.rank = field["rank"].integer_or(lora.rank, 1, kMostRank);
+  lora.alpha = field["alpha"].number_or(lora.alpha);
+  const Value usual = default_targets(network);
+  lora.targets = read_targets(field["targets"] ? field["targets"] : Field(usual, "lora.targets"), network);
+  const bool all_linear = lora.targets == std::vector{std::string(kAllLinear)};
+  lora.config = Value::map({{"peft_type", "LORA"},
+                            {"task_type", "CAUSAL_LM"},
+                            {"r", lora.rank},
+                            {"lora_alpha", lora.alpha},
+                            {"lora_dropout", 0.0},
+                            {"bias", "none"},
+                            {"target_modules", all_linear ? Value(kAllLinear) : Value::list(lora.targets)}});
+  return lora;
+}
+
+std::string adapter_name(const std::string& weight_name, char matrix) {
+  return fmt::format("base_model.model.{}.lora_{}.weight", module_of(weight_name), matrix);
+}
+
+}  // namespace meshwright

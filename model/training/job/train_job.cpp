@@ -1,0 +1,200 @@
+#include "model/training/job/train_job.h"
+
+#include <algorithm>
+
+#include "model/base/limits.h"
+#include "model/base/text.h"
+#include "model/job/job.h"
+#include "model/training/job/lora.h"
+
+namespace meshwright {
+namespace {
+
+constexpr std::int64_t kMostSequences = std::int64_t{1} << 26;
+constexpr std::int64_t kMostPositions = std::int64_t{1} << 24;
+constexpr std::int64_t kMostSteps = 100'000'000;
+constexpr std::int64_t kDefaultPositions = 4096;
+const std::vector<std::string> kPrecisions = {"fp32", "bf16", "fp16", "fp8"};
+const std::vector<std::string> kRecomputeKinds = {"none", "selective", "full"};
+const std::vector<std::string> kOffloads = {"none", "optimizer", "parameters"};
+
+std::int32_t read_degree(const Field& field, std::int32_t fallback = 1) {
+  return static_cast<std::int32_t>(field.integer_or(fallback, 1, limits::kRanks));
+}
+
+std::int32_t read_zero(const Field& field) {
+  if (!field) return 0;
+  if (parse_number(field.text())) return static_cast<std::int32_t>(field.integer(0, 3));
+  return static_cast<std::int32_t>(field.choice({"none", "os", "os_g", "p_g_os"}));
+}
+
+bool is_flag(const Field& field) { return field.value().type() == Value::Type::kBool; }
+
+Offload read_offload(const Field& field, std::int32_t zero) {
+  if (!field) return Offload::kNone;
+  if (!is_flag(field)) return static_cast<Offload>(field.choice(kOffloads));
+  if (!field.flag()) return Offload::kNone;
+  return zero == 3 ? Offload::kParameters : Offload::kOptimizer;
+}
+
+Parallelism read_parallelism(const Field& field, const Field& gpus, const Framework& framework) {
+  field.allow_only({"dp", "tp", "pp", "cp", "ep", "etp", "zero", "shard", "sequence_parallel", "offload", "order"});
+  Parallelism parallel{.dp = read_degree(field["dp"]),
+                       .tp = read_degree(field["tp"]),
+                       .pp = read_degree(field["pp"]),
+                       .cp = read_degree(field["cp"]),
+                       .ep = read_degree(field["ep"]),
+                       .etp = read_degree(field["etp"], 0),
+                       .zero = read_zero(field["zero"]),
+                       .shard = read_degree(field["shard"], 0),
+                       .sequence_parallel = field["sequence_parallel"].flag_or(false),
+                       .order = read_axis_order(field["order"], framework.order)};
+  parallel.offload = read_offload(field["offload"], parallel.zero);
+  const double ranks = static_cast<double>(parallel.stage_ranks()) * parallel.pp;
+  if (ranks > limits::kRanks) field.fail("dp x tp x pp x cp is {:.0f} ranks; the limit is {}", ranks, limits::kRanks);
+  if (!gpus) return parallel;
+
+  const std::int64_t count = read_degree(gpus), replica = parallel.ranks() / parallel.dp;
+  if (field["dp"] && count != parallel.ranks())
+    gpus.fail("is {}, but dp x tp x pp x cp is {}", count, parallel.ranks());
+  if (count % replica != 0) {
+    gpus.fail("{} is not a multiple of tp x pp x cp = {}; {} would work", count, replica,
+              (count / replica + 1) * replica);
+  }
+  parallel.dp = static_cast<std::int32_t>(count / replica);
+  return parallel;
+}
+
+/// Without a global batch, each pipeline rank has one microbatch to work on.
+Batch read_batch(const Field& field, const Parallelism& parallel, const Network& network) {
+  field.allow_only({"global", "micro", "seq"});
+  const std::int64_t positions = network.transformer ? network.transformer->positions : 0;
+  Batch batch;
+  batch.micro = field["micro"].integer_or(1, 1, kMostSequences);
+  batch.global = field["global"].integer_or(batch.micro * parallel.dp * parallel.pp, 1, kMostSequences);
+  batch.seq = field["seq"].integer_or(positions > 0 ? std::min(positions, kDefaultPositions) : kDefaultPositions, 1,
+                                      kMostPositions);
+  return batch;
+}
+
+Recompute read_recompute(const Field& field) {
+  if (!field) return {};
+  if (is_flag(field)) return {field.flag() ? Recompute::Kind::kFull : Recompute::Kind::kNone};
+  if (!field.value().is_map()) return {static_cast<Recompute::Kind>(field.choice(kRecomputeKinds))};
+  field.allow_only({"layers"});
+  return {Recompute::Kind::kFull, static_cast<std::int32_t>(field["layers"].integer(0, kMostLayers))};
+}
+
+Precision read_precision(const Field& field) {
+  if (!field) return Precision::kBf16;
+  std::vector<std::string> names = kPrecisions;
+  names.insert(names.end(), {"float32", "bfloat16", "float16", "float8"});
+  return static_cast<Precision>(field.choice(names) % kPrecisions.size());
+}
+
+Optimizer read_optimizer(const Field& field, Precision precision) {
+  field.allow_only({"lr", "betas", "eps", "weight_decay", "clip", "loss_scale", "loss_scale_interval"});
+  Optimizer optimizer;
+  optimizer.lr = field["lr"].number_or(optimizer.lr);
+  optimizer.epsilon = field["eps"] ? field["eps"].number(1e-30) : optimizer.epsilon;
+  optimizer.weight_decay = field["weight_decay"].number_or(optimizer.weight_decay);
+  optimizer.clip = field["clip"].number_or(0);
+  if (field["betas"]) {
+    const std::vector<Field> betas = field["betas"].items();
+    if (betas.size() != 2) field["betas"].fail("expected two numbers, such as [0.9, 0.95]");
+    for (const Field& beta : betas) {
+      if (beta.number() >= 1) beta.fail("must be below 1");
+    }
+    optimizer.beta1 = betas[0].number();
+    optimizer.beta2 = betas[1].number();
+  }
+  // The defaults are those of PyTorch's GradScaler.
+  const bool scaled = precision == Precision::kFp16;
+  optimizer.loss_scale = field["loss_scale"] ? field["loss_scale"].number(1, 1e30) : scaled ? 65536 : 1;
+  optimizer.loss_scale_interval = field["loss_scale_interval"].integer_or(scaled ? 2000 : 0, 0, 1 << 24);
+  return optimizer;
+}
+
+TrainData read_data(const Field& field) {
+  field.allow_only({"weights", "tokens", "resume", "steps"});
+  const auto path = [&](std::string_view key) { return field[key] ? field[key].path() : std::string(); };
+  TrainData data{.weights = path("weights"), .tokens = path("tokens"), .resume = path("resume")};
+  if (field["steps"]) data.steps = field["steps"].integer(1, kMostSteps);
+  return data;
+}
+
+/// Token counts are spoken of as 300B or 15T.
+double read_token_count(const Field& field) {
+  const std::string text = lower(trim(field.text()));
+  const std::string_view suffixes = "kmbt";
+  const std::size_t suffix = text.empty() ? std::string_view::npos : suffixes.find(text.back());
+  if (suffix == std::string_view::npos) return field.number(1, 1e21);
+  const std::optional<double> count = parse_number(trim(std::string_view(text).substr(0, text.size() - 1)));
+  if (!count || !(*count > 0 && *count <= 1e9))
+    field.fail("expected a count such as 15T or 3e11, found '{}'", field.text());
+  constexpr double kScales[] = {1e3, 1e6, 1e9, 1e12};
+  return *count * kScales[suffix];
+}
+
+Budget read_budget(const Field& field) {
+  field.allow_only({"tokens", "gpu_hour_price"});
+  if (!field) return {};
+  return {read_token_count(field["tokens"]), field["gpu_hour_price"] ? field["gpu_hour_price"].number(0, 1e9) : 0};
+}
+
+}  // namespace
+
+std::string_view name_of(Precision precision) { return kPrecisions[static_cast<int>(precision)]; }
+
+DType TrainJob::dtype() const {
+  if (precision == Precision::kFp32) return DType::kFloat32;
+  return precision == Precision::kFp16 ? DType::kFloat16 : DType::kBFloat16;
+}
+
+TrainJob read_train_job(const Field& job, bool for_execution) {
+  job.allow_only(with_common_keys({"model", "framework", "gpus", "batch", "parallel", "pipeline", "recompute",
+                                   "attention", "precision", "lora", "optimizer", "data", "budget"}));
+  job["pipeline"].allow_only({"schedule", "chunks", "max_activations", "split_spec", "global_spec"});
+  TrainJob read;
+  read.network = std::make_shared<const Network>(read_network(job["model"]));
+  read.framework = read_framework(job["framework"], for_execution ? "meshwright" : "megatron-core");
+  read.parallel = read_parallelism(job["parallel"], job["gpus"], read.framework);
+  read.batch = read_batch(job["batch"], read.parallel, *read.network);
+  read.pipeline = job["pipeline"].value();
+  read.recompute = read_recompute(job["recompute"]);
+  read.flash_attention = !job["attention"] || job["attention"].choice({"flash", "unfused"}) == 0;
+  read.precision = read_precision(job["precision"]);
+  if (job["lora"]) read.lora = read_lora(job["lora"], *read.network);
+  read.optimizer = read_optimizer(job["optimizer"], read.precision);
+  read.data = read_data(job["data"]);
+  read.budget = read_budget(job["budget"]);
+  read.wants_arithmetic = for_execution || job["data"];
+  return read;
+}
+
+Value layout_keys(const TrainJob& job) {
+  const Parallelism& parallel = job.parallel;
+  Value degrees = Value::map({{"dp", parallel.dp},
+                              {"tp", parallel.tp},
+                              {"pp", parallel.pp},
+                              {"cp", parallel.cp},
+                              {"ep", parallel.ep},
+                              {"zero", parallel.zero},
+                              {"sequence_parallel", parallel.sequence_parallel}});
+  if (parallel.etp > 0) degrees.set("etp", parallel.etp);
+  if (parallel.shard > 0) degrees.set("shard", parallel.shard);
+  if (parallel.offload != Offload::kNone) degrees.set("offload", kOffloads[static_cast<int>(parallel.offload)]);
+  if (parallel.order != job.framework.order) {
+    Value& order = degrees.set("order", Value::list());
+    for (const Axis axis : parallel.order) order.push(name_of(axis));
+  }
+  Value keys = Value::map(
+      {{"batch", Value::map({{"global", job.batch.global}, {"micro", job.batch.micro}, {"seq", job.batch.seq}})},
+       {"parallel", degrees}});
+  if (!job.pipeline.is_null()) keys.set("pipeline", job.pipeline);
+  keys.set("recompute", job.recompute.layers ? Value::map({{"layers", *job.recompute.layers}})
+                                             : Value(kRecomputeKinds[static_cast<int>(job.recompute.kind)]));
+  return keys;
+}
+
+}  // namespace meshwright

@@ -1,0 +1,130 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/base/field.h"
+#include "model/training/job/framework.h"
+#include "model/training/network/network.h"
+
+namespace meshwright {
+
+struct Batch {
+  std::int64_t global = 1;
+  std::int64_t micro = 1;
+  std::int64_t seq = 1;
+};
+
+/// Parameters on the host take the optimiser with them.
+enum class Offload : std::uint8_t { kNone, kOptimizer, kParameters };
+
+struct Parallelism {
+  std::int32_t dp = 1, tp = 1, pp = 1, cp = 1, ep = 1;
+  /// Ranks that cut each expert; 0 for the default, which is tp without expert parallelism and 1 with it.
+  std::int32_t etp = 0;
+  std::int32_t zero = 0;
+  /// Hybrid sharding: state is cut over this many of the dp x cp ranks, and repeated over the rest. 0 for all.
+  std::int32_t shard = 0;
+  bool sequence_parallel = false;
+  Offload offload = Offload::kNone;
+  /// All four axes, innermost first.
+  std::vector<Axis> order;
+
+  std::int64_t stage_ranks() const { return std::int64_t{dp} * tp * cp; }
+  std::int64_t ranks() const { return stage_ranks() * pp; }
+  std::int32_t expert_tp() const { return etp > 0 ? etp : ep > 1 ? 1 : tp; }
+};
+
+struct Recompute {
+  enum class Kind : std::uint8_t { kNone, kSelective, kFull };
+
+  Kind kind = Kind::kNone;
+  /// With kFull, only this many blocks at the start of each stage.
+  std::optional<std::int32_t> layers;
+};
+
+enum class Precision : std::uint8_t { kFp32, kBf16, kFp16, kFp8 };
+std::string_view name_of(Precision precision);
+
+struct Lora {
+  std::int64_t rank = 8;
+  double alpha = 8;
+  /// The adapter's scale is alpha over the root of the rank.
+  bool rank_stabilized = false;
+  /// Modules, by the ends of their names; "all-linear" is every linear layer of the blocks.
+  std::vector<std::string> targets;
+  /// The folder of a PEFT adapter to go on from, or empty.
+  std::string adapter;
+  /// What PEFT calls adapter_config.json.
+  Value config;
+
+  double scale() const;
+  bool adapts(const Layer& layer, const Parameter& parameter) const;
+};
+
+struct Optimizer {
+  double lr = 3e-4, beta1 = 0.9, beta2 = 0.95, epsilon = 1e-8, weight_decay = 0.1;
+  /// The most that the gradient's global norm may be; 0 for no clipping.
+  double clip = 0;
+  double loss_scale = 1;
+  /// Clean steps after which the loss scale doubles; 0 keeps it fixed.
+  std::int64_t loss_scale_interval = 0;
+};
+
+/// What a real run starts from. Whatever has no file comes from the run's seed.
+struct TrainData {
+  std::string weights;
+  std::string tokens;
+  /// A folder that a run saved: weights or adapter, and optimiser state.
+  std::string resume;
+  std::optional<std::int64_t> steps;
+};
+
+struct Budget {
+  double tokens = 0;
+  double gpu_hour_price = 0;
+};
+
+/// A `kind: train` job. It is cheap to copy, so that a search can change a few members and plan again.
+struct TrainJob {
+  std::shared_ptr<const Network> network;
+  Framework framework;
+  Batch batch;
+  Parallelism parallel;
+  /// The keys schedule, chunks, max_activations, split_spec and global_spec, which model/pipeline reads.
+  Value pipeline;
+  Recompute recompute;
+  bool flash_attention = true;
+  Precision precision = Precision::kBf16;
+  std::optional<Lora> lora;
+  Optimizer optimizer;
+  TrainData data;
+  Budget budget;
+  /// The job is meant for real arithmetic, so habits of the framework that the real kernels lack give way.
+  bool wants_arithmetic = false;
+  /// Off, the plan names no tensors: it simulates the same and comes sooner, but cannot run.
+  bool bind_tensors = true;
+
+  std::int64_t microbatches() const { return batch.global / (batch.micro * parallel.dp); }
+  /// Of weights and activations. fp8 is for the blocks' matmuls alone.
+  DType dtype() const;
+};
+
+/// Reads every key, but leaves the layout as a whole unchecked. `gpus` settles dp where that is left out.
+TrainJob read_train_job(const Field& job, bool for_execution = false);
+
+/// Why a layout cannot work, with the nearest values that would.
+struct LayoutFault {
+  std::string key;  // dotted
+  std::string cause;
+};
+/// The pipeline's schedule and split are not covered: planning throws InputError for those.
+std::optional<LayoutFault> find_layout_fault(const TrainJob& job);
+
+/// The job's batch, parallel, pipeline and recompute keys, as a user would write them.
+Value layout_keys(const TrainJob& job);
+
+}  // namespace meshwright
