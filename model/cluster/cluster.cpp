@@ -115,14 +115,14 @@ Nic read_nic(const Field& field) {
   return {count, count > 0 ? speed(field["bandwidth"]) : 0, delay(field["latency"])};
 }
 
-Network read_network(const Field& field) {
+Switches read_switches(const Field& field) {
   field.allow_only({"topology", "nodes_per_leaf", "oversubscription", "pxn"});
-  Network network;
+  Switches network;
   if (field["topology"])
-    network.topology = static_cast<Network::Topology>(field["topology"].choice({"fat-tree", "rail"}));
+    network.topology = static_cast<Switches::Topology>(field["topology"].choice({"fat-tree", "rail"}));
   network.nodes_per_leaf = count_or(field["nodes_per_leaf"], network.nodes_per_leaf);
   if (field["oversubscription"]) network.oversubscription = field["oversubscription"].number(1, 1e6);
-  network.pxn = field["pxn"].flag_or(network.topology == Network::Topology::kRail);
+  network.pxn = field["pxn"].flag_or(network.topology == Switches::Topology::kRail);
   return network;
 }
 
@@ -190,7 +190,7 @@ Cluster read_cluster(const Field& field, std::string_view fallback) {
   cluster.nvlink = read_nvlink(root["nvlink"], cluster.installed_per_node);
   cluster.pcie = read_pcie(root["pcie"], cluster.host);
   cluster.nic = read_nic(root["nic"]);
-  cluster.network = read_network(root["network"]);
+  cluster.network = read_switches(root["network"]);
   cluster.disk = read_disk(root["disk"]);
   use_devices(root["ranks_per_node"], cluster);
   read_faults(root, cluster);

@@ -55,7 +55,7 @@ struct Nic {
   double latency_s = 0;
 };
 
-struct Network {
+struct Switches {
   /// On rails, the same NIC of neighbouring nodes shares a leaf switch. In a fat tree, whole nodes do.
   enum class Topology : std::uint8_t { kFatTree, kRail };
 
@@ -116,7 +116,7 @@ struct Cluster {
   NvLink nvlink;
   Pcie pcie;
   Nic nic;
-  Network network;
+  Switches network;
   Disk disk;
   std::vector<SlowDevice> slow_devices;
   std::vector<DegradedLink> degraded_links;

@@ -66,7 +66,7 @@ Links::Links(const Cluster& cluster, Rank ranks)
 }
 
 int Links::rails() const {
-  return cluster_->network.topology == Network::Topology::kRail ? cluster_->ports_per_node() : 1;
+  return cluster_->network.topology == Switches::Topology::kRail ? cluster_->ports_per_node() : 1;
 }
 
 int Links::places(LinkKind kind) const {
