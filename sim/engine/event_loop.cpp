@@ -1,0 +1,191 @@
+#include "sim/engine/event_loop.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "sim/engine/traffic.h"
+
+namespace meshwright::engine {
+namespace {
+
+/// Only flows affect each other through time. So a lane runs ahead as far as the ends of its tasks are known, and the
+/// clock moves only from one start or end of a flow to the next.
+class EventLoop {
+ public:
+  EventLoop(const System& system, Tasks& tasks, Record* record)
+      : system_(system),
+        graph_(tasks),
+        tasks_(tasks.tasks),
+        record_(record),
+        traffic_(system, record != nullptr ? &record->history : nullptr),
+        guests_(tasks.visits.size()) {
+    meetings_.reserve(tasks.seats_at_meeting.size());
+    for (const std::int32_t seats : tasks.seats_at_meeting) meetings_.push_back({.missing = seats});
+    for (const Lane& lane : tasks.lanes) {
+      runnable_.push_back(static_cast<std::int32_t>(lanes_.size()));
+      lanes_.push_back({.actor = &system.actors[lane.actor], .task = lane.first});
+    }
+  }
+
+  Ticks run(CancelToken cancel) {
+    while (true) {
+      cancel.check();
+      while (!runnable_.empty()) {
+        const std::int32_t lane = runnable_.back();
+        runnable_.pop_back();
+        advance(lane);
+      }
+      if (traffic_.idle()) break;
+      for (const Traffic::Finished& flow : traffic_.advance()) {
+        adjourn(meetings_[flow.tag], traffic_.now(), flow.contended_link);
+      }
+    }
+    Ticks end = 0;
+    for (const Cursor& lane : lanes_) {
+      if (lane.task != kNone) {
+        throw InputError("the plan deadlocks: rank {} waits for ever at its {}", lane.actor->rank,
+                         kind_of(*tasks_[lane.task].step->op));
+      }
+      end = std::max(end, lane.free_at);
+    }
+    return end;
+  }
+
+ private:
+  struct Cursor {
+    const Actor* actor = nullptr;
+    TaskId task = kNone;
+    TaskId previous = kNone;
+    Ticks free_at = 0;
+    std::int32_t next_waiting = kNone;  // the next lane that waits for the same task
+    std::int32_t pending = 0;           // meetings of its task that have not ended
+  };
+  struct Meeting {
+    Ticks time = kUnknown;  // of the latest arrival
+    std::int32_t missing = 0;
+    PassageId passage = kNone;
+    TaskId latest = kNone;
+    std::int32_t first_guest = kNone;
+  };
+  /// A lane that waits for a meeting to end. Guests are numbered as visits are.
+  struct Guest {
+    std::int32_t lane = 0;
+    std::int32_t next = kNone;
+  };
+
+  void advance(std::int32_t lane_id) {
+    Cursor& lane = lanes_[lane_id];
+    while (lane.task != kNone) {
+      Task& task = tasks_[lane.task];
+      Ticks start = lane.free_at;
+      TaskId after = lane.previous;
+      for (const TaskId wait : graph_.waits_of(lane.task)) {
+        Task& awaited = tasks_[wait];
+        if (awaited.end == kUnknown) {
+          lane.next_waiting = std::exchange(awaited.waiting_lane, lane_id);
+          return;
+        }
+        if (awaited.end > start) std::tie(start, after) = std::pair(awaited.end, wait);
+      }
+      if (task.begin > start) std::tie(start, after) = std::pair(task.begin, kNone);
+      if (record_ != nullptr) record_->causes[lane.task] = {.start = start, .after = after, .met = start};
+      task.begin = lane.free_at = start;
+      if (task.kind == Task::Kind::kCommunication) return communicate(lane_id);
+      lane.free_at = later_by(start, to_ticks(task.step->seconds * lane.actor->slowdown));
+      complete(lane);
+    }
+  }
+
+  void complete(Cursor& lane) {
+    Task& task = tasks_[lane.task];
+    task.end = lane.free_at;
+    for (std::int32_t other = task.waiting_lane; other != kNone; other = lanes_[other].next_waiting) {
+      runnable_.push_back(other);
+    }
+    lane.previous = std::exchange(lane.task, task.next);
+  }
+
+  void communicate(std::int32_t lane_id) {
+    Cursor& lane = lanes_[lane_id];
+    Task& task = tasks_[lane.task];
+    const Ticks start = std::exchange(task.begin, kNever);
+    lane.pending = 1;
+    std::int32_t visit = task.first_visit;
+    for (std::int32_t use = task.step->first_use; use < task.step->end_use; ++use) {
+      arrive(lane_id, visit++, lane.actor->uses[use].passage, start);
+    }
+    leave(lane_id);
+  }
+
+  void arrive(std::int32_t lane_id, std::int32_t visit, PassageId passage, Ticks time) {
+    Cursor& lane = lanes_[lane_id];
+    Meeting& meeting = meetings_[graph_.visits[visit]];
+    if (passage != kNone) meeting.passage = passage;
+    if (passage != kNone && system_.passages[passage].delayed) {
+      meeting.time = time;
+      meeting.latest = lane.task;
+    } else {
+      ++lane.pending;
+      guests_[visit] = {lane_id, std::exchange(meeting.first_guest, visit)};
+      const bool sent = meeting.passage != kNone && system_.passages[meeting.passage].delayed;
+      if (!sent && time > meeting.time) std::tie(meeting.time, meeting.latest) = std::pair(time, lane.task);
+    }
+    if (--meeting.missing > 0 || meeting.passage == kNone) return;
+    const Passage& chosen = system_.passages[meeting.passage];
+    const Ticks flow_start = later_by(meeting.time, chosen.latency);
+    if (chosen.shares.empty()) {
+      adjourn(meeting, later_by(flow_start, chosen.alone), kNone);
+    } else {
+      traffic_.schedule(flow_start, chosen, graph_.visits[visit]);
+    }
+  }
+
+  void adjourn(const Meeting& meeting, Ticks end, std::int32_t contended_link) {
+    for (std::int32_t guest = meeting.first_guest; guest != kNone; guest = guests_[guest].next) {
+      Cursor& lane = lanes_[guests_[guest].lane];
+      Task& task = tasks_[lane.task];
+      task.begin = std::min(task.begin, meeting.time);
+      if (end >= lane.free_at) {
+        lane.free_at = end;
+        if (record_ != nullptr) explain(record_->causes[lane.task], meeting, contended_link);
+      }
+      leave(guests_[guest].lane);
+    }
+  }
+
+  void explain(Cause& cause, const Meeting& meeting, std::int32_t contended_link) const {
+    const bool late = meeting.time > cause.start || system_.passages[meeting.passage].delayed;
+    cause.late_peer = late ? meeting.latest : kNone;
+    cause.passage = meeting.passage;
+    cause.contended_link = contended_link;
+    cause.met = meeting.time;
+  }
+
+  void leave(std::int32_t lane_id) {
+    Cursor& lane = lanes_[lane_id];
+    if (--lane.pending > 0) return;
+    tasks_[lane.task].begin = std::min(tasks_[lane.task].begin, lane.free_at);
+    complete(lane);
+    runnable_.push_back(lane_id);
+  }
+
+  const System& system_;
+  const Tasks& graph_;
+  std::vector<Task>& tasks_;
+  Record* record_;
+  Traffic traffic_;
+  std::vector<Cursor> lanes_;
+  std::vector<std::int32_t> runnable_;
+  std::vector<Meeting> meetings_;
+  std::vector<Guest> guests_;
+};
+
+}  // namespace
+
+Ticks run_tasks(const System& system, Tasks& tasks, Record* record, CancelToken cancel) {
+  if (record != nullptr) *record = {std::vector<Cause>(tasks.tasks.size()), LinkHistory(system.capacities.size())};
+  return EventLoop(system, tasks, record).run(cancel);
+}
+
+}  // namespace meshwright::engine

@@ -1,0 +1,147 @@
+#include "sim/engine/outline.h"
+
+#include <algorithm>
+
+#include "sim/cost/kernel_cost.h"
+
+namespace meshwright::engine {
+namespace {
+
+/// Numbers distinct values in the order in which they are first seen.
+template <typename Key>
+std::int32_t number_of(std::map<Key, std::int32_t>& numbers, const Key& key) {
+  return numbers.try_emplace(key, static_cast<std::int32_t>(numbers.size())).first->second;
+}
+
+template <typename Key>
+std::vector<Key> by_number(const std::map<Key, std::int32_t>& numbers) {
+  std::vector<Key> keys(numbers.size());
+  for (const auto& [key, number] : numbers) keys[number] = key;
+  return keys;
+}
+
+class Outliner {
+ public:
+  Outliner(const Plan& plan, const Cluster& cluster, const Program& program, std::map<Message, MessageId>& messages)
+      : plan_(plan), cluster_(cluster), program_(program), messages_(messages) {}
+
+  Outline run() {
+    outline_.lists.resize(program_.routines.size() + 1);
+    called_.resize(program_.routines.size());
+    outline_.lists.back() = steps_of(program_.ops());
+    for (std::size_t routine = called_.size(); routine-- > 0;) {
+      if (called_[routine]) outline_.lists[routine] = steps_of(program_.routines[routine].ops);
+    }
+    outline_.ports = by_number(ports_);
+    outline_.streams = static_cast<std::int32_t>(streams_.size());
+    std::vector<PortUse>& sends = outline_.distinct_sends;
+    for (const PortUse& use : outline_.uses) {
+      if (use.message != kNone) sends.push_back(use);
+    }
+    std::sort(sends.begin(), sends.end());
+    sends.erase(std::unique(sends.begin(), sends.end()), sends.end());
+    return std::move(outline_);
+  }
+
+ private:
+  std::vector<Step> steps_of(const std::vector<Op>& ops) {
+    std::vector<Step> steps;
+    steps.reserve(ops.size());
+    for (const Op& op : ops) {
+      Step step{.op = &op, .stream = number_of(streams_, op.stream)};
+      step.first_use = static_cast<std::int32_t>(outline_.uses.size());
+      std::visit([&](const auto& action) { describe(action, step); }, op.action);
+      step.end_use = static_cast<std::int32_t>(outline_.uses.size());
+      if (step.end_use > step.first_use) step.kind = Step::Kind::kCommunication;
+      steps.push_back(step);
+    }
+    return steps;
+  }
+
+  void use(const Port& port, const Message& message) {
+    outline_.uses.push_back({number_of(ports_, port), number_of(messages_, message)});
+  }
+
+  Space space_of(const Address& address) const { return program_.buffers[address.buffer].space; }
+
+  void describe(const Copy& copy, Step& step) {
+    if (copy.moves.empty()) return;
+    const Space to = space_of(copy.moves.front().to);
+    if (copy.fill || space_of(copy.moves.front().from) == to) {
+      step.kind = Step::Kind::kWork;
+      step.seconds = copy_seconds(cluster_, copy, to);
+      return;
+    }
+    Message message{.kind = to == Space::kDevice ? Message::Kind::kToDevice : Message::Kind::kToHost};
+    for (const Move& move : copy.moves) message.bytes += move.elements() * size_of(copy.to_dtype);
+    use({}, message);
+  }
+
+  void describe(const Collective& collective, Step& /*step*/) {
+    use({.kind = Port::Kind::kCollective, .group = collective.group},
+        {Message::Kind::kCollective, collective.kind, collective.count * size_of(collective.dtype), collective.root});
+  }
+
+  void describe(const Exchange& exchange, Step& /*step*/) {
+    std::vector<std::int32_t> peers;
+    peers.reserve(exchange.sends.size());
+    for (const Transfer& send : exchange.sends) peers.push_back(send.peer);
+    std::sort(peers.begin(), peers.end());
+    Message message{.detail = std::unique(peers.begin(), peers.end()) - peers.begin()};
+    if (exchange.delay_s) message = {.kind = Message::Kind::kDelayedSend, .detail = to_ticks(*exchange.delay_s)};
+    for (const Transfer& send : exchange.sends) {
+      message.bytes = send.bytes;
+      use({Port::Kind::kSend, exchange.relative, exchange.group, send.peer}, message);
+    }
+    for (const Transfer& receive : exchange.receives) {
+      const Port port{Port::Kind::kReceive, exchange.relative, exchange.group, receive.peer};
+      outline_.uses.push_back({number_of(ports_, port)});
+    }
+  }
+
+  void describe(const Kernel& kernel, Step& step) const {
+    const Space space = kernel.operands.empty() ? Space::kDevice : space_of(kernel.operands.front().at);
+    step.kind = Step::Kind::kWork;
+    step.seconds = kernel.work.seconds ? *kernel.work.seconds
+                                       : kernel_seconds(cluster_, kernel.work, space) * plan_.runtime.kernel_slowdown;
+  }
+
+  void describe(const FileAccess& access, Step& /*step*/) {
+    Message message{.kind = access.write ? Message::Kind::kWrite : Message::Kind::kRead,
+                    .detail = std::ssize(access.ranges)};
+    for (const FileAccess::Range& range : access.ranges) message.bytes += range.bytes;
+    use({}, message);
+  }
+
+  void describe(const Call& call, Step& step) {
+    step.kind = Step::Kind::kCall;
+    step.routine = call.routine;
+    called_.at(call.routine) = true;
+  }
+
+  static void describe(const Mark& /*mark*/, Step& /*step*/) {}
+
+  const Plan& plan_;
+  const Cluster& cluster_;
+  const Program& program_;
+  std::map<Message, MessageId>& messages_;
+  std::map<Port, std::int32_t> ports_;
+  std::map<StreamId, std::int32_t> streams_;
+  std::vector<bool> called_;
+  Outline outline_;
+};
+
+}  // namespace
+
+Outlines outline_plan(const Plan& plan, const Cluster& cluster) {
+  Outlines outlines;
+  std::map<Message, MessageId> messages;
+  outlines.programs.reserve(plan.programs.size());
+  for (const Program& program : plan.programs) {
+    outlines.programs.push_back(Outliner(plan, cluster, program, messages).run());
+  }
+  outlines.messages = by_number(messages);
+  return outlines;
+}
+
+}  // namespace meshwright::engine

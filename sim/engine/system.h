@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "sim/engine/folding.h"
+#include "sim/engine/max_min.h"
+
+namespace meshwright::engine {
+
+using PassageId = std::int32_t;
+
+/// One message on one class of channels: a latency, and then a flow over classes of links.
+struct Passage {
+  MessageId message = 0;
+  bool delayed = false;  // the sender does not wait for it
+  Ticks latency = 0;
+  Ticks alone = 0;  // how long the flow takes with the links to itself
+  double bytes = 0;
+  double cap = 0;                      // its rate then
+  std::int32_t tightest_link = kNone;  // the link that sets that rate, if one does
+  std::span<const Share> shares;
+  std::string_view algorithm;
+};
+
+/// A class of ranks.
+struct Actor {
+  /// A place at a class of channels. Ports that lead to one channel share a seat.
+  struct Use {
+    std::int32_t seat = 0;
+    PassageId passage = kNone;  // kNone for a receive
+  };
+
+  Rank rank = 0;  // its first
+  const Outline* outline = nullptr;
+  double slowdown = 1;
+  std::vector<Use> uses;  // as in the outline
+};
+
+/// The folded plan and cluster: all that the event loop sees.
+struct System {
+  std::vector<Actor> actors;
+  std::vector<ChannelId> channel_of_seat;
+  std::vector<std::int32_t> seats_at_channel;
+  std::vector<Passage> passages;
+  std::vector<Share> shares;  // passages point into it
+  std::vector<double> capacities;
+  Ticks launch = 0;
+};
+
+System fold_system(const Plan& plan, const Outlines& outlines, const Wiring& wiring, const Folding& folding,
+                   const Fabric& fabric);
+
+}  // namespace meshwright::engine

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "sim/engine/system.h"
+
+namespace meshwright::engine {
+
+using TaskId = std::int32_t;
+inline constexpr Ticks kUnknown = -1;
+
+/// An executed op of an actor, or a joint: the start or end of a call, which only orders others.
+struct Task {
+  enum class Kind : std::uint8_t { kCompute, kOptimizer, kCommunication, kMark, kJoint };
+
+  /// Until it runs, when the host issues it. Then when it began to work, which for communication is once its peers
+  /// had come.
+  Ticks begin = 0;
+  Ticks end = kUnknown;
+  const Step* step = nullptr;
+  TaskId next = kNone;  // on its stream
+  std::int32_t first_wait = 0;
+  std::int32_t first_visit = 0;
+  std::int32_t waiting_lane = kNone;
+  Kind kind = Kind::kJoint;
+};
+
+/// A stream of an actor.
+struct Lane {
+  std::int32_t actor = 0;
+  TaskId first = kNone;
+};
+
+/// Every actor's step with its calls expanded, in host order.
+struct Tasks {
+  std::vector<Task> tasks;         // and one more, where the last one's waits end
+  std::vector<TaskId> first_task;  // of each actor, and one more
+  std::vector<TaskId> waits;
+  /// For each use of a communication, the meeting that it goes to.
+  std::vector<std::int32_t> visits;
+  std::vector<std::int32_t> seats_at_meeting;
+  std::vector<Lane> lanes;
+
+  std::span<const TaskId> waits_of(TaskId id) const {
+    return {waits.data() + tasks[id].first_wait, waits.data() + tasks[id + 1].first_wait};
+  }
+  std::span<const Task> of_actor(std::size_t actor) const {
+    return {tasks.data() + first_task[actor], tasks.data() + first_task[actor + 1]};
+  }
+};
+
+Tasks expand_tasks(const System& system, CancelToken cancel);
+
+}  // namespace meshwright::engine

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "model/plan/trace.h"
+#include "sim/engine/event_loop.h"
+
+namespace meshwright::engine {
+
+/// Where a task stands in the trace.
+struct Place {
+  std::int32_t actor = kNone;
+  OpIndex op = kNone;  // its flat index; kNone for a joint
+};
+std::vector<Place> places_of(const Tasks& tasks);
+
+/// One class an actor, without their ranks.
+Trace trace_of(const System& system, const Tasks& tasks, const Record& record, const std::vector<Place>& places);
+
+}  // namespace meshwright::engine
