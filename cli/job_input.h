@@ -5,6 +5,7 @@
 
 #include "cli/command.h"
 #include "model/plan/trace.h"
+#include "model/plan/verify.h"
 #include "sim/predict/planning.h"
 #include "sim/store/run_record.h"
 
@@ -21,7 +22,7 @@ JobInput read_job_input(const Arguments& arguments);
 /// Plans the job, or verifies the saved plan. A plan for execution is always verified.
 Planned plan_input(JobInput input, bool for_execution = false);
 /// Throws RunError if the verifier rejects a planner's plan.
-void require_sound(const Plan& plan);
+Verdict require_sound(const Plan& plan);
 /// The first line of what `plan`, `sim` and `run` print.
 std::string headline(const std::string& name, const Planned& planned, const std::string& hash);
 

@@ -27,6 +27,16 @@ std::string faint(std::string_view text) { return styled(text, 2); }
 std::string good(std::string_view text) { return styled(text, 32); }
 std::string bad(std::string_view text) { return styled(text, 31); }
 
+std::string joined_paragraphs(const std::vector<std::string>& paragraphs) {
+  std::string text;
+  for (const std::string& paragraph : paragraphs) {
+    const auto first = paragraph.find_first_not_of('\n');
+    if (first == std::string::npos) continue;
+    text += (text.empty() ? "" : "\n") + paragraph.substr(first, paragraph.find_last_not_of('\n') + 1 - first) + "\n";
+  }
+  return text;
+}
+
 Progress::~Progress() {
   if (drawn_) fmt::print(stderr, "\r\033[K");
 }

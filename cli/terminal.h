@@ -3,6 +3,7 @@
 #include <chrono>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace meshwright::cli {
 
@@ -11,6 +12,9 @@ std::string bold(std::string_view text);
 std::string faint(std::string_view text);
 std::string good(std::string_view text);
 std::string bad(std::string_view text);
+
+/// Those that are not empty, with a blank line between each two.
+std::string joined_paragraphs(const std::vector<std::string>& paragraphs);
 
 /// Reports long work on standard error: one line redrawn on a terminal, a line every few seconds in a log, and
 /// nothing for work that ends quickly.

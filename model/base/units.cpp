@@ -95,6 +95,10 @@ std::string format_seconds(double seconds) {
   return seconds == 0 ? "0 s" : with_unit(seconds * 1e9, 1000, {"ns", "µs", "ms", "s"});
 }
 
+std::string format_change(double from, double to) {
+  return from == 0 ? "" : fmt::format("{:+.1f}%", (to / from - 1) * 100);
+}
+
 std::string format_count(std::int64_t count) {
   std::string digits = std::to_string(count);
   for (auto at = std::ssize(digits) - 3; at > (count < 0 ? 1 : 0); at -= 3) digits.insert(at, ",");

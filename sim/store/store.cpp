@@ -8,6 +8,7 @@
 #include "model/base/document.h"
 #include "model/base/error.h"
 #include "model/base/files.h"
+#include "model/base/text.h"
 #include "model/base/version.h"
 #include "model/plan/serialize.h"
 #include "sim/store/database.h"
@@ -229,6 +230,15 @@ RunRecord Store::get(RunId id) const {
       throw InputError("{}: there is no run {}; `meshwright runs list` shows those there are", path_, id);
     return record_from(row, path_);
   });
+}
+
+RunRecord Store::find(const std::string& word) const {
+  if (const auto id = parse_integer(word)) return get(*id);
+  const std::vector<RunRecord> runs = list({.label = word == "last" ? "" : word, .limit = 1, .documents = true});
+  if (runs.empty() || word.empty()) {
+    throw InputError("{}: '{}' names no run; give an id from `meshwright runs list`, a label, or last", path_, word);
+  }
+  return runs.front();
 }
 
 std::optional<Plan> Store::plan(RunId id) const {

@@ -49,6 +49,8 @@ class Store {
   /// Newest first.
   std::vector<RunRecord> list(const RunFilter& filter = {}) const;
   RunRecord get(RunId id) const;
+  /// The run that a user means by an id, by "last", or by a label: its newest run.
+  RunRecord find(const std::string& word) const;
   std::optional<Plan> plan(RunId id) const;
   /// No classes if none was stored.
   Trace trace(RunId id) const;

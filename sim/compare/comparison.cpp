@@ -1,0 +1,224 @@
+#include "sim/compare/comparison.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <unordered_map>
+
+#include "model/base/statistics.h"
+#include "model/base/text.h"
+#include "model/plan/flatten.h"
+#include "model/plan/text.h"
+#include "sim/compare/diagnosis.h"
+#include "sim/compare/op_links.h"
+#include "sim/store/store.h"
+
+namespace meshwright {
+namespace {
+
+constexpr std::size_t kOpsKept = 50;
+constexpr double kSecondsPerTick = 1e-9;
+
+// A trace that has been checked against its plan, since either may come from a damaged file.
+class Timing {
+ public:
+  explicit Timing(const LoadedRun& run) : trace_(run.trace), class_of_(run.plan->ranks(), kNone) {
+    std::vector<std::size_t> lengths;
+    for (const Program& program : run.plan->programs) lengths.push_back(executed_length(program));
+    for (int index = 0; index < std::ssize(trace_.classes); ++index) {
+      const RankTrace& ranks = trace_.classes[index];
+      for (const Rank rank : ranks.ranks) {
+        if (rank < 0 || rank >= run.plan->ranks() || ranks.start.size() != ranks.end.size() ||
+            ranks.start.size() != lengths[run.plan->program_of_rank[rank]]) {
+          throw InputError("run {}: its trace does not fit its plan", run.record.id);
+        }
+        class_of_[rank] = index;
+      }
+    }
+  }
+
+  int class_of(Rank rank) const { return class_of_[rank]; }
+
+  TimeSpent spent(int index, std::size_t op) const {
+    const RankTrace& ranks = trace_.classes[index];
+    const Nanoseconds duration = std::max<Nanoseconds>(0, ranks.end[op] - ranks.start[op]);
+    const Nanoseconds waited = std::clamp<Nanoseconds>(cause_start(ranks, op) - ranks.start[op], 0, duration);
+    return {static_cast<double>(duration - waited) * kSecondsPerTick, static_cast<double>(waited) * kSecondsPerTick,
+            op < ranks.spread.size() ? static_cast<double>(ranks.spread[op]) * kSecondsPerTick : 0};
+  }
+
+ private:
+  Nanoseconds cause_start(const RankTrace& ranks, std::size_t op) const {
+    if (op >= ranks.cause_rank.size() || op >= ranks.cause_op.size()) return 0;
+    const Rank rank = ranks.cause_rank[op];
+    if (rank < 0 || rank >= std::ssize(class_of_) || class_of_[rank] == kNone) return 0;
+    const std::vector<Nanoseconds>& starts = trace_.classes[class_of_[rank]].start;
+    return ranks.cause_op[op] >= 0 && ranks.cause_op[op] < std::ssize(starts) ? starts[ranks.cause_op[op]] : 0;
+  }
+
+  const Trace& trace_;
+  std::vector<int> class_of_;
+};
+
+void add(TimeSpent& total, const TimeSpent& part, double weight = 1) {
+  total.own_s += part.own_s * weight;
+  total.waited_s += part.waited_s * weight;
+  total.spread_s += part.spread_s * weight;
+}
+
+void put_largest_first(std::vector<Difference>& rows) {
+  std::stable_sort(rows.begin(), rows.end(), [](const Difference& a, const Difference& b) {
+    return std::abs(a.change_s()) > std::abs(b.change_s());
+  });
+}
+
+using Totals = std::map<std::string, Difference, std::less<>>;
+
+std::vector<Difference> listed(Totals totals) {
+  std::vector<Difference> rows;
+  for (auto& [name, row] : totals) {
+    row.name = name;
+    rows.push_back(std::move(row));
+  }
+  put_largest_first(rows);
+  return rows;
+}
+
+void add_totals(const LoadedRun& run, TimeSpent Difference::*side, Totals& kinds, Totals& labels) {
+  const Timing timing(run);
+  for (int index = 0; index < std::ssize(run.trace.classes); ++index) {
+    const std::vector<Rank>& ranks = run.trace.classes[index].ranks;
+    if (ranks.empty()) continue;
+    const double weight = static_cast<double>(ranks.size()) / run.plan->ranks();
+    const std::vector<ExecutedOp> ops = executed_ops(run.plan->program_of(ranks.front()));
+    std::map<std::pair<int, Phase>, TimeSpent> by_label;
+    for (std::size_t op = 0; op < ops.size(); ++op) {
+      if (std::holds_alternative<Mark>(ops[op].op->action)) continue;
+      const TimeSpent spent = timing.spent(index, op);
+      add(kinds[std::string(kind_of(*ops[op].op))].*side, spent, weight);
+      add(by_label[{ops[op].label.stage, ops[op].label.phase}], spent, weight);
+    }
+    for (const auto& [key, spent] : by_label) {
+      const std::string name = label_text(*run.plan, {.stage = key.first, .phase = key.second});
+      if (!name.empty()) add(labels[name].*side, spent);
+    }
+  }
+}
+
+void keep_largest(std::vector<Difference>& ops) {
+  put_largest_first(ops);
+  ops.resize(std::min(ops.size(), kOpsKept));
+}
+
+void join_ops(const LoadedRun& first, const LoadedRun& second, Comparison& result) {
+  const Plan& plan = *second.plan;
+  const Timing before(first);
+  const Timing after(second);
+  std::map<std::pair<int, int>, std::vector<Rank>> alike;
+  for (Rank rank = 0; rank < plan.ranks(); ++rank) {
+    const std::pair classes(before.class_of(rank), after.class_of(rank));
+    if (classes.first != kNone && classes.second != kNone) alike[classes].push_back(rank);
+  }
+  OpLinks links(plan, first.record.cluster);
+  Totals by_link;
+  for (const auto& [classes, ranks] : alike) {
+    const Rank rank = ranks.front();
+    Difference total{.name = (ranks.size() > 1 ? "ranks " : "rank ") + format_ranges(ranks), .rank = rank};
+    const std::vector<ExecutedOp> ops = executed_ops(plan.program_of(rank));
+    for (OpIndex index = 0; index < std::ssize(ops); ++index) {
+      const Op& op = *ops[index].op;
+      if (std::holds_alternative<Mark>(op.action)) continue;
+      const Difference one{"", before.spent(classes.first, index), after.spent(classes.second, index), rank, index};
+      const bool computes = std::holds_alternative<Kernel>(op.action) || std::holds_alternative<Copy>(op.action);
+      add(total.first, computes ? one.first : TimeSpent{.waited_s = one.first.waited_s});
+      add(total.second, computes ? one.second : TimeSpent{.waited_s = one.second.waited_s});
+      for (const OpLinks::Link& link : links.most_loaded(op, rank)) {
+        Difference& row = by_link[link.name];
+        row.rank = link.rank;
+        add(row.first, one.first);
+        add(row.second, one.second);
+      }
+      result.ops.push_back(one);
+      if (result.ops.size() > 8 * kOpsKept) keep_largest(result.ops);
+    }
+    result.ranks.push_back(std::move(total));
+  }
+  put_largest_first(result.ranks);
+  result.links = listed(std::move(by_link));
+  keep_largest(result.ops);
+}
+
+void name_ops(const Plan& plan, std::vector<Difference>& rows) {
+  std::unordered_map<std::int32_t, std::vector<ExecutedOp>> ops_of_program;
+  for (Difference& row : rows) {
+    std::vector<ExecutedOp>& ops = ops_of_program[plan.program_of_rank[row.rank]];
+    if (ops.empty()) ops = executed_ops(plan.program_of(row.rank));
+    const std::string label = label_text(plan, ops[row.op].label);
+    row.name = fmt::format("rank {} op {}: {}{}{}", row.rank, row.op, kind_of(*ops[row.op].op), label.empty() ? "" : ", ", label);
+  }
+}
+
+Value to_value(const std::vector<Difference>& rows) {
+  const auto spent = [](const TimeSpent& time) {
+    return Value::map({{"own_s", time.own_s}, {"waited_s", time.waited_s}, {"spread_s", time.spread_s}});
+  };
+  Value list = Value::list();
+  for (const Difference& row : rows) {
+    Value& item = list.push(Value::map({{"name", row.name}, {"first", spent(row.first)}, {"second", spent(row.second)}}));
+    if (row.rank != kNone) item.set("rank", row.rank);
+    if (row.op != kNone) item.set("op", row.op);
+  }
+  return list;
+}
+
+}  // namespace
+
+LoadedRun load_run(const Store& store, RunId id) { return {store.get(id), store.plan(id), store.trace(id)}; }
+
+double spread_of(const RunRecord& run) {
+  std::vector<double> steps;
+  for (const Value& step : run.summary["step_times_s"].items()) steps.push_back(step.number());
+  return quantile(steps, 0.75) - quantile(steps, 0.25);
+}
+
+Comparison compare_runs(const LoadedRun& first, const LoadedRun& second) {
+  for (const RunRecord* run : {&first.record, &second.record}) {
+    if (!run->time_s) {
+      throw InputError("run {} has no time to compare{}{}", run->id, run->failure.empty() ? "" : ": it failed with ", run->failure);
+    }
+  }
+  Comparison result{.first_s = first.record.time_s.value_or(0), .second_s = second.record.time_s.value_or(0),
+                    .spread_s = std::max(spread_of(first.record), spread_of(second.record))};
+  if (first.plan && second.plan && !first.trace.classes.empty() && !second.trace.classes.empty()) {
+    Totals kinds;
+    Totals labels;
+    add_totals(first, &Difference::first, kinds, labels);
+    add_totals(second, &Difference::second, kinds, labels);
+    result.kinds = listed(std::move(kinds));
+    result.labels = listed(std::move(labels));
+    result.op_by_op = first.record.plan_hash == second.record.plan_hash;
+    if (result.op_by_op) join_ops(first, second, result);
+    name_ops(*second.plan, result.ops);
+  }
+  diagnose(result, second.trace);
+  return result;
+}
+
+Value to_value(const Comparison& comparison) {
+  const auto or_null = [](const std::string& text) { return text.empty() ? Value() : Value(text); };
+  return Value::map({{"first_s", comparison.first_s},
+                     {"second_s", comparison.second_s},
+                     {"spread_s", comparison.spread_s},
+                     {"op_by_op", comparison.op_by_op},
+                     {"cause", comparison.cause},
+                     {"slow_rank", comparison.slow_rank ? Value(*comparison.slow_rank) : Value()},
+                     {"slow_host", or_null(comparison.slow_host)},
+                     {"slow_link", or_null(comparison.slow_link)},
+                     {"kinds", to_value(comparison.kinds)},
+                     {"labels", to_value(comparison.labels)},
+                     {"ranks", to_value(comparison.ranks)},
+                     {"links", to_value(comparison.links)},
+                     {"ops", to_value(comparison.ops)}});
+}
+
+}  // namespace meshwright

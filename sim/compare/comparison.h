@@ -1,0 +1,67 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/base/value.h"
+#include "model/plan/plan.h"
+#include "model/plan/trace.h"
+#include "sim/store/run_record.h"
+
+namespace meshwright {
+
+class Store;
+
+struct LoadedRun {
+  RunRecord record;
+  std::optional<Plan> plan;
+  Trace trace;
+};
+LoadedRun load_run(const Store& store, RunId id);
+
+/// Time in some ops, for one rank. `own_s` leaves out the time that they waited for a late peer.
+struct TimeSpent {
+  double own_s = 0;
+  double waited_s = 0;
+  double spread_s = 0;  // the interquartile range over a measurement's iterations
+};
+
+struct Difference {
+  std::string name;
+  TimeSpent first;
+  TimeSpent second;
+  /// Where one rank stands for the row; for a single op, its flat index too.
+  Rank rank = kNone;
+  OpIndex op = kNone;
+
+  double change_s() const { return second.own_s - first.own_s; }
+};
+
+/// How a second run differs from a first. Each list has the largest change first.
+struct Comparison {
+  double first_s = 0;
+  double second_s = 0;
+  double spread_s = 0;
+  /// Runs of different plans have no ranks, links or ops.
+  bool op_by_op = false;
+  std::vector<Difference> kinds;   // the mean over the ranks
+  std::vector<Difference> labels;  // the same, by stage and phase
+  std::vector<Difference> ranks;   // their kernels and copies; `waited_s` is all that they waited
+  std::vector<Difference> links;   // the transfers that load each link most
+  std::vector<Difference> ops;     // those that differ most
+
+  /// Set where one rank or link stands out as slower.
+  std::optional<Rank> slow_rank;
+  std::string slow_host;
+  std::string slow_link;
+  std::string cause;  // the likeliest, in a sentence
+};
+
+Comparison compare_runs(const LoadedRun& first, const LoadedRun& second);
+Value to_value(const Comparison& comparison);
+
+/// The interquartile range of a measured run's step times; 0 for any other run.
+double spread_of(const RunRecord& run);
+
+}  // namespace meshwright
