@@ -34,6 +34,7 @@ struct Schedule {
   std::int32_t ranks() const { return static_cast<std::int32_t>(rows.size()); }
   std::int32_t stages() const { return static_cast<std::int32_t>(rank_of_stage.size()); }
   std::vector<std::int32_t> stages_of(std::int32_t rank) const;
+  std::vector<std::int32_t> chunks_by_rank() const;
 };
 
 /// Seconds for one microbatch through a rank's whole share, and for one hop between ranks.
@@ -65,10 +66,14 @@ Schedule make_schedule(const ScheduleRequest& request);
 /// The caller checks that map for unknown keys.
 Schedule read_schedule(const Field& options, std::int32_t ranks, std::int32_t microbatches,
                        const ActionTimes& times = {}, CancelToken cancel = {});
+/// The schedule in the CSV file that the field names; nothing if it is absent or names a schedule.
+std::optional<Schedule> read_schedule_file(const Field& schedule);
 
 /// For each rank, the most microbatches between forward and input gradient. One chunk's counts 1/chunks.
 std::vector<double> peak_activations(const Schedule& schedule);
 
+/// F, B, I or W.
+char letter_of(Phase phase);
 /// As PyTorch spells it: 2F7.
 std::string format_action(const Action& action);
 
