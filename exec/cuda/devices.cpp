@@ -1,0 +1,82 @@
+#include "exec/cuda/devices.h"
+
+#include <charconv>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "exec/cuda/check.h"
+
+namespace meshwright::cuda {
+namespace {
+
+int gpu_count() {
+  int driver = 0;
+  check(cudaDriverGetVersion(&driver), "asking for the driver's version");
+  if (driver == 0) throw RunError("no NVIDIA driver is installed");
+  int count = 0;
+  const cudaError_t result = cudaGetDeviceCount(&count);
+  if (result == cudaErrorInsufficientDriver) {
+    throw RunError("the NVIDIA driver supports CUDA {}.{}, but this build needs {}", driver / 1000, driver % 1000 / 10,
+                   CUDART_VERSION / 1000);
+  }
+  if (result == cudaErrorNoDevice || (result == cudaSuccess && count == 0)) throw RunError("CUDA sees no GPU");
+  check(result, "counting the GPUs");
+  return count;
+}
+
+}  // namespace
+
+int ranks_per_gpu() {
+  constexpr int kMost = 64;
+  const char* text = std::getenv("MESHWRIGHT_RANKS_PER_GPU");
+  if (text == nullptr || *text == '\0') return 1;
+  int ranks = 0;
+  const char* end = text + std::strlen(text);
+  if (std::from_chars(text, end, ranks).ptr != end || ranks < 1 || ranks > kMost) {
+    throw RunError("MESHWRIGHT_RANKS_PER_GPU is '{}', but must be a number from 1 to {}", text, kMost);
+  }
+  return ranks;
+}
+
+int device_count() {
+  const int count = gpu_count();
+  for (int gpu = 0; gpu < count; ++gpu) {
+    int major = 0;
+    check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, gpu), "reading a GPU's properties");
+    if (major < 8) {
+      throw RunError("GPU {} has compute capability {}, but 8 or later is needed; CUDA_VISIBLE_DEVICES can hide it",
+                     gpu, major);
+    }
+  }
+  return count * ranks_per_gpu();
+}
+
+int gpu_of(int device) {
+  const int count = gpu_count();
+  if (device < 0 || device >= count * ranks_per_gpu()) throw RunError("there is no device cuda:{}", device);
+  return device % count;
+}
+
+MwDeviceProperties device_properties(int device) {
+  cudaDeviceProp gpu{};
+  check(cudaGetDeviceProperties(&gpu, gpu_of(device)), "reading a GPU's properties");
+  MwDeviceProperties properties{.memory_bytes = static_cast<std::int64_t>(gpu.totalGlobalMem) / ranks_per_gpu(),
+                                .processors = gpu.multiProcessorCount,
+                                .major = gpu.major,
+                                .minor = gpu.minor};
+  std::snprintf(properties.name, sizeof properties.name, "%s", gpu.name);
+  check(cudaDeviceGetPCIBusId(properties.bus_id, sizeof properties.bus_id, gpu_of(device)), "reading a GPU's bus id");
+  return properties;
+}
+
+MwDeviceStatus device_status(int device, bool in_use) {
+  std::size_t free_bytes = 0;
+  std::size_t total_bytes = 0;
+  check(cudaSetDevice(gpu_of(device)), "selecting the GPU");
+  check(cudaMemGetInfo(&free_bytes, &total_bytes), "asking for the free memory");
+  if (!in_use) check(cudaDeviceReset(), "releasing the GPU");
+  return {static_cast<std::int64_t>(free_bytes) / ranks_per_gpu()};
+}
+
+}  // namespace meshwright::cuda

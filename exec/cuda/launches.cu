@@ -1,0 +1,172 @@
+#include "exec/cuda/launches.h"
+
+namespace meshwright::cuda {
+namespace {
+
+using kernels::Array;
+using kernels::pieces;
+using std::int64_t;
+
+constexpr int kWarp = 32;
+constexpr int kBlockWarps = 4;
+constexpr unsigned kAllLanes = 0xffffffffU;
+/// Of a grid. Blocks loop over whatever is left.
+constexpr int64_t kMostBlocks = int64_t{1} << 30;
+
+/// The team of exec/kernels/layer_bodies.h. All lanes of a warp have one task, so all reach each shuffle.
+struct WarpTeam {
+  int lane;
+
+  MESHWRIGHT_ANYWHERE Array read(Array array, int /*count*/) const { return array; }
+  MESHWRIGHT_ANYWHERE Array write(Array array, int /*count*/) const { return array; }
+  MESHWRIGHT_ANYWHERE Array update(Array array, int /*count*/, bool /*keep*/) const { return array; }
+  MESHWRIGHT_ANYWHERE float exp(float x) const { return expf(x); }
+
+  template <class Function>
+  MESHWRIGHT_ANYWHERE void each(int count, Function function) const {
+    for (int i = lane; i < count; i += kWarp) function(i);
+  }
+
+  template <class Function>
+  MESHWRIGHT_ANYWHERE float sum(int count, Function function) const {
+    float total = 0;
+    each(count, [&](int i) { total += function(i); });
+    for (int distance = kWarp / 2; distance > 0; distance /= 2) total += from_lane(distance, total);
+    return total;
+  }
+
+  template <class Function>
+  MESHWRIGHT_ANYWHERE float max(int count, Function function) const {
+    float most = -INFINITY;
+    each(count, [&](int i) { most = fmaxf(most, function(i)); });
+    for (int distance = kWarp / 2; distance > 0; distance /= 2) most = fmaxf(most, from_lane(distance, most));
+    return most;
+  }
+
+  static MESHWRIGHT_ANYWHERE float from_lane([[maybe_unused]] int distance, float value) {
+#if defined(__CUDA_ARCH__) || !defined(__CUDACC__)  // nvcc's pass for the host has no shuffle, and never runs this
+    value = __shfl_xor_sync(kAllLanes, value, distance);
+#endif
+    return value;
+  }
+};
+
+/// A task is a row of one of the results.
+struct PlainProduct {
+  kernels::Matmul of;
+
+  static MESHWRIGHT_ANYWHERE Array at(const kernels::Matrix& matrix, int64_t batch, int64_t row, int64_t column) {
+    const int64_t offset = matrix.transposed ? column * matrix.row_stride + row : row * matrix.row_stride + column;
+    return matrix.at + (batch * matrix.batch_stride + offset);
+  }
+
+  MESHWRIGHT_ANYWHERE void operator()(WarpTeam& team, int64_t task) const {
+    const int64_t batch = task / of.m;
+    const int64_t row = task % of.m;
+    const Array out = at(of.c, batch, row, 0);
+    team.each(of.n, [&](int column) {
+      float total = 0;
+      for (int i = 0; i < of.k; ++i) total += at(of.a, batch, row, i)[0] * at(of.b, batch, i, column)[0];
+      out.set(column, of.scale * total + (of.accumulate ? out[column] : 0));
+    });
+  }
+};
+
+__device__ bool skipped(const float* condition) { return condition != nullptr && *condition == 0; }
+
+template <class Body>
+__global__ void __launch_bounds__(kTileThreads) tile_kernel(const Body body, const float* condition) {
+  if (skipped(condition)) return;
+  for (int64_t tile = blockIdx.x; tile < body.table.tiles; tile += gridDim.x) body(tile, static_cast<int>(threadIdx.x));
+}
+
+template <class Body>
+__global__ void __launch_bounds__(kBlockWarps* kWarp)
+    warp_kernel(const Body body, int64_t tasks, const float* condition) {
+  if (skipped(condition)) return;
+  WarpTeam team{static_cast<int>(threadIdx.x % kWarp)};
+  const int64_t warps = int64_t{gridDim.x} * kBlockWarps;
+  for (int64_t task = int64_t{blockIdx.x} * kBlockWarps + threadIdx.x / kWarp; task < tasks; task += warps) {
+    body(team, task);
+  }
+}
+
+__device__ int64_t device_nanoseconds() {
+#ifdef __CUDACC__
+  int64_t time;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+#else
+  return __globaltimer();
+#endif
+}
+
+__global__ void delay_kernel(int64_t nanoseconds, const volatile int* cancelled) {
+  // A sleep may last twice as long as asked, and reading the flag crosses PCIe, so the last stretch does neither.
+  constexpr int64_t kSleep = 20'000;
+  const int64_t end = device_nanoseconds() + nanoseconds;
+  while (end - device_nanoseconds() > 3 * kSleep) {
+    if (*cancelled != 0) return;
+    __nanosleep(kSleep);
+  }
+  while (device_nanoseconds() < end) {
+  }
+}
+
+template <class... Parameters, class... Arguments>
+cudaError_t start(void (*kernel)(Parameters...), int64_t blocks, int threads, cudaStream_t stream,
+                  const Arguments&... arguments) {
+  if (blocks == 0) return cudaSuccess;
+  cudaLaunchConfig_t config = {};
+  config.gridDim = dim3(static_cast<unsigned>(blocks < kMostBlocks ? blocks : kMostBlocks));
+  config.blockDim = dim3(threads);
+  config.stream = stream;
+  return cudaLaunchKernelEx(&config, kernel, arguments...);
+}
+
+template <class Body>
+cudaError_t start_warps(const Body& body, int64_t tasks, Queue queue) {
+  return start(warp_kernel<Body>, pieces(tasks, kBlockWarps), kBlockWarps * kWarp, queue.stream, body, tasks,
+               queue.condition);
+}
+
+template <class Kernel>
+cudaError_t load(Kernel* kernel) {
+  cudaFuncAttributes attributes;
+  return cudaFuncGetAttributes(&attributes, kernel);
+}
+
+template <class... Bodies>
+cudaError_t load_all(const std::variant<Bodies...>* /*types*/) {
+  for (const cudaError_t result : {load(tile_kernel<MoveBoxes>), load(tile_kernel<ComputeBoxes>), load(delay_kernel),
+                                   load(warp_kernel<PlainProduct>), load(warp_kernel<Bodies>)...}) {
+    if (result != cudaSuccess) return result;
+  }
+  return cudaSuccess;
+}
+
+}  // namespace
+
+cudaError_t load_kernels() { return load_all(static_cast<const kernels::Body*>(nullptr)); }
+
+cudaError_t launch(const MoveBoxes& body, Queue queue) {
+  return start(tile_kernel<MoveBoxes>, body.table.tiles, kTileThreads, queue.stream, body, queue.condition);
+}
+
+cudaError_t launch(const ComputeBoxes& body, Queue queue) {
+  return start(tile_kernel<ComputeBoxes>, body.table.tiles, kTileThreads, queue.stream, body, queue.condition);
+}
+
+cudaError_t launch(const kernels::Body& body, int64_t tasks, Queue queue) {
+  return std::visit([&](const auto& one) { return start_warps(one, tasks, queue); }, body);
+}
+
+cudaError_t launch(const kernels::Matmul& product, Queue queue) {
+  return start_warps(PlainProduct{product}, int64_t{product.batch} * product.m, queue);
+}
+
+cudaError_t launch_delay(int64_t nanoseconds, const volatile int* cancelled, cudaStream_t stream) {
+  return start(delay_kernel, 1, 1, stream, nanoseconds, cancelled);
+}
+
+}  // namespace meshwright::cuda
