@@ -3,6 +3,7 @@
 
 #include "model/base/text.h"
 #include "model/job/job.h"
+#include "model/reshard/planner.h"
 
 namespace meshwright {
 namespace {
@@ -18,7 +19,7 @@ const std::vector<JobKind>& kinds() {
   static const std::vector<JobKind> kKinds = {
       {"load", {"checkpoint"}, nullptr},
 
-      {"reshard", {"src", "dst", "shape", "tensors", "weights"}, nullptr},
+      {"reshard", {"src", "dst", "shape", "tensors", "weights"}, plan_reshard},
 
       {"flows", {"flows"}, nullptr},
 

@@ -2,30 +2,25 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
+#include <string_view>
 #include <vector>
 
 #include "model/base/field.h"
-#include "model/mesh/layout.h"
+#include "model/reshard/arrangement.h"
 
 namespace meshwright {
 
 enum class Strategy : std::uint8_t { kAuto, kDirect, kCollectives, kPaddle };
 
-struct TensorMove {
-  std::string name;
-  Shape shape;
-  DType dtype = DType::kFloat32;
-  DType dst_dtype = DType::kFloat32;
-  Layout src;
-  Layout dst;
-};
+/// On both sides of a job together.
+inline constexpr std::int64_t kMostShards = 5'000'000;
 
 struct ReshardJob {
-  std::vector<TensorMove> tensors;
+  std::vector<Tensor> tensors;
+  Arrangement src;
+  Arrangement dst;
   Strategy strategy = Strategy::kAuto;
   std::optional<std::int64_t> max_scratch;
-  std::string weights;  // a file or folder of real values, or empty
 };
 
 std::string_view name_of(Strategy strategy);

@@ -40,6 +40,9 @@ enum class Routing : std::uint8_t {
   kPinned,       // the collective that the pattern suggests, however much padding it takes
 };
 
+/// A smaller limit on scratch counts as this many bytes.
+inline constexpr std::int64_t kLeastScratch = 64;
+
 struct TransferOptions {
   Routing routing = Routing::kDirect;
   /// Each run of this many ranks shares fast links, and data enters it once. 0: all ranks do.
@@ -47,6 +50,8 @@ struct TransferOptions {
   /// The most scratch on each rank, or one figure for them all.
   std::vector<std::int64_t> max_scratch = {std::int64_t{64} << 20};
   std::int64_t max_transfers = limits::kPlanTransfers;
+  /// Wanted elements that no source covers are left as they are, rather than refused.
+  bool fill_only_held = false;
   Space space = Space::kDevice;  // of the shards, and so of the scratch
   Section section = Section::kStep;
   StreamId stream = 0;
@@ -64,6 +69,10 @@ class TooManyTransfers : public InputError {
 /// have no waits, so a caller orders them against its other streams with a Mark before and after. Throws InputError
 /// if no source covers a wanted element. Returns, by rank, bytes that any plan must deliver to it; with partial
 /// sources, the largest of them is a bound on the busiest rank.
-std::vector<std::int64_t> emit_transfers(Plan& plan, const std::vector<ShardedMove>& moves, const TransferOptions& options);
+std::vector<std::int64_t> emit_transfers(Plan& plan, const std::vector<ShardedMove>& moves,
+                                         const TransferOptions& options);
+/// The same bounds, with no ops.
+std::vector<std::int64_t> transfer_bounds(Plan& plan, const std::vector<ShardedMove>& moves,
+                                          const TransferOptions& options);
 
 }  // namespace meshwright

@@ -1,0 +1,56 @@
+#include "model/reshard/arrangement.h"
+
+#include <algorithm>
+
+namespace meshwright {
+
+void Arrangement::add(const std::string& name, const Shape& shape, DType dtype, const Layout& layout) {
+  const auto tensor = static_cast<TensorId>(forms.size());
+  forms.push_back({dtype, term_count(layout), reduction_of(layout), layout});
+  for (std::size_t position = 0; position < layout.mesh.ranks.size(); ++position) {
+    const Rank rank = layout.mesh.ranks[position];
+    Region region = region_at(shape, layout, position);
+    locals.push_back({rank, name, local_shape(region), dtype});
+    holdings.push_back({tensor, rank, std::move(region), static_cast<std::int32_t>(locals.size() - 1), 0,
+                        forms.back().terms > 1 ? term_at(layout, position) : 0});
+  }
+}
+
+Rank Arrangement::ranks() const {
+  Rank count = 0;
+  for (const LocalTensor& local : locals) count = std::max(count, local.rank + 1);
+  return count;
+}
+
+std::vector<ShardSet> allocate(Plan& plan, const Arrangement& arrangement, BufferKind kind) {
+  const bool bound = kind == BufferKind::kInput || kind == BufferKind::kOutput;
+  const Binding::Role role = kind == BufferKind::kInput ? Binding::Role::kInput : Binding::Role::kOutput;
+  const auto program = [&](Rank rank) -> Program& { return plan.programs[plan.program_of_rank[rank]]; };
+  std::vector<BufferId> buffers;
+  for (const LocalTensor& local : arrangement.locals) {
+    const std::string name = !bound ? "scratch" : (kind == BufferKind::kInput ? "src:" : "dst:") + local.name;
+    buffers.push_back(program(local.rank)
+                          .add_buffer({name, elements(local.shape) * size_of(local.dtype), kind,
+                                       bound ? Lifetime::kPersistent : Lifetime::kTransient}));
+  }
+  std::vector<ShardSet> sets;
+  for (const Arrangement::Form& form : arrangement.forms) sets.push_back({{}, form.dtype, form.terms, form.reduction});
+  for (const Holding& holding : arrangement.holdings) {
+    ShardSet& set = sets[holding.tensor];
+    const Address at{.buffer = buffers[holding.local], .offset = holding.offset * size_of(set.dtype)};
+    set.shards.push_back({holding.rank, holding.region, at, holding.term});
+    if (!bound) continue;
+    program(holding.rank)
+        .bindings.push_back({.tensor = holding.tensor,
+                             .role = role,
+                             .dtype = set.dtype,
+                             .at = at,
+                             .region = holding.region,
+                             .term = holding.term,
+                             .terms = set.terms,
+                             .reduction = set.reduction});
+  }
+  return sets;
+}
+
+}  // namespace meshwright

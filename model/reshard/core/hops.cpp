@@ -1,0 +1,230 @@
+#include "model/reshard/core/hops.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace meshwright::reshard {
+namespace {
+
+/// Below this, a message of its own costs more than a copy into a shared one.
+constexpr std::int64_t kSmallBytes = std::int64_t{64} << 10;
+constexpr std::int64_t kAlignment = 16;
+
+std::int64_t bytes_of(const Hop& hop) { return hop.slice.count * size_of(hop.wire); }
+std::int64_t aligned(std::int64_t bytes) { return divide_up(bytes, kAlignment) * kAlignment; }
+
+std::optional<Address> in_place(const View& view, const Hop& hop) {
+  return view.dtype == hop.wire ? gapless_address(view, hop.slice) : std::nullopt;
+}
+
+/// A hop's turn to be sent. Sorted, they make rounds in which each rank sends to the one a fixed distance after it.
+struct Turn {
+  std::int32_t cut = 0;  // which part of a hop that was too large for scratch
+  std::int32_t distance = 0;
+  Rank from = 0;
+  std::int32_t alone = 0;  // for a small hop, minus the size of its type: wide types first need no padding
+  std::int32_t hop = 0;
+  std::int32_t tally = kNone;
+
+  auto key() const { return std::tie(cut, distance, from, alone, hop); }
+};
+
+/// How far a total has got. Its first term overwrites, and each later one needs a launch after the one before.
+struct Tally {
+  Reduction reduction = Reduction::kSum;
+  int terms = 0;
+  int arrived = 0;
+};
+
+/// One rank's part of a wave.
+struct Wave {
+  int index = 0;
+  std::int64_t used = 0;
+  BufferId scratch = kNone;
+  Copies pack;
+  Exchange exchange;
+  Copies unpack;
+  Copies local;  // rides with whichever launch there is anyway
+  std::map<std::tuple<const View*, const Interval*, std::int64_t, std::int64_t>, Address> packed;
+};
+
+class Waves {
+ public:
+  Waves(std::vector<Hop> hops, Emitter& emitter) : emitter_(emitter), hops_(std::move(hops)), waves_(emitter.ranks()) {
+    turns_.reserve(hops_.size());
+    for (std::size_t index = 0, given = hops_.size(); index < given; ++index) add_hop(index);
+  }
+
+  void add_total(const Total& total) {
+    std::int64_t most = grain(total.to->rank);
+    for (const View* term : total.terms) most = std::min(most, grain(term->rank));
+    const std::int64_t cuts = divide_up(total.slice.count, most / size_of(total.to->dtype));
+    emitter_.count_transfers(cuts * std::ssize(total.terms));
+    for (std::int32_t cut = 0; cut < cuts; ++cut) {
+      tallies_.push_back({total.reduction, static_cast<int>(total.terms.size())});
+      for (const View* term : total.terms) {
+        hops_.push_back({total.slice.share(cut, cuts), term, total.to, total.to->dtype});
+        queue(hops_.size() - 1, cut, static_cast<std::int32_t>(tallies_.size() - 1));
+      }
+    }
+  }
+
+  void emit() {
+    std::sort(turns_.begin(), turns_.end(), [](const Turn& a, const Turn& b) { return a.key() < b.key(); });
+    for (std::span<const Turn> rest = turns_; !rest.empty();) {
+      const std::size_t fused = message_length(rest);
+      send(rest.first(fused));
+      rest = rest.subspan(fused);
+    }
+    // A rank's own term comes last, so that the first can be received straight into the result.
+    for (const Turn& turn : own_terms_) land(turn, hops_[turn.hop].from);
+    for (Rank rank = 0; rank < emitter_.ranks(); ++rank) flush(rank);
+  }
+
+ private:
+  /// The largest message that takes scratch. A wave has room for two, so that a rank can send while it receives.
+  std::int64_t grain(Rank rank) const { return emitter_.room(rank) / 2 / kAlignment * kAlignment; }
+
+  void add_hop(std::size_t index) {
+    const Hop hop = hops_[index];
+    if (hop.from->rank == hop.to->rank) {
+      if (hop.from != hop.to) waves_[hop.to->rank].local.add(hop.slice, hop.from, hop.to);
+      return;
+    }
+    std::int64_t cuts = 1;
+    for (const View* end : {hop.from, hop.to}) {
+      if (bytes_of(hop) <= grain(end->rank) || in_place(*end, hop)) continue;
+      cuts = std::max(cuts, divide_up(hop.slice.count, grain(end->rank) / size_of(hop.wire)));
+    }
+    emitter_.count_transfers(cuts - 1);
+    for (std::int32_t cut = 0; cut < cuts; ++cut) {
+      (cut == 0 ? hops_[index] : hops_.emplace_back(hop)).slice = hop.slice.share(cut, cuts);
+      queue(cut == 0 ? index : hops_.size() - 1, cut, kNone);
+    }
+  }
+
+  void queue(std::size_t index, std::int32_t cut, std::int32_t tally) {
+    const Hop& hop = hops_[index];
+    const Rank distance = hop.to->rank - hop.from->rank + (hop.to->rank < hop.from->rank ? emitter_.ranks() : 0);
+    const std::int32_t alone = bytes_of(hop) < kSmallBytes ? -static_cast<std::int32_t>(size_of(hop.wire)) : 1;
+    (distance == 0 ? own_terms_ : turns_)
+        .push_back({cut, distance, hop.from->rank, alone, static_cast<std::int32_t>(index), tally});
+  }
+
+  /// How many of the turns go as one message: small ones between the same two ranks.
+  std::size_t message_length(std::span<const Turn> turns) const {
+    const Turn& first = turns.front();
+    std::int64_t bytes = 0;
+    std::size_t length = 1;
+    for (; first.alone < 0 && length < turns.size(); ++length) {
+      const Turn& next = turns[length];
+      if (next.cut != first.cut || next.distance != first.distance || next.from != first.from || next.alone > 0) break;
+      bytes += bytes_of(hops_[turns[length - 1].hop]);
+      const Hop& hop = hops_[next.hop];
+      if (bytes + bytes_of(hop) > std::min(grain(hop.from->rank), grain(hop.to->rank))) break;
+    }
+    return length;
+  }
+
+  void send(std::span<const Turn> message) {
+    const Hop& first = hops_[message.front().hop];
+    const Rank from = first.from->rank, to = first.to->rank;
+    std::int64_t bytes = 0;
+    for (const Turn& turn : message) bytes += bytes_of(hops_[turn.hop]);
+    const std::int32_t tally = message.front().tally;
+    const bool alone = message.size() == 1, overwrites = tally == kNone || tallies_[tally].arrived == 0;
+    std::optional<Address> source = alone ? in_place(*first.from, first) : std::nullopt;
+    std::optional<Address> target = alone && overwrites ? in_place(*first.to, first) : std::nullopt;
+    const bool reusable = alone && first.shared && !source;
+    const std::tuple key{first.from, first.slice.box.data(), first.slice.first, first.slice.count};
+    Wave &sender = waves_[from], &receiver = waves_[to];
+
+    meet(from, source || (reusable && sender.packed.contains(key)) ? 0 : bytes, to, target ? 0 : bytes);
+    if (reusable && sender.packed.contains(key)) source = sender.packed[key];
+    if (!source) {
+      source = stage(from, bytes);
+      for_each_part(message, *source, [&](const Turn& turn, const Place& place) {
+        sender.pack.add(hops_[turn.hop].slice, hops_[turn.hop].from, place);
+      });
+      if (reusable) sender.packed[key] = *source;
+    }
+    if (!target) {
+      target = stage(to, bytes);
+      for_each_part(message, *target, [&](const Turn& turn, const Place& place) { land(turn, place); });
+    } else if (tally != kNone) {
+      ++tallies_[tally].arrived;
+    }
+    sender.exchange.sends.push_back({to, *source, bytes});
+    receiver.exchange.receives.push_back({from, *target, bytes});
+  }
+
+  template <typename Visit>
+  void for_each_part(std::span<const Turn> message, Address at, const Visit& visit) const {
+    for (const Turn& turn : message) {
+      visit(turn, Place(at, hops_[turn.hop].wire));
+      at = at + bytes_of(hops_[turn.hop]);
+    }
+  }
+
+  /// Brings both ranks to the first wave that has room on both. No rank goes back, so waves cannot deadlock.
+  void meet(Rank from, std::int64_t from_bytes, Rank to, std::int64_t to_bytes) {
+    const auto first_fit = [&](Rank rank, std::int64_t bytes) {
+      const Wave& wave = waves_[rank];
+      return wave.index + (bytes > 0 && wave.used + bytes > emitter_.room(rank) ? 1 : 0);
+    };
+    const int index = std::max(first_fit(from, from_bytes), first_fit(to, to_bytes));
+    for (const Rank rank : {from, to}) {
+      if (waves_[rank].index < index) flush(rank);
+      waves_[rank].index = index;
+    }
+  }
+
+  Address stage(Rank rank, std::int64_t bytes) {
+    Wave& wave = waves_[rank];
+    const Address at = emitter_.scratch(rank, wave.scratch, wave.used + bytes) + wave.used;
+    wave.used += aligned(bytes);
+    return at;
+  }
+
+  void land(const Turn& turn, const Place& from) {
+    const Hop& hop = hops_[turn.hop];
+    Copies& unpack = waves_[hop.to->rank].unpack;
+    const int layer = turn.tally == kNone ? 0 : tallies_[turn.tally].arrived++;
+    if (layer == 0) return unpack.add(hop.slice, from, hop.to);
+    const Tally& tally = tallies_[turn.tally];
+    const bool averaged = tally.reduction == Reduction::kAvg;
+    unpack.add(hop.slice, from, hop.to, layer, averaged ? Reduction::kSum : tally.reduction,
+               averaged && tally.arrived == tally.terms ? tally.terms : 1);
+  }
+
+  void flush(Rank rank) {
+    Wave& wave = waves_[rank];
+    (wave.pack.empty() ? wave.unpack : wave.pack).absorb(wave.local);
+    emitter_.append(rank, wave.pack);
+    if (!wave.exchange.sends.empty() || !wave.exchange.receives.empty()) {
+      wave.exchange.group = emitter_.everyone();
+      emitter_.append(rank, std::exchange(wave.exchange, {}));
+    }
+    emitter_.append(rank, wave.unpack);
+    wave.used = 0;
+    wave.packed.clear();
+  }
+
+  Emitter& emitter_;
+  std::vector<Hop> hops_;
+  std::vector<Turn> turns_;
+  std::vector<Turn> own_terms_;
+  std::vector<Tally> tallies_;
+  std::vector<Wave> waves_;
+};
+
+}  // namespace
+
+void emit_hops(std::vector<Hop> hops, const std::vector<Total>& totals, Emitter& emitter) {
+  if (hops.empty() && totals.empty()) return;
+  Waves waves(std::move(hops), emitter);
+  for (const Total& total : totals) waves.add_total(total);
+  waves.emit();
+}
+
+}  // namespace meshwright::reshard

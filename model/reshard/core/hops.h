@@ -1,0 +1,30 @@
+#pragma once
+
+#include <vector>
+
+#include "model/reshard/core/emitter.h"
+
+namespace meshwright::reshard {
+
+/// A slice going from one view to another, on one rank or between two.
+struct Hop {
+  Slice slice;
+  const View* from = nullptr;
+  const View* to = nullptr;
+  DType wire = DType::kFloat32;
+  bool shared = false;  // other ranks get the same slice of `from`, so one packed copy may serve them all
+};
+
+/// Terms on different ranks, to be reduced into one view of their type.
+struct Total {
+  Slice slice;
+  std::vector<const View*> terms;
+  const View* to = nullptr;
+  Reduction reduction = Reduction::kSum;
+};
+
+/// Appends packing, exchanges and unpacking that carry out hops and totals, none of which reads what another writes.
+/// Gapless data is sent from where it is to where it belongs. The rest goes in as many waves as scratch demands.
+void emit_hops(std::vector<Hop> hops, const std::vector<Total>& totals, Emitter& emitter);
+
+}  // namespace meshwright::reshard

@@ -1,0 +1,132 @@
+#include "model/reshard/planner.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "model/plan/memory.h"
+#include "model/reshard/paddle.h"
+#include "model/reshard/reshard_job.h"
+
+namespace meshwright {
+namespace {
+
+constexpr std::int64_t kLeastDefaultScratch = std::int64_t{1} << 20;
+/// `auto` simulates plans of up to this many transfers. Past that, collectives scale best.
+constexpr std::int64_t kMostTransfersCompared = 100'000;
+/// Within this margin `auto` keeps to collectives, which libraries tune and people can read.
+constexpr double kMargin = 0.02;
+
+class ReshardPlanner {
+ public:
+  ReshardPlanner(ReshardJob job, const PlanContext& context) : job_(std::move(job)), context_(context) {
+    const Rank ranks = std::max(job_.src.ranks(), job_.dst.ranks());
+    bare_.programs.resize(ranks);
+    bare_.program_of_rank.resize(ranks);
+    std::iota(bare_.program_of_rank.begin(), bare_.program_of_rank.end(), 0);
+    bare_.tensors = job_.tensors;
+    std::vector<ShardSet> src = allocate(bare_, job_.src, BufferKind::kInput);
+    std::vector<ShardSet> dst = allocate(bare_, job_.dst, BufferKind::kOutput);
+    for (std::size_t index = 0; index < src.size(); ++index) {
+      moves_.push_back({job_.tensors[index].name, std::move(src[index]), std::move(dst[index])});
+    }
+    options_.max_scratch = scratch_limits();
+    options_.domain_size = context.cluster.devices_per_node * context.cluster.nvlink.nodes;
+    options_.cancel = context.cancel;
+  }
+
+  Plan plan() { return job_.strategy == Strategy::kAuto ? cheapest() : plan_with(job_.strategy, std::move(bare_)); }
+
+ private:
+  std::vector<std::int64_t> scratch_limits() const {
+    std::vector<std::int64_t> limits(bare_.ranks(), job_.max_scratch.value_or(kLeastDefaultScratch));
+    for (Rank rank = 0; rank < bare_.ranks() && !job_.max_scratch; ++rank) {
+      for (const Buffer& shard : bare_.program_of(rank).buffers) limits[rank] = std::max(limits[rank], shard.bytes);
+    }
+    return limits;
+  }
+
+  Plan plan_with(Strategy strategy, Plan plan) {
+    std::vector<std::int64_t> bounds;
+    if (strategy == Strategy::kPaddle) {
+      emit_paddle(plan, job_, moves_, options_);
+      bounds = transfer_bounds(plan, moves_, options_);
+    } else {
+      options_.routing = strategy == Strategy::kDirect ? Routing::kDirect : Routing::kCollectives;
+      bounds = emit_transfers(plan, moves_, options_);
+    }
+    std::int64_t scratch = 0;
+    for (const Program& program : plan.programs) scratch = std::max(scratch, peak_scratch(program));
+    plan.facts = Value::map({{"strategy", name_of(strategy)},
+                             {"lower_bound_bytes", *std::max_element(bounds.begin(), bounds.end())},
+                             {"scratch_bytes", scratch}});
+    return plan;
+  }
+
+  static bool has_collectives(const Plan& plan) {
+    return std::any_of(plan.programs.begin(), plan.programs.end(), [](const Program& program) {
+      return std::any_of(program.ops().begin(), program.ops().end(),
+                         [](const Op& op) { return std::holds_alternative<Collective>(op.action); });
+    });
+  }
+
+  bool within_scratch(const Plan& plan) const {
+    for (Rank rank = 0; rank < plan.ranks(); ++rank) {
+      if (peak_scratch(plan.program_of(rank)) > options_.max_scratch[rank]) return false;
+    }
+    return true;
+  }
+
+  /// Plans that might beat `collectives`, unless they are too large to compare.
+  std::vector<Plan> rivals() {
+    std::vector<Plan> plans;
+    options_.max_transfers = kMostTransfersCompared;
+    try {
+      plans.push_back(plan_with(Strategy::kDirect, bare_));
+      // Paddle moves one tensor at a time, so it can only win with one.
+      const std::optional<Layout>&src = job_.src.forms.front().layout, &dst = job_.dst.forms.front().layout;
+      if (moves_.size() > 1 || !src || !dst || !paddle_route(*src, *dst)) return plans;
+      if (Plan plan = plan_with(Strategy::kPaddle, bare_); within_scratch(plan)) plans.push_back(std::move(plan));
+    } catch (const TooManyTransfers&) {
+      return plans;
+    }
+    return plans;
+  }
+
+  Plan cheapest() {
+    Plan best = plan_with(Strategy::kCollectives, bare_);
+    std::vector<Plan> others = rivals();
+    if (others.empty()) return best;
+    Value times = Value::map({{"collectives", context_.cost.step_seconds(best)}});
+    double to_beat = times["collectives"].number() * (has_collectives(best) ? 1 - kMargin : 1 + kMargin);
+    for (Plan& other : others) {
+      const double seconds = context_.cost.step_seconds(other);
+      times.set(other.facts["strategy"].text(), seconds);
+      if (seconds > to_beat) continue;
+      best = std::move(other);
+      to_beat = seconds * (1 - kMargin) - std::numeric_limits<double>::min();
+    }
+    best.facts.set("strategy_times_s", times);
+    return best;
+  }
+
+  ReshardJob job_;
+  const PlanContext& context_;
+  Plan bare_;  // buffers and bindings, but no ops
+  std::vector<ShardedMove> moves_;
+  TransferOptions options_;
+};
+
+}  // namespace
+
+Plan plan_reshard(const Field& job, const PlanContext& context) {
+  ReshardPlanner planner(read_reshard_job(job), context);
+  try {
+    return planner.plan();
+  } catch (const FieldError&) {
+    throw;
+  } catch (const InputError& error) {
+    job["strategy"].fail(error.what());
+  }
+}
+
+}  // namespace meshwright
