@@ -14,6 +14,12 @@ Box whole(const Shape& shape) {
   return box;
 }
 
+Shape starts(const Box& box) {
+  Shape offsets;
+  for (const Interval& interval : box) offsets.push_back(interval.start);
+  return offsets;
+}
+
 Shape sizes(const Box& box) {
   Shape shape;
   for (const Interval& interval : box) shape.push_back(interval.size);
@@ -36,6 +42,12 @@ std::optional<Box> overlap(const Box& a, const Box& b) {
     both.push_back({start, std::min(a[dim].end(), b[dim].end()) - start});
   }
   return both;
+}
+
+Region region_of(const Box& box) {
+  Region region;
+  for (const Interval& interval : box) region.push_back({interval});
+  return region;
 }
 
 std::string describe(const Box& box) {
@@ -98,6 +110,30 @@ std::vector<PlacedBox> boxes_of_range(const Box& box, Interval range) {
     at += volume(part);
   }
   return boxes;
+}
+
+std::vector<Box> slabs_of(const Box& box, const Shape& strides, std::int64_t most) {
+  if (volume(box) == 0) return {};
+  const std::int64_t spanned = span(sizes(box), strides);
+  if (spanned <= most && volume(box) <= most) return {box};
+  const std::size_t dim = outermost_dim(box, strides);
+  const std::int64_t layer = std::max(spanned - (box[dim].size - 1) * strides[dim], volume(box) / box[dim].size);
+  const std::int64_t step = std::clamp<std::int64_t>(most / std::max(layer, strides[dim]), 1, box[dim].size - 1);
+  std::vector<Box> slabs;
+  for (std::int64_t start = box[dim].start; start < box[dim].end(); start += step) {
+    Box part = box;
+    part[dim] = {start, std::min(step, box[dim].end() - start)};
+    for (Box& slab : slabs_of(part, strides, most)) slabs.push_back(std::move(slab));
+  }
+  return slabs;
+}
+
+std::size_t outermost_dim(const Box& box, const Shape& strides) {
+  std::size_t best = 0;
+  for (std::size_t dim = 1; dim < box.size(); ++dim) {
+    if (box[dim].size > 1 && (box[best].size <= 1 || strides[dim] > strides[best])) best = dim;
+  }
+  return best;
 }
 
 }  // namespace meshwright::stored

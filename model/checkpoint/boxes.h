@@ -10,10 +10,12 @@
 namespace meshwright::stored {
 
 Box whole(const Shape& shape);
+Shape starts(const Box& box);
 Shape sizes(const Box& box);
 std::int64_t volume(const Box& box);
 /// Nothing if they share no element.
 std::optional<Box> overlap(const Box& a, const Box& b);
+Region region_of(const Box& box);
 /// "[0:4, 8:16]"
 std::string describe(const Box& box);
 
@@ -33,5 +35,10 @@ struct PlacedBox {
 std::vector<PlacedBox> boxes_of(const Region& region);
 /// The boxes, in order, that make up a range of the row-major elements of `box`, placed in `box`. None is empty.
 std::vector<PlacedBox> boxes_of_range(const Box& box, Interval range);
+
+/// Of the dims longer than one, that with the largest stride.
+std::size_t outermost_dim(const Box& box, const Shape& strides);
+/// Cuts a box of a strided array, outermost dims first, into boxes that each span at most `most` elements.
+std::vector<Box> slabs_of(const Box& box, const Shape& strides, std::int64_t most);
 
 }  // namespace meshwright::stored

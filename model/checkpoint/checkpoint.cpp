@@ -4,15 +4,35 @@
 
 #include "model/base/error.h"
 #include "model/base/text.h"
+#include "model/checkpoint/boxes.h"
 #include "model/checkpoint/folder.h"
+#include "model/checkpoint/formats/paddle.h"
 #include "model/checkpoint/formats/safetensors.h"
+#include "model/checkpoint/formats/torch.h"
 
 namespace meshwright {
 namespace {
 
 Checkpoint index_by_format(Folder& folder) {
-  if (auto found = index_safetensors(folder)) return std::move(*found);
+  for (const auto index : {index_torch, index_paddle, index_safetensors}) {
+    if (auto found = index(folder)) return std::move(*found);
+  }
+  const std::vector<std::string> names = folder.names();
+  if (std::any_of(names.begin(), names.end(), [](const std::string& name) { return name.ends_with(".distcp"); })) {
+    throw InputError("{}: has .distcp files but no .metadata file, which an unfinished save lacks", folder.path());
+  }
   throw InputError("{}: holds no checkpoint: there is no .safetensors file and no .metadata file", folder.given_path());
+}
+
+/// Of equal chunks, one in a sound file stays. Empty ones go too.
+void drop_replicas(const Checkpoint& checkpoint, StoredTensor& tensor) {
+  std::erase_if(tensor.chunks, [](const Chunk& chunk) { return stored::volume(chunk.box) == 0; });
+  std::stable_sort(tensor.chunks.begin(), tensor.chunks.end(), [&](const Chunk& a, const Chunk& b) {
+    if (a.box != b.box) return a.box < b.box;
+    return checkpoint.files[a.file].fault.empty() && !checkpoint.files[b.file].fault.empty();
+  });
+  const auto same_box = [](const Chunk& a, const Chunk& b) { return a.box == b.box; };
+  tensor.chunks.erase(std::unique(tensor.chunks.begin(), tensor.chunks.end(), same_box), tensor.chunks.end());
 }
 
 }  // namespace
@@ -41,6 +61,7 @@ Checkpoint survey_checkpoint(Folder& folder) {
   Checkpoint checkpoint = index_by_format(folder);
   checkpoint.path = folder.given_path();
   checkpoint.folder = folder.path();
+  for (StoredTensor& tensor : checkpoint.tensors) drop_replicas(checkpoint, tensor);
   const auto by_name = [](const auto& a, const auto& b) { return a.name < b.name; };
   std::sort(checkpoint.tensors.begin(), checkpoint.tensors.end(), by_name);
   std::sort(checkpoint.items.begin(), checkpoint.items.end(), by_name);

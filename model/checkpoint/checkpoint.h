@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "model/mesh/dtype.h"
@@ -17,6 +18,9 @@ enum class CheckpointFormat : std::uint8_t { kSafetensors, kHuggingFace, kTorch,
 /// As users type them, in the order of CheckpointFormat: safetensors, hf, dcp, paddle.
 const std::vector<std::string>& checkpoint_format_names();
 const std::string& name_of(CheckpointFormat format);
+
+/// The dict keys and list indices that lead to a value in a nested state dict.
+using NestedPath = std::vector<std::variant<std::string, std::int64_t>>;
 
 /// A box of a tensor that lies in one file.
 struct Chunk {
@@ -32,10 +36,10 @@ struct StoredTensor {
   DType dtype = DType::kFloat32;
   /// For a type that we move but cannot compute with, such as uint16, its name; `dtype` then has only its width.
   std::string foreign_type;
-  /// Replicas are listed once, and a flattened range is listed as the boxes that make it up.
+  /// None is empty. Replicas are listed once, and a flattened range is listed as the boxes that make it up.
   std::vector<Chunk> chunks;
-  /// Its place in a nested state dict, where the format records one.
-  std::vector<std::string> path;
+  /// Empty unless the format records it.
+  NestedPath path;
 
   std::int64_t bytes() const { return elements(shape) * size_of(dtype); }
 };
@@ -45,7 +49,7 @@ struct StoredItem {
   std::string name;
   std::int32_t file = 0;
   Interval extent;
-  std::vector<std::string> path;
+  NestedPath path;
 };
 
 struct CheckpointFile {

@@ -39,6 +39,21 @@ void File::write(std::int64_t offset, const void* from, std::int64_t bytes) cons
   }
 }
 
+void File::reserve(std::int64_t bytes) const {
+  if (bytes > 0 && fallocate(descriptor_, 0, 0, bytes) != 0 && (errno == ENOSPC || errno == EDQUOT || errno == EFBIG)) {
+    throw RunError("{}: cannot write it: {}", path_, std::strerror(errno));
+  }
+}
+
+std::int64_t File::copy_from(const File& source, std::int64_t source_offset, std::int64_t offset,
+                             std::int64_t bytes) const {
+  off_t from = source_offset, to = offset;
+  while (to < offset + bytes &&
+         copy_file_range(source.descriptor_, &from, descriptor_, &to, offset + bytes - to, 0) > 0) {
+  }
+  return to - offset;
+}
+
 void File::start_sync(std::int64_t offset, std::int64_t bytes) const {
   sync_file_range(descriptor_, offset, bytes, SYNC_FILE_RANGE_WRITE);
 }

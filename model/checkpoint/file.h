@@ -23,6 +23,10 @@ class File {
   /// These throw RunError.
   void write(std::int64_t offset, const void* from, std::int64_t bytes) const;
   void write(std::int64_t offset, std::string_view bytes) const { write(offset, bytes.data(), std::ssize(bytes)); }
+  /// Claims the space, where the file system can, so that a full disk shows before any long work.
+  void reserve(std::int64_t bytes) const;
+  /// Copies inside the kernel. Returns how many bytes it managed, which is none between some file systems.
+  std::int64_t copy_from(const File& source, std::int64_t source_offset, std::int64_t offset, std::int64_t bytes) const;
   /// Lets the disk start on a written range, so that `sync` has little left to wait for.
   void start_sync(std::int64_t offset, std::int64_t bytes) const;
   void sync() const;

@@ -6,6 +6,7 @@
 #include "model/base/error.h"
 #include "model/base/units.h"
 #include "model/checkpoint/file.h"
+#include "model/checkpoint/formats/common.h"
 
 namespace meshwright {
 namespace {
@@ -13,12 +14,17 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::int64_t kMetadataBytes = std::int64_t{1} << 30;
+constexpr std::int64_t kWindowBytes = 2048;
+
+bool ends_with_any(std::string_view name, std::initializer_list<std::string_view> endings) {
+  return std::any_of(endings.begin(), endings.end(), [&](std::string_view ending) { return name.ends_with(ending); });
+}
 
 }  // namespace
 
 Folder::Folder(std::string path) : given_path_(std::move(path)), path_(given_path_) {
   std::error_code ignored;
-  if (!fs::is_directory(path_, ignored) && (fs::exists(path_, ignored) || path_.ends_with(".safetensors"))) {
+  if (!fs::is_directory(path_, ignored) && (fs::exists(path_, ignored) || is_checkpoint_file(path_))) {
     const fs::path file(given_path_);
     given_file_ = file.filename();
     path_ = file.has_parent_path() ? file.parent_path() : ".";
@@ -68,6 +74,27 @@ std::string LocalFolder::read(const std::string& name, std::int64_t offset, std:
   std::string result(bytes, '\0');
   last_->read(offset, result.data(), bytes);
   return result;
+}
+
+FileWindow::FileWindow(Folder& folder, std::string name, std::int64_t file_bytes)
+    : folder_(&folder), name_(std::move(name)), file_bytes_(file_bytes) {}
+
+std::string_view FileWindow::at(std::int64_t offset, std::int64_t bytes) {
+  if (offset < 0 || bytes < 0 || bytes > file_bytes_ - offset) throw Malformed("is truncated");
+  if (offset < start_ || offset + bytes > start_ + std::ssize(block_)) {
+    block_ = folder_->read(name_, offset, std::min(std::max(bytes, kWindowBytes), file_bytes_ - offset));
+    start_ = offset;
+  }
+  return std::string_view(block_).substr(offset - start_, bytes);
+}
+
+bool is_checkpoint_file(std::string_view name) {
+  return ends_with_any(name, {".safetensors", ".distcp", ".metadata", ".index.json"});
+}
+
+bool is_companion_file(std::string_view name) {
+  return !is_checkpoint_file(name) &&
+         ends_with_any(name, {".json", ".model", ".tiktoken", ".jinja", "merges.txt", "vocab.txt"});
 }
 
 void require_inside_folder(const std::string& name, const std::string& metadata_path) {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace meshwright {
@@ -31,7 +32,7 @@ class Folder {
   std::string read_all(const std::string& name);
 
  protected:
-  /// A path is a file's if it is one on this machine, or ends in .safetensors and is no folder here.
+  /// A path is a file's if it is one on this machine, or is named as a checkpoint's files are and is no folder here.
   explicit Folder(std::string path);
 
  private:
@@ -54,6 +55,27 @@ class LocalFolder final : public Folder {
   std::unique_ptr<File> last_;
   std::int64_t last_size_ = 0;
 };
+
+/// Serves the many short reads of a parser from one of a folder's files, a small block at a time.
+class FileWindow {
+ public:
+  FileWindow(Folder& folder, std::string name, std::int64_t file_bytes);
+
+  /// Good until the next call. Throws Malformed if the file lacks the range.
+  std::string_view at(std::int64_t offset, std::int64_t bytes);
+
+ private:
+  Folder* folder_;
+  std::string name_;
+  std::int64_t file_bytes_;
+  std::int64_t start_ = 0;
+  std::string block_;
+};
+
+/// Whether a file's name is that of a checkpoint's own data or index.
+bool is_checkpoint_file(std::string_view name);
+/// Whether it is one of the small files that go with a model's weights: its configuration, tokenizer and the like.
+bool is_companion_file(std::string_view name);
 
 /// Throws InputError, blaming `metadata_path`, unless the name stays inside the folder.
 void require_inside_folder(const std::string& name, const std::string& metadata_path);

@@ -96,6 +96,21 @@ void CheckpointReader::read_block(Block block) {
   }
 }
 
+bool CheckpointReader::copy(const StoredTensor& tensor, const Box& box, const File& to, std::int64_t to_offset) {
+  const Shape sizes = stored::sizes(box);
+  for (const Chunk& chunk : tensor.chunks) {
+    const auto part = stored::overlap(chunk.box, box);
+    if (!part) continue;
+    if (*part != box || !stored::Walk(sizes, chunk.strides, stored::row_major_strides(sizes)).axes.empty()) break;
+    const std::int64_t width = size_of(tensor.dtype), bytes = elements(sizes) * width;
+    const std::int64_t from = chunk.offset + stored::offset_within(box, chunk.box, chunk.strides) * width;
+    const std::int64_t copied = to.copy_from(file(chunk.file), from, to_offset, bytes);
+    bytes_read_ += copied;
+    return copied == bytes;
+  }
+  return false;
+}
+
 std::string CheckpointReader::read(const StoredItem& item) {
   const std::string& fault = checkpoint_->files[item.file].fault;
   if (!fault.empty()) throw InputError("{}: {}; it holds {}", checkpoint_->path_of(item.file), fault, item.name);

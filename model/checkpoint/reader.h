@@ -23,6 +23,8 @@ class CheckpointReader {
   /// The same for a box that is known to be readable, into an array with the given strides.
   void read(const StoredTensor& tensor, const Box& box, DType dtype, std::byte* to, const Shape& to_strides);
   std::string read(const StoredItem& item);
+  /// Copies a box straight into a file, if it is one run of one chunk and the kernel can. False if not.
+  bool copy(const StoredTensor& tensor, const Box& box, const File& to, std::int64_t to_offset);
 
   std::int64_t bytes_read() const { return bytes_read_; }
 

@@ -11,6 +11,7 @@
 
 #include "model/base/error.h"
 #include "model/checkpoint/file.h"
+#include "model/checkpoint/folder.h"
 
 namespace meshwright {
 namespace {
@@ -29,9 +30,9 @@ fs::path resolved(const std::string& path) {
 bool holds_only_a_checkpoint(const fs::path& folder) {
   bool found = false;
   for (const auto& entry : fs::directory_iterator(folder)) {
-    if (entry.is_directory()) return false;
     const std::string name = entry.path().filename();
-    found = found || name.ends_with(".safetensors") || name.ends_with(".metadata") || name.ends_with(".distcp");
+    if (entry.is_directory() || !(is_checkpoint_file(name) || is_companion_file(name))) return false;
+    found = found || is_checkpoint_file(name);
   }
   return found;
 }

@@ -85,6 +85,21 @@ Box box_inside(const Shape& offsets, const Shape& sizes, const Shape& shape, std
   return box;
 }
 
+Shape shape_reaching(const Shape& offsets, const Shape& sizes, Shape shape, std::string_view name) {
+  require_sane_shape(sizes, name);
+  if (offsets.size() != shape.size() || sizes.size() != shape.size()) {
+    throw Malformed("the chunks of {} differ in their number of dims", name);
+  }
+  for (std::size_t dim = 0; dim < shape.size(); ++dim) {
+    if (offsets[dim] < 0 || offsets[dim] > limits::kTensorBytes) {
+      throw Malformed("{} has a chunk at {}", name, format_shape(offsets));
+    }
+    if (sizes[dim] > 0) shape[dim] = std::max(shape[dim], offsets[dim] + sizes[dim]);
+  }
+  require_sane_shape(shape, name);
+  return shape;
+}
+
 void require_length(const CheckpointFile& file, std::int64_t needed) {
   if (needed > file.bytes) {
     throw Malformed("is truncated: it has {} and needs {}", format_count(file.bytes, "byte"), format_count(needed));

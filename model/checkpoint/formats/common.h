@@ -38,6 +38,8 @@ class Malformed : public InputError {
 void require_sane_shape(const Shape& shape, std::string_view name);
 /// Throws Malformed unless the offsets and sizes make a box inside `shape`.
 Box box_inside(const Shape& offsets, const Shape& sizes, const Shape& shape, std::string_view name);
+/// The least shape that holds both `shape` and the box. Throws Malformed if there is none.
+Shape shape_reaching(const Shape& offsets, const Shape& sizes, Shape shape, std::string_view name);
 /// Throws Malformed unless the file is at least this long.
 void require_length(const CheckpointFile& file, std::int64_t needed);
 
@@ -53,6 +55,22 @@ void scan_file(CheckpointFile& file, Scan&& scan) {
     file.fault = error.what();
   }
 }
+
+/// Runs `read`, naming the file in whatever it finds malformed.
+template <typename Read>
+void blaming_file(const std::string& path, Read&& read) {
+  try {
+    read();
+  } catch (const Malformed& error) {
+    throw InputError("{}: {}", path, error.what());
+  }
+}
+
+/// What a format puts on either side of a chunk's elements.
+struct Envelope {
+  std::string before;
+  std::string after;
+};
 
 /// Little-endian, as every machine that meshwright runs on is.
 template <typename Number>

@@ -15,6 +15,8 @@ namespace meshwright {
 namespace {
 
 constexpr std::uint64_t kHeaderBytes = 100'000'000;
+/// PyTorch can save each rank's chunks as a safetensors file, with their offsets in this note.
+constexpr const char* kShardingNote = "DCP_SHARDING_INFO";
 
 Shape integers_of(const Value& list, std::string_view name, std::string_view key) {
   Shape numbers;
@@ -39,6 +41,14 @@ StoredTensor read_entry(const std::string& name, const Value& entry, std::int32_
   return tensor;
 }
 
+Value parse_inner_json(const std::string& text, const char* what) {
+  try {
+    return parse_json(text, {what, ""});
+  } catch (const InputError& error) {
+    throw Malformed(error.what());
+  }
+}
+
 Value read_header_json(Folder& folder, const CheckpointFile& file, std::int64_t& data_start) {
   require_length(file, 8);
   const std::string start = folder.read(file.name, 0, 8);
@@ -49,11 +59,7 @@ Value read_header_json(Folder& folder, const CheckpointFile& file, std::int64_t&
   require_length(file, data_start);
   const std::string text = folder.read(file.name, 8, data_start - 8);
   if (!text.starts_with('{')) throw Malformed("is not a safetensors file");
-  try {
-    return parse_json(text, {"its header", ""});
-  } catch (const InputError& error) {
-    throw Malformed(error.what());
-  }
+  return parse_inner_json(text, "its header");
 }
 
 /// File to the tensors that the index says it holds.
@@ -95,11 +101,41 @@ void add_sibling_shards(const std::string& name, std::map<std::string, std::set<
   for (std::int64_t number = 1; number <= count; ++number) files[shard(number)];
 }
 
+void place_chunks(SafetensorsHeader& header) {
+  const Value note = parse_inner_json(header.notes[kShardingNote], kShardingNote);
+  std::map<std::string_view, const Value*> entries;
+  for (std::size_t i = 0; i < note.keys().size(); ++i) entries[note.keys()[i]] = &note.items()[i];
+  for (StoredTensor& tensor : header.tensors) {
+    if (!entries.contains(tensor.name)) continue;
+    const Shape offsets = integers_of((*entries[tensor.name])["saved_offsets"], tensor.name, "saved_offsets");
+    const Shape sizes = tensor.shape;
+    tensor.shape = shape_reaching(offsets, sizes, sizes, tensor.name);
+    tensor.chunks[0].box = box_inside(offsets, sizes, tensor.shape, tensor.name);
+  }
+}
+
+void join_chunks(Checkpoint& checkpoint) {
+  std::map<std::string, StoredTensor> joined;
+  for (const StoredTensor& part : checkpoint.tensors) {
+    const auto [entry, first] = joined.try_emplace(part.name, part);
+    if (first) continue;
+    StoredTensor& tensor = entry->second;
+    if (part.dtype != tensor.dtype || part.shape.size() != tensor.shape.size()) {
+      throw InputError("{}: the chunks of {} disagree", checkpoint.files[part.chunks[0].file].name, part.name);
+    }
+    tensor.shape = shape_reaching(Shape(part.shape.size()), part.shape, tensor.shape, part.name);
+    tensor.chunks.push_back(part.chunks[0]);
+  }
+  checkpoint.tensors.clear();
+  for (auto& [name, tensor] : joined) checkpoint.tensors.push_back(std::move(tensor));
+}
+
 void add_shard(Checkpoint& checkpoint, Folder& folder, const std::string& name, std::set<std::string> listed) {
   const std::int32_t index = add_file(checkpoint, folder, name);
   CheckpointFile& file = checkpoint.files[index];
   scan_file(file, [&] {
     SafetensorsHeader header = read_safetensors_header(folder, file, index);
+    if (header.notes.contains(kShardingNote)) place_chunks(header);
     checkpoint.notes.merge(header.notes);
     const bool takes_all = listed.empty();
     for (StoredTensor& tensor : header.tensors) {
@@ -148,8 +184,10 @@ std::optional<Checkpoint> index_safetensors(Folder& folder) {
   for (const std::string& name : chosen) {
     if (!indexed && files.try_emplace(name).second && !one_file) add_sibling_shards(name, files);
   }
+  if (!one_file && folder.size(kOptimizerFile)) files.try_emplace(kOptimizerFile);
   Checkpoint checkpoint{one_file && !indexed ? CheckpointFormat::kSafetensors : CheckpointFormat::kHuggingFace};
   for (auto& [name, listed] : files) add_shard(checkpoint, folder, name, std::move(listed));
+  if (checkpoint.notes.erase(kShardingNote) != 0) join_chunks(checkpoint);
   return checkpoint;
 }
 

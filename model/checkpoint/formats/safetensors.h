@@ -10,6 +10,9 @@
 namespace meshwright {
 
 inline constexpr std::string_view kWeightIndexSuffix = ".safetensors.index.json";
+/// In a Hugging Face folder, tensors whose names start so lie in a file of their own, which transformers ignores.
+inline constexpr std::string_view kOptimizerPrefix = "optimizer.";
+inline constexpr const char* kOptimizerFile = "optimizer.safetensors";
 
 /// The one file that was named, or a Hugging Face folder. Nothing if the folder has no safetensors.
 std::optional<Checkpoint> index_safetensors(Folder& folder);

@@ -1,0 +1,60 @@
+#include "model/checkpoint/contents.h"
+
+#include "model/base/error.h"
+#include "model/checkpoint/folder.h"
+
+namespace meshwright {
+namespace {
+
+constexpr std::int64_t kMostCarriedBytes = 256 << 20;
+
+}  // namespace
+
+CheckpointContents carry_over(Folder& folder, const Checkpoint& source, const Selection& selection) {
+  CheckpointContents contents{.notes = source.notes};
+  // Ours is always PyTorch's element order.
+  contents.notes.erase("format");
+  for (const WantedTensor& tensor : selection.tensors) {
+    const StoredTensor& old = *tensor.source;
+    contents.tensors.push_back({tensor.name,
+                                old.shape,
+                                tensor.dtype,
+                                old.foreign_type,
+                                {},
+                                tensor.name == old.name ? old.path : NestedPath{}});
+  }
+  std::int64_t carried = 0;
+  const auto carry = [&](const std::string& file, Interval range) {
+    carried += range.size;
+    if (carried > kMostCarriedBytes) {
+      throw InputError("{}: what is not a tensor comes to more than the limit of 256 MiB", folder.path_of(file));
+    }
+    return folder.read(file, range.start, range.size);
+  };
+  for (const auto& [name, item] : selection.items) {
+    const CheckpointFile& file = source.files[item->file];
+    if (!file.fault.empty()) throw InputError("{}: {}; it holds {}", folder.path_of(file.name), file.fault, item->name);
+    contents.items.push_back({name, name == item->name ? item->path : NestedPath{}, carry(file.name, item->extent)});
+  }
+  if (source.format == CheckpointFormat::kSafetensors) return contents;
+  for (const std::string& name : folder.names()) {
+    if (is_companion_file(name)) contents.companions[name] = carry(name, {0, folder.size(name).value_or(0)});
+  }
+  return contents;
+}
+
+std::vector<std::string> list_left_out(const CheckpointContents& contents, const OutputFormat& output, bool is_file) {
+  std::vector<std::string> names;
+  if (output.format != CheckpointFormat::kTorch) {
+    for (const CarriedItem& item : contents.items) names.push_back(item.name);
+  }
+  if (!output.keeps_tensors_whole()) {
+    for (const auto& [key, text] : contents.notes) names.push_back("__metadata__." + key);
+  }
+  if (is_file) {
+    for (const auto& [name, bytes] : contents.companions) names.push_back(name);
+  }
+  return names;
+}
+
+}  // namespace meshwright

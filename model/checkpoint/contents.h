@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/checkpoint/draft.h"
+#include "model/checkpoint/selection.h"
+
+namespace meshwright {
+
+/// What a new checkpoint inherits from an old one: the selected tensors, as yet without chunks, and its items, notes
+/// and companion files.
+CheckpointContents carry_over(Folder& folder, const Checkpoint& source, const Selection& selection);
+
+/// The names of what the output cannot hold.
+std::vector<std::string> list_left_out(const CheckpointContents& contents, const OutputFormat& output, bool is_file);
+
+}  // namespace meshwright

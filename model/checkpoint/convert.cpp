@@ -1,0 +1,170 @@
+#include "model/checkpoint/convert.h"
+
+#include <algorithm>
+#include <atomic>
+#include <filesystem>
+#include <future>
+#include <mutex>
+#include <thread>
+
+#include "model/base/text.h"
+#include "model/checkpoint/boxes.h"
+#include "model/checkpoint/contents.h"
+#include "model/checkpoint/folder.h"
+#include "model/checkpoint/reader.h"
+#include "model/checkpoint/replicas.h"
+#include "model/checkpoint/staged_output.h"
+#include "model/checkpoint/writer.h"
+
+namespace meshwright {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr unsigned kMostThreads = 8;
+
+OutputFormat read_output_format(const ConvertRequest& request, const Field& keys, CheckpointFormat source) {
+  OutputFormat output{
+      request.format.value_or(request.destination.ends_with(".safetensors") ? CheckpointFormat::kSafetensors
+                              : source == CheckpointFormat::kSafetensors    ? CheckpointFormat::kHuggingFace
+                                                                            : source)};
+  if (const Field size = keys["max_shard_size"]) {
+    if (output.format != CheckpointFormat::kHuggingFace) size.fail("goes with --to hf");
+    output.max_shard_bytes = size.bytes();
+  }
+  if (const Field version = keys["paddle_version"]) {
+    if (output.format != CheckpointFormat::kPaddle) version.fail("goes with --to paddle");
+    const std::string text = version.text() + ".0";
+    const auto major = parse_integer(split(text, '.')[0]), minor = parse_integer(split(text, '.')[1]);
+    if (!major || !minor) version.fail("give a release such as 3.1");
+    output.paddle_before_3_2 = std::pair(*major, *minor) < std::pair<std::int64_t, std::int64_t>(3, 2);
+  }
+  return output;
+}
+
+void refuse_to_replace_source(const ConvertRequest& request, const Checkpoint& source) {
+  std::error_code ignored;
+  bool same = fs::equivalent(source.folder, request.destination, ignored);
+  for (std::int32_t file = 0; file < std::ssize(source.files); ++file) {
+    same = same || fs::equivalent(source.path_of(file), request.destination, ignored);
+  }
+  if (same)
+    throw InputError("{}: holds the source, which is never replaced; choose another destination", request.destination);
+}
+
+/// Without a layout, each file of the source stands for a rank.
+Holders holders_of(const WantedTensor& tensor) {
+  Holders holders;
+  if (!tensor.layout) {
+    for (const Chunk& chunk : tensor.source->chunks) holders[chunk.box] = {chunk.file};
+    return holders;
+  }
+  const std::vector<Rank>& ranks = tensor.layout->mesh.ranks;
+  for (std::size_t position = 0; position < ranks.size(); ++position) {
+    for (const auto& placed : stored::boxes_of(region_at(tensor.source->shape, *tensor.layout, position))) {
+      holders[placed.box].push_back(ranks[position]);
+    }
+  }
+  return holders;
+}
+
+/// Shares the chunks of a draft out among threads.
+class Copier {
+ public:
+  Copier(const ConvertRequest& request, const Checkpoint& source, const Selection& selection, const Draft& draft)
+      : request_(request), source_(source), selection_(selection), draft_(draft) {
+    for (std::size_t tensor = 0; tensor < draft.tensors.size(); ++tensor) {
+      total_ += draft.tensors[tensor].bytes();
+      for (const Chunk& chunk : draft.tensors[tensor].chunks) chunks_.emplace_back(tensor, &chunk);
+    }
+  }
+
+  void run(const CheckpointWriter& writer, Conversion& conversion) {
+    std::vector<std::future<std::int64_t>> threads;
+    for (unsigned i = 0; i < std::clamp(std::thread::hardware_concurrency(), 2U, kMostThreads); ++i) {
+      threads.push_back(std::async(std::launch::async, [&] { return work(writer); }));
+    }
+    for (auto& thread : threads) conversion.bytes_read += thread.get();
+    conversion.bytes = total_;
+  }
+
+ private:
+  std::int64_t work(CheckpointWriter writer) {
+    CheckpointReader reader(source_);
+    try {
+      for (std::size_t task = next_++; task < chunks_.size(); task = next_++) {
+        const auto [tensor, chunk] = chunks_[task];
+        writer.write_chunk(draft_.tensors[tensor], *chunk, slabs_from(reader, selection_.tensors[tensor]));
+      }
+    } catch (...) {
+      next_ = chunks_.size();
+      throw;
+    }
+    return reader.bytes_read();
+  }
+
+  SlabSource slabs_from(CheckpointReader& reader, const WantedTensor& tensor) {
+    return {[&](const Box& box, std::byte* to) {
+              reader.read(*tensor.source, box, tensor.dtype, to, stored::row_major_strides(stored::sizes(box)));
+            },
+            [&](const Box& box, const File& to, std::int64_t offset) {
+              return tensor.dtype == tensor.source->dtype && reader.copy(*tensor.source, box, to, offset);
+            },
+            [this](std::int64_t bytes) {
+              const std::lock_guard lock(mutex_);
+              done_ += bytes;
+              if (request_.progress) request_.progress(done_, total_);
+            }};
+  }
+
+  const ConvertRequest& request_;
+  const Checkpoint& source_;
+  const Selection& selection_;
+  const Draft& draft_;
+  std::vector<std::pair<std::size_t, const Chunk*>> chunks_;
+  std::atomic<std::size_t> next_ = 0;
+  std::mutex mutex_;
+  std::int64_t done_ = 0;
+  std::int64_t total_ = 0;
+};
+
+}  // namespace
+
+Conversion convert_checkpoint(const ConvertRequest& request, const Field& keys) {
+  std::vector<std::string> known = selection_keys();
+  known.insert(known.end(), {"max_shard_size", "paddle_version"});
+  keys.allow_only(known);
+  LocalFolder folder(request.source);
+  const Checkpoint source = survey_checkpoint(folder);
+  const OutputFormat output = read_output_format(request, keys, source.format);
+  const Selection selection = select_tensors(keys, source);
+  refuse_to_replace_source(request, source);
+
+  CheckpointContents contents = carry_over(folder, source, selection);
+  SaverChoice savers;
+  for (std::size_t i = 0; i < contents.tensors.size(); ++i) {
+    if (selection.tensors[i].layout && output.keeps_tensors_whole()) {
+      keys["dst"].fail("{} holds each tensor whole; give --to dcp or --to paddle for a layout", name_of(output.format));
+    }
+    savers.assign(contents.tensors[i], holders_of(selection.tensors[i]));
+  }
+  std::error_code ignored;
+  const bool is_file = output.format == CheckpointFormat::kSafetensors && !request.destination.ends_with('/') &&
+                       !fs::is_directory(request.destination, ignored);
+  const Draft draft(contents, output);
+  Conversion conversion{source.format, output.format, std::ssize(draft.tensors), std::ssize(draft.files)};
+  conversion.left_out = list_left_out(contents, output, is_file);
+  conversion.missing = selection.missing;
+
+  StagedOutput staged(request.destination, is_file ? StagedOutput::Kind::kFile : StagedOutput::Kind::kFolder,
+                      request.overwrite);
+  const CheckpointWriter writer(draft, staged.staging_path(), is_file);
+  for (std::int32_t file = 0; file < conversion.files; ++file) writer.create(file);
+  Copier(request, source, selection, draft).run(writer, conversion);
+  for (std::int32_t file = 0; file < conversion.files; ++file) writer.sync(file);
+  writer.write_small_files();
+  staged.commit();
+  return conversion;
+}
+
+}  // namespace meshwright

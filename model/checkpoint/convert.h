@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/base/field.h"
+#include "model/checkpoint/checkpoint.h"
+
+namespace meshwright {
+
+struct ConvertRequest {
+  std::string source;
+  std::string destination;
+  /// By default safetensors for a destination so named, and else the source's kind of folder.
+  std::optional<CheckpointFormat> format;
+  bool overwrite = false;
+  /// Called with the bytes written and the bytes in all, by one thread at a time. It may throw to stop the work.
+  std::function<void(std::int64_t, std::int64_t)> progress;
+};
+
+struct Conversion {
+  CheckpointFormat from = CheckpointFormat::kSafetensors;
+  CheckpointFormat to = CheckpointFormat::kSafetensors;
+  std::int64_t tensors = 0;
+  std::int64_t files = 0;
+  std::int64_t bytes = 0;  // of tensor data written
+  std::int64_t bytes_read = 0;
+  /// Items, notes and companion files that the new format cannot hold.
+  std::vector<std::string> left_out;
+  std::vector<std::string> missing;
+};
+
+/// Copies a checkpoint into another format or layout, in memory that does not grow with its data. `keys` holds
+/// those of select_tensors, max_shard_size and paddle_version. The destination appears whole or not at all.
+Conversion convert_checkpoint(const ConvertRequest& request, const Field& keys);
+
+}  // namespace meshwright

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+
+#include "model/checkpoint/draft.h"
+#include "model/checkpoint/formats/common.h"
+
+/// PyTorch's distributed checkpoints: a pickled index, and files in which each chunk is a `torch.save` archive.
+namespace meshwright {
+
+/// Nothing if the folder holds no such checkpoint.
+std::optional<Checkpoint> index_torch(Folder& folder);
+
+Envelope torch_envelope(const StoredTensor& tensor, const Box& box, std::uint32_t crc);
+void lay_out_torch(Draft& draft, const CheckpointContents& contents);
+
+}  // namespace meshwright

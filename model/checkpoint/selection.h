@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/base/field.h"
+#include "model/checkpoint/checkpoint.h"
+#include "model/mesh/layout.h"
+
+namespace meshwright {
+
+struct WantedTensor {
+  std::string name;  // after renaming
+  const StoredTensor* source = nullptr;
+  DType dtype = DType::kFloat32;
+  /// Absent if the job gives it no `dst`.
+  std::optional<Layout> layout;
+};
+
+/// What a load or a conversion takes from a checkpoint, which must outlive it.
+struct Selection {
+  std::vector<WantedTensor> tensors;
+  std::vector<std::pair<std::string, const StoredItem*>> items;  // by their new names
+  /// The names that matched nothing, as the job allows.
+  std::vector<std::string> missing;
+};
+
+/// The keys that select_tensors reads.
+std::vector<std::string> selection_keys();
+
+/// Throws InputError, by name, for a tensor that is missing, has another shape, has a hole, or lies in a file that
+/// is missing or damaged.
+Selection select_tensors(const Field& job, const Checkpoint& checkpoint);
+
+/// The dims along which the tensor was cut when it was saved.
+std::vector<int> cut_dims(const StoredTensor& tensor);
+
+}  // namespace meshwright
