@@ -2,6 +2,9 @@
 
 #include <map>
 
+#include "cli/report/explanation_report.h"
+#include "cli/report/flows_report.h"
+
 namespace meshwright::cli {
 namespace {
 
@@ -16,7 +19,7 @@ Reports reports_for(const std::string& kind) {
 
       {"reshard", {}},
 
-      {"flows", {}},
+      {"flows", {flows_plan_report, flows_sim_report}},
 
       {"collective", {}},
 
@@ -37,7 +40,7 @@ std::string plan_report(const Planned& planned) {
 
 std::string sim_report(const Planned& planned, const Prediction& prediction) {
   const auto report = reports_for(planned.plan.kind).sim;
-  return report != nullptr ? report(planned, prediction) : "";
+  return (report != nullptr ? report(planned, prediction) : "") + explanation_report(prediction.simulation);
 }
 
 }  // namespace meshwright::cli

@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "model/base/text.h"
+#include "model/flows/flows_job.h"
 #include "model/job/job.h"
 #include "model/reshard/planner.h"
 
@@ -21,7 +22,7 @@ const std::vector<JobKind>& kinds() {
 
       {"reshard", {"src", "dst", "shape", "tensors", "weights"}, plan_reshard},
 
-      {"flows", {"flows"}, nullptr},
+      {"flows", {"flows"}, plan_flows},
 
       {"collective", {"op"}, nullptr},
 

@@ -105,6 +105,8 @@ struct Exchange {
   bool relative = false;
   /// For the simulator: the sends use no link and end at once, and their data arrives this much later.
   std::optional<double> delay_s;
+  /// For the simulator: it starts no sooner than this after the step has.
+  double start_s = 0;
 };
 
 enum class Access : std::uint8_t { kRead, kWrite, kUpdate };

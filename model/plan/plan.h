@@ -122,6 +122,7 @@ struct Group {
 struct RuntimeProfile {
   double launch_s = 0;         // host time to issue an op; 0 takes the cluster's figure
   double kernel_slowdown = 1;  // multiplies the cost model's kernel times
+  bool bare = false;           // ops take no time to issue, and sends have none of a communication library's costs
 };
 
 /// The one thing that planners make, and that the verifier, the simulator and the executor take.

@@ -82,7 +82,8 @@ class Outliner {
         {Message::Kind::kCollective, collective.kind, collective.count * size_of(collective.dtype), collective.root});
   }
 
-  void describe(const Exchange& exchange, Step& /*step*/) {
+  void describe(const Exchange& exchange, Step& step) {
+    step.earliest = to_ticks(exchange.start_s);
     std::vector<std::int32_t> peers;
     peers.reserve(exchange.sends.size());
     for (const Transfer& send : exchange.sends) peers.push_back(send.peer);

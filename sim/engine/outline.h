@@ -50,6 +50,7 @@ struct Step {
   Kind kind = Kind::kMark;
   std::int32_t stream = 0;  // numbered from 0 without gaps
   double seconds = 0;       // of work, on a healthy device
+  Ticks earliest = 0;
   std::int32_t first_use = 0, end_use = 0;
   RoutineId routine = kNone;
 };

@@ -1,5 +1,6 @@
 #include "sim/engine/simulate.h"
 
+#include "sim/engine/explain.h"
 #include "sim/engine/rank_time.h"
 #include "sim/engine/tracing.h"
 
@@ -12,7 +13,8 @@ Simulation simulate(const Plan& plan, const Cluster& cluster, const SimOptions& 
   const Wiring wiring = wire_plan(plan, outlines, fabric, options.cancel);
   const Folding folding = options.fold ? fold(plan, outlines, wiring, fabric, options.cancel) : unfolded(plan, wiring);
   System system = fold_system(plan, outlines, wiring, folding, fabric);
-  system.launch = to_ticks(plan.runtime.launch_s > 0 ? plan.runtime.launch_s : cluster.device.launch_s);
+  if (!plan.runtime.bare)
+    system.launch = to_ticks(plan.runtime.launch_s > 0 ? plan.runtime.launch_s : cluster.device.launch_s);
   Tasks tasks = expand_tasks(system, options.cancel);
   Record record;
   const Ticks step = run_tasks(system, tasks, options.trace ? &record : nullptr, options.cancel);
@@ -24,7 +26,10 @@ Simulation simulate(const Plan& plan, const Cluster& cluster, const SimOptions& 
   for (Rank rank = 0; rank < plan.ranks(); ++rank)
     simulation.classes[folding.ranks.class_of[rank]].ranks.push_back(rank);
   if (!options.trace) return simulation;
-  simulation.trace = trace_of(system, tasks, record, places_of(tasks));
+  const std::vector<Place> places = places_of(tasks);
+  record.history.cover(step);
+  simulation.trace = trace_of(system, tasks, record, places);
+  simulation.explanation = explain({plan, fabric, outlines, wiring, folding, system, tasks, record, places, step});
   for (std::size_t actor = 0; actor < system.actors.size(); ++actor) {
     simulation.trace.classes[actor].ranks = simulation.classes[actor].ranks;
   }

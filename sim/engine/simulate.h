@@ -8,6 +8,7 @@
 #include "model/cluster/cluster.h"
 #include "model/plan/plan.h"
 #include "model/plan/trace.h"
+#include "sim/engine/explanation.h"
 
 namespace meshwright {
 
@@ -36,7 +37,9 @@ struct RankTime {
 struct Simulation {
   double time_s = 0;
   std::vector<RankTime> classes;
+  /// These two are empty unless SimOptions::trace is on.
   Trace trace;
+  Explanation explanation;
 };
 
 /// Simulates one step of a plan that the verifier would accept. Deterministic, and safe to call from many threads.

@@ -67,6 +67,8 @@ class SystemBuilder {
       longest_s = bytes / system_.capacities[share.link];
       passage.tightest_link = share.link;
     }
+    // A link that is free for half of the time is not what holds the flow back.
+    if (2 * longest_s < route.floor_s) passage.tightest_link = kNone;
     passage.alone = to_ticks(std::max(longest_s, route.floor_s));
     if (!shares.empty()) passage.cap = passage.bytes / std::max(longest_s, route.floor_s);
     return passage;

@@ -97,7 +97,7 @@ class Expander {
       task.kind = Task::Kind::kMark;
       return;
     }
-    task.begin = issued_;
+    task.begin = std::max(issued_, step.earliest);
     issued_ = later_by(issued_, system_.launch);
     if (step.kind == Step::Kind::kWork) {
       task.kind = phase == Phase::kOptimizer ? Task::Kind::kOptimizer : Task::Kind::kCompute;

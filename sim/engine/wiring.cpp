@@ -131,7 +131,8 @@ class Wirer {
       case kCollective:
         return fabric_.collective(message.collective, *members_[ends.communicator], message.bytes, detail);
       case kSend:
-        return fabric_.transfer(ends.owner, ends.receiver, message.bytes, detail);
+        return plan_.runtime.bare ? fabric_.raw_transfer(ends.owner, ends.receiver, message.bytes)
+                                  : fabric_.transfer(ends.owner, ends.receiver, message.bytes, detail);
       case kDelayedSend:
         return {.latency_s = to_seconds(message.detail), .algorithm = "given delay"};
       case kToDevice:

@@ -3,6 +3,9 @@
 #include <chrono>
 #include <map>
 
+#include "sim/predict/explanation_summary.h"
+#include "sim/predict/flows_summary.h"
+
 namespace meshwright {
 namespace {
 
@@ -12,7 +15,7 @@ using Summarizer = void (*)(const Plan& plan, const Cluster& cluster, Prediction
 const std::map<std::string, Summarizer> kSummarizers = {
     {"load", nullptr},
 
-    {"flows", nullptr},
+    {"flows", summarize_flows},
 
     {"collective", nullptr},
 
@@ -29,6 +32,7 @@ Prediction predict(const Plan& plan, const Cluster& cluster, const SimOptions& o
   prediction.summary.set("time_s", prediction.simulation.time_s);
   const auto summarizer = kSummarizers.find(plan.kind);
   if (summarizer != kSummarizers.end() && summarizer->second != nullptr) summarizer->second(plan, cluster, prediction);
+  if (options.trace) summarize_explanation(prediction);
   prediction.summary.set("wall_s", std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count());
   return prediction;
 }

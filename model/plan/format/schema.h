@@ -59,7 +59,7 @@ void fields(Of<Collective>, auto&& f) {
 }
 void fields(Of<Transfer>, auto&& f) { f("peer", &Transfer::peer); f("at", &Transfer::at); f("bytes", &Transfer::bytes); }
 void fields(Of<Exchange>, auto&& f) {
-  f("group", &Exchange::group); f("relative", &Exchange::relative); f("delay_s", &Exchange::delay_s);
+  f("group", &Exchange::group); f("relative", &Exchange::relative); f("delay_s", &Exchange::delay_s); f("start_s", &Exchange::start_s);
   f("sends", &Exchange::sends); f("receives", &Exchange::receives);
 }
 void fields(Of<Operand>, auto&& f) {
@@ -111,6 +111,7 @@ void fields(Of<Program>, auto&& f) {
 void fields(Of<Group>, auto&& f) { f("name", &Group::name, Unhashed{}); f("lists", &Group::lists); }
 void fields(Of<RuntimeProfile>, auto&& f) {
   f("launch_s", &RuntimeProfile::launch_s); f("kernel_slowdown", &RuntimeProfile::kernel_slowdown);
+  f("bare", &RuntimeProfile::bare);
 }
 void fields(Of<Plan>, auto&& f) {
   f("kind", &Plan::kind); f("job", &Plan::job, Unhashed{}); f("facts", &Plan::facts, Unhashed{});

@@ -114,6 +114,7 @@ class ProgramCheck {
   void check(const Exchange& exchange) const {
     check_group(exchange.group);
     require_size(exchange.delay_s.value_or(0), "a delay");
+    require_size(exchange.start_s, "a start time");
     const std::size_t members = list_size(exchange.group);
     for (const auto* transfers : {&exchange.sends, &exchange.receives}) {
       for (const Transfer& transfer : *transfers) {

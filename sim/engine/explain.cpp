@@ -1,0 +1,206 @@
+#include "sim/engine/explain.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "model/base/units.h"
+#include "sim/engine/rank_time.h"
+
+namespace meshwright::engine {
+namespace {
+
+constexpr std::string_view kLatency = "latency";
+constexpr std::string_view kOwnRate = "the algorithm's own rate";
+
+template <typename Item, typename Key>
+void sort_descending(std::vector<Item>& items, Key key) {
+  std::stable_sort(items.begin(), items.end(), [&](const Item& a, const Item& b) { return key(a) > key(b); });
+}
+
+class Explainer {
+ public:
+  explicit Explainer(const Finished& run) : run_(run), row_of_passage_(2 * run.system.passages.size()) {}
+
+  Explanation run() {
+    for (TaskId id = 0; id < std::ssize(run_.places); ++id) count_communication(id);
+    follow_critical_path();
+    for (const Row& row : rows_) out_.communications.push_back(describe(row));
+    sort_descending(out_.communications, [](const auto& row) { return std::pair(row.critical_s, row.total_s); });
+    list_links();
+    out_.bottleneck = bottleneck();
+    return std::move(out_);
+  }
+
+ private:
+  struct Limit {
+    std::string_view kind;
+    std::int32_t link = kNone;
+    bool contended = false;
+  };
+  struct Row {
+    Explanation::Communication totals;
+    TaskId longest = kNone;
+  };
+  /// The row that a passage's last op went to, which spares most ops the search for theirs.
+  struct Hint {
+    const Step* step = nullptr;
+    std::int32_t link = kNone;
+    std::size_t row = 0;
+  };
+
+  LinkId fabric_link(std::int32_t link) const { return run_.wiring.links[run_.folding.links.first[link]]; }
+
+  Limit limit_of(TaskId id) const {
+    const Cause& cause = run_.record.causes[id];
+    const Passage& passage = run_.system.passages[cause.passage];
+    const Ticks flowing = run_.tasks.tasks[id].end - cause.met - passage.latency;
+    if (passage.delayed || flowing <= passage.latency) return {kLatency};
+    // Less than a twentieth lost to other traffic is not worth naming.
+    const bool contended = cause.contended_link != kNone && flowing - passage.alone > passage.alone / 20;
+    const std::int32_t link = contended ? cause.contended_link : passage.tightest_link;
+    if (link == kNone) return {kOwnRate};
+    return {run_.fabric.link_kind(fabric_link(link)), link, contended};
+  }
+
+  Row& row_of(TaskId id) {
+    const Step* step = run_.tasks.tasks[id].step;
+    const PassageId passage = run_.record.causes[id].passage;
+    const Limit limit = limit_of(id);
+    Hint& hint = row_of_passage_[2 * passage + (limit.contended ? 1 : 0)];
+    if (hint.step == step && hint.link == limit.link) return rows_[hint.row];
+    const std::string_view group = part_of(run_.plan, *step->op);
+    const std::string_view op = std::holds_alternative<Exchange>(step->op->action) ? "send_recv" : kind_of(*step->op);
+    const std::string_view algorithm = run_.system.passages[passage].algorithm;
+    const auto [entry, added] =
+        row_numbers_.try_emplace({group, op, algorithm, limit.kind, limit.contended}, rows_.size());
+    if (added) rows_.push_back({{std::string(group), std::string(op), std::string(algorithm)}, id});
+    hint = {step, limit.link, entry->second};
+    return rows_[hint.row];
+  }
+
+  void count_communication(TaskId id) {
+    const Cause& cause = run_.record.causes[id];
+    if (cause.passage == kNone) return;
+    Row& row = row_of(id);
+    const double seconds = to_seconds(run_.tasks.tasks[id].end - cause.met);
+    ++row.totals.count;
+    row.totals.total_s += seconds;
+    if (seconds > row.totals.longest_s) std::tie(row.totals.longest_s, row.longest) = std::pair(seconds, id);
+  }
+
+  Explanation::Communication describe(const Row& row) const {
+    Explanation::Communication communication = row.totals;
+    const Limit limit = limit_of(row.longest);
+    communication.limit = limit.link != kNone ? run_.fabric.link_name(fabric_link(limit.link)) : limit.kind;
+    communication.contended = limit.contended;
+    const Passage& passage = run_.system.passages[run_.record.causes[row.longest].passage];
+    communication.bytes = run_.outlines.messages[passage.message].bytes;
+    return communication;
+  }
+
+  void follow_critical_path() {
+    const std::vector<Task>& tasks = run_.tasks.tasks;
+    TaskId id = static_cast<TaskId>(run_.places.size()) - 1;
+    while (id != kNone && tasks[id].end != run_.step) --id;
+    std::map<std::string_view, Ticks> parts;
+    Ticks reached = run_.step;
+    while (id != kNone) {
+      const Cause& cause = run_.record.causes[id];
+      if (tasks[id].end > cause.met) parts[add_stretch(id)] += tasks[id].end - cause.met;
+      reached = cause.met;
+      id = cause.late_peer != kNone ? run_.record.causes[cause.late_peer].after : cause.after;
+    }
+    if (reached > 0) parts["launch"] += reached;
+    std::reverse(out_.critical_path.begin(), out_.critical_path.end());
+    for (const auto& [name, ticks] : parts) out_.critical_parts.push_back({std::string(name), to_seconds(ticks)});
+    sort_descending(out_.critical_parts, [](const auto& part) { return part.seconds; });
+  }
+
+  // Returns the part that it counts under.
+  std::string_view add_stretch(TaskId id) {
+    const Task& task = run_.tasks.tasks[id];
+    const Ticks start = run_.record.causes[id].met;
+    const Place place = run_.places[id];
+    const Actor& actor = run_.system.actors[place.actor];
+    out_.critical_path.push_back({actor.rank, place.op, to_seconds(start), to_seconds(task.end)});
+    if (task.kind == Task::Kind::kCommunication) {
+      row_of(id).totals.critical_s += to_seconds(task.end - start);
+      return part_of(run_.plan, *task.step->op);
+    }
+    work_of_actor_[place.actor] += task.end - start;
+    return task.kind == Task::Kind::kOptimizer ? "optimizer" : "compute";
+  }
+
+  void list_links() {
+    const LinkHistory& history = run_.record.history;
+    const Ticks width = history.bin_width();
+    out_.bin_s = to_seconds(width);
+    for (std::int32_t link = 0; link < run_.folding.links.classes(); ++link) {
+      if (history.total(link) <= 0) continue;
+      Explanation::Link out{run_.fabric.link_name(fabric_link(link)),
+                            std::string(run_.fabric.link_kind(fabric_link(link))), run_.folding.links.size[link],
+                            run_.system.capacities[link], history.total(link)};
+      out.load.reserve(run_.step / width + 1);
+      for (Ticks from = 0; from < run_.step; from += width) {
+        const double most = out.capacity * to_seconds(std::min(width, run_.step - from));
+        out.load.push_back(static_cast<float>(std::min(1.0, history.bins(link)[from / width] / most)));
+      }
+      out_.links.push_back(std::move(out));
+    }
+    sort_descending(out_.links, [](const auto& link) { return link.bytes / link.capacity; });
+  }
+
+  std::string share_of(double seconds) const { return fmt::format("{:.0f}%", 100 * seconds / to_seconds(run_.step)); }
+
+  std::string work_bottleneck(const Explanation::Part& part) const {
+    const auto most = std::max_element(work_of_actor_.begin(), work_of_actor_.end(),
+                                       [](const auto& a, const auto& b) { return a.second < b.second; });
+    const auto by_speed = [](const Actor& a, const Actor& b) { return a.slowdown < b.slowdown; };
+    const double usual = std::min_element(run_.system.actors.begin(), run_.system.actors.end(), by_speed)->slowdown;
+    const Actor& actor = run_.system.actors[most->first];
+    std::string text = fmt::format("{} takes {} of the critical path",
+                                   part.name == "compute" ? "Compute" : "The optimizer", share_of(part.seconds));
+    if (actor.slowdown > usual) {
+      text += fmt::format(", above all on rank {}, which is {:.3g} times slower than others", actor.rank,
+                          actor.slowdown / usual);
+    } else if (out_.critical_parts.size() > 1 && out_.critical_parts[1].seconds >= 0.01 * to_seconds(run_.step)) {
+      text +=
+          fmt::format("; next is {}, with {}", out_.critical_parts[1].name, share_of(out_.critical_parts[1].seconds));
+    }
+    return text + ".";
+  }
+
+  std::string bottleneck() const {
+    if (out_.critical_parts.empty()) return "The step has nothing to do.";
+    const Explanation::Part& part = out_.critical_parts.front();
+    const auto top = std::find_if(out_.communications.begin(), out_.communications.end(),
+                                  [&](const auto& row) { return row.group == part.name && row.critical_s > 0; });
+    if (top != out_.communications.end()) {
+      return fmt::format("Communication ({}) takes {} of the critical path, led by {} ({}), which is limited by {}{}.",
+                         part.name, share_of(part.seconds), top->op, top->algorithm, top->limit,
+                         top->contended ? ", a link shared with other traffic" : "");
+    }
+    if (part.name != "launch") return work_bottleneck(part);
+    if (run_.plan.runtime.bare) {
+      return fmt::format("The last transfer to end starts only after {} of the step.", share_of(part.seconds));
+    }
+    return fmt::format(
+        "The host is the limit: the critical path waits {} ({} of the step) for its first op to be issued.",
+        format_seconds(part.seconds), share_of(part.seconds));
+  }
+
+  const Finished& run_;
+  std::vector<Row> rows_;
+  std::map<std::tuple<std::string_view, std::string_view, std::string_view, std::string_view, bool>, std::size_t>
+      row_numbers_;
+  std::vector<Hint> row_of_passage_;
+  std::map<std::int32_t, Ticks> work_of_actor_;  // on the critical path
+  Explanation out_;
+};
+
+}  // namespace
+
+Explanation explain(const Finished& run) { return Explainer(run).run(); }
+
+}  // namespace meshwright::engine

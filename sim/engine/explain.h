@@ -1,0 +1,24 @@
+#pragma once
+
+#include "sim/engine/explanation.h"
+#include "sim/engine/tracing.h"
+
+namespace meshwright::engine {
+
+/// A traced simulation that has run to its end.
+struct Finished {
+  const Plan& plan;
+  const Fabric& fabric;
+  const Outlines& outlines;
+  const Wiring& wiring;
+  const Folding& folding;
+  const System& system;
+  const Tasks& tasks;
+  const Record& record;
+  const std::vector<Place>& places;
+  Ticks step = 0;
+};
+
+Explanation explain(const Finished& run);
+
+}  // namespace meshwright::engine
