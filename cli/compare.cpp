@@ -32,13 +32,16 @@ struct Columns {
     if (differences.empty()) return "";
     std::vector<std::vector<std::string>> cells{{title, first, second, "change", "spread", "waited"}};
     for (std::size_t i = 0; i < std::min(rows, differences.size()); ++i) {
-      const auto& [name, before, after, rank, op] = differences[i];
+      const auto& [name, before, after, rank, op, slowdown] = differences[i];
       const double spread = std::max(before.spread_s, after.spread_s);
       cells.push_back({printable(name), format_seconds(before.own_s), format_seconds(after.own_s),
                        format_change(before.own_s, after.own_s), spread > 0 ? format_seconds(spread) : "",
-                       before.waited_s + after.waited_s > 0 ? format_seconds(before.waited_s) + " -> " + format_seconds(after.waited_s) : ""});
+                       before.waited_s + after.waited_s > 0
+                           ? format_seconds(before.waited_s) + " -> " + format_seconds(after.waited_s)
+                           : ""});
     }
-    return format_table(cells, "lrrrrr") + (differences.size() > rows ? faint(fmt::format("  and {} more", differences.size() - rows)) + "\n" : "");
+    return format_table(cells, "lrrrrr") +
+           (differences.size() > rows ? faint(fmt::format("  and {} more", differences.size() - rows)) + "\n" : "");
   }
 };
 
@@ -52,7 +55,8 @@ Outcome compare(const Arguments& arguments) {
   if (words.empty() || words.size() > 2) throw InputError("command line: expected `compare ID [ID]`");
   const Store store(store_path(arguments), Store::Access::kRead);
   const RunRecord named = store.find(words.front());
-  const auto ids = words.size() == 2 ? std::pair(named.id, store.find(words.back()).id) : with_its_counterpart(store, named);
+  const auto ids =
+      words.size() == 2 ? std::pair(named.id, store.find(words.back()).id) : with_its_counterpart(store, named);
   const LoadedRun first = load_run(store, ids.first);
   const LoadedRun second = load_run(store, ids.second);
   const Comparison comparison = compare_runs(first, second);
@@ -62,12 +66,15 @@ Outcome compare(const Arguments& arguments) {
                         predicted ? "measured" : fmt::format("run {}", ids.second),
                         static_cast<std::size_t>(arguments["--top"].integer_or(kRowsShown, 1))};
   std::string totals = figures_side_by_side(columns.first, first.record.summary, columns.second, second.record.summary);
-  if (comparison.spread_s > 0) totals += fmt::format("  The middle half of the measured steps spans {}.\n", format_seconds(comparison.spread_s));
+  if (comparison.spread_s > 0)
+    totals += fmt::format("  The middle half of the measured steps spans {}.\n", format_seconds(comparison.spread_s));
   Outcome outcome{.json = Value::map({{"first_id", ids.first}, {"second_id", ids.second}})};
   outcome.json.merge(to_value(comparison));
   outcome.text = joined_paragraphs(
       {bold(describe(first.record)) + "\n" + bold(describe(second.record)), totals,
-       comparison.kinds.empty() ? "" : faint("Times are a rank's, without what its ops waited for late peers; the last column has that."),
+       comparison.kinds.empty()
+           ? ""
+           : faint("Times are a rank's, without what its ops waited for late peers; the last column has that."),
        columns.table("by op kind", comparison.kinds), columns.table("by stage and phase", comparison.labels),
        columns.table("by rank: kernels and copies", comparison.ranks), columns.table("by link", comparison.links),
        columns.table("ops that differ most", comparison.ops), printable(comparison.cause)});

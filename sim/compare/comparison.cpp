@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <map>
 #include <unordered_map>
 
@@ -110,6 +111,16 @@ void keep_largest(std::vector<Difference>& ops) {
   ops.resize(std::min(ops.size(), kOpsKept));
 }
 
+double least_slowdown(const std::vector<std::pair<double, double>>& times) {
+  constexpr double kLarge = 0.25;
+  const double longest = std::max_element(times.begin(), times.end())->first;
+  double least = std::numeric_limits<double>::max();
+  for (const auto& [first, second] : times) {
+    if (first >= kLarge * longest) least = std::min(least, first > 0 ? second / first : 0);
+  }
+  return least;
+}
+
 void join_ops(const LoadedRun& first, const LoadedRun& second, Comparison& result) {
   const Plan& plan = *second.plan;
   const Timing before(first);
@@ -121,6 +132,7 @@ void join_ops(const LoadedRun& first, const LoadedRun& second, Comparison& resul
   }
   OpLinks links(plan, first.record.cluster);
   Totals by_link;
+  std::map<std::string, std::vector<std::pair<double, double>>> link_times;
   for (const auto& [classes, ranks] : alike) {
     const Rank rank = ranks.front();
     Difference total{.name = (ranks.size() > 1 ? "ranks " : "rank ") + format_ranges(ranks), .rank = rank};
@@ -137,13 +149,16 @@ void join_ops(const LoadedRun& first, const LoadedRun& second, Comparison& resul
         row.rank = link.rank;
         add(row.first, one.first);
         add(row.second, one.second);
+        link_times[link.name].emplace_back(one.first.own_s, one.second.own_s);
       }
       result.ops.push_back(one);
       if (result.ops.size() > 8 * kOpsKept) keep_largest(result.ops);
     }
+    if (total.first.own_s > 0) total.slowdown = total.second.own_s / total.first.own_s;
     result.ranks.push_back(std::move(total));
   }
   put_largest_first(result.ranks);
+  for (const auto& [name, times] : link_times) by_link[name].slowdown = least_slowdown(times);
   result.links = listed(std::move(by_link));
   keep_largest(result.ops);
 }
@@ -154,7 +169,8 @@ void name_ops(const Plan& plan, std::vector<Difference>& rows) {
     std::vector<ExecutedOp>& ops = ops_of_program[plan.program_of_rank[row.rank]];
     if (ops.empty()) ops = executed_ops(plan.program_of(row.rank));
     const std::string label = label_text(plan, ops[row.op].label);
-    row.name = fmt::format("rank {} op {}: {}{}{}", row.rank, row.op, kind_of(*ops[row.op].op), label.empty() ? "" : ", ", label);
+    row.name = fmt::format("rank {} op {}: {}{}{}", row.rank, row.op, kind_of(*ops[row.op].op),
+                           label.empty() ? "" : ", ", label);
   }
 }
 
@@ -164,7 +180,8 @@ Value to_value(const std::vector<Difference>& rows) {
   };
   Value list = Value::list();
   for (const Difference& row : rows) {
-    Value& item = list.push(Value::map({{"name", row.name}, {"first", spent(row.first)}, {"second", spent(row.second)}}));
+    Value& item =
+        list.push(Value::map({{"name", row.name}, {"first", spent(row.first)}, {"second", spent(row.second)}}));
     if (row.rank != kNone) item.set("rank", row.rank);
     if (row.op != kNone) item.set("op", row.op);
   }
@@ -184,10 +201,12 @@ double spread_of(const RunRecord& run) {
 Comparison compare_runs(const LoadedRun& first, const LoadedRun& second) {
   for (const RunRecord* run : {&first.record, &second.record}) {
     if (!run->time_s) {
-      throw InputError("run {} has no time to compare{}{}", run->id, run->failure.empty() ? "" : ": it failed with ", run->failure);
+      throw InputError("run {} has no time to compare{}{}", run->id, run->failure.empty() ? "" : ": it failed with ",
+                       run->failure);
     }
   }
-  Comparison result{.first_s = first.record.time_s.value_or(0), .second_s = second.record.time_s.value_or(0),
+  Comparison result{.first_s = first.record.time_s.value_or(0),
+                    .second_s = second.record.time_s.value_or(0),
                     .spread_s = std::max(spread_of(first.record), spread_of(second.record))};
   if (first.plan && second.plan && !first.trace.classes.empty() && !second.trace.classes.empty()) {
     Totals kinds;

@@ -34,6 +34,9 @@ struct Difference {
   /// Where one rank stands for the row; for a single op, its flat index too.
   Rank rank = kNone;
   OpIndex op = kNone;
+  /// For a rank or link, how many times longer it took. A link's is that of its least slowed large transfer, since a
+  /// sound link also carries transfers that their other end slows.
+  double slowdown = 0;
 
   double change_s() const { return second.own_s - first.own_s; }
 };

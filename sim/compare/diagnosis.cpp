@@ -16,20 +16,18 @@ constexpr double kSameWithin = 0.02;
 constexpr double kStandsOut = 1.25;
 constexpr double kExplains = 0.25;
 
-double ratio(const Difference& row) { return row.second.own_s / row.first.own_s; }
-
 const Difference* outlier(const std::vector<Difference>& rows, double change_s) {
   const Difference* worst = nullptr;
   const auto comparable = [](const Difference& row) { return row.rank != kNone && row.first.own_s > 0; };
   for (const Difference& row : rows) {
     if (!comparable(row) || row.change_s() < kExplains * change_s) continue;
-    if (worst == nullptr || ratio(row) > ratio(*worst)) worst = &row;
+    if (worst == nullptr || row.slowdown > worst->slowdown) worst = &row;
   }
   std::vector<double> others;
   for (const Difference& row : rows) {
-    if (comparable(row) && &row != worst) others.push_back(ratio(row));
+    if (comparable(row) && &row != worst) others.push_back(row.slowdown);
   }
-  return worst != nullptr && !others.empty() && ratio(*worst) > kStandsOut * median(others) ? worst : nullptr;
+  return worst != nullptr && !others.empty() && worst->slowdown > kStandsOut * median(others) ? worst : nullptr;
 }
 
 std::string host_of(Rank rank, const Trace& trace) {
@@ -51,6 +49,10 @@ std::string blame_a_kind(const Comparison& comparison, double change_s) {
     waited += row.second.waited_s - row.first.waited_s;
   }
   const char* direction = change_s > 0 ? "more" : "less";
+  if (kind.first.own_s == 0 || kind.second.own_s == 0) {
+    return fmt::format("only the {} has {} ops, which take {} a rank", change_s > 0 ? "second" : "first", kind.name,
+                       format_seconds(std::abs(kind.change_s())));
+  }
   if (kind.change_s() / change_s >= kExplains || in_ops / change_s >= kExplains) {
     return fmt::format("{} ops take {} a rank in place of {}", kind.name, format_seconds(kind.second.own_s),
                        format_seconds(kind.first.own_s));
@@ -59,7 +61,8 @@ std::string blame_a_kind(const Comparison& comparison, double change_s) {
     return fmt::format("the ops take much the same time, but a rank waits {} {} for its peers",
                        format_seconds(std::abs(waited)), direction);
   }
-  return fmt::format("the ops take much the same time, but {} passes between them: launching, scheduling or overlap", direction);
+  return fmt::format("the ops take much the same time, but {} passes between them: launching, scheduling or overlap",
+                     direction);
 }
 
 }  // namespace
@@ -79,10 +82,11 @@ void diagnose(Comparison& comparison, const Trace& second) {
   std::string cause;
   if (const Difference* rank = change_s > 0 ? outlier(comparison.ranks, change_s) : nullptr) {
     comparison.slow_rank = rank->rank;
-    cause = fmt::format("the kernels and copies of {} take {:.2f} times as long, and the others wait", place(*rank), ratio(*rank));
+    cause = fmt::format("the kernels and copies of {} take {:.2f} times as long, and the others wait", place(*rank),
+                        rank->slowdown);
   } else if (const Difference* link = change_s > 0 ? outlier(comparison.links, change_s) : nullptr) {
     comparison.slow_link = link->name;
-    cause = fmt::format("transfers through {} take {:.2f} times as long", place(*link), ratio(*link));
+    cause = fmt::format("transfers through {} take {:.2f} times as long", place(*link), link->slowdown);
   } else if (!comparison.kinds.empty()) {
     cause = blame_a_kind(comparison, change_s);
   } else {
