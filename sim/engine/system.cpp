@@ -95,7 +95,9 @@ class SystemBuilder {
       if (seat < first_seat) {
         seat = static_cast<std::int32_t>(system_.channel_of_seat.size());
         system_.channel_of_seat.push_back(channel);
-        ++system_.seats_at_channel[channel];
+        const Port::Kind kind = outline.ports[use.port].kind;
+        std::int32_t& seats = system_.seats_at_channel[channel];
+        seats = kind == Port::Kind::kSend || kind == Port::Kind::kReceive ? 2 : seats + 1;
       }
       actor.uses.push_back({seat, use.message == kNone ? kNone : passage_at(channel, use.message, rank)});
     }
