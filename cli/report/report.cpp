@@ -4,6 +4,7 @@
 
 #include "cli/report/explanation_report.h"
 #include "cli/report/flows_report.h"
+#include "cli/report/pipeline_report.h"
 
 namespace meshwright::cli {
 namespace {
@@ -25,7 +26,7 @@ Reports reports_for(const std::string& kind) {
 
       {"train", {}},
 
-      {"pipeline", {}},
+      {"pipeline", {pipeline_plan_report, pipeline_sim_report}},
   };
   const auto found = kReports.find(kind);
   return found != kReports.end() ? found->second : Reports{};

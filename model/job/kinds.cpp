@@ -4,6 +4,7 @@
 #include "model/base/text.h"
 #include "model/flows/flows_job.h"
 #include "model/job/job.h"
+#include "model/pipeline/pipeline_job.h"
 #include "model/reshard/planner.h"
 
 namespace meshwright {
@@ -28,7 +29,7 @@ const std::vector<JobKind>& kinds() {
 
       {"train", {"model", "batch", "parallel"}, nullptr},
 
-      {"pipeline", {"stages", "microbatches", "schedule"}, nullptr},
+      {"pipeline", {"stages", "microbatches", "schedule"}, plan_pipeline},
   };
   return kKinds;
 }

@@ -108,8 +108,8 @@ void PipelineEmitter::emit(const std::vector<Action>& row, std::int32_t rank, co
   std::vector<OpIndex> computed(row.size(), kNone);
   std::vector<std::vector<OpIndex>> arrivals(row.size());
   std::map<GroupId, StreamId> streams;
-  const auto add_once = [](std::vector<OpIndex>& list, OpIndex op) {
-    if (op != kNone && (list.empty() || list.back() != op)) list.push_back(op);
+  const auto add_once = [](std::vector<std::int32_t>& list, std::int32_t item) {
+    if (item != kNone && (list.empty() || list.back() != item)) list.push_back(item);
   };
   const auto open_exchange = [&](const Message& message) {
     const GroupId group = message.sending ? group_between(rank, message.peer) : group_between(message.peer, rank);
@@ -120,6 +120,7 @@ void PipelineEmitter::emit(const std::vector<Action>& row, std::int32_t rank, co
   };
 
   for (std::size_t gap = 0; gap < order.gaps.size(); ++gap) {
+    Mark in_flight;
     for (const Message& message : order.gaps[gap]) {
       const auto [at, bytes] = work.payload(message);
       if (!blocking || &message == order.gaps[gap].data()) open_exchange(message);
@@ -127,12 +128,16 @@ void PipelineEmitter::emit(const std::vector<Action>& row, std::int32_t rank, co
       if (message.sending) {
         exchange.sends.push_back({blocking ? message.peer : 1, at, bytes});
         add_once(ops.back().waits, computed[message.action]);
+        if (!blocking) add_once(in_flight.keeps, at.buffer);
       } else {
         exchange.receives.push_back({blocking ? message.peer : 0, at, bytes});
         add_once(arrivals[message.action], static_cast<OpIndex>(ops.size()) - 1);
       }
     }
-    if (gap < row.size()) computed[gap] = work.compute(row[gap], arrivals[gap]);
+    if (gap == row.size()) break;
+    computed[gap] = work.compute(row[gap], arrivals[gap]);
+    // An action that reused a sent tensor's memory would have to wait for the send, and so not overlap it.
+    if (!in_flight.keeps.empty()) ops.push_back({.action = std::move(in_flight)});
   }
 }
 

@@ -112,7 +112,7 @@ std::set<std::vector<std::int32_t>> candidate_leads(std::int32_t ranks, std::int
   const double even = ranks > 1 ? static_cast<double>(most) / (ranks - 1) : 0;
   std::set<std::vector<std::int32_t>> candidates;
   for (const double slope : {0.0, 1.0, 2.0, natural, even}) {
-    for (const double rounding : {0.0, 0.99}) {
+    for (const double rounding : {0.0, 0.5, 0.99}) {
       std::vector<std::int32_t> leads(ranks);
       for (std::int32_t rank = 0; rank < ranks; ++rank) {
         const double cap = most - rank * std::min(even, 1.0);

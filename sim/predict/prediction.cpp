@@ -5,6 +5,7 @@
 
 #include "sim/predict/explanation_summary.h"
 #include "sim/predict/flows_summary.h"
+#include "sim/predict/pipeline_summary.h"
 
 namespace meshwright {
 namespace {
@@ -21,7 +22,7 @@ const std::map<std::string, Summarizer> kSummarizers = {
 
     {"train", nullptr},
 
-    {"pipeline", nullptr},
+    {"pipeline", summarize_pipeline},
 };
 
 }  // namespace

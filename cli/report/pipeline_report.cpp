@@ -1,0 +1,64 @@
+#include "cli/report/pipeline_report.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "model/base/table.h"
+#include "model/base/text.h"
+#include "model/base/units.h"
+#include "model/pipeline/picture.h"
+#include "model/pipeline/planned_schedule.h"
+
+namespace meshwright::cli {
+namespace {
+
+using Rows = std::vector<std::vector<std::string>>;
+
+int terminal_columns() {
+  winsize size{};
+  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 120;
+}
+
+Rows schedule_rows(const Plan& plan) {
+  const Value& facts = plan.facts;
+  std::vector<std::int32_t> fullest;
+  const std::vector<Value>& peaks = facts["rank_peak_activations"].items();
+  for (std::int32_t rank = 0; rank < std::ssize(peaks); ++rank) {
+    if (peaks[rank].number() == facts["peak_activations"].number()) fullest.push_back(rank);
+  }
+  return {{"schedule", fmt::format("{}: {} on {}, {} microbatch{}", printable(facts["schedule"].text()),
+                                   format_count(std::ssize(facts["rank_of_stage"].items()), "stage"),
+                                   format_count(plan.ranks(), "rank"), format_count(facts["microbatches"].integer()),
+                                   facts["microbatches"].integer() == 1 ? "" : "es")},
+          {"activations", fmt::format("at most {:g} at once, on rank{} {}", facts["peak_activations"].number(),
+                                      fullest.size() == 1 ? "" : "s", format_ranges(fullest))}};
+}
+
+/// Without a trace, the actions are placed by the job's times.
+std::string picture(const Plan& plan, const Trace& trace) {
+  const PlannedSchedule planned = schedule_of_plan(plan);
+  const Value& times = plan.facts["times"];
+  const Timetable timed =
+      trace.classes.empty()
+          ? time_schedule(planned.schedule, {times["forward"].number(), times["backward_input"].number(),
+                                             times["backward_weight"].number(), times["transfer"].number()})
+          : traced_timetable(planned, trace);
+  return "\n" + draw_schedule(planned.schedule, timed, terminal_columns());
+}
+
+}  // namespace
+
+std::string pipeline_plan_report(const Planned& planned) {
+  return format_table(schedule_rows(planned.plan)) + picture(planned.plan, {});
+}
+
+std::string pipeline_sim_report(const Planned& planned, const Prediction& prediction) {
+  const Value& summary = prediction.summary;
+  Rows rows = schedule_rows(planned.plan);
+  rows.push_back(
+      {"bubble", fmt::format("{:.2f}%: a rank computes for {} of a span of {}", 100 * summary["bubble"].number(),
+                             format_seconds(summary["busy_s"].number()), format_seconds(summary["span_s"].number()))});
+  return format_table(rows) + picture(planned.plan, prediction.simulation.trace);
+}
+
+}  // namespace meshwright::cli
