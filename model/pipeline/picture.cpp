@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 #include <set>
+#include <utility>
 
 namespace meshwright {
 namespace {
@@ -40,7 +41,9 @@ Scale choose_scale(const Schedule& schedule, const Timetable& timed, int band) {
     return Scale{columns / static_cast<double>(end), static_cast<int>(std::lround(columns)), numbered};
   };
   if (actions_across * (label + 1) <= band) return scale(actions_across * (label + 1), true);
-  if (actions_across * label <= band * bands) return scale(actions_across * label, true);
+  if (const double needed = std::ceil(actions_across * label / band); needed <= bands) {
+    return scale(std::min(actions_across * (label + 1), needed * band), true);
+  }
   return scale(actions_across <= band ? actions_across * std::floor(band / actions_across) : band, false);
 }
 
@@ -63,6 +66,14 @@ std::string draw_row(const Schedule& schedule, std::int32_t rank, const std::vec
   return line;
 }
 
+/// Removes and returns the first `width` columns, with the rest of any label that starts in them.
+std::string take_band(std::string& line, std::size_t width) {
+  std::string band = line.substr(0, width);
+  line.erase(0, width);
+  for (std::size_t i = 0; i < line.size() && std::isdigit(line[i]) != 0; ++i) band += std::exchange(line[i], ' ');
+  return band;
+}
+
 std::string legend(const Schedule& schedule, bool numbered) {
   std::set<Phase> phases;
   for (const std::vector<Action>& row : schedule.rows) {
@@ -83,7 +94,8 @@ std::string draw_schedule(const Schedule& schedule, const Timetable& timed, int 
   if (schedule.rows.empty()) return "";
   const auto digits = static_cast<int>(std::to_string(schedule.ranks() - 1).size());
   const auto margin = [&](std::int32_t rank) { return fmt::format("  rank {:>{}}  ", rank, digits); };
-  const int band = std::max(20, columns - static_cast<int>(margin(0).size()));
+  const int band =
+      std::max(20, columns - static_cast<int>(margin(0).size() + std::to_string(schedule.microbatches).size()));
   const Scale scale = choose_scale(schedule, timed, band);
   const int bands = std::max(1, (scale.columns + band - 1) / band);
   const int width = (scale.columns + bands - 1) / bands;
@@ -95,8 +107,8 @@ std::string draw_schedule(const Schedule& schedule, const Timetable& timed, int 
       parts.front() += fmt::format("  ({} not shown)\n", hidden);
       rank += hidden;
     }
-    const std::string line = draw_row(schedule, rank, timed[rank], scale);
-    for (int i = 0; i < bands; ++i) parts[i] += margin(rank) + line.substr(std::size_t{1} * i * width, width) + "\n";
+    std::string line = draw_row(schedule, rank, timed[rank], scale);
+    for (std::string& part : parts) part += margin(rank) + take_band(line, width) + "\n";
   }
   std::string picture;
   for (const std::string& part : parts) picture += part + "\n";

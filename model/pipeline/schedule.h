@@ -14,7 +14,7 @@ namespace meshwright {
 
 inline constexpr std::int64_t kMostPipelineRanks = 4096;
 /// Stages times microbatches.
-inline constexpr std::int64_t kMostPipelinePasses = 1'000'000;
+inline constexpr std::int64_t kMostPipelinePasses = 250'000;
 
 struct Action {
   /// kForward, then kBackward, or kBackwardInput and kBackwardWeight.

@@ -1,7 +1,6 @@
 #include "model/pipeline/schedule_csv.h"
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 #include <utility>
 
@@ -12,18 +11,13 @@ namespace meshwright {
 namespace {
 
 constexpr std::string_view kDigits = "0123456789";
-constexpr std::array<std::pair<std::string_view, Phase>, 12> kWords = {{{"f", Phase::kForward},
-                                                                        {"b", Phase::kBackward},
-                                                                        {"bw", Phase::kBackward},
-                                                                        {"i", Phase::kBackwardInput},
-                                                                        {"w", Phase::kBackwardWeight},
-                                                                        {"send_f", Phase::kNone},
-                                                                        {"recv_f", Phase::kNone},
-                                                                        {"send_b", Phase::kNone},
-                                                                        {"recv_b", Phase::kNone},
-                                                                        {"unshard", Phase::kNone},
-                                                                        {"reshard", Phase::kNone},
-                                                                        {"reduce_grad", Phase::kNone}}};
+constexpr std::pair<std::string_view, Phase> kComputeWords[] = {{"f", Phase::kForward},
+                                                                {"b", Phase::kBackward},
+                                                                {"bw", Phase::kBackward},
+                                                                {"i", Phase::kBackwardInput},
+                                                                {"w", Phase::kBackwardWeight}};
+constexpr std::string_view kSkippedWords[] = {"send_f",      "recv_f",           "send_b",  "recv_b",  "wait_send_f",
+                                              "wait_send_b", "wait_reduce_grad", "unshard", "reshard", "reduce_grad"};
 
 /// Spreadsheets also save with semicolons or tabs, and may quote any cell. An overlapped pair has a semicolon inside.
 std::vector<std::string> split_cells(std::string_view line) {
@@ -46,10 +40,10 @@ std::optional<Action> parse_action(std::string_view text) {
   if (word_start == 0 || word_start == std::string_view::npos) return std::nullopt;
   const std::size_t word_end = text.find_last_not_of(kDigits) + 1;
   const std::string_view word = text.substr(word_start, word_end - word_start);
-  const auto* known =
-      std::find_if(kWords.begin(), kWords.end(), [&](const auto& entry) { return entry.first == word; });
-  if (known == kWords.end()) return std::nullopt;
-  if (known->second == Phase::kNone) return Action{Phase::kNone};
+  if (std::count(std::begin(kSkippedWords), std::end(kSkippedWords), word) > 0) return Action{Phase::kNone};
+  const auto* known = std::find_if(std::begin(kComputeWords), std::end(kComputeWords),
+                                   [&](const auto& entry) { return entry.first == word; });
+  if (known == std::end(kComputeWords)) return std::nullopt;
   const auto stage = parse_integer(text.substr(0, word_start));
   const auto microbatch = parse_integer(text.substr(word_end));
   if (!stage || !microbatch) return std::nullopt;

@@ -104,6 +104,20 @@ void try_skeleton(const Schedule& skeleton, const MemoryRule& memory, const Acti
   }
 }
 
+void try_whole(Schedule schedule, double limit, const ActionTimes& times, Candidate& best) {
+  const std::vector<double> peaks = peak_activations(schedule);
+  if (*std::max_element(peaks.begin(), peaks.end()) > limit) return;
+  const Timetable timed = time_schedule(schedule, times);
+  Candidate candidate{std::move(schedule), 0, 0};
+  for (const std::vector<TickSpan>& row : timed) {
+    Ticks idle = 0;
+    for (std::size_t i = 1; i < row.size(); ++i) idle += row[i].start - row[i - 1].end;
+    candidate.most_idle = std::max(candidate.most_idle, idle);
+    candidate.end = std::max(candidate.end, row.back().end);
+  }
+  if (candidate.beats(best)) best = std::move(candidate);
+}
+
 /// How far each rank runs ahead. A rank can fit (F + I + 2c) / F more forwards than the next before its first gradient
 /// returns; one more than the next is the least that keeps both busy.
 std::set<std::vector<std::int32_t>> candidate_leads(std::int32_t ranks, std::int32_t most, const ActionTimes& times) {
@@ -128,7 +142,9 @@ std::set<std::vector<std::int32_t>> candidate_leads(std::int32_t ranks, std::int
 
 Schedule automatic_schedule(const PipelineShape& shape, double limit, const ActionTimes& times, CancelToken cancel) {
   const MemoryRule memory{limit * shape.chunks, kKeptForWeights};
-  const auto room = static_cast<std::int32_t>(std::min<double>(memory.limit + 1e-9, shape.microbatches * shape.chunks));
+  // With room for every microbatch, even the last rank's lead is free to cover them all.
+  const auto room = limit >= shape.microbatches ? shape.microbatches * shape.chunks + shape.ranks
+                                                : static_cast<std::int32_t>(memory.limit + 1e-9);
   // The forwards that a first backward needs.
   const auto needed = [&](std::int32_t round) {
     return (shape.chunks - 1) * largest_round(shape.microbatches, round) + 1;
@@ -142,7 +158,13 @@ Schedule automatic_schedule(const PipelineShape& shape, double limit, const Acti
   }
   if (shape.chunks == 2 && limit >= std::min(shape.ranks, shape.microbatches)) {
     try_skeleton(v_skeleton(shape), memory, times, cancel, best);
+    try_whole(zero_bubble_v_schedule(shape, times, cancel), limit, times, best);
+    try_whole(dualpipev_schedule(shape), limit, times, best);
   }
+  if (shape.chunks == 1) {
+    for (const int depth : {1, 2}) try_whole(handcrafted_zero_bubble_schedule(shape, depth), limit, times, best);
+  }
+  try_whole(one_forward_one_backward_schedule(shape), limit, times, best);
   return std::move(best.schedule);
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "model/base/document.h"
+#include "model/base/text.h"
 #include "model/pipeline/lowering.h"
 #include "model/pipeline/picture.h"
 #include "model/pipeline/planned_schedule.h"
@@ -198,7 +199,9 @@ TEST(Bubble, MatchesTheClosedForms) {
     const Value zero_bubble = simulated(counts + "zb-v");
     EXPECT_NEAR(zero_bubble["bubble"].number(), 0, 1e-6);
     EXPECT_EQ(zero_bubble["peak_activations"].number(), p);
-    EXPECT_EQ(simulated(counts + "dualpipev")["peak_activations"].number(), p + 0.5);
+    const Value dual = simulated(counts + "dualpipev");
+    EXPECT_NEAR(dual["time_s"].number(), 1e-3 * (3 * microbatches + (p - 1) / 2), 1e-8);
+    EXPECT_EQ(dual["peak_activations"].number(), p + 0.5);
   }
 }
 
@@ -265,14 +268,14 @@ TEST(Csv, ReadsFilesAsPeopleSaveThem) {
   std::string utf16 = "\xff\xfe";
   for (const char letter : clean) utf16 += {letter, '\0'};
   const testing::TemporaryFolder folder;
-  for (const std::string& text : std::vector<std::string>{clean, utf16,
-                                                          "\xef\xbb\xbf"
-                                                          "0F0,0F1,0I0,0W0,0B1\r\n1F0,1B0,1F1,1B1",
-                                                          "\n 0f0 , 0f1,,0i0,0w0,0b1,\n\n,1F0,1B0,1F1,1B1,,\n,,,\n",
-                                                          "sep=;\n\"0F0\";\"0F1\";0I0;0W0;0B1\n1F0\t1B0\t1F1\t1B1\n",
-                                                          "0F0,0F1,0B0,0W0,0BW1\n1F0,1BW0,1F1,1BW1\n",
-                                                          "0UNSHARD,0F0,0SEND_F0,(0F1;0I0)OVERLAP_F_B,0W0,0RECV_B1,0B1,"
-                                                          "0REDUCE_GRAD\n1RECV_F0,1F0,1B0,1F1,1B1,1RESHARD\n"}) {
+  for (const std::string& text : std::vector<std::string>{
+           clean, utf16,
+           "\xef\xbb\xbf"
+           "0F0,0F1,0I0,0W0,0B1\r\n1F0,1B0,1F1,1B1",
+           "\n 0f0 , 0f1,,0i0,0w0,0b1,\n\n,1F0,1B0,1F1,1B1,,\n,,,\n",
+           "sep=;\n\"0F0\";\"0F1\";0I0;0W0;0B1\n1F0\t1B0\t1F1\t1B1\n", "0F0,0F1,0B0,0W0,0BW1\n1F0,1BW0,1F1,1BW1\n",
+           "0UNSHARD,0F0,0SEND_F0,(0F1;0I0)OVERLAP_F_B,0W0,0WAIT_SEND_F0,0RECV_B1,0B1,"
+           "0REDUCE_GRAD\n1RECV_F0,1F0,1B0,1F1,1B1,1RESHARD\n"}) {
     folder.write("s.csv", text);
     EXPECT_EQ(format_schedule_csv(schedule_of_plan(planned("schedule: " + folder.path() + "/s.csv").plan).schedule),
               clean);
@@ -303,12 +306,21 @@ TEST(PipelineJob, RefusalsNameTheKeyAndTheCause) {
       {"schedule: absent.csv", "there is no file"},
       {"schedule: gpipe, max_activations: 4", "holds 8 microbatches on rank 0"},
       {"schedule: auto, max_activations: 0.5", "max_activations"},
-      {"chunks: 100000", "the limit is 1,000,000"},
+      {"chunks: 100000", "the limit is 250,000"},
       {"times: {forward: 0}", "no action takes any time"},
       {"times: {forward: 1e12}", "bare numbers are seconds"},
       {"times: {transfer: 1ms}, activation_bytes: 1MiB", "either"}};
   for (const auto& entry : cases) {
     EXPECT_THAT(refusal([&] { planned("stages: 4, microbatches: 8, " + entry.first); }), HasSubstr(entry.second));
+  }
+}
+
+TEST(Picture, WrapsWithinTheWidthWithoutBreakingALabel) {
+  const Schedule schedule = make_schedule({"zb-v", 3, 12});
+  for (int columns = 80; columns <= 200; ++columns) {
+    const std::string picture = draw_schedule(schedule, time_schedule(schedule), columns);
+    EXPECT_THAT(picture, ::testing::Not(::testing::ContainsRegex("rank [0-9]  [0-9]")));
+    for (const std::string_view line : split(picture, '\n')) EXPECT_LE(std::ssize(line) + 2, columns);
   }
 }
 
