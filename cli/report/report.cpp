@@ -5,6 +5,7 @@
 #include "cli/report/explanation_report.h"
 #include "cli/report/flows_report.h"
 #include "cli/report/pipeline_report.h"
+#include "cli/report/train_report.h"
 
 namespace meshwright::cli {
 namespace {
@@ -24,7 +25,7 @@ Reports reports_for(const std::string& kind) {
 
       {"collective", {}},
 
-      {"train", {}},
+      {"train", {train_plan_report, train_sim_report}},
 
       {"pipeline", {pipeline_plan_report, pipeline_sim_report}},
   };

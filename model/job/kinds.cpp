@@ -6,6 +6,7 @@
 #include "model/job/job.h"
 #include "model/pipeline/pipeline_job.h"
 #include "model/reshard/planner.h"
+#include "model/training/planner.h"
 
 namespace meshwright {
 namespace {
@@ -27,7 +28,7 @@ const std::vector<JobKind>& kinds() {
 
       {"collective", {"op"}, nullptr},
 
-      {"train", {"model", "batch", "parallel"}, nullptr},
+      {"train", {"model", "batch", "parallel"}, plan_train_job},
 
       {"pipeline", {"stages", "microbatches", "schedule"}, plan_pipeline},
   };

@@ -6,6 +6,7 @@
 #include "sim/predict/explanation_summary.h"
 #include "sim/predict/flows_summary.h"
 #include "sim/predict/pipeline_summary.h"
+#include "sim/predict/train_summary.h"
 
 namespace meshwright {
 namespace {
@@ -20,7 +21,7 @@ const std::map<std::string, Summarizer> kSummarizers = {
 
     {"collective", nullptr},
 
-    {"train", nullptr},
+    {"train", summarize_training},
 
     {"pipeline", summarize_pipeline},
 };

@@ -1,0 +1,179 @@
+#include "cli/report/train_report.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "cli/terminal.h"
+#include "model/base/table.h"
+#include "model/base/text.h"
+#include "model/base/units.h"
+#include "model/training/footprint.h"
+#include "sim/predict/remedy.h"
+
+namespace meshwright::cli {
+namespace {
+
+using Rows = std::vector<std::vector<std::string>>;
+
+constexpr std::size_t kMostStageRows = 16;
+
+std::string rounded_count(double count) { return format_count(std::llround(std::min(count, 9e18))); }
+
+std::string layout_text(const Value& layout) {
+  const Value& parallel = layout["parallel"];
+  std::vector<std::string> parts;
+  for (const std::string_view key : {"dp", "tp", "pp", "cp", "ep", "etp"}) {
+    if (key == "dp" || parallel[key].integer() > 1) parts.push_back(fmt::format("{} {}", key, parallel[key].integer()));
+  }
+  if (parallel["zero"].integer() > 0) parts.push_back(fmt::format("zero {}", parallel["zero"].integer()));
+  if (parallel.contains("shard")) parts.back() += fmt::format(" over {}", parallel["shard"].integer());
+  if (parallel["sequence_parallel"].flag()) parts.emplace_back("sequence parallel");
+  if (parallel.contains("offload")) parts.push_back(parallel["offload"].text() + " offloaded");
+  const Value& recompute = layout["recompute"];
+  if (recompute.is_map()) parts.push_back(format_count(recompute["layers"].integer(), "block") + " a stage recomputed");
+  if (recompute.is_text() && recompute.text() != "none") parts.push_back(recompute.text() + " recomputation");
+  return join(parts, ", ");
+}
+
+Rows job_rows(const Value& facts) {
+  const Value& batch = facts["layout"]["batch"];
+  const std::int64_t parameters = facts["parameters"].integer(), trained = facts["trained_parameters"].integer();
+  const std::int64_t microbatches = facts["microbatches"].integer(), stages = std::ssize(facts["stages"].items());
+  Rows rows = {
+      {"model",
+       fmt::format("{}, {}{}", printable(facts["model"].text()), format_count(parameters, "parameter"),
+                   trained == parameters ? "" : fmt::format(", {} trained in adapters", format_count(trained)))},
+      {"layout", printable(fmt::format("{}; {}, {}", layout_text(facts["layout"]), facts["precision"].text(),
+                                       facts["framework"].text()))},
+      {"batch", fmt::format("{} of {}, in {} microbatch{} of {}", format_count(batch["global"].integer(), "sequence"),
+                            format_count(batch["seq"].integer(), "token"), format_count(microbatches),
+                            microbatches == 1 ? "" : "es", batch["micro"].integer())}};
+  if (stages > 1)
+    rows.push_back({"pipeline", fmt::format("{}, {} stages", printable(facts["schedule"].text()), stages)});
+  for (const Value& global : facts["globals"].items()) {
+    std::vector<std::int32_t> readers;
+    for (const Value& stage : global["stages"].items()) readers.push_back(static_cast<std::int32_t>(stage.integer()));
+    rows.push_back(
+        {"global",
+         fmt::format(
+             "{}: {}, read by {}{}", printable(global["name"].text()), format_bytes(global["bytes"].integer()),
+             readers.empty() ? "no stage" : (readers.size() == 1 ? "stage " : "stages ") + format_ranges(readers),
+             global["gradient"].flag() ? "; its gradient comes back" : "")});
+  }
+  return rows;
+}
+
+std::string stage_table(const Value& facts) {
+  const std::vector<Value>&stages = facts["stages"].items(), &ranks = facts["rank_of_stage"].items();
+  if (stages.size() < 2 || ranks.size() != stages.size()) return "";
+  Rows rows = {{"stage", "pipeline rank", "layers", ""}};
+  for (std::size_t stage = 0; stage < stages.size(); ++stage) {
+    const std::vector<Value>& names = stages[stage].items();
+    if (stage == kMostStageRows - 2 && stages.size() > kMostStageRows) rows.push_back({"...", "", "", ""});
+    if (names.empty() || (stage >= kMostStageRows - 2 && stage + 2 < stages.size())) continue;
+    rows.push_back({std::to_string(stage), std::to_string(ranks[stage].integer()), std::to_string(names.size()),
+                    printable(names.front().text() + (names.size() > 1 ? " to " + names.back().text() : ""))});
+  }
+  return "\n" + format_table(rows, "rrr");
+}
+
+/// The first, the fullest and the last pipeline rank.
+std::string memory_table(const TrainingFootprint& footprint) {
+  const auto last = static_cast<std::int32_t>(footprint.live.size()) - 1;
+  Rows rows = {{"memory at the peak", "parameters", "gradients", "optimizer", "activations", "reserved"}};
+  for (const std::int32_t rank : std::set{0, footprint.fullest, last}) {
+    const MemoryUse& live = footprint.live[rank];
+    std::vector<std::string>& row =
+        rows.emplace_back(1, last > 0 ? fmt::format("pipeline rank {}", rank) : "each device");
+    std::int64_t rest = live.total();
+    for (const BufferKind kind : {BufferKind::kParameter, BufferKind::kGradient, BufferKind::kOptimizer}) {
+      row.push_back(format_bytes(live[kind]));
+      rest -= live[kind];
+    }
+    row.insert(row.end(), {format_bytes(rest), format_bytes(footprint.reserved[rank])});
+  }
+  return "\n" + format_table(rows, "lrrrrr");
+}
+
+std::string verdict(const TrainingFootprint& footprint, const Cluster& cluster) {
+  const std::string where = footprint.live.size() > 1 ? fmt::format(" on stage {}", footprint.fullest) : "";
+  std::string need = format_bytes(footprint.peak_bytes());
+  if (footprint.overhead_bytes > 0)
+    need += fmt::format(" and {} for CUDA and NCCL", format_bytes(footprint.overhead_bytes));
+  need += ", of " + format_bytes(cluster.device.memory_bytes);
+  if (footprint.host_bytes > 0) need += fmt::format("; {} a rank on the host", format_bytes(footprint.host_bytes));
+  if (footprint.fits())
+    return fmt::format("{} with {} to spare{}: {}.\n", good("Fits"), format_bytes(footprint.spare_bytes), where, need);
+  if (footprint.spare_bytes >= 0)
+    return fmt::format("{}: {} a rank too much in host memory: {}.\n", bad("Does not fit"),
+                       format_bytes(-footprint.spare_host_bytes), need);
+  return fmt::format("{}: {} too much{}: {}.\n", bad("Does not fit"), format_bytes(-footprint.spare_bytes), where,
+                     need);
+}
+
+std::string remedy_text(const Planned& planned) {
+  const std::optional<Remedy> remedy = cheapest_remedy(planned.plan, planned.cluster);
+  if (!remedy)
+    return "No simple change makes it fit. `meshwright search` tries every layout, and finds the fewest GPUs that "
+           "do.\n";
+  return fmt::format("The cheapest change that fits: {} ({} a step, {}{}).\n", bold(join(remedy->changes, " ")),
+                     format_seconds(remedy->time_s), format_bytes(remedy->peak_bytes),
+                     remedy->ranks == planned.plan.ranks() ? "" : ", on " + format_count(remedy->ranks, "GPU"));
+}
+
+std::string breakdown_table(const Value& summary) {
+  static const std::map<std::string, std::string> kMeanings = {{"compute", "compute"},
+                                                               {"bubble", "bubble and other waiting"},
+                                                               {"optimizer", "optimizer"},
+                                                               {"host", "exposed host transfers"}};
+  const Value& parts = summary["breakdown"];
+  std::vector<std::string> names = parts.keys();
+  std::stable_sort(names.begin(), names.end(),
+                   [&](const auto& a, const auto& b) { return parts[a].number() > parts[b].number(); });
+  Rows rows = {{"a rank's step", "", ""}};
+  for (const std::string& name : names) {
+    const double seconds = parts[name].number();
+    if (seconds <= 0) continue;
+    rows.push_back(
+        {kMeanings.contains(name) ? kMeanings.at(name) : fmt::format("exposed {} communication", printable(name)),
+         format_seconds(seconds), fmt::format("{:.1f}%", 100 * seconds / summary["time_s"].number())});
+  }
+  return "\n" + format_table(rows, "lrr");
+}
+
+std::string notes_text(const Value& facts) {
+  std::string text;
+  for (const Value& note : facts["notes"].items()) text += printable(note.text()) + "\n";
+  return text;
+}
+
+}  // namespace
+
+std::string train_plan_report(const Planned& planned) {
+  const Value& facts = planned.plan.facts;
+  const TrainingFootprint footprint = training_footprint(planned.plan, planned.cluster);
+  return format_table(job_rows(facts)) + stage_table(facts) + memory_table(footprint) + "\n" +
+         verdict(footprint, planned.cluster);
+}
+
+std::string train_sim_report(const Planned& planned, const Prediction& prediction) {
+  const Value &facts = planned.plan.facts, &summary = prediction.summary;
+  const TrainingFootprint footprint = training_footprint(planned.plan, planned.cluster);
+  Rows rows = job_rows(facts);
+  const double rate = summary["tokens_per_s"].number();
+  rows.push_back({"speed", fmt::format("{} tokens/s, {} on each device, MFU {:.1f}%", rounded_count(rate),
+                                       rounded_count(rate / planned.plan.ranks()), 100 * summary["mfu"].number())});
+  if (summary.contains("days")) {
+    rows.push_back(
+        {"budget",
+         fmt::format("{:.3g} tokens take {:.1f} days and {} GPU hours{}", facts["budget"]["tokens"].number(),
+                     summary["days"].number(), rounded_count(summary["gpu_hours"].number()),
+                     summary.contains("cost") ? ", and cost " + rounded_count(summary["cost"].number()) : "")});
+  }
+  return format_table(rows) + breakdown_table(summary) + memory_table(footprint) + "\n" +
+         verdict(footprint, planned.cluster) + (footprint.fits() ? "" : remedy_text(planned)) + notes_text(facts);
+}
+
+}  // namespace meshwright::cli

@@ -1,0 +1,142 @@
+#include "model/training/facts.h"
+
+#include <algorithm>
+#include <set>
+
+#include "model/base/text.h"
+
+namespace meshwright::training {
+namespace {
+
+std::int64_t trained_parameters(const TrainJob& job) {
+  if (!job.lora) return job.network->parameter_count();
+  std::int64_t count = 0;
+  for (const Layer& layer : job.network->layers) {
+    for (const Parameter& parameter : layer.parameters) {
+      if (job.lora->adapts(layer, parameter)) count += job.lora->rank * (parameter.shape[0] + parameter.shape[1]);
+    }
+  }
+  return count;
+}
+
+/// As in appendix B of the PaLM paper: six operations a token for each weight that it is multiplied by (four if that is
+/// frozen), and attention over the whole sequence. Recomputation does not count.
+double flops_a_token(const TrainJob& job) {
+  const Network& network = *job.network;
+  auto weights = static_cast<double>(network.active_parameter_count());
+  if (!network.transformer) return 6 * weights;
+  const Transformer& sizes = *network.transformer;
+  double positions = 0;
+  for (const Layer& layer : network.layers) {
+    if (layer.kind == Layer::Kind::kPositions || (layer.kind == Layer::Kind::kEmbedding && !sizes.tied))
+      weights -= static_cast<double>(layer.parameter_count());
+    if (layer.kind == Layer::Kind::kBlock)
+      positions += static_cast<double>(layer.window > 0 ? std::min(layer.window, job.batch.seq) : job.batch.seq);
+  }
+  return (job.lora ? 4 : 6) * weights +
+         6 * positions * static_cast<double>(sizes.heads * (sizes.head_dim + sizes.value_dim));
+}
+
+Value stage_names(const Network& network, const Stages& stages) {
+  Value all = Value::list();
+  for (std::size_t stage = 0; stage + 1 < stages.starts.size(); ++stage) {
+    Value& names = all.push(Value::list());
+    for (std::int32_t layer = stages.starts[stage]; layer < stages.starts[stage + 1]; ++layer)
+      names.push(network.layers[layer].name);
+  }
+  return all;
+}
+
+Value global_outputs(const Network& network, const Stages& stages) {
+  Value all = Value::list();
+  for (const std::int32_t source : stages.globals) {
+    std::set<std::int32_t> readers;
+    for (std::size_t layer = source; layer < stages.inputs.size(); ++layer) {
+      if (std::count(stages.inputs[layer].begin(), stages.inputs[layer].end(), source) > 0)
+        readers.insert(stages.stage_of[layer]);
+    }
+    all.push(Value::map({{"name", network.layers[source].name},
+                         {"stages", Value::list(readers)},
+                         {"bytes", stages.outputs[source].bytes},
+                         {"gradient", stages.outputs[source].gradient}}));
+  }
+  return all;
+}
+
+std::int64_t communicators(const Teams& teams) {
+  std::set<GroupId> groups;
+  for (const Team& team : {teams.tensor, teams.context, teams.pipeline, teams.expert, teams.expert_tensor})
+    groups.insert(team.group);
+  for (const DataTeams& data : {teams.dense, teams.experts})
+    groups.insert({data.all.group, data.shards.group, data.replicas.group});
+  groups.erase(kNone);
+  return std::ssize(groups);
+}
+
+Value notes(const TrainJob& job, const Setting& setting, const Cluster& cluster) {
+  const std::optional<Transformer>& sizes = job.network->transformer;
+  std::vector<std::string> unchecked;
+  if (sizes && sizes->experts) unchecked.emplace_back("experts (routing is taken to be even)");
+  if (sizes && sizes->latent) unchecked.emplace_back("latent attention");
+  if (job.parallel.offload != Offload::kNone) unchecked.emplace_back("offload");
+  if (job.lora) unchecked.emplace_back("LoRA");
+  if (job.parallel.cp > 2) unchecked.emplace_back("context parallelism above 2");
+  if (sizes && cluster.shared_cores == 0) {
+    if (!job.framework.validated) unchecked.push_back(fmt::format("the framework {}", job.framework.name));
+    if (job.precision == Precision::kFp32) unchecked.emplace_back("fp32");
+    const std::string device = lower(cluster.device.name);
+    const auto is = [&](std::string_view model) { return device.find(model) != std::string::npos; };
+    if (!is("a100") && !is("h100") && !is("h200"))
+      unchecked.push_back(fmt::format("the device {}", cluster.device.name));
+  }
+  Value all = Value::list();
+  if (!unchecked.empty())
+    all.push(fmt::format("Predictions are not validated against measured runs for: {}.", join(unchecked, "; ")));
+  if (!job.flash_attention && (setting.job.flash_attention || job.parallel.cp > 1))
+    all.push(fmt::format("Attention is fused: {} has no unfused form.",
+                         job.parallel.cp > 1 ? "context parallelism" : "a real run"));
+  if (sizes && !sizes->rope && job.batch.seq > sizes->positions)
+    all.push(fmt::format("The sequence of {} is longer than the model's {} learned positions.", job.batch.seq,
+                         sizes->positions));
+  const bool drops =
+      (sizes && sizes->attention_dropout > 0) || (job.lora && job.lora->config["lora_dropout"].number() > 0);
+  if (drops && setting.is_real()) all.push("The config names a dropout, which a real run leaves out.");
+  return all;
+}
+
+}  // namespace
+
+Value training_facts(const TrainJob& job, const Setting& setting, const Stages& stages, const Cluster& cluster) {
+  const Network& network = *job.network;
+  const Framework& framework = job.framework;
+  const std::int64_t tokens = job.batch.global * job.batch.seq;
+  Value facts = Value::map(
+      {{"model", network.name},
+       {"parameters", network.parameter_count()},
+       {"trained_parameters", trained_parameters(job)},
+       {"framework", framework.name},
+       {"precision", name_of(job.precision)},
+       {"layout", layout_keys(job)},
+       {"schedule", stages.schedule.name},
+       {"microbatches", job.microbatches()},
+       {"stages", stage_names(network, stages)},
+       {"rank_of_stage", Value::list(stages.schedule.rank_of_stage)},
+       {"globals", global_outputs(network, stages)},
+       {"tokens", tokens},
+       {"model_flops", flops_a_token(job) * static_cast<double>(tokens)},
+       {"fragmentation", framework.fragmentation},
+       {"overhead_bytes", framework.context_bytes + communicators(setting.teams) * framework.communicator_bytes},
+       {"notes", notes(job, setting, cluster)}});
+  if (job.data.steps) facts.set("steps", *job.data.steps);
+  if (job.budget.tokens > 0)
+    facts.set("budget", Value::map({{"tokens", job.budget.tokens}, {"gpu_hour_price", job.budget.gpu_hour_price}}));
+  if (!setting.is_real()) {
+    facts.set("timed_only", setting.timed_only);
+  } else if (job.bind_tensors) {
+    facts.set("save",
+              job.lora ? Value::map({{"adapter_config", job.lora->config}}) : Value::map({{"config", network.config}}));
+  }
+  return facts;
+}
+
+}  // namespace meshwright::training

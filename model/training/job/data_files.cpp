@@ -1,0 +1,71 @@
+#include "model/training/job/data_files.h"
+
+#include <algorithm>
+
+#include "model/base/text.h"
+#include "model/checkpoint/reader.h"
+#include "model/training/state/bindings.h"
+
+namespace meshwright {
+namespace {
+
+/// Gives an error in the file the place of the key that names it.
+template <typename Check>
+void check_at(const Field& key, const std::string& path, const Check& check) {
+  if (path.empty()) return;
+  try {
+    check(open_checkpoint(path));
+  } catch (const InputError& error) {
+    key.fail(error.what());
+  }
+}
+
+void check_weights(const Checkpoint& file, const std::string& path, const Plan& plan) {
+  for (const Tensor& tensor : plan.tensors) {
+    if (tensor.source != path || tensor.name == training::kTokensName) continue;
+    const StoredTensor& stored = file.tensor(tensor.name);
+    if (stored.shape != tensor.shape)
+      throw InputError("{} has shape {}, but the model's is {}", tensor.name, format_shape(stored.shape),
+                       format_shape(tensor.shape));
+    if (!is_floating(stored.dtype) || size_of(stored.dtype) == 1)
+      throw InputError("{} is stored as {}; quantised weights cannot be trained", tensor.name, name_of(stored.dtype));
+  }
+}
+
+void check_tokens(const Checkpoint& file, const TrainJob& job) {
+  const StoredTensor& stored = file.tensor(training::kTokensName);
+  const std::int64_t width = job.batch.seq + 1, vocabulary = job.network->transformer->vocabulary;
+  const Shape& shape = stored.shape;
+  if (shape.size() != 3 || shape[1] != job.batch.global || shape[2] != width) {
+    throw InputError("{} has shape {}, but the job needs [steps, batch.global, batch.seq + 1] = [steps, {}, {}]",
+                     stored.name, format_shape(shape), job.batch.global, width);
+  }
+  if (is_floating(stored.dtype) || stored.dtype == DType::kBool)
+    throw InputError("{} is stored as {}, but tokens are whole numbers", stored.name, name_of(stored.dtype));
+  if (shape[0] < job.data.steps.value_or(1))
+    throw InputError("{} holds {} steps, but the job takes {}", stored.name, shape[0], job.data.steps.value_or(1));
+  CheckpointReader reader(file);
+  std::vector<std::int64_t> ids(job.batch.global * width);
+  for (std::int64_t step = 0; step < job.data.steps.value_or(shape[0]); ++step) {
+    reader.read(stored, {{{step, 1}}, {{0, job.batch.global}}, {{0, width}}}, DType::kInt64, ids.data());
+    const auto bad = std::find_if(ids.begin(), ids.end(), [&](std::int64_t id) { return id < 0 || id >= vocabulary; });
+    if (bad == ids.end()) continue;
+    throw InputError("{}[{}, {}, {}] is token {}, outside the vocabulary of {}", stored.name, step,
+                     (bad - ids.begin()) / width, (bad - ids.begin()) % width, *bad, vocabulary);
+  }
+}
+
+}  // namespace
+
+void check_data_files(const Field& field, const TrainJob& job, const Plan& plan) {
+  if (plan.tensors.empty()) return;
+  const auto weights_in = [&](const Field& key, const std::string& path) {
+    check_at(key, path, [&](const Checkpoint& file) { check_weights(file, path, plan); });
+  };
+  weights_in(field["data"]["weights"], job.data.weights);
+  weights_in(field["data"]["resume"], job.data.resume);
+  if (job.lora) weights_in(field["lora"]["adapter"], job.lora->adapter);
+  check_at(field["data"]["tokens"], job.data.tokens, [&](const Checkpoint& file) { check_tokens(file, job); });
+}
+
+}  // namespace meshwright

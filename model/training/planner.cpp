@@ -1,0 +1,93 @@
+#include "model/training/planner.h"
+
+#include <utility>
+
+#include "model/base/text.h"
+#include "model/training/facts.h"
+#include "model/training/job/data_files.h"
+#include "model/training/rank_program.h"
+#include "model/training/state/bindings.h"
+
+namespace meshwright {
+namespace {
+
+using namespace training;
+
+Team tied_team(const Setting& setting, const Stages& stages, Plan& plan) {
+  const std::int32_t first = stages.rank_of_layer(0), last = stages.schedule.rank_of_stage.back();
+  if (!setting.network().transformer || !setting.sizes().tied || setting.job.lora || first == last) return {};
+  Group group{.name = "pp"};
+  for (const std::vector<Rank>& line : setting.teams.pipelines) group.lists.push_back({line[first], line[last]});
+  return {plan.add_group(std::move(group)), 2};
+}
+
+void make_local_table(RankWork& work, LayerLibrary& library) {
+  const std::int32_t layer = work.stages.local_table;
+  if (layer == kNone) return;
+  const Layer& rotary = work.setting.network().layers[layer];
+  work.local_table = {work.program.add_buffer(
+      {rotary.name, work.stages.outputs[layer].bytes, BufferKind::kActivation, Lifetime::kPersistent})};
+  const RoutineId routine = work.routine_of(library.code(rotary, work.stages.variant_of(layer)), Pass::kForward);
+  work.program.ops(Section::kSetup).push_back({.action = Call{routine, {work.local_table}}, .label = {layer}});
+}
+
+void assign_programs(const Setting& setting, std::int32_t programs_a_stage, Plan& plan) {
+  const std::size_t tp = setting.teams.tensor.size;
+  plan.program_of_rank.resize(setting.job.parallel.ranks());
+  for (std::size_t line = 0; line < setting.teams.pipelines.size(); ++line) {
+    std::int32_t program = line % tp == tp - 1 ? programs_a_stage - 1 : 0;
+    for (const Rank rank : setting.teams.pipelines[line])
+      plan.program_of_rank[rank] = std::exchange(program, program + programs_a_stage);
+  }
+}
+
+[[noreturn]] void refuse(const Field& job, const LayoutFault& fault) {
+  Field field = job;
+  for (const std::string_view key : split(fault.key, '.')) field = field[key];
+  field.fail(fault.cause);
+}
+
+}  // namespace
+
+Plan plan_training(const TrainJob& job, const PlanContext& context) {
+  if (const std::optional<LayoutFault> fault = find_layout_fault(job))
+    throw InputError("{}: {}", fault->key, fault->cause);
+  Plan plan{.kind = "train",
+            .names = job.network->layer_names(),
+            .runtime = job.framework.runtime};  // a layer's index is its NameId
+  const Setting setting = make_setting(job, plan);
+  LayerLibrary library(setting);
+  const Stages stages = make_stages(setting, library, context.cost, context.cancel);
+
+  const TransferMode mode = job.framework.overlap_pipeline ? TransferMode::kOverlapped : TransferMode::kBlocking;
+  const std::vector<RankOrder> orders = lower_schedule(stages.schedule, stages.edges, mode, stages.times);
+  PipelineEmitter emitter(plan, setting.teams.pipelines, mode, kFirstPipelineStream);
+  const Team tied = tied_team(setting, stages, plan);
+  TensorBinder binder(setting, plan);
+  const std::int32_t programs_a_stage = setting.has_short_rank() ? 2 : 1;
+  plan.programs.resize(static_cast<std::size_t>(job.parallel.pp) * programs_a_stage);
+  for (std::int32_t index = 0; index < std::ssize(plan.programs); ++index) {
+    context.cancel.check();
+    Program& program = plan.programs[index];
+    const std::int32_t rank = index / programs_a_stage;
+    RankWork work{setting, stages, program,
+                  allocate_state(setting, stages, library, rank, index % programs_a_stage == 1, program)};
+    work.activations = place_activations(setting, stages, work.state, rank);
+    make_local_table(work, library);
+    emit_rank_program(work, {rank, emitter, orders[rank], tied});
+    if (setting.is_real() && job.bind_tensors) binder.bind(work.state, program);
+  }
+  assign_programs(setting, programs_a_stage, plan);
+  plan.facts = training_facts(job, setting, stages, context.cluster);
+  return plan;
+}
+
+Plan plan_train_job(const Field& job, const PlanContext& context) {
+  TrainJob read = read_train_job(job, context.for_execution);
+  if (const std::optional<LayoutFault> fault = find_layout_fault(read)) refuse(job, *fault);
+  Plan plan = plan_training(read, context);
+  check_data_files(job, read, plan);
+  return plan;
+}
+
+}  // namespace meshwright

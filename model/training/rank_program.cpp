@@ -1,0 +1,165 @@
+#include "model/training/rank_program.h"
+
+#include <algorithm>
+
+#include "model/training/kernels.h"
+#include "model/training/state/optimizer.h"
+#include "model/training/state/sharding.h"
+
+namespace meshwright::training {
+namespace {
+
+/// A pass is a call of its stage's routine. A call ends only when all in it has, so the two passes whose communication
+/// must run on beside later work, the first forward and the last backward, are written out instead.
+class StepEmitter {
+ public:
+  StepEmitter(RankWork& work, const PipelinePlace& place)
+      : work_(work),
+        setting_(work.setting),
+        place_(place),
+        row_(work.stages.schedule.rows[place.rank]),
+        list_(work.program, Section::kStep),
+        buffers_(work.activations.slots.size() * work.stages.schedule.microbatches, kNone) {}
+
+  void emit() {
+    start_step();
+    for (const Action& action : row_) {
+      if (action.phase == Phase::kForward) first_forward_.try_emplace(action.stage, action);
+      if (action.phase == Phase::kBackward || action.phase == Phase::kBackwardWeight)
+        last_gradient_[action.stage] = action;
+    }
+    const StageWork hooks{
+        [this](const Action& action, const std::vector<OpIndex>& arrivals) { return compute(action, arrivals); },
+        [this](const Message& message) { return payload(message); }};
+    place_.emitter.emit(row_, place_.rank, place_.order, hooks, work_.program.ops());
+    finish_step();
+  }
+
+ private:
+  struct StageRoutine {
+    RoutineId id = kNone;
+    std::vector<std::int32_t> slots;  // that its parameters stand for
+  };
+
+  void start_step() {
+    const std::vector<Bucket>& buckets = work_.state.buckets;
+    work_.gathers.assign(buckets.size(), kNone);
+    for (std::size_t i = 0; i < buckets.size(); ++i) {
+      work_.unfinished.push_back(buckets[i].users);
+      if (is_regathered(buckets[i]) && setting_.framework().overlap_gather) {
+        work_.gathers[i] = gather_weights(setting_, buckets[i], {buckets[i].weights}, {list_, kGatherStream});
+        gathers_early_ = true;
+      }
+      reduces_early_ |= setting_.framework().overlap_reduce && is_trained(buckets[i].store) && buckets[i].teams.all &&
+                        (buckets[i].level < 2 || buckets[i].teams.replicas);
+    }
+    list_.label = {.phase = Phase::kOptimizer};
+    emit_gradient_reset(setting_, work_.state, list_);
+  }
+
+  void finish_step() {
+    list_.label = {.phase = Phase::kOptimizer};
+    for (const Bucket& bucket : work_.state.buckets) {
+      if (!reduces_early_ && is_trained(bucket.store)) reduce_gradient(setting_, bucket, {list_});
+    }
+    work_.gathers.push_back(work_.last_reduction);
+    list_.join(work_.gathers);
+    emit_update(setting_, work_.state, place_.tied, list_);
+    if (const double seconds = setting_.framework().step_overhead_s; seconds > 0)
+      list_.add({Kernel{.name = std::string(kernels::kOverhead), .work = {.seconds = seconds}}});
+  }
+
+  Address address_of(std::int32_t slot, std::int32_t microbatch) {
+    const Slot& wanted = work_.activations.slots[slot];
+    if (slot == kTokenSlot) return work_.state.tokens + microbatch * wanted.bytes;
+    BufferId& buffer = buffers_[microbatch * work_.activations.slots.size() + slot];
+    if (buffer == kNone) buffer = list_.temporary(wanted.name, wanted.bytes, BufferKind::kActivation).buffer;
+    return {buffer};
+  }
+
+  const StageRoutine& routine_for(const Action& action) {
+    const auto [entry, fresh] = routines_.try_emplace({action.stage, action.phase});
+    StageRoutine& known = entry->second;
+    if (!fresh) return known;
+    Routine routine{fmt::format("stage{}.{}", action.stage, name_of(action.phase))};
+    const auto parameter = [&](std::int32_t slot) {
+      const auto index = std::find(known.slots.begin(), known.slots.end(), slot) - known.slots.begin();
+      if (index == std::ssize(known.slots)) {
+        const Slot& wanted = work_.activations.slots[slot];
+        known.slots.push_back(slot);
+        routine.parameters.push_back(
+            work_.program.add_buffer({wanted.name, wanted.bytes, BufferKind::kActivation, Lifetime::kArgument}));
+      }
+      return Address{routine.parameters[index]};
+    };
+    OpList inner(work_.program, routine);
+    emit_pass(work_, {action.stage, action.phase, parameter}, inner);
+    known.id = static_cast<RoutineId>(work_.program.routines.size());
+    work_.program.routines.push_back(std::move(routine));
+    return known;
+  }
+
+  OpIndex compute(const Action& action, std::vector<OpIndex> arrivals) {
+    list_.label = {.stage = action.stage, .microbatch = action.microbatch, .phase = action.phase};
+    gather_slices(action, arrivals);
+    const StagePass pass{action.stage, action.phase,
+                         [&](std::int32_t slot) { return address_of(slot, action.microbatch); },
+                         gathers_early_ && action == first_forward_[action.stage],
+                         reduces_early_ && action == last_gradient_[action.stage]};
+    if (pass.awaits_gathers || pass.reduces) {
+      list_.join(std::move(arrivals));
+      return emit_pass(work_, pass, list_);
+    }
+    const StageRoutine& routine = routine_for(action);
+    Call call{routine.id};
+    call.arguments.reserve(routine.slots.size());
+    for (const std::int32_t slot : routine.slots) call.arguments.push_back(address_of(slot, action.microbatch));
+    return list_.add({std::move(call), kComputeStream, std::move(arrivals)});
+  }
+
+  StageWork::Payload payload(const Message& message) {
+    const Place place =
+        (message.gradient ? work_.activations.link_gradients : work_.activations.link_values)[message.edge];
+    const Variant::Input& output = work_.stages.outputs[work_.stages.links[message.edge].layer];
+    const Address whole = address_of(place.slot, message.microbatch);
+    const Team& team = setting_.teams.tensor;
+    const std::int64_t count = output.bytes / size_of(output.dtype), slice = output.bytes / team.size;
+    if (!team || !setting_.framework().scatter_pipeline || setting_.sequence_parallel() || count % team.size != 0)
+      return {whole, output.bytes};
+    const Address own{whole.buffer, shift_along(team, slice, work_.program)};
+    if (!message.sending)
+      slices_.emplace_back(row_[message.action],
+                           Collective{CollectiveKind::kAllGather, team.group, own, whole, count, output.dtype});
+    return {own, slice};
+  }
+
+  void gather_slices(const Action& action, const std::vector<OpIndex>& arrivals) {
+    for (const auto& [receiver, gather] : slices_) {
+      if (receiver == action) list_.add({gather, kComputeStream, arrivals});
+    }
+    std::erase_if(slices_, [&](const auto& slice) { return slice.first == action; });
+  }
+
+  RankWork& work_;
+  const Setting& setting_;
+  const PipelinePlace& place_;
+  const std::vector<Action>& row_;
+  OpList list_;
+  std::vector<BufferId> buffers_;  // by microbatch and slot
+  std::map<std::pair<std::int32_t, Phase>, StageRoutine> routines_;
+  std::map<std::int32_t, Action> first_forward_, last_gradient_;  // by stage
+  std::vector<std::pair<Action, Collective>> slices_;             // received, and not yet gathered
+  bool gathers_early_ = false;
+  bool reduces_early_ = false;
+};
+
+}  // namespace
+
+void emit_rank_program(RankWork& work, const PipelinePlace& place) {
+  OpList setup(work.program, Section::kSetup), finish(work.program, Section::kFinish);
+  emit_weight_setup(work.setting, work.state, setup);
+  StepEmitter(work, place).emit();
+  emit_weight_finish(work.setting, work.state, finish);
+}
+
+}  // namespace meshwright::training

@@ -1,0 +1,164 @@
+#include "model/training/stages.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "model/pipeline/split.h"
+
+namespace meshwright::training {
+namespace {
+
+using Kind = Layer::Kind;
+
+bool is_trained(const TrainJob& job, const Layer& layer) {
+  return std::any_of(layer.parameters.begin(), layer.parameters.end(),
+                     [&](const Parameter& parameter) { return !job.lora || job.lora->adapts(layer, parameter); });
+}
+
+void trace_data(const Setting& setting, Stages& stages) {
+  const std::vector<Layer>& layers = setting.network().layers;
+  std::vector<bool> is_read(layers.size());
+  std::int32_t hidden = kNone;
+  for (std::int32_t i = 0; i < std::ssize(layers); ++i) {
+    const Layer& layer = layers[i];
+    std::vector<std::int32_t>& inputs = stages.inputs.emplace_back();
+    if (hidden != kNone && layer.kind != Kind::kRotary) inputs.push_back(hidden);
+    for (const std::int32_t source : layer.reads) {
+      if (source != hidden) inputs.push_back(source);
+    }
+    bool learns = is_trained(setting.job, layer);
+    for (const std::int32_t source : inputs) {
+      learns |= stages.outputs[source].gradient;
+      is_read[source] = true;
+    }
+    Variant::Input& output = stages.outputs.emplace_back(output_of(setting, layer));
+    output.gradient = learns && is_floating(output.dtype);
+    if (!layer.aside) hidden = i;
+  }
+  for (std::size_t i = 0; i < layers.size(); ++i) stages.outputs[i].gradient &= is_read[i];
+}
+
+SplitLayer::Role split_role(const Layer& layer) {
+  if (layer.kind == Kind::kEmbedding || layer.kind == Kind::kHead) return SplitLayer::Role::kEnd;
+  const bool block = layer.kind == Kind::kBlock || (layer.kind == Kind::kOpaque && !layer.aside);
+  return block ? SplitLayer::Role::kBlock : SplitLayer::Role::kMinor;
+}
+
+void choose_recomputation(const Setting& setting, const std::vector<std::int32_t>& starts, Stages& stages) {
+  const Recompute& recompute = setting.job.recompute;
+  stages.recompute.assign(starts.back(), Recompute::Kind::kNone);
+  for (std::size_t stage = 0; stage + 1 < starts.size(); ++stage) {
+    std::int32_t left = recompute.layers.value_or(starts.back());
+    for (std::int32_t layer = starts[stage]; layer < starts[stage + 1] && left > 0; ++layer) {
+      if (split_role(setting.network().layers[layer]) != SplitLayer::Role::kBlock) continue;
+      stages.recompute[layer] = recompute.kind;
+      --left;
+    }
+  }
+}
+
+/// Gives each layer its time, and the stages the average time of a pipeline rank.
+void time_layers(const Setting& setting, LayerLibrary& library, const CostModel& cost, std::vector<SplitLayer>& layers,
+                 Stages& stages) {
+  std::map<const LayerCode*, std::array<double, kPasses>> known;
+  std::array<double, kPasses> sums{};
+  for (std::int32_t i = 0; i < std::ssize(layers); ++i) {
+    Variant variant = stages.variant_of(i);
+    variant.split_backward = true;
+    const LayerCode& code = library.code(setting.network().layers[i], variant);
+    const auto [entry, fresh] = known.try_emplace(&code);
+    layers[i].cost = 0;
+    for (int pass = 0; pass < kPasses; ++pass) {
+      if (fresh) entry->second[pass] = code.seconds(static_cast<Pass>(pass), cost);
+      layers[i].cost += entry->second[pass];
+      sums[pass] += entry->second[pass] / setting.job.parallel.pp;
+    }
+  }
+  const double least = std::max(1e-6, 0.01 * sums[0]);
+  stages.times = {std::max(sums[0], least), std::max(sums[1], least), std::max(sums[2], least)};
+}
+
+/// nanotron's own estimate, which counts every head's keys and values and leaves out the embedding.
+double threshold_cost(const Transformer& sizes, const Layer& layer) {
+  const std::int64_t block = 4 * sizes.heads * sizes.head_dim + 3 * sizes.intermediate;
+  return static_cast<double>(sizes.hidden * (layer.kind == Kind::kBlock  ? block
+                                             : layer.kind == Kind::kHead ? sizes.vocabulary
+                                                                         : 0));
+}
+
+std::vector<std::int32_t> cut_layers(const Setting& setting, std::vector<SplitLayer> layers, const Field& spec,
+                                     std::int32_t count) {
+  const Value rule_name(setting.framework().split);
+  StageRule rule = read_stage_rule(Field(rule_name));
+  if (const std::optional<Transformer>& sizes = setting.network().transformer) {
+    // Megatron's users count the embedding and the head as layers where that makes the stages equal.
+    if (rule == StageRule::kEven && sizes->blocks % count != 0 && (sizes->blocks + 2) % count == 0)
+      rule = StageRule::kSlots;
+    if (spec ? spec.value() == Value("threshold") : rule == StageRule::kThreshold) {
+      for (std::size_t i = 0; i < layers.size(); ++i)
+        layers[i].cost = threshold_cost(*sizes, setting.network().layers[i]);
+    }
+  }
+  return split_stages(layers, count, spec, rule);
+}
+
+void link_stages(const Setting& setting, Stages& stages) {
+  std::set<std::pair<std::int32_t, std::int32_t>> linked;
+  std::set<std::int32_t> globals(stages.globals.begin(), stages.globals.end());
+  for (std::int32_t layer = 0; layer < std::ssize(stages.inputs); ++layer) {
+    const std::int32_t to = stages.stage_of[layer];
+    const std::vector<std::int32_t>& reads = setting.network().layers[layer].reads;
+    for (const std::int32_t source : stages.inputs[layer]) {
+      if (source == stages.local_table || stages.stage_of[source] == to) continue;
+      if (std::find(reads.begin(), reads.end(), source) != reads.end()) globals.insert(source);
+      if (!linked.emplace(source, to).second) continue;
+      stages.links.push_back({source, to});
+      stages.edges.push_back({stages.stage_of[source], to, stages.outputs[source].gradient});
+    }
+  }
+  stages.globals.assign(globals.begin(), globals.end());
+}
+
+}  // namespace
+
+Variant Stages::variant_of(std::int32_t layer, bool short_rank) const {
+  Variant variant{{}, outputs[layer].gradient, recompute[layer], split_backward, short_rank};
+  for (const std::int32_t source : inputs[layer]) variant.inputs.push_back(outputs[source]);
+  return variant;
+}
+
+Stages make_stages(const Setting& setting, LayerLibrary& library, const CostModel& cost, CancelToken cancel) {
+  const TrainJob& job = setting.job;
+  const std::vector<Layer>& layers = setting.network().layers;
+  const Field options(job.pipeline, "pipeline");
+  Stages stages;
+  trace_data(setting, stages);
+
+  std::vector<SplitLayer> to_split;
+  for (const Layer& layer : layers) to_split.push_back({layer.name, split_role(layer)});
+  stages.globals = read_global_spec(to_split, options["global_spec"]);
+  for (std::int32_t i = 0; i < std::ssize(layers); ++i) {
+    if (layers[i].kind == Kind::kRotary && std::count(stages.globals.begin(), stages.globals.end(), i) == 0)
+      stages.local_table = i;
+  }
+
+  choose_recomputation(setting, {0, static_cast<std::int32_t>(layers.size())}, stages);
+  if (job.recompute.layers) stages.recompute.assign(layers.size(), Recompute::Kind::kNone);  // they depend on the cut
+  if (job.parallel.pp > 1) time_layers(setting, library, cost, to_split, stages);
+  stages.schedule =
+      read_schedule(options, job.parallel.pp, static_cast<std::int32_t>(job.microbatches()), stages.times, cancel);
+  for (const std::vector<Action>& row : stages.schedule.rows) {
+    stages.split_backward |= std::any_of(row.begin(), row.end(),
+                                         [](const Action& action) { return action.phase == Phase::kBackwardWeight; });
+  }
+
+  stages.starts = cut_layers(setting, std::move(to_split), options["split_spec"], stages.schedule.stages());
+  for (std::int32_t stage = 0; stage < stages.schedule.stages(); ++stage)
+    stages.stage_of.resize(stages.starts[stage + 1], stage);
+  choose_recomputation(setting, stages.starts, stages);
+  link_stages(setting, stages);
+  return stages;
+}
+
+}  // namespace meshwright::training

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+
+#include "model/training/state/buckets.h"
+
+namespace meshwright::training {
+
+/// Names what the programs hold, as checkpoints do: weights as in Hugging Face, adapters as in PEFT, and the
+/// optimiser's state under "optimizer.". No name depends on the layout.
+class TensorBinder {
+ public:
+  TensorBinder(const Setting& setting, Plan& plan) : setting_(&setting), plan_(&plan) {}
+
+  void bind(const ModelState& state, Program& program);
+
+ private:
+  TensorId id_of(Tensor tensor);
+  void bind_parameter(const Layer& layer, const HeldTensor& held, const Bucket& bucket, std::int64_t offset,
+                      Program& program);
+  void bind_step(const ModelState& state, Program& program);
+
+  const Setting* setting_;
+  Plan* plan_;
+  std::unordered_map<std::string, TensorId> ids_;
+};
+
+inline constexpr std::string_view kTokensName = "input_ids";
+
+}  // namespace meshwright::training

@@ -1,0 +1,143 @@
+#include "model/training/state/buckets.h"
+
+#include <algorithm>
+
+namespace meshwright::training {
+namespace {
+
+constexpr std::int64_t kShardAlignment = 64;  // elements
+constexpr std::array<std::string_view, kStores> kStoreSuffixes = {"",         ".whole",  ".summed",
+                                                                  ".experts", ".frozen", ".frozen_experts"};
+
+bool is_small(Store store) { return store == Store::kSame || store == Store::kPartial; }
+
+Bucket empty_bucket(const Setting& setting, std::int32_t layer, Store store) {
+  const Parallelism& parallel = setting.job.parallel;
+  const bool experts = store == Store::kExpert || store == Store::kFrozenExpert;
+  Bucket bucket{layer, store, experts ? setting.teams.experts : setting.teams.dense, parallel.zero};
+  // Parameters that tensor parallelism leaves whole are too small to be worth a collective in every layer.
+  if (is_small(store)) bucket.level = std::min(bucket.level, 1);
+  if (!is_trained(store) && bucket.level < 3) bucket.level = 0;
+  if (!bucket.teams.shards && parallel.offload == Offload::kNone) bucket.level = 0;
+  if (bucket.level == 0) bucket.teams = {bucket.teams.all, {}, bucket.teams.all};
+  return bucket;
+}
+
+class BucketFiller {
+ public:
+  BucketFiller(const Setting& setting, const Stages& stages, ModelState& state)
+      : setting_(setting), stages_(stages), state_(state) {
+    open_.fill(kNone);
+  }
+
+  void add_layer(std::int32_t layer) {
+    const LayerCode& code = *state_.code[layer];
+    for (int index = 0; index < kStores; ++index) {
+      if (code.store_elements[index] == 0) continue;
+      Segment& segment = state_.segments[layer][index];
+      if (shares_embedding(layer) && layer > 0 && state_.code[0] != nullptr) {
+        segment = state_.segments[0][index];
+      } else {
+        segment = append(layer, static_cast<Store>(index), code.store_elements[index]);
+      }
+      ++state_.buckets[segment.bucket].users;
+    }
+  }
+
+ private:
+  bool shares_embedding(std::int32_t layer) const {
+    const Layer::Kind kind = setting_.network().layers[layer].kind;
+    return (kind == Layer::Kind::kEmbedding || kind == Layer::Kind::kHead) && setting_.sizes().tied;
+  }
+
+  bool has_room(const Bucket& bucket, std::int32_t layer, std::int64_t elements) const {
+    if (bucket.level >= 2 || stages_.stage_of[bucket.layer] != stages_.stage_of[layer]) return false;
+    if (is_small(bucket.store)) return true;
+    return !shares_embedding(bucket.layer) && !shares_embedding(layer) &&
+           (bucket.elements + elements) * size_of(setting_.gradient_dtype()) <= setting_.framework().bucket_bytes;
+  }
+
+  Segment append(std::int32_t layer, Store store, std::int64_t elements) {
+    std::int32_t& open = open_[static_cast<int>(store)];
+    if (open == kNone || !has_room(state_.buckets[open], layer, elements)) {
+      open = static_cast<std::int32_t>(state_.buckets.size());
+      const auto last = static_cast<std::int32_t>(state_.code.size()) - 1;
+      state_.buckets.push_back(empty_bucket(setting_, layer, store));
+      state_.buckets.back().tied = shares_embedding(layer) && stages_.rank_of_layer(0) != stages_.rank_of_layer(last);
+    }
+    Bucket& bucket = state_.buckets[open];
+    bucket.elements += elements;
+    return {open, bucket.elements - elements};
+  }
+
+  const Setting& setting_;
+  const Stages& stages_;
+  ModelState& state_;
+  std::array<std::int32_t, kStores> open_{};
+};
+
+void allocate(Bucket& bucket, const Setting& setting, Program& program) {
+  bucket.elements = round_up(bucket.elements, bucket.teams.shards.size * kShardAlignment);
+  const Offload offload = setting.job.parallel.offload;
+  const std::string name =
+      setting.network().layers[bucket.layer].name + std::string(kStoreSuffixes[static_cast<int>(bucket.store)]);
+  const auto add = [&](std::string_view what, bool sharded, DType dtype, BufferKind kind, bool on_host) {
+    return program.add_buffer({fmt::format("{}.{}", name, what),
+                               (sharded ? bucket.shard() : bucket.elements) * size_of(dtype), kind,
+                               Lifetime::kPersistent, on_host ? Space::kHost : Space::kDevice});
+  };
+  const bool weights_on_host = bucket.level == 3 && offload == Offload::kParameters,
+             offloaded = offload != Offload::kNone;
+  bucket.weights = add("weights", bucket.level == 3, setting.job.dtype(), BufferKind::kParameter, weights_on_host);
+  if (!is_trained(bucket.store)) return;
+  bucket.gradient = add("gradient", bucket.level >= 2, setting.gradient_dtype(), BufferKind::kGradient,
+                        offloaded && bucket.level >= 2 && !bucket.tied);
+  if (setting.job.dtype() != DType::kFloat32 || offloaded != weights_on_host)
+    bucket.master = add("master", true, DType::kFloat32, BufferKind::kOptimizer, offloaded);
+  bucket.mean = add("mean", true, DType::kFloat32, BufferKind::kOptimizer, offloaded);
+  bucket.variance = add("variance", true, DType::kFloat32, BufferKind::kOptimizer, offloaded);
+}
+
+}  // namespace
+
+ModelState allocate_state(const Setting& setting, const Stages& stages, LayerLibrary& library, std::int32_t rank,
+                          bool short_rank, Program& program) {
+  const std::vector<Layer>& layers = setting.network().layers;
+  ModelState state;
+  state.code.resize(layers.size());
+  state.segments.resize(layers.size());
+  BucketFiller filler(setting, stages, state);
+  bool reads_tokens = false;
+  for (std::int32_t layer = 0; layer < std::ssize(layers); ++layer) {
+    if (stages.rank_of_layer(layer) != rank) continue;
+    state.code[layer] = &library.code(layers[layer], stages.variant_of(layer, short_rank));
+    reads_tokens |= state.code[layer]->last_use({Port::Kind::kTokens}).has_value();
+    filler.add_layer(layer);
+  }
+  for (Bucket& bucket : state.buckets) allocate(bucket, setting, program);
+
+  const Batch& batch = setting.job.batch;
+  const std::int64_t token_bytes = batch.global / setting.job.parallel.dp * (batch.seq + 1) * size_of(DType::kInt64);
+  if (reads_tokens)
+    state.tokens = {program.add_buffer({"input_ids", token_bytes, BufferKind::kInput, Lifetime::kPersistent})};
+  state.totals = {program.add_buffer({"totals", 8, BufferKind::kOutput, Lifetime::kPersistent})};
+  state.control = {program.add_buffer({"control", 16, BufferKind::kOptimizer, Lifetime::kPersistent})};
+  return state;
+}
+
+Address shard_within(Address whole, const Bucket& bucket, DType dtype, Program& program) {
+  whole.shift = shift_along(bucket.teams.shards, bucket.shard() * size_of(dtype), program);
+  return whole;
+}
+
+Address weight_shard(const Bucket& bucket, const Setting& setting, Program& program) {
+  return bucket.level == 3 ? Address{bucket.weights}
+                           : shard_within({bucket.weights}, bucket, setting.job.dtype(), program);
+}
+
+Address gradient_shard(const Bucket& bucket, const Setting& setting, Program& program) {
+  return bucket.level >= 2 ? Address{bucket.gradient}
+                           : shard_within({bucket.gradient}, bucket, setting.gradient_dtype(), program);
+}
+
+}  // namespace meshwright::training

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "model/training/stages.h"
+
+namespace meshwright::training {
+
+/// The parameters of neighbouring layers in one flat buffer, which is cut evenly over `teams.shards`.
+struct Bucket {
+  /// The layer that it begins with.
+  std::int32_t layer = 0;
+  Store store = Store::kSplit;
+  DataTeams teams;
+  /// What each rank has only a shard of: from 1 the optimiser's state, from 2 the gradient, and at 3 the weights.
+  std::int32_t level = 0;
+  std::int64_t elements = 0;
+  /// Two pipeline ranks hold this embedding, and add their gradients up.
+  bool tied = false;
+  /// Layers that use it. A tied head makes two of one.
+  std::int32_t users = 0;
+
+  BufferId weights = kNone;
+  BufferId gradient = kNone;
+  /// Where weights are float32 and beside the optimiser, they are their own master.
+  BufferId master = kNone;
+  BufferId mean = kNone;
+  BufferId variance = kNone;
+
+  std::int64_t shard() const { return elements / teams.shards.size; }
+};
+
+/// Where one layer's parameters of one store begin.
+struct Segment {
+  std::int32_t bucket = kNone;
+  std::int64_t offset = 0;  // in elements
+};
+
+/// All that one rank keeps from step to step.
+struct ModelState {
+  /// Null for the layers of other ranks.
+  std::vector<const LayerCode*> code;
+  std::vector<std::array<Segment, kStores>> segments;
+  std::vector<Bucket> buckets;
+  Address tokens;
+  /// The loss, and the sum of the gradient's squares.
+  Address totals;
+  /// Steps taken, the loss scale and clean steps, then the factor that this step's gradient takes.
+  Address control;
+
+  Address loss_scale() const { return control + 4; }
+  Address factor() const { return control + 12; }
+};
+
+/// Adds the persistent buffers of one pipeline rank to its program.
+ModelState allocate_state(const Setting& setting, const Stages& stages, LayerLibrary& library, std::int32_t rank,
+                          bool short_rank, Program& program);
+
+/// The rank's own shard within memory that holds all of the bucket.
+Address shard_within(Address whole, const Bucket& bucket, DType dtype, Program& program);
+Address weight_shard(const Bucket& bucket, const Setting& setting, Program& program);
+Address gradient_shard(const Bucket& bucket, const Setting& setting, Program& program);
+
+}  // namespace meshwright::training

@@ -1,0 +1,191 @@
+#include "model/training/state/optimizer.h"
+
+#include "model/training/kernels.h"
+#include "model/training/state/sharding.h"
+
+namespace meshwright::training {
+namespace {
+
+constexpr DType kFloat = DType::kFloat32;
+
+Operand floats(Address at, std::int64_t count, Access access) { return {at, count * size_of(kFloat), kFloat, access}; }
+
+class Update {
+ public:
+  Update(const Setting& setting, const ModelState& state, OpList& list)
+      : setting_(setting), state_(state), list_(list), offloaded_(setting.job.parallel.offload != Offload::kNone) {
+    for (const Bucket& bucket : state.buckets) {
+      if (is_trained(bucket.store)) trained_.push_back(&bucket);
+    }
+  }
+
+  void emit(const Team& tied) {
+    const Optimizer& optimizer = setting_.job.optimizer;
+    for (const Bucket* bucket : trained_) {
+      if (bucket->tied) all_reduce(tied, gradient(*bucket).at, bucket->shard(), setting_.gradient_dtype());
+    }
+    if (optimizer.clip > 0 || optimizer.loss_scale_interval > 0 || setting_.framework().gradient_norm) sum_squares();
+    for (const Team& team : {setting_.teams.tensor, setting_.teams.dense.all, setting_.teams.pipeline})
+      all_reduce(team, state_.totals, 2, kFloat);
+    kernel(kernels::kStepControl,
+           {floats(state_.totals + 4, 1, Access::kRead), floats(state_.control, 3, Access::kUpdate),
+            floats(state_.factor(), 1, Access::kWrite)},
+           optimizer.loss_scale_interval, {optimizer.clip});
+    offloaded_ ? update_on_host() : update_on_device();
+    if (setting_.framework().overlap_gather) return;
+    for (const Bucket* bucket : trained_) {
+      if (is_regathered(*bucket)) gather_weights(setting_, *bucket, {bucket->weights}, {list_});
+    }
+  }
+
+ private:
+  bool on_host(BufferId buffer) const { return list_.program().buffers[buffer].space == Space::kHost; }
+  Operand gradient(const Bucket& bucket) const {
+    const DType dtype = setting_.gradient_dtype();
+    return {gradient_shard(bucket, setting_, list_.program()), bucket.shard() * size_of(dtype), dtype};
+  }
+  Address host_buffer(std::string name, std::int64_t bytes) {
+    return list_.temporary(std::move(name), bytes, BufferKind::kScratch, Space::kHost);
+  }
+
+  void all_reduce(const Team& team, Address at, std::int64_t count, DType dtype) {
+    if (team) list_.add({Collective{CollectiveKind::kAllReduce, team.group, at, at, count, dtype}});
+  }
+
+  OpIndex kernel(std::string_view name, std::vector<Operand> operands, std::int64_t integer, std::vector<double> reals,
+                 NameId layer = kNone, OpIndex after = kNone) {
+    Work work{.dtype = kFloat};
+    for (const Operand& operand : operands)
+      work.bytes += static_cast<double>(operand.bytes) * (operand.access == Access::kUpdate ? 2 : 1);
+    work.bytes *= setting_.framework().optimizer_traffic;
+    return list_.add({Kernel{std::string(name), std::move(operands), {{integer}}, std::move(reals), work},
+                      kComputeStream,
+                      {after},
+                      {layer}});
+  }
+
+  /// All ranks' sums are added up, so an element that several hold counts for a fraction on each.
+  void sum_squares() {
+    Address host_total;
+    for (const Bucket* bucket : trained_) {
+      const bool whole = bucket->store == Store::kSame || bucket->store == Store::kPartial;
+      const double copies =
+          bucket->teams.replicas.size * (whole ? setting_.teams.tensor.size : 1) * (bucket->tied ? 2 : 1);
+      if (on_host(bucket->gradient) && host_total.buffer == kNone) {
+        host_total = host_buffer("squares", 4);
+        list_.add({zero_fill(host_total, 1, kFloat)});
+      }
+      kernel(
+          kernels::kSumSquares,
+          {gradient(*bucket), floats(on_host(bucket->gradient) ? host_total : state_.totals + 4, 1, Access::kUpdate)},
+          bucket->shard(), {1 / copies}, bucket->layer);
+    }
+    if (host_total.buffer == kNone) return;
+    const Address brought = list_.temporary("squares", 4, BufferKind::kScratch);
+    list_.add({plain_copy(host_total, brought, 1, kFloat, kFloat)});
+    list_.add({adding_copy(brought, state_.totals + 4, 1, kFloat)});
+  }
+
+  /// `control` is a copy of ModelState::control. The new weights go to `copy` as well, unless that is the master.
+  OpIndex adamw(const Bucket& bucket, const Operand& summed, Address control, Address master, Address copy,
+                OpIndex after = kNone) {
+    const Optimizer& optimizer = setting_.job.optimizer;
+    const DType dtype = setting_.job.dtype();
+    std::vector<Operand> operands = {summed, floats(control, 1, Access::kRead), floats(control + 12, 1, Access::kRead)};
+    for (const Address at : {master, Address{bucket.mean}, Address{bucket.variance}})
+      operands.push_back(floats(at, bucket.shard(), Access::kUpdate));
+    if (copy != master) operands.push_back({copy, bucket.shard() * size_of(dtype), dtype, Access::kWrite});
+    return kernel(kernels::kAdamW, std::move(operands), bucket.shard(),
+                  {optimizer.lr, optimizer.beta1, optimizer.beta2, optimizer.epsilon, optimizer.weight_decay},
+                  bucket.layer, after);
+  }
+
+  void update_on_device() {
+    for (const Bucket* bucket : trained_) {
+      const Address weights = weight_shard(*bucket, setting_, list_.program());
+      adamw(*bucket, gradient(*bucket), state_.control, bucket->master != kNone ? Address{bucket->master} : weights,
+            weights);
+    }
+  }
+
+  /// Gradients come down and weights go up beside the arithmetic on other buckets.
+  void update_on_host() {
+    const DType dtype = setting_.job.dtype();
+    const Address control = host_buffer("control", 16);
+    const OpIndex ready = list_.add({plain_copy(state_.control, control, 4, kFloat, kFloat)});
+    OpIndex last_upload = kNone;
+    std::vector<BufferId> staging;
+    for (const Bucket* bucket : trained_) {
+      Operand summed = gradient(*bucket);
+      OpIndex arrived = kNone;
+      if (!on_host(bucket->gradient)) {
+        const Address staged = host_buffer("gradient", summed.bytes);
+        arrived = list_.add({plain_copy(summed.at, staged, bucket->shard(), summed.dtype, summed.dtype),
+                             kReduceStream,
+                             {ready},
+                             {bucket->layer}});
+        summed.at = staged;
+        staging.push_back(staged.buffer);
+      }
+      const Address weights = weight_shard(*bucket, setting_, list_.program());
+      const Address master = bucket->master != kNone ? Address{bucket->master} : weights;
+      Address copy = on_host(bucket->weights) ? weights : master;
+      if (copy == master && dtype != kFloat) {
+        copy = host_buffer("weights", bucket->shard() * size_of(dtype));
+        staging.push_back(copy.buffer);
+      }
+      const OpIndex updated = adamw(*bucket, summed, control, master, copy, arrived);
+      if (copy != weights)
+        last_upload = list_.add(
+            {plain_copy(copy, weights, bucket->shard(), dtype, dtype), kGatherStream, {updated}, {bucket->layer}});
+    }
+    list_.join({last_upload}, std::move(staging));
+  }
+
+  const Setting& setting_;
+  const ModelState& state_;
+  OpList& list_;
+  bool offloaded_;
+  std::vector<const Bucket*> trained_;
+};
+
+}  // namespace
+
+void emit_weight_setup(const Setting& setting, const ModelState& state, OpList& list) {
+  const DType dtype = setting.job.dtype();
+  for (const Bucket& bucket : state.buckets) {
+    if (bucket.master == kNone) continue;
+    const Address weights = weight_shard(bucket, setting, list.program());
+    const Space home = list.program().buffers[bucket.master].space;
+    const bool direct = dtype == kFloat || home == list.program().buffers[bucket.weights].space;
+    const Address cast =
+        direct ? weights : list.temporary("weights", bucket.shard() * size_of(dtype), BufferKind::kScratch, home);
+    list.add({plain_copy({bucket.master}, cast, bucket.shard(), kFloat, dtype)});
+    if (!direct) list.add({plain_copy(cast, weights, bucket.shard(), dtype, dtype)});
+    if (is_regathered(bucket) && !setting.framework().overlap_gather)
+      gather_weights(setting, bucket, {bucket.weights}, {list});
+  }
+}
+
+void emit_gradient_reset(const Setting& setting, const ModelState& state, OpList& list) {
+  const DType dtype = setting.gradient_dtype();
+  list.add({zero_fill(state.totals, 2, kFloat)});
+  for (const Bucket& bucket : state.buckets) {
+    if (!is_trained(bucket.store)) continue;
+    list.add({.action = zero_fill({bucket.gradient}, bucket.level >= 2 ? bucket.shard() : bucket.elements, dtype),
+              .label = {bucket.layer}});
+  }
+}
+
+void emit_update(const Setting& setting, const ModelState& state, const Team& tied, OpList& list) {
+  Update(setting, state, list).emit(tied);
+}
+
+void emit_weight_finish(const Setting& setting, const ModelState& state, OpList& list) {
+  for (const Bucket& bucket : state.buckets) {
+    if (is_regathered(bucket) && bucket.master == kNone && setting.framework().overlap_gather)
+      gather_weights(setting, bucket, {bucket.weights}, {list});
+  }
+}
+
+}  // namespace meshwright::training

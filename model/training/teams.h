@@ -1,0 +1,42 @@
+#pragma once
+
+#include <vector>
+
+#include "model/plan/plan.h"
+#include "model/training/job/train_job.h"
+
+namespace meshwright::training {
+
+inline constexpr StreamId kComputeStream = 0;
+inline constexpr StreamId kLayerStream = 1;  // a layer's own communication, where it overlaps the layer's kernels
+inline constexpr StreamId kGatherStream = 2;
+inline constexpr StreamId kReduceStream = 3;
+inline constexpr StreamId kFirstPipelineStream = 4;
+
+/// The ranks along one axis. A team of one has no group.
+struct Team {
+  GroupId group = kNone;
+  std::int32_t size = 1;
+
+  explicit operator bool() const { return size > 1; }
+};
+
+/// The ranks that hold the same parameters: `all` is `shards` times `replicas`.
+struct DataTeams {
+  Team all, shards, replicas;
+};
+
+struct Teams {
+  Team tensor, context, batch, pipeline, expert, expert_tensor;
+  DataTeams dense, experts;
+  /// Each pipeline's ranks in order. Pipeline i has tensor-parallel position i % tp.
+  std::vector<std::vector<Rank>> pipelines;
+};
+
+/// Lays the ranks out in the job's order of axes, and adds the groups to the plan.
+Teams make_teams(const TrainJob& job, Plan& plan);
+
+/// `stride` times the rank's position in the team.
+ShiftId shift_along(const Team& team, std::int64_t stride, Program& program);
+
+}  // namespace meshwright::training

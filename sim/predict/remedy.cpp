@@ -1,0 +1,183 @@
+#include "sim/predict/remedy.h"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "model/training/footprint.h"
+#include "model/training/planner.h"
+
+namespace meshwright {
+namespace {
+
+constexpr int kMostDoublings = 10;
+
+/// One way to save memory: it takes the job one rung further, or returns false at the last.
+using Saving = std::function<bool(TrainJob&)>;
+
+bool smaller_microbatch(TrainJob& job) {
+  const std::int64_t own = job.batch.global / job.parallel.dp;
+  std::int64_t micro = job.batch.micro / 2;
+  while (micro > 0 && own % micro != 0) --micro;
+  if (micro > 0) job.batch.micro = micro;
+  return micro > 0;
+}
+
+bool more_recomputation(TrainJob& job) {
+  Recompute& recompute = job.recompute;
+  const std::int32_t blocks = static_cast<std::int32_t>(job.network->layers.size()) / job.parallel.pp;
+  if (recompute.kind == Recompute::Kind::kNone) {
+    recompute.kind = Recompute::Kind::kSelective;
+    return true;
+  }
+  if (recompute.kind == Recompute::Kind::kFull && !recompute.layers) return false;
+  recompute = {Recompute::Kind::kFull, recompute.layers.value_or(0) + std::max(1, blocks / 4)};
+  if (*recompute.layers > blocks * 3 / 4) recompute.layers.reset();
+  return true;
+}
+
+bool more_offload(TrainJob& job) {
+  const Offload next =
+      job.parallel.offload == Offload::kNone || job.parallel.zero < 3 ? Offload::kOptimizer : Offload::kParameters;
+  return std::exchange(job.parallel.offload, next) != next;
+}
+
+/// Takes ranks from data parallelism.
+Saving doubling(std::int32_t Parallelism::*degree) {
+  return [degree](TrainJob& job) {
+    if (job.parallel.dp % 2 != 0) return false;
+    job.parallel.dp /= 2;
+    job.parallel.*degree *= 2;
+    return true;
+  };
+}
+
+std::vector<Saving> savings() {
+  return {[](TrainJob& job) {
+            return job.parallel.dp * job.parallel.cp > 1 && job.parallel.zero < 3 && ++job.parallel.zero > 0;
+          },
+          [](TrainJob& job) { return !std::exchange(job.flash_attention, true); },
+          [](TrainJob& job) { return job.parallel.tp > 1 && !std::exchange(job.parallel.sequence_parallel, true); },
+          smaller_microbatch,
+          [](TrainJob& job) { return job.parallel.ep < job.parallel.stage_ranks() && (job.parallel.ep *= 2) > 0; },
+          more_recomputation,
+          doubling(&Parallelism::tp),
+          doubling(&Parallelism::pp),
+          more_offload};
+}
+
+std::vector<std::string> differences(const TrainJob& from, const TrainJob& to) {
+  const Value before = layout_keys(from), after = layout_keys(to);
+  std::vector<std::string> changes;
+  for (const std::string_view section : {"batch", "parallel"}) {
+    for (const std::string& key : after[section].keys()) {
+      const Value& value = after[section][key];
+      if (value == before[section][key]) continue;
+      changes.push_back(fmt::format("{}.{}={}", section, key,
+                                    value.is_text()     ? value.text()
+                                    : value.is_number() ? std::to_string(value.integer())
+                                                        : "true"));
+    }
+  }
+  if (after["recompute"] != before["recompute"])
+    changes.push_back(to.recompute.layers ? fmt::format("recompute.layers={}", *to.recompute.layers)
+                                          : "recompute=" + after["recompute"].text());
+  if (to.flash_attention != from.flash_attention) changes.emplace_back("attention=flash");
+  return changes;
+}
+
+class RemedySearch {
+ public:
+  RemedySearch(TrainJob job, const Cluster& cluster, CancelToken cancel)
+      : job_(std::move(job)), cost_(cluster, cancel), context_{cluster, cost_, false, cancel} {}
+
+  std::optional<Remedy> run() {
+    // Each round tries every saving on its own, then builds on the one that came nearest.
+    TrainJob base = job_;
+    std::vector<Saving> left = savings();
+    while (!left.empty()) {
+      std::optional<std::pair<TrainJob, std::size_t>> nearest;
+      std::int64_t most_spare = std::numeric_limits<std::int64_t>::min();
+      for (std::size_t i = 0; i < left.size(); ++i) {
+        TrainJob trial = base;
+        const std::optional<std::int64_t> spare = climb(left[i], trial);
+        if (spare && *spare > most_spare) {
+          most_spare = *spare;
+          nearest = {std::move(trial), i};
+        }
+      }
+      if (best_ || !nearest) break;
+      base = std::move(nearest->first);
+      left.erase(left.begin() + static_cast<std::ptrdiff_t>(nearest->second));
+    }
+    if (!best_) add_gpus();
+    return best_;
+  }
+
+ private:
+  /// The device's spare bytes, or nothing if the layout cannot work.
+  std::optional<std::int64_t> attempt(const TrainJob& job) {
+    try {
+      const Plan plan = plan_training(job, context_);
+      const TrainingFootprint footprint = training_footprint(plan, context_.cluster);
+      if (footprint.spare_host_bytes < 0) return std::nullopt;
+      if (footprint.fits()) {
+        const double time_s = cost_.step_seconds(plan);
+        if (!best_ || time_s < best_->time_s)
+          best_ = {differences(job_, job), time_s, footprint.peak_bytes(), plan.ranks()};
+      }
+      return footprint.spare_bytes;
+    } catch (const InputError&) {
+      return std::nullopt;
+    }
+  }
+
+  /// Stops at the first rung that fits, or else at the last that works.
+  std::optional<std::int64_t> climb(const Saving& saving, TrainJob& job) {
+    std::optional<std::int64_t> spare;
+    for (TrainJob next = job; spare.value_or(-1) < 0 && saving(next);) {
+      const std::optional<std::int64_t> found = attempt(next);
+      if (!found) break;
+      spare = found;
+      job = next;
+    }
+    return spare;
+  }
+
+  /// The leanest layout, on ever more GPUs: data parallelism while the batch allows it, then longer pipelines.
+  void add_gpus() {
+    TrainJob lean = job_;
+    lean.batch.micro = 1;
+    lean.recompute = {Recompute::Kind::kFull};
+    lean.flash_attention = true;
+    for (int i = 0; i < kMostDoublings && !best_; ++i) {
+      const bool wider = lean.batch.global % (2 * std::int64_t{lean.parallel.dp}) == 0;
+      (wider ? lean.parallel.dp : lean.parallel.pp) *= 2;
+      if (lean.parallel.dp > 1) lean.parallel.zero = 3;
+      if (!attempt(lean)) return;
+    }
+  }
+
+  TrainJob job_;
+  SimulatedCost cost_;
+  PlanContext context_;
+  std::optional<Remedy> best_;
+};
+
+}  // namespace
+
+std::optional<Remedy> cheapest_remedy(const Plan& plan, const Cluster& cluster, CancelToken cancel) {
+  TrainJob job;
+  try {
+    job = read_train_job(Field(plan.job));
+  } catch (const InputError&) {
+    return std::nullopt;  // a saved plan can outlive its model's files
+  }
+  job.bind_tensors = false;
+  std::optional<Remedy> remedy = RemedySearch(std::move(job), cluster, cancel).run();
+  if (remedy && remedy->ranks != plan.ranks() && plan.job.contains("gpus"))
+    remedy->changes.push_back(fmt::format("gpus={}", remedy->ranks));
+  return remedy;
+}
+
+}  // namespace meshwright
