@@ -1,6 +1,7 @@
 find_package(nlohmann_json REQUIRED)
 find_package(yaml-cpp REQUIRED)
 find_library(DEFLATE_LIBRARY deflate REQUIRED)
+find_package(pugixml REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
 set(data ${PROJECT_SOURCE_DIR}/data)
@@ -17,4 +18,4 @@ meshwright_sources(sources .)
 add_library(meshwright_model STATIC ${sources} bundled_data.cpp)
 meshwright_target(meshwright_model)
 set_source_files_properties(base/version.cpp PROPERTIES COMPILE_DEFINITIONS MESHWRIGHT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(meshwright_model PUBLIC fmt::fmt Threads::Threads PRIVATE nlohmann_json::nlohmann_json yaml-cpp ${XXHASH_LIBRARY} ${DEFLATE_LIBRARY})
+target_link_libraries(meshwright_model PUBLIC fmt::fmt Threads::Threads PRIVATE nlohmann_json::nlohmann_json yaml-cpp pugixml::pugixml ${XXHASH_LIBRARY} ${DEFLATE_LIBRARY})

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "cli/report/collective.h"
 #include "cli/report/explanation_report.h"
 #include "cli/report/flows_report.h"
 #include "cli/report/pipeline_report.h"
@@ -23,7 +24,7 @@ Reports reports_for(const std::string& kind) {
 
       {"flows", {flows_plan_report, flows_sim_report}},
 
-      {"collective", {}},
+      {"collective", {nullptr, collective_sim_report}},
 
       {"train", {train_plan_report, train_sim_report}},
 

@@ -16,7 +16,7 @@ host:                              # estimates for an eighth of two EPYC 7742 an
   memory: 256GiB
   memory_bandwidth: 35GB/s
   tflops: {fp64: 0.4, bf16: 0.8}
-nvlink: {bandwidth: 300GB/s}       # vendor: 12 links of 25 GB/s
+nvlink: {bandwidth: 300GB/s, links: 12}                 # vendor
 pcie:                              # gen 4 x16, two GPUs a switch; the rest are estimates
   bandwidth: 32GB/s
   efficiency: 0.8

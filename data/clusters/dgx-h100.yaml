@@ -16,7 +16,7 @@ host:                              # estimates for an eighth of two Xeon 8480C a
   memory: 256GiB
   memory_bandwidth: 50GB/s
   tflops: {fp64: 0.4, bf16: 0.8}
-nvlink: {bandwidth: 450GB/s, multicast: true}           # vendor: 18 links of 25 GB/s
+nvlink: {bandwidth: 450GB/s, links: 18, multicast: true}                  # vendor
 pcie:                              # gen 5 x16; the rest are estimates
   bandwidth: 64GB/s
   efficiency: 0.82

@@ -1,5 +1,7 @@
 #include "model/cluster/cluster.h"
 
+#include <algorithm>
+
 #include "model/base/limits.h"
 #include "model/cluster/description.h"
 #include "model/cluster/library.h"
@@ -87,7 +89,7 @@ std::vector<std::vector<int>> read_mesh(const Field& field, int devices) {
 
 NvLink read_nvlink(const Field& field, int devices) {
   if (!field || field.value() == Value(false) || field.value() == Value("none")) return {};
-  field.allow_only({"bandwidth", "nodes", "multicast", "mesh"});
+  field.allow_only({"bandwidth", "links", "nodes", "multicast", "mesh"});
   NvLink nvlink{.bandwidth = speed(field["bandwidth"]),
                 .nodes = count_or(field["nodes"], 1),
                 .multicast = field["multicast"].flag_or(false),
@@ -115,13 +117,18 @@ Nic read_nic(const Field& field) {
   return {count, count > 0 ? speed(field["bandwidth"]) : 0, delay(field["latency"])};
 }
 
-Switches read_switches(const Field& field) {
-  field.allow_only({"topology", "nodes_per_leaf", "oversubscription", "pxn"});
+Switches read_switches(const Field& field, const Nic& nic) {
+  field.allow_only({"topology", "nodes_per_leaf", "oversubscription", "uplink", "pxn"});
   Switches network;
   if (field["topology"])
     network.topology = static_cast<Switches::Topology>(field["topology"].choice({"fat-tree", "rail"}));
   network.nodes_per_leaf = count_or(field["nodes_per_leaf"], network.nodes_per_leaf);
   if (field["oversubscription"]) network.oversubscription = field["oversubscription"].number(1, 1e6);
+  if (field["uplink"]) {
+    const bool rails = network.topology == Switches::Topology::kRail;
+    const double below = nic.bandwidth * (rails ? 1 : nic.count) * network.nodes_per_leaf;
+    network.oversubscription = std::max(1.0, below / speed(field["uplink"]));
+  }
   network.pxn = field["pxn"].flag_or(network.topology == Switches::Topology::kRail);
   return network;
 }
@@ -159,26 +166,24 @@ void read_faults(const Field& root, Cluster& cluster) {
     cluster.degraded_links.push_back(read_degraded_link(entry, cluster));
 }
 
-void use_devices(const Field& ranks_per_node, Cluster& cluster) {
-  if (!ranks_per_node) return;
-  const int used = count_or(ranks_per_node, 1);
+}  // namespace
+
+int ranks_per_node(const Field& field, const Cluster& cluster) {
+  const int used = count_or(field, cluster.devices_per_node);
   if (used > cluster.installed_per_node) {
-    ranks_per_node.fail("too few devices: a node of {} has {}, not {}", cluster.name, cluster.installed_per_node, used);
+    field.fail("too few devices: a node of {} has {}, not {}", cluster.name, cluster.installed_per_node, used);
   }
   // A machine with no network is the only node there is, whatever a job written for a cluster says.
-  if (cluster.shared_cores > 0 && cluster.nic.count == 0) return;
-  cluster.devices_per_node = used;
+  return cluster.shared_cores > 0 && cluster.nic.count == 0 ? cluster.devices_per_node : used;
 }
-
-}  // namespace
 
 Cluster read_cluster(const Field& field, std::string_view fallback) {
   Cluster cluster{.description = expand_cluster(field, fallback)};
   const Field root(cluster.description, field.key());
-  root.allow_only({"preset",   "name",   "calibrated", "nodes",        "devices_per_node", "ranks_per_node",
-                   "topology", "device", "host",       "shared_cores", "loopback",         "nvlink",
-                   "pcie",     "nic",    "network",    "disk",         "slow_devices",     "degraded_links",
-                   "library",  "nccl",   "gloo"});
+  root.allow_only({"preset",         "name",           "calibrated", "nodes",        "devices_per_node",
+                   "ranks_per_node", "device",         "host",       "shared_cores", "loopback",
+                   "nvlink",         "pcie",           "nic",        "network",      "disk",
+                   "slow_devices",   "degraded_links", "library",    "nccl",         "gloo"});
   cluster.name = root["name"].text_or("custom");
   cluster.calibrated = root["calibrated"].flag_or(true);
   cluster.nodes = count_or(root["nodes"], 0);
@@ -190,9 +195,9 @@ Cluster read_cluster(const Field& field, std::string_view fallback) {
   cluster.nvlink = read_nvlink(root["nvlink"], cluster.installed_per_node);
   cluster.pcie = read_pcie(root["pcie"], cluster.host);
   cluster.nic = read_nic(root["nic"]);
-  cluster.network = read_switches(root["network"]);
+  cluster.network = read_switches(root["network"], cluster.nic);
   cluster.disk = read_disk(root["disk"]);
-  use_devices(root["ranks_per_node"], cluster);
+  cluster.devices_per_node = ranks_per_node(root["ranks_per_node"], cluster);
   read_faults(root, cluster);
   if (root["library"]) cluster.library = static_cast<Library>(root["library"].choice({"nccl", "gloo", "none"}));
   cluster.library_costs =
@@ -202,7 +207,7 @@ Cluster read_cluster(const Field& field, std::string_view fallback) {
 
 Cluster read_job_cluster(const Field& job, std::string_view fallback) {
   Cluster cluster = read_cluster(job["cluster"], fallback);
-  use_devices(job["ranks_per_node"], cluster);
+  cluster.devices_per_node = ranks_per_node(job["ranks_per_node"], cluster);
   if (job["ranks_per_node"]) cluster.description.set("ranks_per_node", cluster.devices_per_node);
   return cluster;
 }

@@ -9,6 +9,7 @@
 #include "model/base/document.h"
 #include "model/base/files.h"
 #include "model/base/text.h"
+#include "model/cluster/topology.h"
 
 namespace meshwright {
 namespace {
@@ -24,10 +25,20 @@ Value expand_nccl(const Field& field) {
   const Field preset = field.value().is_map() ? field["preset"] : field;
   if (!preset) return field.value();
   const std::vector<std::string> names = bundled_names("clusters/nccl");
-  Value constants = *bundled_document("clusters/nccl", names[preset.choice(names)]);
+  const Value bundled = *bundled_document("clusters/nccl", names[preset.choice(names)]);
+  Value constants = expand_nccl(Field(bundled));
   if (field.value().is_map()) constants.merge(field.value());
   constants.erase("preset");
   return constants;
+}
+
+// A topology counts NVLinks, and the preset below it knows the speed of one.
+void lay_topology(std::string_view text, const std::string& path, Value& keys) {
+  constexpr double kUsualNvLink = 25e9;
+  const Field nvlink = Field(keys)["nvlink"];
+  const bool known = nvlink.value().contains("links");
+  const double speed = known ? nvlink["bandwidth"].bytes_per_second() / nvlink["links"].number(1) : kUsualNvLink;
+  keys.merge(read_topology(text, path, speed));
 }
 
 Value this_machine() {
@@ -47,6 +58,11 @@ class Expander {
     if (!field) return keys;
     Value own = field.value();
     own.erase("preset");
+    own.erase("topology");
+    if (const Field topology = field["topology"]) {
+      if (!is_file(topology.path())) topology.fail("there is no file {}", topology.path());
+      lay_topology(read_text_file(topology.path()), topology.path(), keys);
+    }
     if (field["nccl"]) own.set("nccl", expand_nccl(field["nccl"]));
     keys.merge(own);
     if (own.source()) keys.locate(own.source(), own.line());
@@ -69,7 +85,9 @@ class Expander {
   }
 
   Value expand_file(const std::string& path, std::string_view fallback) {
-    const Value document = load_document(path);
+    const std::string text = read_text_file(path);
+    const Value document =
+        looks_like_topology(text) ? Value::map({{"topology", path}}) : parse_document(text, source_of_file(path));
     if (!document.is_map()) throw InputError("{}: a cluster file is a map of keys, such as `preset: dgx-h100`", path);
     Value keys = expand(Field(document), fallback);
     if (!document.contains("name")) keys.set("name", std::filesystem::path(path).stem().string());

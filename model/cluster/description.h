@@ -4,11 +4,15 @@
 #include <string_view>
 
 #include "model/base/field.h"
+#include "model/cluster/cluster.h"
 
 namespace meshwright {
 
 /// A cluster's keys with every preset and file that they name laid in. Values keep their places, for messages.
 Value expand_cluster(const Field& field, std::string_view fallback);
+
+/// How many of a node's devices a job's ranks use, given its `ranks_per_node`, which may be absent.
+int ranks_per_node(const Field& field, const Cluster& cluster);
 
 /// Where calibration leaves this machine's figures, which the `local` preset takes up.
 std::string local_cluster_path();

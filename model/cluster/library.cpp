@@ -9,41 +9,45 @@ using Costs = LibraryCosts;
 using enum LibraryConstant::Unit;
 
 constexpr LibraryConstant kNcclConstants[] = {
-    {"call", &Costs::call_s, kSeconds, "starting and ending the kernel"},
-    {"hop_ll", &Costs::hop_ll_s, kSeconds, "one step inside a node under LL"},
-    {"hop_ll128", &Costs::hop_ll128_s, kSeconds, "the same under LL128"},
-    {"hop", &Costs::hop_s, kSeconds, "the same under Simple"},
-    {"network_hop_ll", &Costs::network_hop_ll_s, kSeconds, "one step between nodes under LL, beside nic.latency"},
-    {"network_hop_ll128", &Costs::network_hop_ll128_s, kSeconds, "the same under LL128"},
-    {"network_hop", &Costs::network_hop_s, kSeconds, "the same under Simple"},
-    {"proxy", &Costs::proxy_s, kSeconds, "the proxy thread's time for one message"},
-    {"efficiency_ll", &Costs::efficiency_ll, kShare, "the share of NVLink that a ring reaches under LL"},
-    {"efficiency_ll128", &Costs::efficiency_ll128, kShare, "the same under LL128"},
-    {"efficiency", &Costs::efficiency, kShare, "the same under Simple"},
-    {"nic_efficiency_ll", &Costs::nic_efficiency_ll, kShare, "the share of a NIC that a ring reaches under LL"},
-    {"nic_efficiency", &Costs::nic_efficiency, kShare, "the same under Simple"},
-    {"channel_bandwidth", &Costs::channel_bandwidth, kBandwidth, "one LL channel, which carries small messages alone"},
-    {"copy_bandwidth", &Costs::copy_bandwidth, kBandwidth, "the step of a ring that moves a rank's own part"},
-    {"ramp", &Costs::ramp_s, kSeconds, "the NVLink time of a message that reaches half of full speed"},
-    {"overlap", &Costs::overlap, kFactor, "how well NVLink and NIC stages overlap: 1 is not at all"},
-    {"tree_efficiency", &Costs::tree_efficiency, kShare, "a tree's speed on NVLink, against a ring's"},
-    {"tree_fill", &Costs::tree_fill, kFactor, "the cost of filling and draining a tree's pipeline"},
-    {"nvls_efficiency", &Costs::nvls_efficiency, kShare, "the share of NVLink that reducing in the switch reaches"},
-    {"nvls_latency", &Costs::nvls_s, kSeconds, "one trip through the reducing switch"},
-    {"send_latency", &Costs::send_s, kSeconds, "the handshake of a send under Simple"},
-    {"send_efficiency", &Costs::send_efficiency, kShare, "the share of NVLink that sends reach"},
-    {"send_nic_efficiency", &Costs::send_nic_efficiency, kShare, "the share of a NIC that sends reach"},
-    {"send_copy_bandwidth", &Costs::send_copy_bandwidth, kBandwidth, "an all-to-all's send to the rank itself"},
+    {"call", &Costs::call_s, kSeconds, 0.5, "starting and ending the kernel"},
+    {"hop_ll", &Costs::hop_ll_s, kSeconds, 0.5, "one step inside a node under LL"},
+    {"hop_ll128", &Costs::hop_ll128_s, kSeconds, 0.5, "the same under LL128"},
+    {"hop", &Costs::hop_s, kSeconds, 0.5, "the same under Simple"},
+    {"network_hop_ll", &Costs::network_hop_ll_s, kSeconds, 0.5, "one step between nodes under LL, beside nic.latency"},
+    {"network_hop_ll128", &Costs::network_hop_ll128_s, kSeconds, 0.5, "the same under LL128"},
+    {"network_hop", &Costs::network_hop_s, kSeconds, 0.5, "the same under Simple"},
+    {"proxy", &Costs::proxy_s, kSeconds, 0.5, "the proxy thread's time for one message"},
+    {"efficiency_ll", &Costs::efficiency_ll, kShare, 0.2, "the share of NVLink that a ring reaches under LL"},
+    {"efficiency_ll128", &Costs::efficiency_ll128, kShare, 0.2, "the same under LL128"},
+    {"efficiency", &Costs::efficiency, kShare, 0.2, "the same under Simple"},
+    {"nic_efficiency_ll", &Costs::nic_efficiency_ll, kShare, 0.2, "the share of a NIC that a ring reaches under LL"},
+    {"nic_efficiency", &Costs::nic_efficiency, kShare, 0.2, "the same under Simple"},
+    {"channel_bandwidth", &Costs::channel_bandwidth, kBandwidth, 0.5,
+     "one LL channel, which carries small messages alone"},
+    {"copy_bandwidth", &Costs::copy_bandwidth, kBandwidth, 0.5, "the step of a ring that moves a rank's own part"},
+    {"ramp", &Costs::ramp_s, kSeconds, 0.5, "the NVLink time of a message that reaches half of full speed"},
+    {"overlap", &Costs::overlap, kFactor, 0.5, "how well NVLink and NIC stages overlap: 1 is not at all"},
+    {"tree_efficiency", &Costs::tree_efficiency, kShare, 0.2, "a tree's speed on NVLink, against a ring's"},
+    {"tree_fill", &Costs::tree_fill, kFactor, 0.5, "the cost of filling and draining a tree's pipeline"},
+    {"nvls_efficiency", &Costs::nvls_efficiency, kShare, 0.2,
+     "the share of NVLink that reducing in the switch reaches"},
+    {"nvls_latency", &Costs::nvls_s, kSeconds, 0.5, "one trip through the reducing switch"},
+    {"send_latency", &Costs::send_s, kSeconds, 0.5, "the handshake of a send under Simple"},
+    {"send_proxy", &Costs::send_proxy_s, kSeconds, 0.5, "the proxy thread's time for each peer of an exchange"},
+    {"send_channel_bandwidth", &Costs::send_channel_bandwidth, kBandwidth, 0.5, "one channel to a peer on the network"},
+    {"send_efficiency", &Costs::send_efficiency, kShare, 0.2, "the share of NVLink that sends reach"},
+    {"send_nic_efficiency", &Costs::send_nic_efficiency, kShare, 0.2, "the share of a NIC that sends reach"},
+    {"send_copy_bandwidth", &Costs::send_copy_bandwidth, kBandwidth, 0.5, "an all-to-all's send to the rank itself"},
 };
 
 constexpr LibraryConstant kGlooConstants[] = {
-    {"call", &Costs::call_s, kSeconds, "starting and ending a call"},
-    {"hop", &Costs::hop_s, kSeconds, "one message inside a host"},
-    {"network_hop", &Costs::network_hop_s, kSeconds, "one message between hosts, beside nic.latency"},
-    {"message_cpu", &Costs::message_cpu_s, kSeconds, "the time for which a message holds all of a host's cores"},
-    {"efficiency", &Costs::efficiency, kShare, "the share of the loopback that reducing collectives reach"},
-    {"nic_efficiency", &Costs::nic_efficiency, kShare, "the share of a NIC that is payload"},
-    {"copy_bandwidth", &Costs::copy_bandwidth, kBandwidth, "copying a rank's own part"},
+    {"call", &Costs::call_s, kSeconds, 1.5, "starting and ending a call"},
+    {"hop", &Costs::hop_s, kSeconds, 1.5, "one message inside a host"},
+    {"network_hop", &Costs::network_hop_s, kSeconds, 1.5, "one message between hosts, beside nic.latency"},
+    {"message_cpu", &Costs::message_cpu_s, kSeconds, 1.5, "the time for which a message holds all of a host's cores"},
+    {"efficiency", &Costs::efficiency, kShare, 0.2, "the share of the loopback that reducing collectives reach"},
+    {"nic_efficiency", &Costs::nic_efficiency, kShare, 0.2, "the share of a NIC that is payload"},
+    {"copy_bandwidth", &Costs::copy_bandwidth, kBandwidth, 1.5, "copying a rank's own part"},
 };
 
 double read_constant(const Field& field, LibraryConstant::Unit unit) {
@@ -80,10 +84,9 @@ LibraryCosts read_library_costs(const Field& field, Library library) {
   return costs;
 }
 
-Value describe_constant(const LibraryConstant& constant, const LibraryCosts& costs) {
-  const double value = costs.*constant.member;
-  if (constant.unit == kSeconds) return fmt::format("{:.4g}us", value * 1e6);
-  if (constant.unit == kBandwidth) return fmt::format("{:.4g}GB/s", value / 1e9);
+Value describe_constant(LibraryConstant::Unit unit, double value) {
+  if (unit == kSeconds) return fmt::format("{:.4g}us", value * 1e6);
+  if (unit == kBandwidth) return fmt::format("{:.4g}GB/s", value / 1e9);
   return parse_number(fmt::format("{:.4g}", value)).value_or(value);
 }
 

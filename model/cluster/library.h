@@ -23,6 +23,7 @@ struct LibraryCosts {
   double overlap = 1;
   double tree_efficiency = 1, tree_fill = 0;
   double nvls_efficiency = 1, nvls_s = 0;
+  double send_proxy_s = 0, send_channel_bandwidth = 0;
   double send_s = 0, send_efficiency = 1, send_nic_efficiency = 1, send_copy_bandwidth = 0;
   double message_cpu_s = 0;
 };
@@ -33,6 +34,7 @@ struct LibraryConstant {
   std::string_view key;
   double LibraryCosts::*member;
   Unit unit;
+  double spread;  // how far a fit may expect it to move, as the logarithm of a factor
   std::string_view meaning;
 };
 
@@ -41,7 +43,7 @@ std::span<const LibraryConstant> constants_of(Library library);
 std::string_view name_of(Library library);
 
 LibraryCosts read_library_costs(const Field& field, Library library);
-/// The constant as a cluster file spells it, to four digits.
-Value describe_constant(const LibraryConstant& constant, const LibraryCosts& costs);
+/// A constant as a cluster file spells it, to four digits.
+Value describe_constant(LibraryConstant::Unit unit, double value);
 
 }  // namespace meshwright

@@ -3,6 +3,7 @@
 
 #include "model/base/text.h"
 #include "model/flows/flows_job.h"
+#include "model/collective/collective_job.h"
 #include "model/job/job.h"
 #include "model/pipeline/pipeline_job.h"
 #include "model/reshard/planner.h"
@@ -26,7 +27,7 @@ const std::vector<JobKind>& kinds() {
 
       {"flows", {"flows"}, plan_flows},
 
-      {"collective", {"op"}, nullptr},
+      {"collective", {"op"}, plan_collective},
 
       {"train", {"model", "batch", "parallel"}, plan_train_job},
 

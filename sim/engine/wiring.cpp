@@ -132,7 +132,8 @@ class Wirer {
         return fabric_.collective(message.collective, *members_[ends.communicator], message.bytes, detail);
       case kSend:
         return plan_.runtime.bare ? fabric_.raw_transfer(ends.owner, ends.receiver, message.bytes)
-                                  : fabric_.transfer(ends.owner, ends.receiver, message.bytes, detail);
+                                  : fabric_.transfer(ends.owner, ends.receiver, message.bytes, detail,
+                                                     static_cast<int>(members_[ends.communicator]->size()));
       case kDelayedSend:
         return {.latency_s = to_seconds(message.detail), .algorithm = "given delay"};
       case kToDevice:

@@ -15,9 +15,10 @@ struct Algorithm {
   double latency_s = 0;
   double stream_s = 0;  // after the latency, on free links
   /// For a ring or tree: what each rank passes on inside its domain, and what each domain sends over the network.
-  /// For an all-to-all or a send: what goes to one peer in either place.
+  /// For a pairwise collective or a send: what goes to one peer in either place.
   double local_bytes = 0;
   double network_bytes = 0;
+  bool pairwise = false;  // a collective in which every rank sends to every other
 
   double seconds() const { return latency_s + stream_s; }
 };
@@ -26,6 +27,7 @@ struct Algorithm {
 struct Send {
   double bytes = 0;
   int peers = 1;
+  int members = 2;  // of the communicator
   bool over_network = false;
   double bandwidth = 0;  // of its route
 };
@@ -34,7 +36,7 @@ struct Send {
 Algorithm nccl_collective(const Cluster& cluster, CollectiveKind kind, const GroupShape& group, double bytes);
 Algorithm nccl_send(const Cluster& cluster, const Send& send);
 
-/// Plain rings and pairwise messages: Gloo, or with no costs, the links alone.
+/// The CPU back end's messages over Gloo, or with no library, rings on the bare links.
 Algorithm plain_collective(const Cluster& cluster, CollectiveKind kind, const GroupShape& group, double bytes);
 Algorithm plain_send(const Cluster& cluster, const Send& send);
 

@@ -66,11 +66,12 @@ Demand Fabric::raw_transfer(Rank from, Rank to, std::int64_t bytes) const {
   return demand;
 }
 
-Demand Fabric::transfer(Rank from, Rank to, std::int64_t bytes, int peers) const {
+Demand Fabric::transfer(Rank from, Rank to, std::int64_t bytes, int peers, int members) const {
   if (from == to) return state_->own_copy(bytes);
   const Cluster& cluster = state_->cluster;
   const Links& links = state_->links;
-  Send send{static_cast<double>(bytes), std::max(peers, 1), state_->over_network(from, to), cluster.port_bandwidth()};
+  Send send{static_cast<double>(bytes), std::max(peers, 1), members, state_->over_network(from, to),
+            cluster.port_bandwidth()};
   Demand demand;
   if (send.over_network) {
     const Rank relay = state_->relay(from, to);
@@ -82,6 +83,7 @@ Demand Fabric::transfer(Rank from, Rank to, std::int64_t bytes, int peers) const
   }
   const Algorithm algorithm = cluster.library == Library::kNccl ? nccl_send(cluster, send) : plain_send(cluster, send);
   demand.latency_s = algorithm.latency_s;
+  demand.floor_s = algorithm.stream_s;
   demand.fair_bytes = send.over_network ? algorithm.network_bytes : algorithm.local_bytes;
   demand.algorithm = algorithm.name;
   for (Demand::Load& load : demand.loads) load.bytes = demand.fair_bytes;
@@ -97,7 +99,7 @@ Demand Fabric::collective(CollectiveKind kind, std::span<const Rank> members, st
   const Algorithm algorithm = choose(cluster, kind, group.shape(), static_cast<double>(bytes));
   Demand demand{.latency_s = algorithm.latency_s, .floor_s = algorithm.stream_s, .algorithm = algorithm.name};
   demand.loads.reserve(4 * members.size());
-  if (kind == CollectiveKind::kAllToAll) {
+  if (algorithm.pairwise) {
     group.add_all_pairs(algorithm.local_bytes, algorithm.network_bytes, demand.loads);
   } else {
     group.add_local_rings(algorithm.local_bytes, demand.loads);

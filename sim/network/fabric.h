@@ -48,8 +48,8 @@ class Fabric {
 
   /// Bytes along the route, with none of the communication library's costs.
   Demand raw_transfer(Rank from, Rank to, std::int64_t bytes) const;
-  /// One send of an exchange in which the sender has `peers` peers.
-  Demand transfer(Rank from, Rank to, std::int64_t bytes, int peers) const;
+  /// One send of an exchange in which the sender has `peers` peers, in a group of `members`.
+  Demand transfer(Rank from, Rank to, std::int64_t bytes, int peers, int members = 2) const;
   /// `bytes` is the whole buffer, and `root` a position in `members`.
   Demand collective(CollectiveKind kind, std::span<const Rank> members, std::int64_t bytes, int root) const;
   Demand host_copy(Rank rank, bool to_device, std::int64_t bytes) const;

@@ -11,9 +11,10 @@ namespace {
 
 using enum CollectiveKind;
 
-// From NCCL 2.28's src/graph/tuning.cc and src/enqueue.cc.
+// From NCCL 2.28's src/graph/tuning.cc, src/graph/paths.cc and src/enqueue.cc.
 constexpr double kLl128Payload = 120.0 / 128;
 constexpr double kPatEfficiency = 0.75;
+constexpr int kTwoChannelRanks = 64;
 constexpr double kOneChannelBytes = 16384;  // past this, further channels join in
 
 struct Protocol {
@@ -128,10 +129,16 @@ class Candidates {
   double bytes_;
 };
 
+// A peer across the network gets two channels, or one in a large communicator, but at least one for each NIC.
+double peer_seconds(const Cluster& cluster, double bytes, int members) {
+  const int channels = std::max(members > kTwoChannelRanks ? 1 : 2, cluster.nic.count / cluster.ports_per_node());
+  return seconds_at(bytes, channels * cluster.library_costs->send_channel_bandwidth);
+}
+
 // Under LL a send has one channel and no handshake. Under Simple it has the whole link, after a handshake.
 Algorithm sends(const Cluster& cluster, double bytes, int network_peers, double local_s, double network_s) {
   const LibraryCosts& costs = *cluster.library_costs;
-  const double remote_s = network_peers > 0 ? cluster.nic.latency_s + network_peers * costs.proxy_s : 0;
+  const double remote_s = network_peers > 0 ? cluster.nic.latency_s + network_peers * costs.send_proxy_s : 0;
   const double wire_s = std::max(local_s, network_s);
   const double ll_s =
       (network_peers > 0 ? costs.network_hop_ll_s : 2 * costs.hop_ll_s) + seconds_at(bytes, costs.channel_bandwidth);
@@ -151,7 +158,11 @@ Algorithm all_to_all(const Cluster& cluster, const GroupShape& group, double byt
   const double port_bandwidth =
       std::max(group.network_bandwidth / group.per_domain,
                cluster.port_bandwidth() * cluster.ports_per_node() / cluster.installed_per_node);
-  return sends(cluster, part, outside, local_s, seconds_at(part * outside / costs.send_nic_efficiency, port_bandwidth));
+  double network_s = seconds_at(part * outside / costs.send_nic_efficiency, port_bandwidth);
+  if (outside > 0) network_s = std::max(network_s, peer_seconds(cluster, part, group.ranks));
+  Algorithm algorithm = sends(cluster, part, outside, local_s, network_s);
+  algorithm.pairwise = true;
+  return algorithm;
 }
 
 }  // namespace
@@ -181,7 +192,7 @@ Algorithm nccl_send(const Cluster& cluster, const Send& send) {
   // The ramp is that of the whole exchange, whose sends share the rank's links.
   const double local_s = send.over_network ? 0 : send.peers * send.bytes / costs.send_efficiency / send.bandwidth;
   Algorithm algorithm = sends(cluster, send.bytes, send.over_network ? send.peers : 0, local_s, 0);
-  algorithm.stream_s = 0;
+  algorithm.stream_s = send.over_network ? peer_seconds(cluster, send.bytes, send.members) : 0;
   return algorithm;
 }
 

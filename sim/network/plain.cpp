@@ -1,9 +1,15 @@
+#include <algorithm>
+
 #include "model/cluster/library.h"
 #include "model/collective/bandwidth.h"
 #include "sim/network/algorithm.h"
 
 namespace meshwright {
 namespace {
+
+using enum CollectiveKind;
+
+constexpr double kSliceBytes = 1 << 20;  // as in exec/cpu/communicator.cpp
 
 double hop_seconds(const Cluster& cluster, bool over_network) {
   const LibraryCosts& costs = *cluster.library_costs;
@@ -15,24 +21,43 @@ double message_bytes(const Cluster& cluster) {
   return cluster.library_costs->message_cpu_s * cluster.loopback_bandwidth;
 }
 
+// Slices follow each other down a chain, which is full once the first has reached its end.
+Algorithm chain(const Cluster& cluster, CollectiveKind kind, const GroupShape& group, double bytes) {
+  const LibraryCosts& costs = *cluster.library_costs;
+  const int crossings = group.domains - 1;
+  const double slice = cluster.library == Library::kGloo ? std::min(bytes, kSliceBytes) : 0;
+  const double fill_s = crossings > 1 ? (crossings - 1) * slice / costs.nic_efficiency / group.network_bandwidth : 0;
+  const double hops_s = crossings * hop_seconds(cluster, true) + (group.ranks - 1 - crossings) * costs.hop_s;
+  double local = bytes / (kind == kReduce ? costs.efficiency : 1) + message_bytes(cluster);
+  // A host's ranks share one loopback, and the chain has one hop fewer than it has ranks there.
+  if (cluster.shared_cores > 0) local *= 1 - 1.0 / group.per_domain;
+  return {"chain", costs.call_s + hops_s + fill_s + seconds_at(bytes, costs.copy_bandwidth), 0, local,
+          bytes / costs.nic_efficiency};
+}
+
+// Each rank sends a part straight to every other. An all-reduce does so twice: terms, then results.
+Algorithm pairwise(const Cluster& cluster, CollectiveKind kind, const GroupShape& group, double bytes) {
+  const LibraryCosts& costs = *cluster.library_costs;
+  const int rounds = kind == kAllReduce ? 2 : 1;
+  const double part = bytes / group.ranks;
+  const bool reduces = kind == kAllReduce || kind == kReduceScatter;
+  return {
+      .name = "pairwise",
+      .latency_s =
+          costs.call_s + rounds * hop_seconds(cluster, group.domains > 1) + seconds_at(part, costs.copy_bandwidth),
+      .local_bytes = part / (reduces ? costs.efficiency : 1) + (rounds - 1) * part + rounds * message_bytes(cluster),
+      .network_bytes = rounds * part / costs.nic_efficiency,
+      .pairwise = true};
+}
+
 }  // namespace
 
 Algorithm plain_collective(const Cluster& cluster, CollectiveKind kind, const GroupShape& group, double bytes) {
-  using enum CollectiveKind;
-  const LibraryCosts& costs = *cluster.library_costs;
-  const double hop_s = hop_seconds(cluster, group.domains > 1);
-  const double part = bytes / group.ranks;
-  const double start_s = costs.call_s + seconds_at(kind == kAllReduce ? bytes : part, costs.copy_bandwidth);
-  if (kind == kAllToAll) {
-    return {"pairwise", start_s + hop_s, 0, part + message_bytes(cluster), part / costs.nic_efficiency};
-  }
+  if (is_rooted(kind)) return chain(cluster, kind, group, bytes);
+  if (kind == kAllToAll || cluster.library == Library::kGloo) return pairwise(cluster, kind, group, bytes);
   const double steps = (kind == kAllReduce ? 2 : 1) * (group.ranks - 1);
   const double passed = bytes * bus_factor(kind, group.ranks);
-  const bool reduces = kind == kAllReduce || kind == kReduceScatter || kind == kReduce;
-  double local = passed / (reduces ? costs.efficiency : 1) + (is_rooted(kind) ? 1 : steps) * message_bytes(cluster);
-  // One hop of each domain's ring goes over the network instead, and a chain leaves its last hop out.
-  if (group.domains > 1 || (is_rooted(kind) && cluster.shared_cores > 0)) local *= 1 - 1.0 / group.per_domain;
-  return {"ring", start_s + steps * hop_s, 0, local, passed / costs.nic_efficiency};
+  return {"ring", steps * hop_seconds(cluster, group.domains > 1), 0, passed, passed};
 }
 
 Algorithm plain_send(const Cluster& cluster, const Send& send) {

@@ -17,7 +17,7 @@ double SimulatedCost::kernel_seconds(const Work& work, Space space) const {
 }
 
 Cluster cluster_of_job(const Value& job, bool for_execution) {
-  return read_cluster(Field(job)["cluster"], for_execution ? "local" : "dgx-h100");
+  return read_job_cluster(Field(job), for_execution ? "local" : "dgx-h100");
 }
 
 Planned plan_on_cluster(const Value& job, bool for_execution, CancelToken cancel) {

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <map>
 
+#include "sim/predict/collective.h"
 #include "sim/predict/explanation_summary.h"
 #include "sim/predict/flows_summary.h"
 #include "sim/predict/pipeline_summary.h"
@@ -19,7 +20,7 @@ const std::map<std::string, Summarizer> kSummarizers = {
 
     {"flows", summarize_flows},
 
-    {"collective", nullptr},
+    {"collective", summarize_collective},
 
     {"train", summarize_training},
 

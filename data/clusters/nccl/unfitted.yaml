@@ -21,6 +21,8 @@ tree_fill: 0.6
 nvls_efficiency: 0.69
 nvls_latency: 25us
 send_latency: 7us
+send_proxy: 3us
+send_channel_bandwidth: 19GB/s
 send_efficiency: 0.78
 send_nic_efficiency: 0.92
 send_copy_bandwidth: 1200GB/s

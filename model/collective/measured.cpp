@@ -1,0 +1,185 @@
+#include "model/collective/measured.h"
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <map>
+#include <set>
+
+#include "model/base/document.h"
+#include "model/base/files.h"
+#include "model/base/limits.h"
+#include "model/base/text.h"
+#include "model/collective/nccl_log.h"
+#include "model/collective/results.h"
+
+namespace meshwright {
+namespace {
+
+using enum CollectiveOp;
+using Row = LoggedRun::Row;
+
+const Row& largest_row(const LoggedRun& run) {
+  return *std::max_element(run.rows.begin(), run.rows.end(), [](auto& a, auto& b) { return a.bytes < b.bytes; });
+}
+
+// 1, or for ops whose `count` is one rank's part, the number of ranks.
+std::int64_t parts_of(const Row& row) {
+  return row.count > 0 ? row.bytes / row.count / size_of(parse_nccl_type(row.type).value_or(DType::kFloat32)) : 1;
+}
+
+double bus_ratio(const Row& row) { return row.out_of_place.busbw / std::max(row.out_of_place.algbw, 1e-9); }
+
+// Old versions do not name the op, but their columns differ. All-to-all and send/receive check no in-place result.
+CollectiveOp op_from_columns(const LoggedRun& run, const std::string& file) {
+  const Row& row = largest_row(run);
+  const bool out_of_place_only = row.out_of_place.checked && row.in_place && !row.in_place->checked;
+  if (parts_of(row) > 1) {
+    if (!row.redop.empty()) return kReduceScatter;
+    if (row.out_of_place.checked) return out_of_place_only ? kAllToAll : kAllGather;
+    const std::string name = lower(std::filesystem::path(file).filename().string());
+    if (name.find("gather") != std::string::npos) return kAllGather;
+    return glob_matches("*all*to*all*", name) || run.has_redop_column.value_or(false) ? kAllToAll : kAllGather;
+  }
+  if (row.root >= 0) return row.redop.empty() ? kBroadcast : kReduce;
+  const bool one_pass = run.devices.size() > 2 && std::abs(bus_ratio(row) - 1) < 0.1;
+  return out_of_place_only || one_pass || row.redop.empty() ? kSendRecv : kAllReduce;
+}
+
+// Without a list of devices, the ranks show in a row's count, or in an all-reduce's busbw over its algbw.
+std::optional<std::int64_t> ranks_from_columns(const LoggedRun& run, CollectiveOp op) {
+  constexpr double kRounding = 0.005;
+  const Row& row = largest_row(run);
+  if (parts_of(row) > 1) return parts_of(row);
+  const LoggedRun::Timing& timing = row.out_of_place;
+  if (op != kAllReduce || timing.algbw < 1) return std::nullopt;
+  const double least = 2 / (2 - (timing.busbw - kRounding) / (timing.algbw + kRounding));
+  const double most = 2 / (2 - (timing.busbw + kRounding) / (timing.algbw - kRounding));
+  if (most < least || most > limits::kRanks || std::ceil(least) != std::floor(most)) return std::nullopt;
+  return static_cast<std::int64_t>(most);
+}
+
+std::optional<std::string> preset_for(const std::string& device) {
+  constexpr std::pair<const char*, const char*> kPresets[] = {
+      {"*a100*40gb*", "dgx-a100-40g"}, {"*a100*", "dgx-a100"},     {"*a800*", "dgx-a100"}, {"*h100*", "dgx-h100"},
+      {"*h200*", "dgx-h200"},          {"*gb200*", "gb200-nvl72"}, {"*b200*", "dgx-b200"}};
+  for (const auto& [pattern, preset] : kPresets) {
+    if (glob_matches(pattern, lower(device))) return preset;
+  }
+  return std::nullopt;
+}
+
+// Under NCCL_TESTS_SPLIT each group has a communicator of its own, and the first stands for all.
+void describe_devices(const LoggedRun& run, MeasuredSweep& sweep) {
+  std::set<std::int64_t> listed;
+  std::map<std::string, std::int64_t> on_host;
+  std::int64_t ranks = 0;
+  std::int64_t most = 0;
+  for (const LoggedRun::Device& device : run.devices) {
+    if (!listed.insert(device.rank).second || device.group != run.devices.front().group) continue;
+    ++ranks;
+    most = std::max(most, ++on_host[device.host]);
+  }
+  sweep.listed_ranks = std::ssize(listed);
+  sweep.job.set("ranks", ranks);
+  sweep.job.set("ranks_per_node", most);
+  if (const auto preset = preset_for(run.devices.front().name)) sweep.job.set("cluster", *preset);
+}
+
+void set_results(MeasuredSweep& sweep, const std::vector<std::pair<std::int64_t, double>>& times) {
+  const Field job(sweep.job);
+  const auto op = parse_collective_op(job["op"].text_or(""));
+  if (job["op"] && !op) job["op"].fail("'{}' is not a collective that nccl-tests time", job["op"].text());
+  const auto ranks = static_cast<Rank>(job["ranks"].integer_or(0, 1, limits::kRanks));
+  std::set<std::int64_t> sizes;
+  sweep.results = Value::list();
+  for (const auto& [bytes, seconds] : times) {
+    Value& row = sweep.results.push(result_row(op.value_or(kSendRecv), std::max(ranks, 1), bytes, seconds));
+    if (!op) row.set("op", Value());
+    if (!op || ranks == 0) row.set("busbw", Value());
+    if (bytes > 0) sizes.insert(bytes);
+  }
+  if (!sizes.empty()) sweep.job.set("bytes", Value::list(sizes));
+}
+
+MeasuredSweep sweep_of(const LoggedRun& run, const std::string& file, const Value& given,
+                       std::vector<std::string>& notes) {
+  MeasuredSweep sweep{.origin = run.line > 0 ? fmt::format("{}:{}", file, run.line) : file,
+                      .job = Value::map({{"kind", "collective"}})};
+  const auto note = [&](std::string_view key, const std::string& what) {
+    if (!given.contains(key)) notes.push_back(fmt::format("{}: {}; {}=... says otherwise", sweep.origin, what, key));
+  };
+  const CollectiveOp op = parse_collective_op(run.program).value_or(op_from_columns(run, file));
+  if (run.program.ends_with("_perf") && !parse_collective_op(run.program)) {
+    note("op", fmt::format("{} cannot be predicted", run.program));
+  } else {
+    sweep.job.set("op", name_of(op));
+    if (!parse_collective_op(run.program)) note("op", fmt::format("the columns look like {}", name_of(op)));
+  }
+  if (!run.devices.empty()) {
+    describe_devices(run, sweep);
+  } else if (const auto ranks = ranks_from_columns(run, op)) {
+    sweep.job.set("ranks", *ranks);
+    note("ranks", fmt::format("no devices are listed, but the columns imply {} ranks", *ranks));
+  } else {
+    note("ranks", "no devices are listed, so the ranks are unknown");
+  }
+  if (!sweep.job.contains("cluster")) note("cluster", "no preset has this device, so predictions are for dgx-h100");
+  sweep.job.set("dtype", name_of(parse_nccl_type(run.rows.front().type).value_or(DType::kFloat32)));
+  apply_given(sweep.job, given);
+  std::vector<std::pair<std::int64_t, double>> times;
+  times.reserve(run.rows.size());
+  for (const Row& row : run.rows) times.emplace_back(row.bytes, row.out_of_place.seconds);
+  set_results(sweep, times);
+  return sweep;
+}
+
+MeasuredFile read_sweeps(const std::string& text, const std::string& path, const Value& given) {
+  const Value document = parse_document(text, source_of_file(path));
+  const Field root(document);
+  root.allow_only({"source", "licence", "cluster", "sweeps"});
+  MeasuredFile file;
+  for (const Field& entry : root["sweeps"].items()) {
+    entry.allow_only({"op", "ranks", "ranks_per_node", "dtype", "bytes", "time_s"});
+    const std::vector<Field> sizes = entry["bytes"].items();
+    const std::vector<Field> seconds = entry["time_s"].items();
+    if (sizes.size() != seconds.size()) entry["time_s"].fail("has {} times for {} sizes", seconds.size(), sizes.size());
+    if (sizes.empty()) entry["bytes"].fail("a sweep has at least one size");
+    std::vector<std::pair<std::int64_t, double>> times;
+    for (std::size_t i = 0; i < sizes.size(); ++i) {
+      times.emplace_back(sizes[i].integer(0, limits::kTensorBytes), seconds[i].number(1e-12, 1e6));
+    }
+    MeasuredSweep sweep{path, entry.value(), {}, entry["ranks"].integer(1, limits::kRanks)};
+    sweep.job.erase("time_s");
+    sweep.job.set("kind", "collective");
+    if (root["cluster"]) sweep.job.set("cluster", root["cluster"].value());
+    apply_given(sweep.job, given);
+    set_results(sweep, times);
+    file.sweeps.push_back(std::move(sweep));
+  }
+  if (file.sweeps.empty()) root["sweeps"].fail("the file holds no results");
+  return file;
+}
+
+}  // namespace
+
+void apply_given(Value& job, const Value& given) {
+  Field(given).allow_only({"op", "ranks", "ranks_per_node", "cluster"});
+  if (given["cluster"].is_map() && job["cluster"].is_text())
+    job.set("cluster", Value::map({{"preset", job["cluster"]}}));
+  job.merge(given);
+}
+
+MeasuredFile read_measured(const std::string& path, const Value& given) {
+  constexpr std::int64_t kLogBytes = std::int64_t{1} << 30;  // NCCL_DEBUG=INFO makes them long
+  const std::string text = read_text_file(path, kLogBytes);
+  const bool json = trim(text).starts_with('{');
+  if (json && text.find("\"sweeps\"") != std::string::npos) return read_sweeps(text, path, given);
+  const std::string name = source_of_file(path).name;
+  NcclLog log = json ? parse_nccl_json(text, path) : parse_nccl_log(text, name);
+  MeasuredFile file{.notes = std::move(log.notes)};
+  for (const LoggedRun& run : log.runs) file.sweeps.push_back(sweep_of(run, name, given, file.notes));
+  return file;
+}
+
+}  // namespace meshwright

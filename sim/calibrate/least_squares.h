@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "model/base/error.h"
+
+namespace meshwright {
+
+/// A positive number to be fitted.
+struct Unknown {
+  double start = 1;
+  /// How far the truth may be from the start, as the natural logarithm of a factor. What the measurements do not
+  /// decide stays near the start.
+  double spread = 1;
+  double least = 0;
+  double most = 1e300;
+};
+
+/// log(predicted / measured) for each measurement, given a value for each unknown.
+using LogErrors = std::function<std::vector<double>(std::span<const double> values)>;
+
+/// Levenberg-Marquardt on the logarithms, from a few seeded starts. Errors past a few percent count linearly, so that
+/// outliers do not steer it. An unknown that changes no prediction keeps its start exactly. Deterministic.
+std::vector<double> fit_unknowns(const std::vector<Unknown>& unknowns, const LogErrors& errors,
+                                 CancelToken cancel = {});
+
+/// Of absolute relative errors.
+struct ErrorSummary {
+  std::size_t count = 0;
+  double median = 0, p90 = 0, worst = 0;
+};
+
+ErrorSummary summarize_errors(std::span<const double> log_errors);
+
+}  // namespace meshwright
