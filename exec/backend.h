@@ -233,6 +233,10 @@ typedef struct MwBackend {
   MwStatus (*exchange)(MwContext* context, MwCommunicator* communicator, const MwExchange* exchange, MwStream* stream);
   /// From other ranks since open, a collective counted as a ring delivers it. Read while streams are idle.
   int64_t (*received_bytes)(MwContext* context);
+
+  /// Frees all memory and tasks while streams are idle, and keeps the rest for the next plan. Optional: without it,
+  /// each plan gets a context of its own.
+  MwStatus (*release)(MwContext* context);
 } MwBackend;
 
 /// The one symbol that a back end exports. It returns null if it does not speak the runtime's version.

@@ -105,6 +105,12 @@ MwStatus allocate(MwContext* context, MwSpace, std::int64_t bytes, void** memory
   return guarded([&] { *memory = context->memory.emplace_back(bytes).data(); });
 }
 
+MwStatus release(MwContext* context) {
+  context->tasks.clear();
+  context->memory.clear();
+  return MW_OK;
+}
+
 MwStatus copy_bytes(MwContext*, void* to, const void* from, std::int64_t bytes) {
   std::memcpy(to, from, bytes);
   return MW_OK;
@@ -227,6 +233,7 @@ constexpr MwBackend kBackend = {
     .collective = collective,
     .exchange = exchange,
     .received_bytes = [](MwContext* context) -> std::int64_t { return context->received_bytes; },
+    .release = release,
 };
 
 }  // namespace

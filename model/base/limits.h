@@ -6,6 +6,7 @@
 namespace meshwright::limits {
 
 inline constexpr int kRanks = 1 << 20;
+inline constexpr int kLocalRanks = 256;  // that `run` starts on one machine
 inline constexpr int kTensorDims = 16;
 inline constexpr int kMeshAxes = 16;
 inline constexpr std::int64_t kTensorBytes = std::int64_t{1} << 50;

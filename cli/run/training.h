@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+#include "exec/runtime/session.h"
+
+/// What `run` knows of training, which is how to read its results.
+namespace meshwright::cli {
+
+/// ", loss 2.31, 1,200 tokens a second". Throws RunError if the loss is not finite.
+std::string training_status(const Plan& plan, const StepResult& step);
+/// {losses, tokens_per_s}; no losses if the kernels were only timed.
+Value training_summary(const Plan& plan, const Measurement& measurement);
+
+struct TrainingVerdict {
+  bool passed = false;
+  std::string finding;
+};
+
+/// Trains the same job without any parallelism, and compares.
+TrainingVerdict check_against_one_rank(Session& session, const Plan& plan, std::int64_t steps,
+                                       const Measurement& measurement);
+
+}  // namespace meshwright::cli

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "exec/launch/switchboard.h"
+#include "model/mesh/region.h"
+
+namespace meshwright {
+
+/// A rank's line to the hub, and through it to the other ranks. Every wait throws Cancelled once the run has ended.
+/// If the rank's own thread is too stuck to notice that, the process is ended for it.
+class Peers {
+ public:
+  Peers(Rank rank, Descriptor socket, Clock::duration silence_limit);
+
+  Rank rank() const { return rank_; }
+
+  /// Each of `ranks` gives a value and gets all of them, in that order. Members make their calls in one order.
+  std::vector<Value> all_gather(const std::vector<Rank>& ranks, Value mine);
+  /// Neither is meant for bulk data. Sending does not wait, and values from one rank arrive in order.
+  void send_to(Rank peer, Value data);
+  Value receive_from(Rank peer);
+  /// Shows that the rank is getting on: long work must call it more often than the time limit.
+  void progress();
+  /// Throws if the run has ended, or this process was interrupted.
+  void check() const;
+  /// What a failure will say of this rank, such as "reading its inputs".
+  void set_doing(std::string doing);
+
+  /// Nothing once the hub has no more.
+  std::optional<Value> next_order();
+  void send(RankMessage::Kind kind, Value body);
+  /// Tells the hub, and waits for it to end the run. Returns the cause as the hub sees it, if it could be heard.
+  std::string report_failure(const std::string& cause, bool bad_input);
+  /// A launcher kills all ranks when one fails, so a rank waits for rank 0 to have stored and printed the cause.
+  void linger();
+
+ private:
+  Value heartbeat();
+  void note_end(const RankMessage& message);
+  void start_watchdog();
+  RankMessage next_message();
+  /// Sets letters aside.
+  RankMessage next_from_hub();
+  void keep_letter(const RankMessage& letter);
+
+  const Rank rank_;
+  const Clock::duration silence_limit_;
+  std::atomic<std::int64_t> progress_ = 0;
+  std::atomic<bool> failed_ = false;
+  std::atomic<bool> lost_ = false;
+  std::map<Rank, std::deque<Value>> letters_;
+  bool ended_well_ = false;
+  std::once_flag watchdog_;
+  std::mutex mutex_;
+  std::string doing_ = "starting";
+  std::string cause_;
+  Switchboard switchboard_;  // last, since its thread uses the rest
+};
+
+}  // namespace meshwright

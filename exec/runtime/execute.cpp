@@ -1,1 +1,0 @@
-#include "exec/runtime/execute.h"

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "exec/runtime/interpreter/actions.h"
+#include "model/plan/trace.h"
+
+namespace meshwright {
+
+/// One run of a section on one rank.
+struct SectionTimes {
+  /// When it began, on this host's steady clock.
+  Nanoseconds origin = 0;
+  /// Of each op, from the origin.
+  std::vector<Nanoseconds> ends;
+  Nanoseconds length = 0;
+  std::int64_t received_bytes = 0;
+};
+
+/// Issues a rank's ops in host order, and waits for them without ever blocking for long.
+class Interpreter {
+ public:
+  /// Connects to the other ranks, which must be doing the same, and prepares every op. `kernel_waits` is empty for
+  /// real kernels, or else has the nanoseconds of each kernel of each section in turn.
+  Interpreter(const RankProgram& program, const RankMemory& memory, BackendContext& context,
+              const std::vector<std::int64_t>& kernel_waits);
+
+  /// All ranks start together. `name` is for messages: "step 3".
+  SectionTimes run(Section section, const std::string& name);
+
+ private:
+  struct Instruction {
+    Actions::Action action;
+    MwStream* stream = nullptr;
+    MwEvent* end = nullptr;
+  };
+
+  void connect();
+  void enqueue_barrier();
+  void enqueue();
+  void await(MwEvent* event);
+  /// Moves past the ops that have ended, and tells the hub where that leaves the rank.
+  void find_position();
+  Nanoseconds elapsed(MwEvent* from, MwEvent* to) const;
+
+  const RankProgram& program_;
+  BackendContext& context_;
+  Actions actions_;
+  std::array<std::vector<Instruction>, 3> sections_;
+  MwEvent* anchor_;
+  MwEvent* start_;
+  MwCommunicator* everyone_ = nullptr;
+  MwCollective barrier_{};
+  std::int64_t barrier_bytes_ = 0;
+  std::atomic<Nanoseconds> anchor_time_ = 0;
+
+  Section section_ = Section::kSetup;
+  std::string name_;
+  std::size_t issued_ = 0;
+  std::size_t ended_ = 0;
+};
+
+}  // namespace meshwright
