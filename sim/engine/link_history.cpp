@@ -1,6 +1,7 @@
 #include "sim/engine/link_history.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace meshwright::engine {
 
@@ -9,8 +10,8 @@ void LinkHistory::cover(Ticks time) {
   while ((time - 1) >> (shift_ + more) >= kBins) ++more;
   if (more == 0) return;
   shift_ += more;
-  for (std::size_t link = 0; link < totals_.size(); ++link) {
-    if (totals_[link] == 0) continue;
+  for (std::size_t link = 0; link < links_.size(); ++link) {
+    if (links_[link].total == 0) continue;
     float* bins = &bins_[link * kBins];
     for (std::int64_t bin = 1; bin < kBins; ++bin) {
       const float bytes = bins[bin];
@@ -20,16 +21,16 @@ void LinkHistory::cover(Ticks time) {
   }
 }
 
-void LinkHistory::add(std::span<const Share> shares, Ticks from, Ticks to, double bytes) {
-  if (to <= from) return;
-  cover(to);
-  for (const Share& share : shares) totals_[share.link] += bytes * share.weight;
-  const double rate = bytes / static_cast<double>(to - from);
-  for (Ticks bin = from >> shift_; bin << shift_ < to; ++bin) {
-    const double moved = rate * static_cast<double>(std::min(to, (bin + 1) << shift_) - std::max(from, bin << shift_));
-    for (const Share& share : shares) {
-      bins_[static_cast<std::size_t>(share.link) * kBins + bin] += static_cast<float>(moved * share.weight);
-    }
+void LinkHistory::set_usage(std::size_t link, Ticks time, double usage) {
+  if (usage == links_[link].usage) return;
+  const Ticks from = std::exchange(links_[link].since, time);
+  const double bytes_a_tick = std::exchange(links_[link].usage, usage) / kTicksPerSecond;
+  if (bytes_a_tick <= 0) return;
+  cover(time);
+  links_[link].total += bytes_a_tick * static_cast<double>(time - from);
+  for (Ticks bin = from >> shift_; bin << shift_ < time; ++bin) {
+    const Ticks within = std::min(time, (bin + 1) << shift_) - std::max(from, bin << shift_);
+    bins_[link * kBins + bin] += static_cast<float>(bytes_a_tick * static_cast<double>(within));
   }
 }
 

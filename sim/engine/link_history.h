@@ -4,7 +4,6 @@
 #include <span>
 #include <vector>
 
-#include "sim/engine/max_min.h"
 #include "sim/engine/ticks.h"
 
 namespace meshwright::engine {
@@ -15,21 +14,27 @@ class LinkHistory {
   static constexpr int kBins = 128;
 
   LinkHistory() = default;
-  explicit LinkHistory(std::size_t links) : bins_(links * kBins), totals_(links) {}
+  explicit LinkHistory(std::size_t links) : bins_(links * kBins), links_(links) {}
 
-  /// A flow moved `bytes` at a steady rate between these times.
-  void add(std::span<const Share> shares, Ticks from, Ticks to, double bytes);
+  /// From this time on, the link carries this many bytes a second.
+  void set_usage(std::size_t link, Ticks time, double usage);
   /// Widens the bins until they reach this time.
   void cover(Ticks time);
 
   Ticks bin_width() const { return Ticks{1} << shift_; }
   std::span<const float> bins(std::size_t link) const { return std::span(bins_).subspan(link * kBins, kBins); }
-  double total(std::size_t link) const { return totals_[link]; }
+  double total(std::size_t link) const { return links_[link].total; }
 
  private:
+  struct Link {
+    Ticks since = 0;
+    double usage = 0;
+    double total = 0;
+  };
+
   int shift_ = 0;
   std::vector<float> bins_;
-  std::vector<double> totals_;
+  std::vector<Link> links_;
 };
 
 }  // namespace meshwright::engine

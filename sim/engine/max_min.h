@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <vector>
 
@@ -16,36 +17,44 @@ struct Share {
 
 /// Exact max-min fair rates, kept up to date as flows come and go.
 ///
-/// Water-filling raises all rates together and freezes a link's flows when it is full. An update replays that in the
-/// same order, but visits only the links on which some rate has changed; every other flow keeps its rate.
+/// Water-filling raises all rates together. When a link is full it holds its rising flows at that level. An update
+/// replays this from the lowest level up, but visits only the links on which some rate has changed.
+///
+/// A flow's claim on a link is its rate, or its cap if that link holds it. The link fills at the level s where the sum
+/// of weight * min(claim, s) reaches its capacity. That sum is concave in s, so a changed claim bounds the new level
+/// from below in constant time, and the link's flows are gone through only when the replay gets that far.
 class MaxMin {
  public:
   using FlowId = std::int32_t;
   static constexpr std::int32_t kAtCap = -1;
+
+  struct Changes {
+    std::vector<FlowId> flows;        // new, or with another holder
+    std::vector<std::int32_t> links;  // whose level or usage may have changed
+  };
 
   explicit MaxMin(std::span<const double> capacities);
 
   /// `shares` name each link once, and must outlive the flow. `cap` is finite. Ids of removed flows are used again.
   FlowId add(std::span<const Share> shares, double cap);
   void remove(FlowId id);
-  /// Brings the rates up to date, and returns the flows that are new or whose rates may have changed.
-  const std::vector<FlowId>& solve();
+  /// Brings the rates up to date. The result covers all since the call before, and lasts until the next call.
+  const Changes& solve();
 
-  double rate(FlowId id) const { return limits_[id].rate; }
-  /// The full link that holds the flow back, or kAtCap.
-  std::int32_t bottleneck(FlowId id) const { return limits_[id].bottleneck; }
-  bool idle(std::int32_t link) const { return links_[link].users.empty(); }
+  /// The full link whose level is the flow's rate, or kAtCap.
+  std::int32_t holder(FlowId id) const { return flows_[id].holder; }
+  double level(std::int32_t link) const { return links_[link].level; }
+  double usage(std::int32_t link) const { return links_[link].capacity + links_[link].excess; }
 
  private:
-  struct Limit {
+  static constexpr double kUnlimited = std::numeric_limits<double>::infinity();
+
+  struct Flow {
     double rate = 0;
     double cap = 0;
-    std::int32_t bottleneck = kAtCap;
-    bool reported = false;
-  };
-  struct Flow {
     std::span<const Share> shares;
-    std::vector<std::int32_t> places;  // among the users of each link
+    std::int32_t holder = kAtCap;
+    bool reported = false;
   };
   struct User {
     FlowId flow = 0;
@@ -53,31 +62,36 @@ class MaxMin {
     double weight = 0;
   };
   struct Link {
+    double fills_at = kUnlimited;  // as last worked out
+    double excess = 0;             // of the claims, cut off there, over the capacity
+    double slope = 0;              // at most the weight of the claims that reach that far
+    double key = kUnlimited;       // in the queue
+    double level = kUnlimited;
     double capacity = 0;
-    double level = 0;       // the rate of the flows that it holds back
-    double next_level = 0;  // the rate at which it fills, as far as is known
     bool stale = false;
-    std::vector<User> users;
+    bool reported = false;
   };
   struct Claim {
     double rate = 0;
     double weight = 0;
   };
 
-  void mark_stale(std::int32_t link);
-  void report(FlowId id);
-  void set_limit(FlowId id, double rate, std::int32_t bottleneck, std::int32_t because_of);
+  void report_flow(FlowId id);
+  void change_claim(const Share& share, double from, double to);
+  void enqueue(std::int32_t link, double key);
   void reassess(std::int32_t link);
-  void release(std::int32_t link);
+  void find_fill_level(std::int32_t link);
   void fill(std::int32_t link);
+  void hold(FlowId id, std::int32_t link);
 
   std::vector<Link> links_;
+  std::vector<std::vector<User>> users_;  // of each link
   std::vector<Flow> flows_;
-  std::vector<Limit> limits_;
-  std::vector<FlowId> free_, added_, changed_;
-  std::vector<std::int32_t> stale_;
+  std::vector<std::vector<std::int32_t>> places_;  // of each flow among its links' users
+  std::vector<FlowId> free_;
   std::vector<Claim> claims_;
-  IndexedHeap<double> queue_;  // links, by the level at which something happens to them
+  IndexedHeap<double> queue_;  // links, by the lowest level at which they may act otherwise than before
+  Changes pending_, changes_;
 };
 
 }  // namespace meshwright::engine

@@ -1,5 +1,7 @@
 #include "sim/engine/traffic.h"
 
+#include <algorithm>
+
 namespace meshwright::engine {
 
 void Traffic::schedule(Ticks time, const Passage& passage, std::int32_t tag) {
@@ -10,15 +12,20 @@ void Traffic::schedule(Ticks time, const Passage& passage, std::int32_t tag) {
   const std::int32_t slot = free_slots_.back();
   free_slots_.pop_back();
   flows_[slot] = {.passage = &passage, .result = {tag}, .since = time, .bytes_left = passage.bytes};
-  events_.set(slot, time);
+  flow_events_.set(slot, time);
 }
 
 const std::vector<Traffic::Finished>& Traffic::advance() {
   finished_.clear();
-  now_ = events_.top_key();
-  while (!events_.empty() && events_.top_key() == now_) {
-    const std::int32_t slot = events_.top();
-    events_.erase(slot);
+  const auto next_in = [](const IndexedHeap<Ticks>& events) { return events.empty() ? kNever : events.top_key(); };
+  now_ = std::min(next_in(flow_events_), next_in(convoy_events_));
+  while (next_in(convoy_events_) == now_) {
+    finish_leaders(convoys_[convoy_events_.top()]);
+    convoy_events_.erase(convoy_events_.top());
+  }
+  while (next_in(flow_events_) == now_) {
+    const std::int32_t slot = flow_events_.top();
+    flow_events_.erase(slot);
     if (flows_[slot].id == kNone) {
       starting_.push_back(slot);
     } else {
@@ -27,7 +34,13 @@ const std::vector<Traffic::Finished>& Traffic::advance() {
   }
   for (const std::int32_t slot : starting_) start(slot);
   starting_.clear();
-  update_rates();
+
+  const MaxMin::Changes& changes = solver_.solve();
+  for (const MaxMin::FlowId id : changes.flows) change_holder(slot_of_id_[id], solver_.holder(id));
+  for (const std::int32_t link : changes.links) {
+    if (convoys_[link].regrouped || !convoys_[link].members.empty()) change_rate(link);
+    if (history_ != nullptr) history_->set_usage(link, now_, solver_.usage(link));
+  }
   return finished_;
 }
 
@@ -39,25 +52,78 @@ void Traffic::start(std::int32_t slot) {
 }
 
 void Traffic::finish(std::int32_t slot) {
-  const Flow& flow = flows_[slot];
-  if (history_ != nullptr) history_->add(flow.passage->shares, flow.since, now_, flow.bytes_left);
-  solver_.remove(flow.id);
-  finished_.push_back(flow.result);
+  solver_.remove(flows_[slot].id);
+  finished_.push_back(flows_[slot].result);
   free_slots_.push_back(slot);
 }
 
-void Traffic::update_rates() {
-  for (const MaxMin::FlowId id : solver_.solve()) {
-    Flow& flow = flows_[slot_of_id_[id]];
-    const double rate = solver_.rate(id);
-    if (rate == flow.rate) continue;
-    const double moved = flow.rate * to_seconds(now_ - flow.since);
-    if (history_ != nullptr) history_->add(flow.passage->shares, flow.since, now_, moved);
-    if (rate < flow.passage->cap) flow.result.contended_link = solver_.bottleneck(id);
-    flow.bytes_left -= moved;
-    flow.since = now_;
-    flow.rate = rate;
-    events_.set(slot_of_id_[id], later_by(now_, to_ticks(flow.bytes_left / rate)));
+void Traffic::finish_leaders(Convoy& convoy) {
+  catch_up(convoy);
+  const double reached = std::max(convoy.nearest_goal, convoy.moved + convoy.rate * to_seconds(1) / 2);
+  for (auto place = static_cast<std::int32_t>(convoy.members.size()); place-- > 0;) {
+    if (convoy.members[place].goal > reached) continue;
+    finish(convoy.members[place].slot);
+    drop_member(convoy, place);
+  }
+}
+
+void Traffic::catch_up(Convoy& convoy) const {
+  convoy.moved += convoy.rate * to_seconds(now_ - convoy.since);
+  convoy.since = now_;
+}
+
+void Traffic::drop_member(Convoy& convoy, std::int32_t place) {
+  convoy.members[place] = convoy.members.back();
+  flows_[convoy.members[place].slot].place = place;
+  convoy.members.pop_back();
+  convoy.regrouped = true;
+}
+
+void Traffic::change_holder(std::int32_t slot, std::int32_t holder) {
+  Flow& flow = flows_[slot];
+  if (flow.holder == MaxMin::kAtCap) {
+    flow.bytes_left -= flow.passage->cap * to_seconds(now_ - flow.since);
+  } else {
+    Convoy& convoy = convoys_[flow.holder];
+    catch_up(convoy);
+    flow.bytes_left = convoy.members[flow.place].goal - convoy.moved;
+    drop_member(convoy, flow.place);
+  }
+  flow.holder = holder;
+  flow.since = now_;
+  if (holder == MaxMin::kAtCap) {
+    flow_events_.set(slot, later_by(now_, to_ticks(flow.bytes_left / flow.passage->cap)));
+    return;
+  }
+  flow_events_.erase(slot);
+  Convoy& convoy = convoys_[holder];
+  catch_up(convoy);
+  flow.result.contended_link = holder;
+  flow.place = static_cast<std::int32_t>(convoy.members.size());
+  convoy.members.push_back({convoy.moved + flow.bytes_left, slot});
+  convoy.regrouped = true;
+}
+
+void Traffic::change_rate(std::int32_t link) {
+  Convoy& convoy = convoys_[link];
+  if (!convoy.regrouped && convoy.rate == solver_.level(link)) return;
+  catch_up(convoy);
+  if (convoy.regrouped) {
+    // Counting from zero again keeps the counter's rounding small beside the flows.
+    convoy.nearest_goal = std::numeric_limits<double>::infinity();
+    for (Convoy::Member& member : convoy.members) {
+      member.goal -= convoy.moved;
+      convoy.nearest_goal = std::min(convoy.nearest_goal, member.goal);
+    }
+    convoy.moved = 0;
+    convoy.regrouped = false;
+  }
+  if (convoy.members.empty()) {
+    convoy.rate = 0;
+    convoy_events_.erase(link);
+  } else {
+    convoy.rate = solver_.level(link);
+    convoy_events_.set(link, later_by(now_, to_ticks((convoy.nearest_goal - convoy.moved) / convoy.rate)));
   }
 }
 

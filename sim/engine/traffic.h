@@ -18,11 +18,12 @@ class Traffic {
   };
 
   /// `history` may be null.
-  Traffic(const System& system, LinkHistory* history) : solver_(system.capacities), history_(history) {}
+  Traffic(const System& system, LinkHistory* history)
+      : solver_(system.capacities), history_(history), convoys_(system.capacities.size()) {}
 
   /// `time` is no earlier than now().
   void schedule(Ticks time, const Passage& passage, std::int32_t tag);
-  bool idle() const { return events_.empty(); }
+  bool idle() const { return flow_events_.empty() && convoy_events_.empty(); }
   Ticks now() const { return now_; }
   /// Moves to the next moment at which flows start or end, and returns those that end.
   const std::vector<Finished>& advance();
@@ -32,21 +33,43 @@ class Traffic {
     const Passage* passage = nullptr;
     Finished result;
     MaxMin::FlowId id = kNone;  // until it starts
+    std::int32_t holder = MaxMin::kAtCap;
+    std::int32_t place = 0;  // in its convoy
+    /// While it runs at its cap.
+    Ticks since = 0;
+    double bytes_left = 0;
+  };
+  /// The flows that one link holds. They have one rate, so one counter keeps the progress of all.
+  struct Convoy {
+    struct Member {
+      double goal = 0;  // the value of `moved` at which it ends
+      std::int32_t slot = 0;
+    };
+
+    std::vector<Member> members;
     Ticks since = 0;
     double rate = 0;
-    double bytes_left = 0;
+    double moved = 0;
+    double nearest_goal = 0;
+    bool regrouped = false;
   };
 
   void start(std::int32_t slot);
   void finish(std::int32_t slot);
-  void update_rates();
+  void finish_leaders(Convoy& convoy);
+  void catch_up(Convoy& convoy) const;
+  void drop_member(Convoy& convoy, std::int32_t place);
+  void change_holder(std::int32_t slot, std::int32_t holder);
+  void change_rate(std::int32_t link);
 
   MaxMin solver_;
   LinkHistory* history_;
   Ticks now_ = 0;
   std::vector<Flow> flows_;
+  std::vector<Convoy> convoys_;  // of each link
   std::vector<std::int32_t> free_slots_, slot_of_id_, starting_;
-  IndexedHeap<Ticks> events_;  // each flow's start, and then its end
+  IndexedHeap<Ticks> flow_events_;    // a flow's start, or its end at its cap
+  IndexedHeap<Ticks> convoy_events_;  // the first end in each
   std::vector<Finished> finished_;
 };
 

@@ -30,7 +30,8 @@ TEST(MaxMin, UpdatesGiveTheRatesOfAFullSolve) {
     for (double& capacity : capacities) capacity = whole ? 12 * random.between(1, 2) : 1 + 30 * random.unit();
     engine::MaxMin solver(capacities);
     std::map<int, PlainFlow> flows;
-    std::map<int, double> reported;
+    std::map<int, int> holders;
+    std::map<int, double> levels;
     for (int update = 0; update < 60 && !::testing::Test::HasFailure(); ++update) {
       for (int change = random.between(1, 3); change > 0; --change) {
         if (flows.empty() || random.chance(update < 30 ? 0.7 : 0.4)) {
@@ -43,12 +44,17 @@ TEST(MaxMin, UpdatesGiveTheRatesOfAFullSolve) {
           flows.erase(gone);
         }
       }
-      for (const int id : solver.solve()) reported[id] = solver.rate(id);
+      const engine::MaxMin::Changes& changes = solver.solve();
+      for (const int id : changes.flows) holders[id] = solver.holder(id);
+      for (const int link : changes.links) levels[link] = solver.level(link);
       std::vector<PlainFlow> all;
       for (const auto& entry : flows) all.push_back(entry.second);
       const std::vector<double> expected = plain_max_min(capacities, all);
       auto rate = expected.begin();
-      for (const auto& entry : flows) EXPECT_NEAR(reported[entry.first] / *rate++, 1, 1e-8) << "update " << update;
+      for (const auto& [id, flow] : flows) {
+        const double ours = holders[id] == engine::MaxMin::kAtCap ? flow.cap : levels[holders[id]];
+        EXPECT_NEAR(ours / *rate++, 1, 1e-8) << "update " << update;
+      }
     }
   });
 }
