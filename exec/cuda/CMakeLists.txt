@@ -2,7 +2,8 @@
 meshwright_sources(sources ${CMAKE_CURRENT_SOURCE_DIR})
 add_library(meshwright_cuda_sources INTERFACE)
 target_sources(meshwright_cuda_sources INTERFACE ${sources})
-target_link_libraries(meshwright_cuda_sources INTERFACE meshwright_host_copy meshwright_kernels fmt::fmt Threads::Threads)
+target_link_libraries(meshwright_cuda_sources INTERFACE meshwright_host_copy meshwright_kernels fmt::fmt
+                      Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(meshwright_cuda_sources INTERFACE LINKER:--no-undefined)
 
 if(NOT MESHWRIGHT_CUDA)
@@ -36,6 +37,8 @@ add_custom_command(
 
 add_library(meshwright_cuda MODULE launches.o)
 meshwright_target(meshwright_cuda)
-set_target_properties(meshwright_cuda PROPERTIES CXX_VISIBILITY_PRESET hidden INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(meshwright_cuda PROPERTIES CXX_VISIBILITY_PRESET hidden INSTALL_RPATH_USE_LINK_PATH ON
+                      BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR} INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
+target_compile_definitions(meshwright_cuda PRIVATE MESHWRIGHT_CUBLAS="libcublas.so.${CUDAToolkit_VERSION_MAJOR}")
 target_include_directories(meshwright_cuda SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
-target_link_libraries(meshwright_cuda PRIVATE meshwright_cuda_sources CUDA::cudart_static CUDA::cublas ${NCCL_LIBRARY})
+target_link_libraries(meshwright_cuda PRIVATE meshwright_cuda_sources CUDA::cudart_static ${NCCL_LIBRARY})

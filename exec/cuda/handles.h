@@ -14,7 +14,7 @@ struct Releaser {
   }
 };
 
-/// Owns a handle of CUDA's or cuBLAS's. A failure to release it is ignored: nothing more could be done.
+/// Owns a handle of a C library. A failure to release it is ignored: nothing more could be done.
 template <class Handle, auto kRelease>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Releaser<kRelease>>;
 using OwnedStream = Owned<cudaStream_t, cudaStreamDestroy>;

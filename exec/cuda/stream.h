@@ -1,7 +1,8 @@
 #pragma once
 
-#include <cublas_v2.h>
+#include <optional>
 
+#include "exec/cuda/blas.h"
 #include "exec/cuda/memory.h"
 #include "exec/kernels/catalogue.h"
 #include "exec/kernels/device.h"
@@ -21,11 +22,10 @@ class Stream : private kernels::Device {
   void multiply(const kernels::Matmul& product) override;
   float* workspace(std::int64_t floats) override;
   void share(std::int64_t items, std::int64_t item_size, const Share& work) override;
-  cublasHandle_t blas();
 
   Scratch workspace_;
   OwnedStream stream_ = new_stream();
-  Owned<cublasHandle_t, cublasDestroy> blas_;
+  std::optional<Blas> blas_;
   const float* condition_ = nullptr;  // of the kernel being enqueued
 };
 
