@@ -1,15 +1,15 @@
 #include <algorithm>
-#include <functional>
 #include <numeric>
 
 #include "model/base/limits.h"
-#include "model/pipeline/schedule.h"
 #include "model/training/job/train_job.h"
 
 namespace meshwright {
 namespace {
 
 using Fault = std::optional<LayoutFault>;
+
+constexpr std::int64_t kMostLayerPasses = 1'000'000;
 
 /// The divisors of `whole` on either side of `wanted`: "4 or 8".
 std::string nearest_divisors(std::int64_t whole, std::int64_t wanted) {
@@ -41,9 +41,11 @@ Fault batch_fault(const TrainJob& job) {
              fmt::format("{} is not a multiple of dp {} x micro {}; {} would work{}", batch.global, dp, batch.micro,
                          nearest_multiples(round, batch.global), other.empty() ? "" : ", as would " + other)}};
   }
-  if (job.microbatches() * job.parallel.pp > kMostPipelinePasses) {
-    return {{"batch.global", fmt::format("{} microbatches on {} stages are too many; the limit on their product is {}",
-                                         job.microbatches(), job.parallel.pp, kMostPipelinePasses)}};
+  const auto layers = std::ssize(job.network->layers);
+  if (job.microbatches() * layers * cp > kMostLayerPasses) {
+    return {{"batch.global", fmt::format("{} microbatches x {} layers x cp {} is too much to plan; the limit is {}. A "
+                                         "larger batch.micro or parallel.dp would work",
+                                         job.microbatches(), layers, cp, kMostLayerPasses)}};
   }
   if (batch.seq % cp != 0) {
     return {{"parallel.cp", fmt::format("{} does not divide the sequence of {}; {} would work", cp, batch.seq,
