@@ -10,10 +10,12 @@
 #include "exec/runtime/interpreter/rank_memory.h"
 #include "exec/runtime/values/collective_bindings.h"
 #include "model/base/units.h"
+#include "model/collective/results.h"
 #include "model/plan/flatten.h"
 #include "model/plan/memory.h"
 #include "model/plan/traffic.h"
 #include "sim/cost/kernel_cost.h"
+#include "sim/predict/collective.h"
 
 namespace meshwright::cli {
 namespace {
@@ -85,6 +87,10 @@ Value summary_of(const Planned& planned, const Measurement& result, bool timed) 
   if (Value kernels = kernel_times(planned, result.trace); kernels.size() > 0) {
     summary.set("compute", timed ? "timed" : "real");
     summary.set("kernels", std::move(kernels));
+  }
+  if (planned.plan.kind == "collective") {
+    summary.set("results",
+                beside_predictions(planned.plan.job, measured_results(planned.plan, result.trace), planned.cluster));
   }
   if (planned.plan.kind == "train") summary.merge(training_summary(planned.plan, result));
   return summary;

@@ -9,6 +9,7 @@
 #include "model/base/table.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
+#include "model/collective/results.h"
 #include "model/plan/traffic.h"
 
 namespace meshwright::cli {
@@ -89,8 +90,8 @@ std::string next_steps(const Planned& planned, const Measured& run) {
 std::string run_report(const Planned& planned, const Measured& run) {
   const Value& summary = run.record.summary;
   return joined_paragraphs({bold(headline(run.record.name, planned, run.record.plan_hash)) + "\n" + backend_line(run),
-                            figures(planned, run), losses_line(summary["losses"]) + check_line(summary),
-                            next_steps(planned, run)});
+                            figures(planned, run), summary.contains("results") ? results_table(summary["results"]) : "",
+                            losses_line(summary["losses"]) + check_line(summary), next_steps(planned, run)});
 }
 
 }  // namespace meshwright::cli

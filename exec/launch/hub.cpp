@@ -43,7 +43,7 @@ void Hub::start(Rank rank) {
   }
   Descriptor ours(ends[0]);
   const Descriptor theirs(ends[1]);
-  std::vector<std::string> command = {library_folder() + "/meshwright-rank", std::to_string(rank),
+  std::vector<std::string> command = {library_folder() + "/" + kRankProgram, std::to_string(rank),
                                       fmt::format("{}", seconds_of(time_limit_))};
   auto child = std::make_unique<Child>(std::move(command), theirs);
   members_[rank].child = std::move(child);

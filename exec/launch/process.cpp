@@ -36,7 +36,9 @@ std::array<struct sigaction, kInterrupts.size()> earlier_handlers;
 }  // namespace
 
 std::string library_folder() {
-  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" / "meshwright";
+  const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe");
+  if (program.filename() == kRankProgram) return program.parent_path();
+  return program.parent_path().parent_path() / "lib" / "meshwright";
 }
 
 std::string environment(const char* name) {

@@ -11,6 +11,8 @@
 
 namespace meshwright {
 
+inline constexpr const char* kRankProgram = "meshwright-rank";
+
 /// lib/meshwright beside this program's folder: it holds the back ends and the program that ranks run.
 std::string library_folder();
 /// Empty if it is not set.
