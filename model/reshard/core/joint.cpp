@@ -132,7 +132,7 @@ class JointWriter {
     copy_side(rank, out, to, chunk);
   }
 
-  /// Packs an input, its padding zeroed, or unpacks an output.
+  /// Packs an input or unpacks an output. Padding keeps whatever it held.
   void copy_side(Rank rank, const Side& side, Address stage, Interval chunk) {
     const bool packs = side.end == &Part::from;
     const std::int64_t size = size_of(joint_.dtype);
@@ -148,8 +148,6 @@ class JointWriter {
         packs ? copies.add(slice, own, packed) : copies.add(slice, packed, own);
         at = at + slice.count * size;
       }
-      const Interval padding{0, std::clamp<std::int64_t>(chunk.end() - passed, 0, chunk.size)};
-      if (packs) copies.fill({{&padding, 1}, 0, padding.size}, {at, joint_.dtype}, 0);
     }
     emitter_.append(rank, copies);
   }
