@@ -170,7 +170,7 @@ std::vector<std::int64_t> lower_bounds(const Needs& needs, Rank ranks) {
   double unplaced = 0;
   for (const Sum& sum : needs.sums) {
     if (sum.chosen) continue;
-    charge(sum.wanters, sum.slice.count * size_of(wire_type(sum.dtype(), sum.wanters.front().dtype)));
+    charge(sum.wanters, sum.slice.count * std::min(size_of(sum.dtype()), size_of(sum.wanters.front().dtype)));
     unplaced += static_cast<double>(sum.slice.count * size_of(sum.dtype())) * static_cast<double>(sum.terms.size() - 2);
   }
   for (const auto& [first, entry] : wanted) {

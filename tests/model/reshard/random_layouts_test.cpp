@@ -137,7 +137,7 @@ struct Case {
   std::optional<std::int64_t> max_scratch;
 };
 
-/// `scale` multiplies the first dim.
+/// `scale` multiplies the last dim.
 Case random_case(Random& random, bool partial, int scale = 1) {
   const std::vector<std::string> types = {"float32", "float64", "float16", "int32", "int64"};
   const Side src = random_mesh(random), dst = random.chance() ? src : random_mesh(random);
@@ -147,7 +147,7 @@ Case random_case(Random& random, bool partial, int scale = 1) {
     Moved& moved = result.tensors.emplace_back();
     moved.shape.resize(random.chance(0.05) ? 0 : random.between(1, 3));
     for (std::int64_t& size : moved.shape) size = random.between(random.chance(0.03) ? 0 : 1, 12);
-    if (!moved.shape.empty()) moved.shape.front() *= scale;
+    if (!moved.shape.empty()) moved.shape.back() *= scale;
     moved.src = with_placements(src, static_cast<int>(moved.shape.size()), partial, random);
     moved.dst = with_placements(dst, static_cast<int>(moved.shape.size()), partial && random.chance(), random);
     moved.dtype = random.pick(types);
