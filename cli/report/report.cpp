@@ -6,6 +6,7 @@
 #include "cli/report/explanation_report.h"
 #include "cli/report/flows_report.h"
 #include "cli/report/pipeline_report.h"
+#include "cli/report/reshard_report.h"
 #include "cli/report/train_report.h"
 
 namespace meshwright::cli {
@@ -20,7 +21,8 @@ Reports reports_for(const std::string& kind) {
   static const std::map<std::string, Reports> kReports = {
       {"load", {}},
 
-      {"reshard", {}},
+      {"reshard",
+       {reshard_plan_report, [](const Planned& planned, const Prediction&) { return reshard_summary(planned.plan); }}},
 
       {"flows", {flows_plan_report, flows_sim_report}},
 

@@ -11,6 +11,9 @@
 
 namespace meshwright {
 
+/// On one side of a job.
+inline constexpr std::int64_t kMostShards = 5'000'000;
+
 /// An array on one rank, as its owner names it: a plain shard, or a fused weight or flat bucket of several.
 struct LocalTensor {
   Rank rank = 0;
@@ -42,6 +45,7 @@ struct Arrangement {
   std::vector<Form> forms;  // by tensor
   std::vector<LocalTensor> locals;
   std::vector<Holding> holdings;
+  std::string description;  // for people
 
   /// Adds the next tensor, with one local tensor on each rank of the mesh.
   void add(const std::string& name, const Shape& shape, DType dtype, const Layout& layout);

@@ -56,7 +56,9 @@ class ReshardPlanner {
     }
     std::int64_t scratch = 0;
     for (const Program& program : plan.programs) scratch = std::max(scratch, peak_scratch(program));
-    plan.facts = Value::map({{"strategy", name_of(strategy)},
+    plan.facts = Value::map({{"src", job_.src.description},
+                             {"dst", job_.dst.description},
+                             {"strategy", name_of(strategy)},
                              {"lower_bound_bytes", *std::max_element(bounds.begin(), bounds.end())},
                              {"scratch_bytes", scratch}});
     return plan;
@@ -119,7 +121,7 @@ class ReshardPlanner {
 }  // namespace
 
 Plan plan_reshard(const Field& job, const PlanContext& context) {
-  ReshardPlanner planner(read_reshard_job(job), context);
+  ReshardPlanner planner(read_reshard_job(job, &context), context);
   try {
     return planner.plan();
   } catch (const FieldError&) {

@@ -8,6 +8,7 @@
 #include "model/checkpoint/checkpoint.h"
 #include "model/job/job.h"
 #include "model/mesh/read_layout.h"
+#include "model/reshard/models/model_layouts.h"
 
 namespace meshwright {
 namespace {
@@ -25,16 +26,14 @@ DType first_dtype(const std::vector<Field>& maps, DType fallback) {
   return fallback;
 }
 
-/// `entry` is an item of `tensors`, or the job itself.
-void add_tensor(ReshardJob& result, const Field& job, const Field& entry, Tensor tensor, DType stored_as) {
-  const bool spared = tensor.shape.empty() && !tensor.source.empty();
-  const int dims = spared ? kScalarStaysWhole : static_cast<int>(tensor.shape.size());
-  const DType dtype = first_dtype({entry["src"], entry, job["src"], job}, stored_as);
+/// `entry` is an item of `tensors`, or the job itself. `dims` is as for read_layout.
+void add_tensor(ReshardJob& result, const Field& job, const Field& entry, Tensor tensor, DType usual, int dims) {
+  const DType dtype = first_dtype({entry["src"], entry, job["src"], job}, usual);
   const Layout src = read_layout(entry["src"], dims, {entry, job["src"], job});
   const Layout dst = read_layout(entry["dst"], dims, {entry, job["dst"], job});
-  const std::size_t shards = result.src.locals.size() + result.dst.locals.size();
-  if (shards + src.mesh.ranks.size() + dst.mesh.ranks.size() > kMostShards) {
-    entry.fail("the job has more than {} shards", format_count(kMostShards));
+  if (std::max(result.src.locals.size() + src.mesh.ranks.size(), result.dst.locals.size() + dst.mesh.ranks.size()) >
+      kMostShards) {
+    entry.fail("a side of the job has more than {} shards", format_count(kMostShards));
   }
   result.src.add(tensor.name, tensor.shape, dtype, src);
   result.dst.add(tensor.name, tensor.shape, first_dtype({entry["dst"], job["dst"]}, dtype), dst);
@@ -43,65 +42,117 @@ void add_tensor(ReshardJob& result, const Field& job, const Field& entry, Tensor
 
 void add_listed_tensors(ReshardJob& result, const Field& job) {
   std::set<std::string> names;
-  for (const Field& entry : job["tensors"].items()) {
-    const std::string name = entry["name"].text();
+  for (const Field& entry : job["tensors"] ? job["tensors"].items() : std::vector{job}) {
+    const std::string name = job["tensors"] ? entry["name"].text() : "tensor";
     if (!names.insert(name).second) entry["name"].fail("this name is given twice");
-    add_tensor(result, job, entry, {name, read_shape(entry["shape"])}, DType::kFloat32);
+    const Shape shape = read_shape(entry["shape"]);
+    add_tensor(result, job, entry, {name, shape}, DType::kFloat32, static_cast<int>(shape.size()));
   }
 }
 
-void add_stored_tensor(ReshardJob& result, const Field& job, const Field& entry, const StoredTensor& stored) {
-  if (entry["shape"] && read_shape(entry["shape"]) != stored.shape) {
-    entry["shape"].fail("{} has the shape {} in the weights", printable(stored.name), format_shape(stored.shape));
-  }
-  if (stored.shape.size() > limits::kTensorDims) job["weights"].fail("{} has too many dims", printable(stored.name));
+/// A tensor of a model or a checkpoint, which patterns pick from.
+struct Offered {
+  Tensor tensor;
+  DType dtype = DType::kFloat32;
+  std::string foreign_type;
+};
+
+void add_offered_tensor(ReshardJob& result, const Field& job, const Field& entry, const Offered& offered) {
+  const Shape& shape = offered.tensor.shape;
+  const std::string name = printable(offered.tensor.name);
+  if (entry["shape"] && read_shape(entry["shape"]) != shape) entry["shape"].fail("{} is {}", name, format_shape(shape));
+  if (shape.size() > limits::kTensorDims) job["weights"].fail("{} has more than {} dims", name, limits::kTensorDims);
   try {
-    add_tensor(result, job, entry, {stored.name, stored.shape, job["weights"].path()}, stored.dtype);
+    add_tensor(result, job, entry, offered.tensor, offered.dtype,
+               shape.empty() ? kScalarStaysWhole : static_cast<int>(shape.size()));
   } catch (const FieldError& error) {
-    throw InputError("{} (for {}, of shape {})", error.what(), printable(stored.name), format_shape(stored.shape));
+    throw InputError("{} (for {}, of shape {})", error.what(), name, format_shape(shape));
   }
-  const bool cast = result.src.forms.back().dtype != stored.dtype || result.dst.forms.back().dtype != stored.dtype;
-  if (cast && !stored.foreign_type.empty()) {
-    entry["dtype"].fail("{} is {}, which can be moved but not cast", printable(stored.name), stored.foreign_type);
+  const bool cast = result.src.forms.back().dtype != offered.dtype || result.dst.forms.back().dtype != offered.dtype;
+  if (cast && !offered.foreign_type.empty()) {
+    entry["dtype"].fail("{} is {}, which can be moved but not cast", name, offered.foreign_type);
   }
 }
 
-/// Each stored tensor goes to the first entry whose name matches it, and is left out if none does.
-void add_stored_tensors(ReshardJob& result, const Field& job) {
-  Checkpoint weights;
-  const std::string path = job["weights"].path();
-  try {
-    weights = open_checkpoint(path);
-  } catch (const InputError& error) {
-    job["weights"].fail(error.what());
-  }
+/// Each tensor goes to the first entry whose name matches it, and is left out if none does.
+void add_matching_tensors(ReshardJob& result, const Field& job, const std::vector<Offered>& offers) {
   const std::vector<Field> entries = job["tensors"].items();
   std::vector<std::string> patterns, names;
   for (const Field& entry : entries) patterns.push_back(entry["name"].text());
-  for (const StoredTensor& stored : weights.tensors) {
-    const auto matches = [&](const std::string& pattern) { return glob_matches(pattern, stored.name); };
+  for (const Offered& offered : offers) {
+    const auto matches = [&](const std::string& pattern) { return glob_matches(pattern, offered.tensor.name); };
     const auto index = std::find_if(patterns.begin(), patterns.end(), matches) - patterns.begin();
     if (entries.empty() || index < std::ssize(entries)) {
-      add_stored_tensor(result, job, entries.empty() ? job : entries[index], stored);
+      add_offered_tensor(result, job, entries.empty() ? job : entries[index], offered);
     }
-    names.push_back(stored.name);
+    names.push_back(offered.tensor.name);
   }
   for (std::size_t index = 0; index < entries.size(); ++index) {
     const auto matched = [&](const std::string& name) { return glob_matches(patterns[index], name); };
     if (std::none_of(names.begin(), names.end(), matched)) {
-      entries[index]["name"].fail("no tensor in the weights matches; {}", suggest(patterns[index], names));
+      entries[index]["name"].fail("no tensor matches; {}", suggest(patterns[index], names));
     }
   }
-  if (result.tensors.empty()) job["weights"].fail("it holds no tensors");
+}
+
+Checkpoint open_weights(const Field& weights) {
+  const std::string path = weights.path();
+  try {
+    return open_checkpoint(path);
+  } catch (const InputError& error) {
+    weights.fail(error.what());
+  }
+}
+
+void add_stored_tensors(ReshardJob& result, const Field& job) {
+  const Checkpoint weights = open_weights(job["weights"]);
+  if (weights.tensors.empty()) job["weights"].fail("it holds no tensors");
+  std::vector<Offered> offers;
+  for (const StoredTensor& stored : weights.tensors) {
+    offers.push_back({{stored.name, stored.shape, weights.path}, stored.dtype, stored.foreign_type});
+  }
+  add_matching_tensors(result, job, offers);
+}
+
+void add_model(ReshardJob& result, const Field& job, const PlanContext* context) {
+  ModelWeights model = read_model_weights(job["model"]);
+  if (job["weights"]) use_stored_weights(model, open_weights(job["weights"]), job["weights"]);
+  if (!names_model_layout(job["src"]) && !names_model_layout(job["dst"])) {
+    std::vector<Offered> offers;
+    for (std::size_t index = 0; index < model.tensors.size(); ++index)
+      offers.push_back({model.tensors[index], model.dtypes[index]});
+    return add_matching_tensors(result, job, offers);
+  }
+  for (const char* key : {"tensors", "shape", "mesh", "ranks", "split"}) {
+    if (job[key]) job[key].fail("a whole-model layout takes its place");
+  }
+  if (job["dtype"]) model.dtypes.assign(model.dtypes.size(), read_dtype(job["dtype"]));
+  result.src = arrange_model(model, job["src"], context);
+  for (std::size_t index = 0; index < model.dtypes.size(); ++index) model.dtypes[index] = result.src.forms[index].dtype;
+  result.dst = arrange_model(model, job["dst"], context);
+  result.tensors = std::move(model.tensors);
+}
+
+void describe_by_layouts(Arrangement& side) {
+  if (!side.description.empty()) return;
+  std::set<std::string> layouts;
+  std::set<Rank> ranks;
+  for (const Arrangement::Form& form : side.forms) {
+    if (form.layout) layouts.insert(describe(*form.layout));
+  }
+  for (const LocalTensor& local : side.locals) ranks.insert(local.rank);
+  side.description = layouts.size() == 1 ? *layouts.begin()
+                                         : fmt::format("{} layouts on ranks {}", layouts.size(),
+                                                       format_ranges({ranks.begin(), ranks.end()}));
 }
 
 }  // namespace
 
 std::string_view name_of(Strategy strategy) { return strategy_names()[static_cast<int>(strategy)]; }
 
-ReshardJob read_reshard_job(const Field& job) {
+ReshardJob read_reshard_job(const Field& job, const PlanContext* context) {
   job.allow_only(with_common_keys({"shape", "dtype", "mesh", "ranks", "split", "src", "dst", "tensors", "weights",
-                                   "strategy", "max_scratch", "ranks_per_node"}));
+                                   "model", "strategy", "max_scratch", "ranks_per_node"}));
   ReshardJob result;
   if (job["strategy"]) result.strategy = static_cast<Strategy>(job["strategy"].choice(strategy_names()));
   if (job["max_scratch"]) result.max_scratch = job["max_scratch"].bytes();
@@ -113,13 +164,15 @@ ReshardJob read_reshard_job(const Field& job) {
   for (const Field& entry : job["tensors"].items()) {
     entry.allow_only({"name", "shape", "dtype", "mesh", "ranks", "split", "src", "dst"});
   }
-  if (job["weights"]) {
+  if (job["model"] || names_model_layout(job["src"])) {
+    add_model(result, job, context);
+  } else if (job["weights"]) {
     add_stored_tensors(result, job);
-  } else if (job["tensors"]) {
-    add_listed_tensors(result, job);
   } else {
-    add_tensor(result, job, job, {"tensor", read_shape(job["shape"])}, DType::kFloat32);
+    add_listed_tensors(result, job);
   }
+  describe_by_layouts(result.src);
+  describe_by_layouts(result.dst);
   return result;
 }
 

@@ -10,10 +10,9 @@
 
 namespace meshwright {
 
-enum class Strategy : std::uint8_t { kAuto, kDirect, kCollectives, kPaddle };
+struct PlanContext;
 
-/// On both sides of a job together.
-inline constexpr std::int64_t kMostShards = 5'000'000;
+enum class Strategy : std::uint8_t { kAuto, kDirect, kCollectives, kPaddle };
 
 struct ReshardJob {
   std::vector<Tensor> tensors;
@@ -25,7 +24,7 @@ struct ReshardJob {
 
 std::string_view name_of(Strategy strategy);
 
-/// Reads and checks a reshard job.
-ReshardJob read_reshard_job(const Field& job);
+/// Reads and checks a reshard job. The context is for arrange_model.
+ReshardJob read_reshard_job(const Field& job, const PlanContext* context = nullptr);
 
 }  // namespace meshwright

@@ -3,30 +3,26 @@
 #include <algorithm>
 #include <utility>
 
+#include "model/reshard/core/rounds.h"
+
 namespace meshwright::reshard {
 namespace {
 
 /// Below this, a message of its own costs more than a copy into a shared one.
 constexpr std::int64_t kSmallBytes = std::int64_t{64} << 10;
-constexpr std::int64_t kAlignment = 16;
 
-std::int64_t bytes_of(const Hop& hop) { return hop.slice.count * size_of(hop.wire); }
-std::int64_t aligned(std::int64_t bytes) { return divide_up(bytes, kAlignment) * kAlignment; }
-
-std::optional<Address> in_place(const View& view, const Hop& hop) {
-  return view.dtype == hop.wire ? gapless_address(view, hop.slice) : std::nullopt;
-}
-
-/// A hop's turn to be sent. Sorted, they make rounds in which each rank sends to the one a fixed distance after it.
+/// A hop's turn to be sent. Within a round, each rank sends first to the next rank, then to the one after, and so on.
 struct Turn {
-  std::int32_t cut = 0;  // which part of a hop that was too large for scratch
+  std::int32_t round = 0;
+  std::int32_t cut = 0;  // which part of a portion that was too large for scratch
   std::int32_t distance = 0;
   Rank from = 0;
   std::int32_t alone = 0;  // for a small hop, minus the size of its type: wide types first need no padding
   std::int32_t hop = 0;
   std::int32_t tally = kNone;
 
-  auto key() const { return std::tie(cut, distance, from, alone, hop); }
+  auto key() const { return std::tie(round, cut, distance, from, alone, hop); }
+  auto channel() const { return std::tie(round, cut, distance, from); }
 };
 
 /// How far a total has got. Its first term overwrites, and each later one needs a launch after the one before.
@@ -36,9 +32,9 @@ struct Tally {
   int arrived = 0;
 };
 
-/// One rank's part of a wave.
+/// One rank's part of a wave: a round, or as much of one as its scratch holds.
 struct Wave {
-  int index = 0;
+  std::pair<std::int32_t, std::int32_t> index;  // the round, and the wave within it
   std::int64_t used = 0;
   BufferId scratch = kNone;
   Copies pack;
@@ -50,23 +46,14 @@ struct Wave {
 
 class Waves {
  public:
-  Waves(std::vector<Hop> hops, Emitter& emitter) : emitter_(emitter), hops_(std::move(hops)), waves_(emitter.ranks()) {
+  Waves(std::vector<Hop> hops, const std::vector<Total>& totals, Emitter& emitter)
+      : emitter_(emitter),
+        rounds_(rounds_needed(hops, totals, emitter)),
+        hops_(std::move(hops)),
+        waves_(emitter.ranks()) {
     turns_.reserve(hops_.size());
-    for (std::size_t index = 0, given = hops_.size(); index < given; ++index) add_hop(index);
-  }
-
-  void add_total(const Total& total) {
-    std::int64_t most = grain(total.to->rank);
-    for (const View* term : total.terms) most = std::min(most, grain(term->rank));
-    const std::int64_t cuts = divide_up(total.slice.count, most / size_of(total.to->dtype));
-    emitter_.count_transfers(cuts * std::ssize(total.terms));
-    for (std::int32_t cut = 0; cut < cuts; ++cut) {
-      tallies_.push_back({total.reduction, static_cast<int>(total.terms.size())});
-      for (const View* term : total.terms) {
-        hops_.push_back({total.slice.share(cut, cuts), term, total.to, total.to->dtype});
-        queue(hops_.size() - 1, cut, static_cast<std::int32_t>(tallies_.size() - 1));
-      }
-    }
+    add_hops();
+    add_totals(totals);
   }
 
   void emit() {
@@ -82,33 +69,85 @@ class Waves {
   }
 
  private:
-  /// The largest message that takes scratch. A wave has room for two, so that a rank can send while it receives.
+  /// The size to which messages are cut or fused. A wave has room for two, so that a rank can send while it receives.
   std::int64_t grain(Rank rank) const { return emitter_.room(rank) / 2 / kAlignment * kAlignment; }
 
-  void add_hop(std::size_t index) {
-    const Hop hop = hops_[index];
-    if (hop.from->rank == hop.to->rank) {
-      if (hop.from != hop.to) waves_[hop.to->rank].local.add(hop.slice, hop.from, hop.to);
-      return;
+  Rank distance_of(const Hop& hop) const {
+    return hop.to->rank - hop.from->rank + (hop.to->rank < hop.from->rank ? emitter_.ranks() : 0);
+  }
+
+  void add_hops() {
+    std::vector<std::pair<std::int64_t, std::size_t>> remote;  // the pair of ranks, and the hop
+    for (std::size_t index = 0; index < hops_.size(); ++index) {
+      const Hop& hop = hops_[index];
+      if (hop.from->rank != hop.to->rank) {
+        remote.emplace_back(std::int64_t{hop.from->rank} * emitter_.ranks() + hop.to->rank, index);
+      } else if (hop.from != hop.to) {
+        waves_[hop.to->rank].local.add(hop.slice, hop.from, hop.to);
+      }
     }
-    std::int64_t cuts = 1;
-    for (const View* end : {hop.from, hop.to}) {
-      if (bytes_of(hop) <= grain(end->rank) || in_place(*end, hop)) continue;
-      cuts = std::max(cuts, divide_up(hop.slice.count, grain(end->rank) / size_of(hop.wire)));
-    }
-    emitter_.count_transfers(cuts - 1);
-    for (std::int32_t cut = 0; cut < cuts; ++cut) {
-      (cut == 0 ? hops_[index] : hops_.emplace_back(hop)).slice = hop.slice.share(cut, cuts);
-      queue(cut == 0 ? index : hops_.size() - 1, cut, kNone);
+    if (rounds_ > 1) std::sort(remote.begin(), remote.end());
+    for (auto first = remote.begin(), last = first; first != remote.end();) {
+      std::int64_t bytes = 0;
+      for (; last != remote.end() && last->first == first->first; ++last) bytes += bytes_of(hops_[last->second]);
+      Portions portions(bytes, rounds_, distance_of(hops_[first->second]));
+      for (; first != last; ++first) add_hop(first->second, portions);
     }
   }
 
-  void queue(std::size_t index, std::int32_t cut, std::int32_t tally) {
+  /// The hop's first part takes its place in the list.
+  void add_hop(std::size_t index, Portions& portions) {
+    const Hop whole = hops_[index];
+    portions.take(whole.slice, size_of(whole.wire), [&](const Slice& portion, std::int32_t round) {
+      Hop hop = whole;
+      hop.slice = portion;
+      std::int64_t cuts = 1;
+      for (const View* end : {hop.from, hop.to}) {
+        if (bytes_of(hop) <= emitter_.room(end->rank) || in_place(*end, hop)) continue;
+        cuts = std::max(cuts, divide_up(portion.count, grain(end->rank) / size_of(hop.wire)));
+      }
+      emitter_.count_transfers(cuts - (portion.first == whole.slice.first ? 1 : 0));
+      for (std::int32_t cut = 0; cut < cuts; ++cut) {
+        hop.slice = portion.share(cut, cuts);
+        const bool first = hop.slice.first == whole.slice.first;
+        (first ? hops_[index] : hops_.emplace_back()) = hop;
+        queue(first ? index : hops_.size() - 1, round, cut, kNone);
+      }
+    });
+  }
+
+  void add_totals(const std::vector<Total>& totals) {
+    std::map<Rank, std::int64_t> bytes;
+    for (const Total& total : totals) bytes[total.to->rank] += total.slice.count * size_of(total.to->dtype);
+    std::map<Rank, Portions> streams;
+    for (const Total& total : totals) {
+      const Rank rank = total.to->rank;
+      Portions& portions = streams.try_emplace(rank, bytes[rank], rounds_, 0).first->second;
+      portions.take(total.slice, size_of(total.to->dtype),
+                    [&](const Slice& portion, std::int32_t round) { add_total(total, portion, round); });
+    }
+  }
+
+  void add_total(const Total& total, const Slice& portion, std::int32_t round) {
+    std::int64_t room = emitter_.room(total.to->rank);
+    for (const View* term : total.terms) room = std::min(room, emitter_.room(term->rank));
+    const std::int64_t size = size_of(total.to->dtype);
+    const std::int64_t cuts = portion.count * size <= room ? 1 : divide_up(portion.count, room / 2 / size);
+    emitter_.count_transfers(cuts * std::ssize(total.terms));
+    for (std::int32_t cut = 0; cut < cuts; ++cut) {
+      tallies_.push_back({total.reduction, static_cast<int>(total.terms.size())});
+      for (const View* term : total.terms) {
+        hops_.push_back({portion.share(cut, cuts), term, total.to, total.to->dtype});
+        queue(hops_.size() - 1, round, cut, static_cast<std::int32_t>(tallies_.size() - 1));
+      }
+    }
+  }
+
+  void queue(std::size_t index, std::int32_t round, std::int32_t cut, std::int32_t tally) {
     const Hop& hop = hops_[index];
-    const Rank distance = hop.to->rank - hop.from->rank + (hop.to->rank < hop.from->rank ? emitter_.ranks() : 0);
     const std::int32_t alone = bytes_of(hop) < kSmallBytes ? -static_cast<std::int32_t>(size_of(hop.wire)) : 1;
-    (distance == 0 ? own_terms_ : turns_)
-        .push_back({cut, distance, hop.from->rank, alone, static_cast<std::int32_t>(index), tally});
+    (hop.from->rank == hop.to->rank ? own_terms_ : turns_)
+        .push_back({round, cut, distance_of(hop), hop.from->rank, alone, static_cast<std::int32_t>(index), tally});
   }
 
   /// How many of the turns go as one message: small ones between the same two ranks.
@@ -118,7 +157,7 @@ class Waves {
     std::size_t length = 1;
     for (; first.alone < 0 && length < turns.size(); ++length) {
       const Turn& next = turns[length];
-      if (next.cut != first.cut || next.distance != first.distance || next.from != first.from || next.alone > 0) break;
+      if (next.channel() != first.channel() || next.alone > 0) break;
       bytes += bytes_of(hops_[turns[length - 1].hop]);
       const Hop& hop = hops_[next.hop];
       if (bytes + bytes_of(hop) > std::min(grain(hop.from->rank), grain(hop.to->rank))) break;
@@ -139,7 +178,8 @@ class Waves {
     const std::tuple key{first.from, first.slice.box.data(), first.slice.first, first.slice.count};
     Wave &sender = waves_[from], &receiver = waves_[to];
 
-    meet(from, source || (reusable && sender.packed.contains(key)) ? 0 : bytes, to, target ? 0 : bytes);
+    meet(message.front().round, from, source || (reusable && sender.packed.contains(key)) ? 0 : bytes, to,
+         target ? 0 : bytes);
     if (reusable && sender.packed.contains(key)) source = sender.packed[key];
     if (!source) {
       source = stage(from, bytes);
@@ -167,12 +207,13 @@ class Waves {
   }
 
   /// Brings both ranks to the first wave that has room on both. No rank goes back, so waves cannot deadlock.
-  void meet(Rank from, std::int64_t from_bytes, Rank to, std::int64_t to_bytes) {
+  void meet(std::int32_t round, Rank from, std::int64_t from_bytes, Rank to, std::int64_t to_bytes) {
     const auto first_fit = [&](Rank rank, std::int64_t bytes) {
       const Wave& wave = waves_[rank];
-      return wave.index + (bytes > 0 && wave.used + bytes > emitter_.room(rank) ? 1 : 0);
+      const bool full = bytes > 0 && wave.used + bytes > emitter_.room(rank);
+      return std::max(std::pair(round, 0), std::pair(wave.index.first, wave.index.second + (full ? 1 : 0)));
     };
-    const int index = std::max(first_fit(from, from_bytes), first_fit(to, to_bytes));
+    const auto index = std::max(first_fit(from, from_bytes), first_fit(to, to_bytes));
     for (const Rank rank : {from, to}) {
       if (waves_[rank].index < index) flush(rank);
       waves_[rank].index = index;
@@ -211,6 +252,7 @@ class Waves {
   }
 
   Emitter& emitter_;
+  std::int64_t rounds_;
   std::vector<Hop> hops_;
   std::vector<Turn> turns_;
   std::vector<Turn> own_terms_;
@@ -222,9 +264,7 @@ class Waves {
 
 void emit_hops(std::vector<Hop> hops, const std::vector<Total>& totals, Emitter& emitter) {
   if (hops.empty() && totals.empty()) return;
-  Waves waves(std::move(hops), emitter);
-  for (const Total& total : totals) waves.add_total(total);
-  waves.emit();
+  Waves(std::move(hops), totals, emitter).emit();
 }
 
 }  // namespace meshwright::reshard

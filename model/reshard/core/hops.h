@@ -15,6 +15,13 @@ struct Hop {
   bool shared = false;  // other ranks get the same slice of `from`, so one packed copy may serve them all
 };
 
+inline std::int64_t bytes_of(const Hop& hop) { return hop.slice.count * size_of(hop.wire); }
+
+/// Where one end of the hop can be sent from or received into, if it needs no staging.
+inline std::optional<Address> in_place(const View& end, const Hop& hop) {
+  return end.dtype == hop.wire ? gapless_address(end, hop.slice) : std::nullopt;
+}
+
 /// Terms on different ranks, to be reduced into one view of their type.
 struct Total {
   Slice slice;

@@ -11,7 +11,6 @@ constexpr std::int64_t kSmallestShare = 4096;  // bytes
 /// Loads this small are not worth the further transfers that levelling takes, and neither is a gain this small.
 constexpr double kLightLoad = 65536;
 constexpr double kTolerance = 1e-4;
-constexpr std::int64_t kAlignment = 16;
 
 /// A rank that could reduce a sum.
 struct Candidate {
@@ -189,7 +188,7 @@ std::vector<std::vector<Share>> place_results(const std::vector<Share>& shares, 
       batches.resize(std::max(batches.size(), store.batch + 1));
       Share& part = batches[store.batch].emplace_back(share);
       part.slice = share.slice.part(done, (capacity - store.used) / size);
-      const std::int64_t end = store.used + divide_up(part.slice.count * size, kAlignment) * kAlignment;
+      const std::int64_t end = store.used + aligned(part.slice.count * size);
       part.result = scratch_view(part, emitter.scratch(share.rank, store.buffer, end) + store.used, emitter);
       store.used = end;
       store.most = std::max(store.most, end);
