@@ -5,5 +5,6 @@ host: {name: EPYC 7R13, memory_bandwidth: 35GB/s}       # estimate
 nic:
   count: 32                        # AWS's figure
   bandwidth: 100Gb/s
-  latency: 18us                    # from small all-reduces on two nodes, in data/measurements
+  latency: 15us                    # estimate; the fit of hopper-efa covers the rest
 network: {topology: fat-tree}
+nccl: hopper-efa

@@ -14,11 +14,9 @@ constexpr LibraryConstant kNcclConstants[] = {
     {"hop_ll128", &Costs::hop_ll128_s, kSeconds, 0.5, "the same under LL128"},
     {"hop", &Costs::hop_s, kSeconds, 0.5, "the same under Simple"},
     {"network_hop_ll", &Costs::network_hop_ll_s, kSeconds, 0.5, "one step between nodes under LL, beside nic.latency"},
-    {"network_hop_ll128", &Costs::network_hop_ll128_s, kSeconds, 0.5, "the same under LL128"},
     {"network_hop", &Costs::network_hop_s, kSeconds, 0.5, "the same under Simple"},
     {"proxy", &Costs::proxy_s, kSeconds, 0.5, "the proxy thread's time for one message"},
     {"efficiency_ll", &Costs::efficiency_ll, kShare, 0.2, "the share of NVLink that a ring reaches under LL"},
-    {"efficiency_ll128", &Costs::efficiency_ll128, kShare, 0.2, "the same under LL128"},
     {"efficiency", &Costs::efficiency, kShare, 0.2, "the same under Simple"},
     {"nic_efficiency_ll", &Costs::nic_efficiency_ll, kShare, 0.2, "the share of a NIC that a ring reaches under LL"},
     {"nic_efficiency", &Costs::nic_efficiency, kShare, 0.2, "the same under Simple"},
@@ -27,17 +25,21 @@ constexpr LibraryConstant kNcclConstants[] = {
     {"copy_bandwidth", &Costs::copy_bandwidth, kBandwidth, 0.5, "the step of a ring that moves a rank's own part"},
     {"ramp", &Costs::ramp_s, kSeconds, 0.5, "the NVLink time of a message that reaches half of full speed"},
     {"overlap", &Costs::overlap, kFactor, 0.5, "how well NVLink and NIC stages overlap: 1 is not at all"},
+    {"pipelining", &Costs::pipelining, kFactor, 0.3, "how well streaming hides the latency of steps: 1 is not at all"},
     {"tree_efficiency", &Costs::tree_efficiency, kShare, 0.2, "a tree's speed on NVLink, against a ring's"},
     {"tree_fill", &Costs::tree_fill, kFactor, 0.5, "the cost of filling and draining a tree's pipeline"},
     {"nvls_efficiency", &Costs::nvls_efficiency, kShare, 0.2,
      "the share of NVLink that reducing in the switch reaches"},
     {"nvls_latency", &Costs::nvls_s, kSeconds, 0.5, "one trip through the reducing switch"},
-    {"send_latency", &Costs::send_s, kSeconds, 0.5, "the handshake of a send under Simple"},
+    {"send_latency", &Costs::send_s, kSeconds, 0.5, "one channel's time for a whole chunk of a send"},
     {"send_proxy", &Costs::send_proxy_s, kSeconds, 0.5, "the proxy thread's time for each peer of an exchange"},
     {"send_channel_bandwidth", &Costs::send_channel_bandwidth, kBandwidth, 0.5, "one channel to a peer on the network"},
     {"send_efficiency", &Costs::send_efficiency, kShare, 0.2, "the share of NVLink that sends reach"},
     {"send_nic_efficiency", &Costs::send_nic_efficiency, kShare, 0.2, "the share of a NIC that sends reach"},
     {"send_copy_bandwidth", &Costs::send_copy_bandwidth, kBandwidth, 0.5, "an all-to-all's send to the rank itself"},
+    {"tuner_ll", &Costs::tuner_ll, kBandwidth, 0, "the most that NCCL expects of LL inside a node"},
+    {"tuner_network_ll", &Costs::tuner_network_ll, kBandwidth, 0, "the same on two nodes"},
+    {"tuner_hop", &Costs::tuner_hop_s, kSeconds, 0, "the least that it expects a step of a ring over nodes to take"},
 };
 
 constexpr LibraryConstant kGlooConstants[] = {
@@ -81,6 +83,7 @@ LibraryCosts read_library_costs(const Field& field, Library library) {
     if (const Field given = field[constant.key]) costs.*constant.member = read_constant(given, constant.unit);
   }
   if (costs.overlap < 1) field["overlap"].fail("must be at least 1");
+  if (costs.pipelining < 1) field["pipelining"].fail("must be at least 1");
   return costs;
 }
 

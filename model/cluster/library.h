@@ -13,18 +13,19 @@ namespace meshwright {
 struct LibraryCosts {
   double call_s = 0;
   double hop_ll_s = 0, hop_ll128_s = 0, hop_s = 0;
-  double network_hop_ll_s = 0, network_hop_ll128_s = 0, network_hop_s = 0;
+  double network_hop_ll_s = 0, network_hop_s = 0;
   double proxy_s = 0;
-  double efficiency_ll = 1, efficiency_ll128 = 1, efficiency = 1;
+  double efficiency_ll = 1, efficiency = 1;
   double nic_efficiency_ll = 1, nic_efficiency = 1;
   double channel_bandwidth = 0;
   double copy_bandwidth = 0;
   double ramp_s = 0;
-  double overlap = 1;
+  double overlap = 1, pipelining = 1;
   double tree_efficiency = 1, tree_fill = 0;
   double nvls_efficiency = 1, nvls_s = 0;
   double send_proxy_s = 0, send_channel_bandwidth = 0;
   double send_s = 0, send_efficiency = 1, send_nic_efficiency = 1, send_copy_bandwidth = 0;
+  double tuner_ll = 0, tuner_network_ll = 0, tuner_hop_s = 0;
   double message_cpu_s = 0;
 };
 
@@ -34,7 +35,7 @@ struct LibraryConstant {
   std::string_view key;
   double LibraryCosts::*member;
   Unit unit;
-  double spread;  // how far a fit may expect it to move, as the logarithm of a factor
+  double spread;  // how far a fit may expect it to move, as the logarithm of a factor; 0 if it is given
   std::string_view meaning;
 };
 

@@ -107,7 +107,8 @@ class Model {
   }
 
   void add(std::string key, double& value, LibraryConstant::Unit unit, double spread) {
-    if (value > 0) constants_.push_back({std::move(key), &value, unit, {value, spread, value / 1e3, value * 1e3}});
+    if (value > 0 && spread > 0)
+      constants_.push_back({std::move(key), &value, unit, {value, spread, value / 1e3, value * 1e3}});
   }
 
   // A link's speed is looser than the share of it that a library reaches, so a slower link shows as one.
@@ -117,7 +118,8 @@ class Model {
       add(key, (*costs_).*constant.member, constant.unit, constant.spread);
       if (constants_.empty() || constants_.back().key != key) continue;
       if (constant.unit == kShare) constants_.back().unknown.most = 1;
-      if (constant.member == &LibraryCosts::overlap) constants_.back().unknown.least = 1;
+      if (constant.member == &LibraryCosts::overlap || constant.member == &LibraryCosts::pipelining)
+        constants_.back().unknown.least = 1;
       if (constant.unit == kFactor) constants_.back().unknown.most = 100;
     }
     add("nic.bandwidth", cluster_.nic.bandwidth, kBandwidth, 1);

@@ -4,11 +4,9 @@ hop_ll: 0.6us
 hop_ll128: 1.9us
 hop: 3.4us
 network_hop_ll: 5us
-network_hop_ll128: 8.5us
 network_hop: 14us
 proxy: 3us
 efficiency_ll: 0.35
-efficiency_ll128: 0.72
 efficiency: 0.8
 nic_efficiency_ll: 0.25
 nic_efficiency: 0.96
@@ -16,6 +14,7 @@ channel_bandwidth: 7GB/s
 copy_bandwidth: 1000GB/s
 ramp: 2us
 overlap: 5
+pipelining: 1.3
 tree_efficiency: 0.9
 tree_fill: 0.6
 nvls_efficiency: 0.69
@@ -26,3 +25,6 @@ send_channel_bandwidth: 19GB/s
 send_efficiency: 0.78
 send_nic_efficiency: 0.92
 send_copy_bandwidth: 1200GB/s
+tuner_ll: 87.7GB/s
+tuner_network_ll: 22.5GB/s
+tuner_hop: 2us
