@@ -82,6 +82,8 @@ typedef struct MwContextOptions {
   const char* address;
   /// No call may block for longer.
   double timeout_s;
+  /// Nonzero, on all ranks, if any two have the same host and bus id.
+  int32_t shared_devices;
 } MwContextOptions;
 
 /// Strides count elements.

@@ -34,22 +34,18 @@ Clock::duration duration_of(double seconds) {
   return std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(std::min(seconds, kYear)));
 }
 
-std::atomic<int> open_contexts = 0;
+/// NCCL keeps state that belongs to the CUDA context, so once it may have started, that context must stay.
+std::atomic<bool> ever_opened = false;
 
 struct Context {
-  Context(const MwContextOptions& options, int gpu_number)
-      : gpu(gpu_number),
+  explicit Context(const MwContextOptions& options)
+      : gpu(options.device),
         local_ranks(options.local_ranks),
         nccl(gpu, duration_of(options.timeout_s)),
         // A little later than NCCL's own waits, which can say what they waited for.
         watchdog(duration_of(options.timeout_s + 0.25), [this, limit = options.timeout_s] {
           abort(fmt::format("the GPU held up a call for {:g} s", limit));
-        }) {
-    ++open_contexts;
-  }
-  Context(const Context&) = delete;
-  Context& operator=(const Context&) = delete;
-  ~Context() { --open_contexts; }
+        }) {}
 
   void abort(const std::string& cause) {
     *cancelled = 1;
@@ -72,8 +68,9 @@ struct Context {
 
   int gpu;
   int local_ranks;
-  Memory memory;
-  volatile int* cancelled = static_cast<int*>(memory.zeroed(MW_HOST, sizeof(int)));
+  Memory lasting;  // for what streams and communicators need
+  Memory memory;   // for the plan and its tasks
+  volatile int* cancelled = static_cast<int*>(lasting.zeroed(MW_HOST, sizeof(int)));
   HostWork host;
   std::deque<Stream> streams;
   std::vector<OwnedEvent> events;
@@ -129,10 +126,10 @@ MwStatus watched(MwContext* handle, const Body& body) {
 MwStatus open_context(const MwContextOptions* options, MwContext** handle) {
   return guarded([&] {
     set_nccl_environment(*options);
-    const int gpu = gpu_of(options->device);
-    check(cudaSetDevice(gpu), "selecting the GPU");
+    ever_opened = true;
+    check(cudaSetDevice(options->device), "selecting the GPU");
     check(load_kernels(), "loading the kernels");
-    hand_out(new Context(*options, gpu), handle);
+    hand_out(new Context(*options), handle);
   });
 }
 
@@ -158,12 +155,19 @@ MwStatus allocate(MwContext* handle, MwSpace space, int64_t bytes, void** memory
   return within(handle, [&](Context& context) { *memory = context.memory.zeroed(space, bytes); });
 }
 
+MwStatus release(MwContext* handle) {
+  return within(handle, [](Context& context) {
+    context.tasks.clear();
+    context.memory = Memory();
+  });
+}
+
 MwStatus copy_now(MwContext* handle, void* to, const void* from, int64_t bytes) {
   return within(handle, [&](Context& context) { context.memory.copy(to, from, bytes); });
 }
 
 MwStatus create_stream(MwContext* handle, MwStream** stream) {
-  return within(handle, [&](Context& context) { hand_out(&context.streams.emplace_back(context.memory), stream); });
+  return within(handle, [&](Context& context) { hand_out(&context.streams.emplace_back(context.lasting), stream); });
 }
 
 MwStatus create_event(MwContext* handle, MwEvent** event) {
@@ -249,7 +253,7 @@ MwStatus host_call(MwContext* handle, void (*function)(void*), void* argument, M
 MwStatus create_communicator(MwContext* handle, const MwMeeting* meeting, MwCommunicator** communicator) {
   return within(handle, [&](Context& context) {
     auto turns = context.shared_turns ? context.shared_turns : std::make_shared<Turns>();
-    hand_out(&context.communicators.emplace_back(context.nccl, context.memory, std::move(turns), *meeting),
+    hand_out(&context.communicators.emplace_back(context.nccl, context.lasting, std::move(turns), *meeting),
              communicator);
   });
 }
@@ -274,10 +278,8 @@ constexpr MwBackend kBackend = {
     .device_count = [](std::int32_t* count) { return guarded([&] { *count = device_count(); }); },
     .device_properties = [](std::int32_t device,
                             MwDeviceProperties* out) { return guarded([&] { *out = device_properties(device); }); },
-    .device_status =
-        [](std::int32_t device, MwDeviceStatus* out) {
-          return guarded([&] { *out = device_status(device, open_contexts > 0); });
-        },
+    .device_status = [](std::int32_t device,
+                        MwDeviceStatus* out) { return guarded([&] { *out = device_status(device, ever_opened); }); },
     .has_kernel = [](const char* name, MwSpace) -> std::int32_t { return has_kernel(name) ? 1 : 0; },
     .open = open_context,
     .close = close_context,
@@ -301,6 +303,7 @@ constexpr MwBackend kBackend = {
     .collective = collective,
     .exchange = exchange,
     .received_bytes = [](MwContext* handle) { return object(handle).received_bytes; },
+    .release = release,
 };
 
 }  // namespace

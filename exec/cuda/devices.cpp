@@ -1,9 +1,6 @@
 #include "exec/cuda/devices.h"
 
-#include <charconv>
 #include <cstdio>
-#include <cstdlib>
-#include <cstring>
 
 #include "exec/cuda/check.h"
 
@@ -27,18 +24,6 @@ int gpu_count() {
 
 }  // namespace
 
-int ranks_per_gpu() {
-  constexpr int kMost = 64;
-  const char* text = std::getenv("MESHWRIGHT_RANKS_PER_GPU");
-  if (text == nullptr || *text == '\0') return 1;
-  int ranks = 0;
-  const char* end = text + std::strlen(text);
-  if (std::from_chars(text, end, ranks).ptr != end || ranks < 1 || ranks > kMost) {
-    throw RunError("MESHWRIGHT_RANKS_PER_GPU is '{}', but must be a number from 1 to {}", text, kMost);
-  }
-  return ranks;
-}
-
 int device_count() {
   const int count = gpu_count();
   for (int gpu = 0; gpu < count; ++gpu) {
@@ -49,34 +34,28 @@ int device_count() {
                      gpu, major);
     }
   }
-  return count * ranks_per_gpu();
-}
-
-int gpu_of(int device) {
-  const int count = gpu_count();
-  if (device < 0 || device >= count * ranks_per_gpu()) throw RunError("there is no device cuda:{}", device);
-  return device % count;
+  return count;
 }
 
 MwDeviceProperties device_properties(int device) {
   cudaDeviceProp gpu{};
-  check(cudaGetDeviceProperties(&gpu, gpu_of(device)), "reading a GPU's properties");
-  MwDeviceProperties properties{.memory_bytes = static_cast<std::int64_t>(gpu.totalGlobalMem) / ranks_per_gpu(),
+  check(cudaGetDeviceProperties(&gpu, device), "reading a GPU's properties");
+  MwDeviceProperties properties{.memory_bytes = static_cast<std::int64_t>(gpu.totalGlobalMem),
                                 .processors = gpu.multiProcessorCount,
                                 .major = gpu.major,
                                 .minor = gpu.minor};
   std::snprintf(properties.name, sizeof properties.name, "%s", gpu.name);
-  check(cudaDeviceGetPCIBusId(properties.bus_id, sizeof properties.bus_id, gpu_of(device)), "reading a GPU's bus id");
+  check(cudaDeviceGetPCIBusId(properties.bus_id, sizeof properties.bus_id, device), "reading a GPU's bus id");
   return properties;
 }
 
 MwDeviceStatus device_status(int device, bool in_use) {
   std::size_t free_bytes = 0;
   std::size_t total_bytes = 0;
-  check(cudaSetDevice(gpu_of(device)), "selecting the GPU");
+  check(cudaSetDevice(device), "selecting the GPU");
   check(cudaMemGetInfo(&free_bytes, &total_bytes), "asking for the free memory");
   if (!in_use) check(cudaDeviceReset(), "releasing the GPU");
-  return {static_cast<std::int64_t>(free_bytes) / ranks_per_gpu()};
+  return {static_cast<std::int64_t>(free_bytes)};
 }
 
 }  // namespace meshwright::cuda

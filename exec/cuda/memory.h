@@ -9,7 +9,7 @@
 
 namespace meshwright::cuda {
 
-/// A context's memory. Nothing is freed before the end, because freeing waits for every stream.
+/// Device and pinned memory that is all freed at once, because freeing waits for every stream.
 class Memory {
  public:
   void* zeroed(MwSpace space, std::int64_t bytes);

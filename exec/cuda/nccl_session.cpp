@@ -8,9 +8,7 @@ namespace {
 void check_nccl(ncclResult_t result, std::string_view doing) {
   if (!failed(result)) return;
   const std::string_view detail = ncclGetLastError(nullptr);
-  const bool shares = detail.find("Duplicate GPU") != std::string_view::npos;
-  throw RunError("NCCL failed while {}: {}{}{}{}", doing, ncclGetErrorString(result), detail.empty() ? "" : ": ", detail,
-                 shares ? ". Give each rank a GPU, or let them share with MESHWRIGHT_RANKS_PER_GPU=N" : "");
+  throw RunError("NCCL failed while {}: {}{}{}", doing, ncclGetErrorString(result), detail.empty() ? "" : ": ", detail);
 }
 
 }  // namespace

@@ -3,13 +3,11 @@
 #include <ifaddrs.h>
 #include <nccl.h>
 #include <netdb.h>
-#include <unistd.h>
 
 #include <cstdlib>
 #include <optional>
 #include <string>
 
-#include "exec/cuda/devices.h"
 #include "exec/cuda/handles.h"
 
 namespace meshwright::cuda {
@@ -46,7 +44,7 @@ std::optional<std::string> interface_with(std::string_view address) {
 void set_nccl_environment(const MwContextOptions& options) {
   set_default("NCCL_LAUNCH_ORDER_IMPLICIT", "1");
   if (const auto name = interface_with(options.address)) set_default("NCCL_SOCKET_IFNAME", "=" + *name);
-  if (ranks_per_gpu() > 1) {
+  if (options.shared_devices != 0) {
     // NCCL refuses two ranks on one GPU of one host, so each poses as a host, and they talk through sockets.
     set_default("NCCL_HOSTID", fmt::format("meshwright-rank-{}", options.rank));
     set_default("NCCL_IB_DISABLE", "1");

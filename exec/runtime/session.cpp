@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "exec/runtime/backends.h"
 #include "exec/runtime/hub/fit.h"
@@ -86,13 +87,22 @@ CheckResult check(Hub& hub, Rank ranks) {
   return result;
 }
 
-void execute(Hub& hub, const Plan& plan, const RunOptions& options, Measurement& result) {
+bool share_a_device(const std::vector<Value>& needs, const std::vector<std::string>& hosts) {
+  std::set<std::pair<std::string, std::string>> taken;
+  for (std::size_t rank = 0; rank < needs.size(); ++rank) {
+    const std::string& bus_id = needs[rank]["bus_id"].text();
+    if (!bus_id.empty() && !taken.emplace(hosts[rank], bus_id).second) return true;
+  }
+  return false;
+}
+
+void execute(Hub& hub, const Plan& plan, const RunOptions& options, bool shared_devices, Measurement& result) {
   const Rank ranks = plan.ranks();
   const auto tell = [&](const std::string& status) {
     if (options.progress) options.progress(status);
   };
   tell("filling the inputs");
-  hub.ask(ranks, "load");
+  hub.ask(ranks, "load", shared_devices);
   for (const ServiceRequest& call : options.before) call_service(hub, ranks, call);
   tell("connecting " + format_count(ranks, "rank"));
   hub.ask(ranks, "connect");
@@ -144,7 +154,7 @@ Measurement Session::run(const Plan& plan, const RunOptions& options) {
     ranks_->release(count);
     throw RunError(*misfit);
   }
-  execute(hub, plan, options, result);
+  execute(hub, plan, options, share_a_device(needs, ranks_->hosts), result);
   ranks_->release(count);
   for (Rank rank = 0; rank < count; ++rank) {
     result.device_bytes.push_back(needs[rank]["device_bytes"].integer());

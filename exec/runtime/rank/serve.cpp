@@ -69,7 +69,8 @@ class Worker {
                        {"free_host_bytes", known(free_host_bytes())}});
   }
 
-  Value load(const Value&) {
+  Value load(const Value& shared_devices) {
+    options_.shared_devices = shared_devices.flag() ? 1 : 0;
     peers_.set_doing("opening the back end");
     if (!context_) context_ = std::make_unique<BackendContext>(*library_, options_, peers_);
     run_->load(*context_);

@@ -167,6 +167,18 @@ TEST(Memory, IsZeroedAndAlignedAndRunsOut) {
   EXPECT_THAT(rig.get(rig.put({4})), ElementsAre(4));
 }
 
+TEST(Memory, AReleaseLeavesTheStreamsReadyForTheNextPlan) {
+  const Rig rig;
+  if (rig.backend.release == nullptr) GTEST_SKIP() << "this back end leaves out that optional call";
+  for (const double value : {1, 2}) {
+    const Tensor total = rig.put({0}), copy = rig.put({0});
+    rig.run("sum_squares", {rig.put(Reals(5000, value)), total.updated()}, {5000}, {1});
+    rig.copy(total, copy, rig.stream);
+    EXPECT_THAT(rig.get(copy), ElementsAre(5000 * value * value));
+    must(rig.backend.release(rig.context));
+  }
+}
+
 TEST(Streams, EventsAndHostCallsOrderAChainAcrossStreams) {
   const Rig rig;
   std::vector<Tensor> links{rig.put({1, 2, 3})};

@@ -60,7 +60,7 @@ std::int64_t element_size(MwDType dtype) { return size_of(static_cast<DType>(dty
 Rig::Rig(int rank, int ranks, double timeout_s) : timeout_s_(timeout_s) {
   std::int32_t devices = 0;
   must(backend.device_count(&devices));
-  const MwContextOptions options{rank % devices, rank, ranks, ranks, "127.0.0.1", timeout_s};
+  const MwContextOptions options{rank % devices, rank, ranks, ranks, "127.0.0.1", timeout_s, ranks > devices ? 1 : 0};
   must(backend.open(&options, &context));
   stream = new_stream();
 }
@@ -94,8 +94,8 @@ Reals Rig::get(const Tensor& tensor) const {
   return decode(bytes, tensor.dtype);
 }
 
-void Rig::run(std::string_view name, const std::vector<Tensor>& operands, const std::vector<std::int64_t>& integers,
-              const Reals& reals, const Tensor& condition) const {
+MwTask* Rig::prepare(std::string_view name, const std::vector<Tensor>& operands,
+                     const std::vector<std::int64_t>& integers, const Reals& reals, const Tensor& condition) const {
   std::vector<MwOperand> described;
   for (const Tensor& tensor : operands) {
     described.push_back({tensor.data, tensor.count * element_size(tensor.dtype), tensor.dtype, tensor.updates ? 1 : 0});
@@ -112,15 +112,22 @@ void Rig::run(std::string_view name, const std::vector<Tensor>& operands, const 
                         reinterpret_cast<const float*>(condition.data)};
   MwTask* task = nullptr;
   must(backend.prepare_kernel(context, &kernel, &task));
-  must(backend.launch(context, task, stream));
+  return task;
+}
+
+MwTask* Rig::prepare(const MwCopy& copy) const {
+  MwTask* task = nullptr;
+  must(backend.prepare_copy(context, &copy, &task));
+  return task;
+}
+
+void Rig::run(std::string_view name, const std::vector<Tensor>& operands, const std::vector<std::int64_t>& integers,
+              const Reals& reals, const Tensor& condition) const {
+  must(backend.launch(context, prepare(name, operands, integers, reals, condition), stream));
   finish(stream);
 }
 
-void Rig::launch(const MwCopy& copy, MwStream* on) const {
-  MwTask* task = nullptr;
-  must(backend.prepare_copy(context, &copy, &task));
-  must(backend.launch(context, task, on));
-}
+void Rig::launch(const MwCopy& copy, MwStream* on) const { must(backend.launch(context, prepare(copy), on)); }
 
 void Rig::copy(const Tensor& from, const Tensor& to, MwStream* on) const {
   const std::vector<MwMove> moves{{from.data, to.data, from.count, nullptr, 0}};

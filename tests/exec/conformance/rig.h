@@ -46,6 +46,10 @@ class Rig {
   Reals get(const Tensor& tensor) const;
 
   /// The kernel runs where its first operand is.
+  MwTask* prepare(std::string_view name, const std::vector<Tensor>& operands, const std::vector<std::int64_t>& integers,
+                  const Reals& reals, const Tensor& condition = {}) const;
+  MwTask* prepare(const MwCopy& copy) const;
+  /// To its end.
   void run(std::string_view name, const std::vector<Tensor>& operands, const std::vector<std::int64_t>& integers,
            const Reals& reals = {}, const Tensor& condition = {}) const;
   void launch(const MwCopy& copy, MwStream* on) const;
