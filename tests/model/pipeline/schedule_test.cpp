@@ -269,9 +269,7 @@ TEST(Csv, ReadsFilesAsPeopleSaveThem) {
   for (const char letter : clean) utf16 += {letter, '\0'};
   const testing::TemporaryFolder folder;
   for (const std::string& text : std::vector<std::string>{
-           clean, utf16,
-           "\xef\xbb\xbf"
-           "0F0,0F1,0I0,0W0,0B1\r\n1F0,1B0,1F1,1B1",
+           clean, utf16, "\xef\xbb\xbf" + clean, "0F0,0F1,0I0,0W0,0B1\r\n1F0,1B0,1F1,1B1",
            "\n 0f0 , 0f1,,0i0,0w0,0b1,\n\n,1F0,1B0,1F1,1B1,,\n,,,\n",
            "sep=;\n\"0F0\";\"0F1\";0I0;0W0;0B1\n1F0\t1B0\t1F1\t1B1\n", "0F0,0F1,0B0,0W0,0BW1\n1F0,1BW0,1F1,1BW1\n",
            "0UNSHARD,0F0,0SEND_F0,(0F1;0I0)OVERLAP_F_B,0W0,0WAIT_SEND_F0,0RECV_B1,0B1,"
