@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "cli/job_input.h"
+#include "cli/run/checkpoints.h"
 #include "cli/run/measure.h"
 #include "cli/run/report.h"
 #include "model/job/job.h"
@@ -74,9 +75,11 @@ Outcome run(const Arguments& arguments) {
   Session session = open_or_store_failure(arguments);
   JobInput input = read_job_input(arguments);
   const std::string name = input.name;
-  const Planned planned = plan_input(std::move(input), true);
+  RunCheckpoints checkpoints(arguments);
+  const Planned planned = checkpoints.plan(session, std::move(input));
   RunOptions options = run_options(arguments, planned);
   read_file_options(arguments, planned.plan, options);
+  checkpoints.prepare(planned.plan, options);
 
   const Measured result = measure(session, arguments, name, planned, std::move(options));
   write_trace_if_asked(arguments, planned.plan, result.measurement.trace);
@@ -88,7 +91,9 @@ Outcome run(const Arguments& arguments) {
                            {"prediction_id", record.prediction_id ? Value(*record.prediction_id) : Value()},
                            {"predicted_time_s", result.prediction.simulation.time_s}});
   for (std::size_t i = 0; i < record.summary.size(); ++i) json.set(record.summary.keys()[i], record.summary.items()[i]);
-  return {std::move(json), run_report(planned, result), record.failure.empty() ? 0 : 1};
+  Outcome outcome{std::move(json), run_report(planned, result), record.failure.empty() ? 0 : 1};
+  checkpoints.report(result.measurement, outcome);
+  return outcome;
 }
 
 const Registration kRun({
@@ -102,6 +107,9 @@ const Registration kRun({
          kOne, "real|timed"},
         {"--input", "Read each rank's source shards from DIR/rank<N>.safetensors", kOne, "DIR"},
         {"--dump", "Write each rank's destination shards to DIR/rank<N>.safetensors", kOne, "DIR"},
+        {"--save", "Write the result as a checkpoint, each rank its own part", kOne, "DIR"},
+        {"--to", "The format of --save: hf (the default), safetensors, dcp or paddle", kOne, "FORMAT"},
+        {"--overwrite", "Let --save replace a checkpoint"},
         {"--trace", "Write the measured timeline, which ui.perfetto.dev opens", kOne, "FILE"},
     }),
     .examples = {"meshwright run shape=[4,8] mesh=4 src=S0 dst=R --check",

@@ -5,6 +5,7 @@
 #include "cli/report/collective.h"
 #include "cli/report/explanation_report.h"
 #include "cli/report/flows_report.h"
+#include "cli/report/load_report.h"
 #include "cli/report/pipeline_report.h"
 #include "cli/report/reshard_report.h"
 #include "cli/report/train_report.h"
@@ -19,7 +20,7 @@ struct Reports {
 
 Reports reports_for(const std::string& kind) {
   static const std::map<std::string, Reports> kReports = {
-      {"load", {}},
+      {"load", {load_plan_report, load_sim_report}},
 
       {"reshard",
        {reshard_plan_report, [](const Planned& planned, const Prediction&) { return reshard_summary(planned.plan); }}},

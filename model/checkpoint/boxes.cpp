@@ -44,6 +44,22 @@ std::optional<Box> overlap(const Box& a, const Box& b) {
   return both;
 }
 
+std::vector<Box> subtract(Box box, const Box& taken) {
+  const std::optional<Box> both = overlap(box, taken);
+  if (!both) return {box};
+  std::vector<Box> rest;
+  for (std::size_t dim = 0; dim < box.size(); ++dim) {
+    const Interval all = box[dim], middle = (*both)[dim];
+    for (const Interval side :
+         {Interval{all.start, middle.start - all.start}, {middle.end(), all.end() - middle.end()}}) {
+      box[dim] = side;
+      if (side.size > 0) rest.push_back(box);
+    }
+    box[dim] = middle;
+  }
+  return rest;
+}
+
 Region region_of(const Box& box) {
   Region region;
   for (const Interval& interval : box) region.push_back({interval});

@@ -15,6 +15,8 @@ Shape sizes(const Box& box);
 std::int64_t volume(const Box& box);
 /// Nothing if they share no element.
 std::optional<Box> overlap(const Box& a, const Box& b);
+/// What is left of `box` outside `taken`, as disjoint boxes.
+std::vector<Box> subtract(Box box, const Box& taken);
 Region region_of(const Box& box);
 /// "[0:4, 8:16]"
 std::string describe(const Box& box);

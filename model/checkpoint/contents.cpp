@@ -1,5 +1,7 @@
 #include "model/checkpoint/contents.h"
 
+#include <filesystem>
+
 #include "model/base/error.h"
 #include "model/checkpoint/folder.h"
 
@@ -41,6 +43,15 @@ CheckpointContents carry_over(Folder& folder, const Checkpoint& source, const Se
     if (is_companion_file(name)) contents.companions[name] = carry(name, {0, folder.size(name).value_or(0)});
   }
   return contents;
+}
+
+void refuse_to_replace(const Checkpoint& source, const std::string& destination) {
+  std::error_code ignored;
+  bool same = std::filesystem::equivalent(source.folder, destination, ignored);
+  for (std::int32_t file = 0; file < std::ssize(source.files); ++file) {
+    same = same || std::filesystem::equivalent(source.path_of(file), destination, ignored);
+  }
+  if (same) throw InputError("{}: holds the source, which is never replaced; choose another destination", destination);
 }
 
 std::vector<std::string> list_left_out(const CheckpointContents& contents, const OutputFormat& output, bool is_file) {

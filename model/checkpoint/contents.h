@@ -12,6 +12,9 @@ namespace meshwright {
 /// and companion files.
 CheckpointContents carry_over(Folder& folder, const Checkpoint& source, const Selection& selection);
 
+/// Throws InputError if writing there would destroy the source.
+void refuse_to_replace(const Checkpoint& source, const std::string& destination);
+
 /// The names of what the output cannot hold.
 std::vector<std::string> list_left_out(const CheckpointContents& contents, const OutputFormat& output, bool is_file);
 

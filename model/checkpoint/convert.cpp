@@ -42,16 +42,6 @@ OutputFormat read_output_format(const ConvertRequest& request, const Field& keys
   return output;
 }
 
-void refuse_to_replace_source(const ConvertRequest& request, const Checkpoint& source) {
-  std::error_code ignored;
-  bool same = fs::equivalent(source.folder, request.destination, ignored);
-  for (std::int32_t file = 0; file < std::ssize(source.files); ++file) {
-    same = same || fs::equivalent(source.path_of(file), request.destination, ignored);
-  }
-  if (same)
-    throw InputError("{}: holds the source, which is never replaced; choose another destination", request.destination);
-}
-
 /// Without a layout, each file of the source stands for a rank.
 Holders holders_of(const WantedTensor& tensor) {
   Holders holders;
@@ -138,7 +128,7 @@ Conversion convert_checkpoint(const ConvertRequest& request, const Field& keys) 
   const Checkpoint source = survey_checkpoint(folder);
   const OutputFormat output = read_output_format(request, keys, source.format);
   const Selection selection = select_tensors(keys, source);
-  refuse_to_replace_source(request, source);
+  refuse_to_replace(source, request.destination);
 
   CheckpointContents contents = carry_over(folder, source, selection);
   SaverChoice savers;

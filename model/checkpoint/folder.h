@@ -31,6 +31,10 @@ class Folder {
   virtual std::string read(const std::string& name, std::int64_t offset, std::int64_t bytes) = 0;
   std::string read_all(const std::string& name);
 
+  /// How many ranks were asked for their files, and which of them have one.
+  virtual std::int32_t ranks() const { return 0; }
+  virtual bool is_seen_by(std::int32_t /*rank*/, const std::string& /*name*/) const { return true; }
+
  protected:
   /// A path is a file's if it is one on this machine, or is named as a checkpoint's files are and is no folder here.
   explicit Folder(std::string path);

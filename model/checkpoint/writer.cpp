@@ -51,6 +51,8 @@ void CheckpointWriter::write_box(const StoredTensor& tensor, const Box& box, con
   walk.for_each_run([&](std::int64_t from, std::int64_t to) {
     out.write(whole.offset + (first + to) * width, data + from * width, walk.run * width);
   });
+  if (walk.run * width >= kSlabBytes / 4)
+    out.start_sync(whole.offset + first * width, stored::span(sizes, whole.strides) * width);
 }
 
 void CheckpointWriter::sync(std::int32_t file) const { File(path_of(file), File::Mode::kWrite).sync(); }

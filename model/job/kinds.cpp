@@ -2,8 +2,9 @@
 #include <filesystem>
 
 #include "model/base/text.h"
-#include "model/flows/flows_job.h"
+#include "model/checkpoint/load/planner.h"
 #include "model/collective/collective_job.h"
+#include "model/flows/flows_job.h"
 #include "model/job/job.h"
 #include "model/pipeline/pipeline_job.h"
 #include "model/reshard/planner.h"
@@ -21,7 +22,7 @@ struct JobKind {
 
 const std::vector<JobKind>& kinds() {
   static const std::vector<JobKind> kKinds = {
-      {"load", {"checkpoint"}, nullptr},
+      {"load", {"checkpoint"}, plan_load},
 
       {"reshard", {"src", "dst", "shape", "tensors", "weights"}, plan_reshard},
 

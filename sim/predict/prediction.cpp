@@ -6,6 +6,7 @@
 #include "sim/predict/collective.h"
 #include "sim/predict/explanation_summary.h"
 #include "sim/predict/flows_summary.h"
+#include "sim/predict/load.h"
 #include "sim/predict/pipeline_summary.h"
 #include "sim/predict/train_summary.h"
 
@@ -16,7 +17,7 @@ namespace {
 using Summarizer = void (*)(const Plan& plan, const Cluster& cluster, Prediction& prediction);
 
 const std::map<std::string, Summarizer> kSummarizers = {
-    {"load", nullptr},
+    {"load", summarize_load},
 
     {"flows", summarize_flows},
 

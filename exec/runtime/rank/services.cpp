@@ -2,6 +2,8 @@
 
 #include <filesystem>
 
+#include "exec/runtime/checkpoint/discovery.h"
+#include "exec/runtime/checkpoint/save.h"
 #include "model/base/error.h"
 #include "model/checkpoint/formats/safetensors.h"
 
@@ -12,6 +14,13 @@ Service find_service(const std::string& name) {
       {"check", check_outputs},
 
       {"dump", dump_outputs},
+
+      {"list_checkpoint", list_checkpoint_files},
+      {"read_checkpoint", read_checkpoint_files},
+      {"survey_checkpoint", survey_checkpoint_files},
+      {"use_own_paths", use_own_paths},
+      {"check_save", check_save},
+      {"save", save_outputs},
   };
   const auto found = kServices.find(name);
   if (found == kServices.end()) throw RunError("ranks have no service named {}", name);

@@ -8,6 +8,7 @@
 #include "model/base/error.h"
 #include "model/base/text.h"
 #include "model/checkpoint/cast.h"
+#include "model/checkpoint/load/planner.h"
 #include "model/checkpoint/reader.h"
 
 namespace meshwright {
@@ -121,7 +122,7 @@ void TensorValues::produce(const Binding& input, const Region& region, std::byte
     return cast_numbers(identity.data(), std::ssize(identity), input.dtype, to);
   }
   OpenCheckpoint& file = open(tensor.source);
-  const StoredTensor& stored = file.index.tensor(tensor.name);
+  const StoredTensor& stored = file.index.tensor(stored_name(program_.plan, input.tensor));
   Shape wanted = tensor.shape;
   if (input.role == Role::kStepInput && !stored.shape.empty())
     wanted[0] = std::max(stored.shape[0], region[0][0].end());
@@ -163,7 +164,8 @@ void TensorValues::read_term(const Binding& origin, std::int32_t term, const Reg
     shards_.resize(program_.plan.tensors.size());
     std::set<std::tuple<TensorId, std::int32_t, Region>> known;
     for (Rank rank = 0; rank < program_.plan.ranks(); ++rank) {
-      for (const BoundRegion& input : bound_regions(program_.plan, program_.membership, rank, {Role::kInput, Role::kState})) {
+      for (const BoundRegion& input :
+           bound_regions(program_.plan, program_.membership, rank, {Role::kInput, Role::kState})) {
         const TensorId tensor = input.binding->tensor;
         if (known.emplace(tensor, input.binding->term, input.region).second) shards_[tensor].push_back({rank, input});
       }

@@ -1,0 +1,70 @@
+#include "cli/run/checkpoints.h"
+
+#include <chrono>
+
+#include "cli/report/checkpoint.h"
+#include "exec/runtime/checkpoint/discovery.h"
+#include "model/base/text.h"
+#include "model/base/units.h"
+#include "model/checkpoint/load/planner.h"
+
+namespace meshwright::cli {
+
+RunCheckpoints::RunCheckpoints(const Arguments& arguments) : arguments_(arguments) {
+  if (!arguments.has("--save")) {
+    if (arguments.has("--to") || arguments.has("--overwrite")) throw InputError("--to and --overwrite go with --save");
+    return;
+  }
+  const Field path = arguments["--save"], format = arguments["--to"];
+  if (path.text().empty()) path.fail("the path is empty");
+  save_ = {.path = path.text(), .overwrite = arguments.has("--overwrite")};
+  if (path.text().ends_with(".safetensors")) save_->output.format = CheckpointFormat::kSafetensors;
+  if (format) save_->output.format = static_cast<CheckpointFormat>(format.choice(checkpoint_format_names()));
+}
+
+Planned RunCheckpoints::plan(Session& session, JobInput input) {
+  if (!input.saved_plan && job_kind(Field(input.job)) == "load") {
+    loaded_path_ = Field(input.job)["checkpoint"].path();
+    gathered_ = gather_checkpoint(session, loaded_path_, save_.has_value());
+  }
+  if (!gathered_) return plan_input(std::move(input), true);
+  if (arguments_.has("--check"))
+    throw InputError("--check: each rank reads its own part again, so every rank must see every file");
+  Planned planned{.cluster = cluster_of_job(input.job, true)};
+  const auto began = std::chrono::steady_clock::now();
+  planned.plan = plan_load_from(*gathered_, Field(input.job), {planned.cluster, SimulatedCost(planned.cluster), true});
+  planned.plan_s = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
+  require_sound(planned.plan);
+  return planned;
+}
+
+void RunCheckpoints::prepare(const Plan& plan, RunOptions& options) {
+  if (!loaded_path_.empty()) options.before.push_back(own_paths_request(loaded_path_));
+  if (plan.kind == "load" && !arguments_.has("--iters")) {
+    // A second read would come from the page cache, and take long to say nothing.
+    options.steps = 1;
+    options.warm_ups = 0;
+  }
+  if (!save_) return;
+  if (options.kernel_seconds) arguments_["--save"].fail("kernels that only wait out their time give no values to save");
+  save_answer_ = options.after.size();
+  left_out_ = add_save(plan, *save_, gathered_.get(), options);
+}
+
+void RunCheckpoints::report(const Measurement& measurement, Outcome& outcome) const {
+  if (!save_) return;
+  std::int64_t bytes = 0, ranks = 0;
+  for (const Value& given : measurement.answers.at(save_answer_)) {
+    bytes += given.integer();
+    ranks += given.integer() > 0 ? 1 : 0;
+  }
+  const std::string& format = name_of(save_->output.format);
+  outcome.json.set(
+      "saved",
+      Value::map({{"path", save_->path}, {"format", format}, {"bytes", bytes}, {"left_out", Value::list(left_out_)}}));
+  outcome.text += fmt::format("Saved {} from {} in {} ({}).\n", format_bytes(bytes), format_count(ranks, "rank"),
+                              printable(save_->path), format);
+  outcome.text += names_line(fmt::format("Left out, since {} cannot hold them", format), left_out_);
+}
+
+}  // namespace meshwright::cli

@@ -1,0 +1,113 @@
+#include "model/checkpoint/load/job.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "model/base/text.h"
+#include "model/checkpoint/folder.h"
+#include "model/checkpoint/selection.h"
+#include "model/job/job.h"
+#include "model/mesh/read_layout.h"
+
+namespace meshwright {
+namespace {
+
+constexpr std::int64_t kLeastMaxScratch = 4 << 10;
+
+/// An entry of `visible`.
+struct Sight {
+  std::vector<Rank> ranks;
+  std::vector<std::string> patterns;
+};
+
+std::vector<Sight> read_sights(const Field& visible) {
+  std::vector<Sight> sights;
+  if (!visible) return sights;
+  for (const Field& entry : visible.entries()) {
+    const auto ranks = parse_ranks(visible.value().keys()[sights.size()]);
+    if (!ranks) entry.fail("the key must be ranks, such as 3, 0-7 or \"0-3,8\"");
+    Sight& sight = sights.emplace_back(Sight{*ranks});
+    for (const Field& pattern : entry.items()) sight.patterns.push_back(pattern.text());
+  }
+  return sights;
+}
+
+std::vector<Rank> ranks_seeing(const std::string& file, const std::vector<Sight>& sights, const Folder& folder,
+                               Rank ranks) {
+  std::vector<Rank> told;
+  for (const Sight& sight : sights) {
+    const auto matches = [&](const std::string& pattern) { return glob_matches(pattern, file); };
+    if (std::any_of(sight.patterns.begin(), sight.patterns.end(), matches))
+      told.insert(told.end(), sight.ranks.begin(), sight.ranks.end());
+  }
+  if (sights.empty()) {
+    told.resize(ranks);
+    std::iota(told.begin(), told.end(), 0);
+  }
+  std::sort(told.begin(), told.end());
+  told.erase(std::unique(told.begin(), told.end()), told.end());
+  std::erase_if(told, [&](Rank rank) { return !folder.is_seen_by(rank, file); });
+  return told;
+}
+
+void read_audiences(const Field& visible, const Folder& folder, LoadJob& load) {
+  const std::vector<Sight> sights = read_sights(visible);
+  load.ranks = std::max(load.dst.ranks(), folder.ranks());
+  for (const Sight& sight : sights) {
+    for (const Rank rank : sight.ranks) load.ranks = std::max(load.ranks, rank + 1);
+  }
+  std::map<std::vector<Rank>, std::size_t> known;
+  for (const CheckpointFile& file : load.checkpoint.files) {
+    const auto [entry, fresh] = known.try_emplace(ranks_seeing(file.name, sights, folder, load.ranks), known.size());
+    if (fresh) load.audiences.push_back(entry->first);
+    load.audience_of_file.push_back(entry->second);
+  }
+  for (const std::size_t source : load.sources) {
+    const StoredTensor& tensor = load.checkpoint.tensors[source];
+    for (const Chunk& chunk : tensor.chunks) {
+      if (!load.audiences[load.audience_of_file[chunk.file]].empty()) continue;
+      visible.fail("no rank can see {}, which holds part of {}", load.checkpoint.files[chunk.file].name, tensor.name);
+    }
+  }
+}
+
+void add_tensor(LoadJob& load, const WantedTensor& wanted) {
+  load.tensors.push_back({.name = wanted.name, .shape = wanted.source->shape, .source = load.checkpoint.path});
+  load.sources.push_back(wanted.source - load.checkpoint.tensors.data());
+}
+
+void read_tensors(const Field& job, LoadJob& load) {
+  const Selection selection = select_tensors(job, load.checkpoint);
+  for (const WantedTensor& wanted : selection.tensors) {
+    if (!wanted.layout) {
+      job["dst"].fail("missing for {}; give a layout such as {{mesh: 4, placements: [S0]}} or {{like: saved, mesh: 4}}",
+                      wanted.name);
+    }
+    add_tensor(load, wanted);
+    load.dst.add(wanted.name, wanted.source->shape, wanted.dtype, *wanted.layout);
+  }
+  for (const auto& [name, item] : selection.items) load.items.append(name, item->name);
+  load.missing = selection.missing;
+}
+
+}  // namespace
+
+LoadJob read_load_job(const Field& job, Folder* gathered) {
+  std::vector<std::string> keys = selection_keys();
+  keys.insert(keys.end(), {"checkpoint", "visible", "offload", "max_scratch"});
+  job.allow_only(with_common_keys(keys));
+  std::optional<LocalFolder> local;
+  Folder& folder = gathered != nullptr ? *gathered : local.emplace(job["checkpoint"].path());
+
+  LoadJob load{.checkpoint = survey_checkpoint(folder), .offload = job["offload"].flag_or(false)};
+  if (const Field limit = job["max_scratch"]) {
+    load.max_scratch = limit.bytes();
+    if (limit.bytes() < kLeastMaxScratch) limit.fail("a load needs at least 4KiB");
+  }
+  read_tensors(job, load);
+  read_audiences(job["visible"], folder, load);
+  return load;
+}
+
+}  // namespace meshwright

@@ -1,0 +1,135 @@
+#include "model/checkpoint/load/planner.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "model/base/text.h"
+#include "model/checkpoint/load/waves.h"
+#include "model/plan/memory.h"
+
+namespace meshwright {
+namespace {
+
+constexpr std::int64_t kLeastWindow = 1 << 20, kMostWindow = 64 << 20, kLeastPiece = 64 << 10;
+/// Enough waves that the first read and the last send, which overlap nothing, are a small part of the time.
+constexpr std::int64_t kWaves = 16;
+/// The finer the pieces, the more even the readers; but each piece may go to every rank.
+constexpr std::int64_t kMostPiecesPerReader = 64, kTransferBudget = 2'000'000;
+/// The longer ring absorbs the unevenness of disk and network. `offload` puts it on the host.
+constexpr int kShortRing = 2, kLongRing = 6;
+
+struct Sizes {
+  Staging staging;
+  std::int64_t piece_bytes = 0;
+  std::int64_t transfer_scratch = kMostWindow;
+};
+
+std::int64_t needed_bytes(const LoadJob& job) {
+  std::int64_t bytes = 0;
+  for (TensorId tensor = 0; tensor < std::ssize(job.tensors); ++tensor) {
+    bytes += job.source(tensor).bytes();
+    if (bytes > limits::kTensorBytes)
+      throw InputError("{}: the tensors come to more than the limit of 1 PiB", job.checkpoint.path);
+  }
+  return bytes;
+}
+
+Sizes choose_sizes(const LoadJob& job) {
+  const std::int64_t ranks = job.ranks, share = needed_bytes(job) / ranks;
+  const std::int64_t pieces = std::clamp<std::int64_t>(kTransferBudget / (ranks * ranks), 2, kMostPiecesPerReader);
+  const std::int64_t piece = std::max(kLeastPiece, share / pieces);
+  Sizes sizes{{std::clamp(std::max(share / kWaves, 2 * piece), kLeastWindow, kMostWindow),
+               job.offload ? kLongRing : kShortRing, job.offload ? kShortRing : kLongRing}};
+  std::int64_t& window = sizes.staging.window_bytes;
+  if (job.max_scratch) {
+    window = std::min(window, *job.max_scratch / (sizes.staging.device_windows + 2));
+    sizes.transfer_scratch = *job.max_scratch - window * sizes.staging.device_windows;
+  }
+  sizes.piece_bytes = std::min(piece, window / 2 - size_of(DType::kFloat64));
+  return sizes;
+}
+
+Value list_visible(const LoadJob& job) {
+  std::vector<Value> files(job.audiences.size(), Value::list());
+  for (std::size_t file = 0; file < job.audience_of_file.size(); ++file)
+    files[job.audience_of_file[file]].push(job.checkpoint.files[file].name);
+  Value visible = Value::map();
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    if (!job.audiences[i].empty()) visible.append(format_ranges(job.audiences[i]), std::move(files[i]));
+  }
+  return visible;
+}
+
+/// By tensor; empty if none was renamed.
+Value stored_names(const LoadJob& job) {
+  Value names = Value::list();
+  bool renamed = false;
+  for (TensorId tensor = 0; tensor < std::ssize(job.tensors); ++tensor) {
+    renamed = names.push(job.source(tensor).name).text() != job.tensors[tensor].name || renamed;
+  }
+  return renamed ? names : Value::list();
+}
+
+Value facts_of(const Plan& plan, const LoadJob& job, const std::vector<Piece>& pieces) {
+  std::vector<std::int64_t> read(job.ranks);
+  for (const Piece& piece : pieces) read[piece.reader] += piece.extent.size;
+  std::int64_t device = 0, host = 0;
+  for (const Program& program : plan.programs) {
+    const std::int64_t windows = peak_memory(program, Space::kHost).total();
+    device = std::max(device, peak_scratch(program) - windows);
+    host = std::max(host, windows);
+  }
+  return Value::map({{"format", name_of(job.checkpoint.format)},
+                     {"tensors", job.tensors.size()},
+                     {"needed_bytes", needed_bytes(job)},
+                     {"total_read_bytes", std::accumulate(read.begin(), read.end(), std::int64_t{0})},
+                     {"read_bytes", *std::max_element(read.begin(), read.end())},
+                     {"read_bytes_by_rank", Value::list(read)},
+                     {"scratch_bytes", device},
+                     {"host_scratch_bytes", host},
+                     {"visible", list_visible(job)},
+                     {"items", job.items},
+                     {"missing", Value::list(job.missing)}});
+}
+
+Plan plan_of(const LoadJob& load, const PlanContext& context) {
+  Plan plan;
+  plan.programs.resize(load.ranks);
+  plan.program_of_rank.resize(load.ranks);
+  std::iota(plan.program_of_rank.begin(), plan.program_of_rank.end(), 0);
+  plan.tensors = load.tensors;
+  for (std::int32_t file = 0; file < std::ssize(load.checkpoint.files); ++file)
+    plan.files.push_back(load.checkpoint.path_of(file));
+  const std::vector<ShardSet> dst = allocate(plan, load.dst, BufferKind::kOutput);
+
+  const Sizes sizes = choose_sizes(load);
+  const int domain_size = context.cluster.devices_per_node * context.cluster.nvlink.nodes;
+  std::vector<Piece> pieces = cut_pieces(load, dst, sizes.piece_bytes, context.cancel);
+  choose_readers(load, dst, domain_size, pieces);
+  emit_waves(plan, load, dst, pieces, sizes.staging,
+             {.domain_size = domain_size,
+              .max_scratch = {sizes.transfer_scratch},
+              .group_name = "load",
+              .cancel = context.cancel});
+  plan.facts = facts_of(plan, load, pieces);
+  if (Value names = stored_names(load); names.size() > 0) plan.facts.set("stored_names", std::move(names));
+  return plan;
+}
+
+}  // namespace
+
+Plan plan_load(const Field& job, const PlanContext& context) { return plan_of(read_load_job(job, nullptr), context); }
+
+Plan plan_load_from(Folder& folder, const Field& job, const PlanContext& context) {
+  Plan plan = plan_of(read_load_job(job, &folder), context);
+  plan.kind = "load";
+  plan.job = with_absolute_paths(job.value());
+  return plan;
+}
+
+const std::string& stored_name(const Plan& plan, TensorId tensor) {
+  const std::vector<Value>& names = plan.facts["stored_names"].items();
+  return tensor < std::ssize(names) ? names[tensor].text() : plan.tensors[tensor].name;
+}
+
+}  // namespace meshwright

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "model/job/job.h"
+
+namespace meshwright {
+
+class Folder;
+
+Plan plan_load(const Field& job, const PlanContext& context);
+/// The same for a checkpoint whose files lie on several hosts. It fills Plan::kind and Plan::job too.
+Plan plan_load_from(Folder& folder, const Field& job, const PlanContext& context);
+
+/// The name that a plan's tensor has in its source, which a load may have changed.
+const std::string& stored_name(const Plan& plan, TensorId tensor);
+
+}  // namespace meshwright
