@@ -92,7 +92,9 @@ class EventLoop {
       if (record_ != nullptr) record_->causes[lane.task] = {.start = start, .after = after, .met = start};
       task.begin = lane.free_at = start;
       if (task.kind == Task::Kind::kCommunication) return communicate(lane_id);
-      lane.free_at = later_by(start, to_ticks(task.step->seconds * lane.actor->slowdown));
+      lane.free_at =
+          later_by(start, task.kind == Task::Kind::kShortcut ? graph_.shortened[task.detail].shortcut->duration
+                                                             : to_ticks(task.step->seconds * lane.actor->slowdown));
       complete(lane);
     }
   }
@@ -111,10 +113,8 @@ class EventLoop {
     Task& task = tasks_[lane.task];
     const Ticks start = std::exchange(task.begin, kNever);
     lane.pending = 1;
-    std::int32_t visit = task.first_visit;
-    for (std::int32_t use = task.step->first_use; use < task.step->end_use; ++use) {
-      arrive(lane_id, visit++, lane.actor->uses[use].passage, start);
-    }
+    std::int32_t visit = task.detail;
+    for (const Actor::Use& use : lane.actor->uses_of(*task.step)) arrive(lane_id, visit++, use.passage, start);
     leave(lane_id);
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "model/base/limits.h"
 #include "sim/cost/kernel_cost.h"
 
 namespace meshwright::engine {
@@ -31,6 +32,11 @@ class Outliner {
     outline_.lists.back() = steps_of(program_.ops());
     for (std::size_t routine = called_.size(); routine-- > 0;) {
       if (called_[routine]) outline_.lists[routine] = steps_of(program_.routines[routine].ops);
+    }
+    for (std::size_t routine = 0; routine < called_.size(); ++routine) {
+      std::int64_t count = 0;
+      for (const Step& step : outline_.lists[routine]) count += outline_.tasks_of(step);
+      outline_.routine_tasks.push_back(std::min(count, limits::kSimulatedOps + 1));
     }
     outline_.ports = by_number(ports_);
     outline_.streams = static_cast<std::int32_t>(streams_.size());

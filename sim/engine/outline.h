@@ -63,6 +63,12 @@ struct Outline {
   std::vector<PortUse> uses;
   std::vector<PortUse> distinct_sends;  // the uses that carry a message, each once
   std::int32_t streams = 0;
+  std::vector<std::int64_t> routine_tasks;  // cut off just past limits::kSimulatedOps
+
+  /// How many tasks a step expands to. A call adds one for its start and one for its end.
+  std::int64_t tasks_of(const Step& step) const {
+    return step.kind == Step::Kind::kCall ? routine_tasks.at(step.routine) + 2 : 1;
+  }
 };
 
 struct Outlines {

@@ -44,5 +44,7 @@ struct Simulation {
 
 /// Simulates one step of a plan that the verifier would accept. Deterministic, and safe to call from many threads.
 Simulation simulate(const Plan& plan, const Cluster& cluster, const SimOptions& options = {});
+/// Simulation::time_s alone. It comes much sooner where a step calls the same routines many times.
+double simulate_seconds(const Plan& plan, const Cluster& cluster, CancelToken cancel = {});
 
 }  // namespace meshwright

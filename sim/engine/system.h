@@ -37,6 +37,10 @@ struct Actor {
   const Outline* outline = nullptr;
   double slowdown = 1;
   std::vector<Use> uses;  // as in the outline
+
+  std::span<const Use> uses_of(const Step& step) const {
+    return {uses.data() + step.first_use, uses.data() + step.end_use};
+  }
 };
 
 /// The folded plan and cluster: all that the event loop sees.

@@ -9,34 +9,48 @@
 namespace meshwright::engine {
 namespace {
 
-// An upper bound, since some calls need no joints.
-std::int64_t count_tasks(const Outline& outline) {
-  std::vector<std::int64_t> counts;
-  for (const std::vector<Step>& steps : outline.lists) {
-    std::int64_t count = 0;
-    for (const Step& step : steps) count += step.kind == Step::Kind::kCall ? counts.at(step.routine) + 2 : 1;
-    counts.push_back(std::min(count, limits::kSimulatedOps + 1));
+const Shortcut* choice_at(std::span<const Shortcut* const> choices, std::size_t op) {
+  return op < choices.size() ? choices[op] : nullptr;
+}
+
+std::int64_t count_tasks(const Outline& outline, std::span<const Shortcut* const> choices) {
+  const std::vector<Step>& steps = outline.lists.back();
+  std::int64_t count = 0;
+  for (std::size_t op = 0; op < steps.size(); ++op) {
+    count += choice_at(choices, op) != nullptr ? 1 : outline.tasks_of(steps[op]);
   }
-  return counts.back();
+  return count;
 }
 
 class Expander {
  public:
-  explicit Expander(const System& system)
-      : system_(system), turn_of_seat_(system.channel_of_seat.size()), meetings_(system.seats_at_channel.size()) {}
+  Expander(const System& system, Ticks launch)
+      : system_(system),
+        launch_(launch),
+        turn_of_seat_(system.channel_of_seat.size()),
+        meetings_(system.seats_at_channel.size()) {}
 
-  Tasks run(CancelToken cancel) {
-    std::int64_t count = 0;
-    for (const Actor& actor : system_.actors) count += count_tasks(*actor.outline);
+  void reserve(std::int64_t count) {
     if (count > limits::kSimulatedOps) {
       throw InputError("the plan is too large to simulate: its distinct ranks run more than the limit of {} ops a step",
                        format_count(limits::kSimulatedOps));
     }
     out_.tasks.reserve(count + 1);
-    for (const Actor& actor : system_.actors) {
-      cancel.check();
-      add_actor(actor);
-    }
+  }
+
+  void add_step(std::int32_t actor, std::span<const Shortcut* const> choices) {
+    begin_actor(actor);
+    expand(actor_->outline->lists.back(), Phase::kNone, kNone, choices);
+  }
+
+  void add_trial(const Trial& trial) {
+    begin_actor(trial.actor);
+    const TaskId gate = append(*trial.call);
+    if (gate > 0) out_.waits.push_back(gate - 1);
+    expand_call(*trial.call, Phase::kNone, gate);
+  }
+
+  Tasks finish() {
     out_.first_task.push_back(next_id());
     out_.tasks.push_back({.first_wait = static_cast<std::int32_t>(out_.waits.size())});
     return std::move(out_);
@@ -45,38 +59,47 @@ class Expander {
  private:
   TaskId next_id() const { return static_cast<TaskId>(out_.tasks.size()); }
 
-  void add_actor(const Actor& actor) {
-    actor_ = &actor;
+  void begin_actor(std::int32_t actor) {
+    actor_id_ = actor;
+    actor_ = &system_.actors[actor];
     issued_ = 0;
-    tails_.assign(actor.outline->streams, kNone);
+    tails_.assign(actor_->outline->streams, kNone);
     out_.first_task.push_back(next_id());
-    expand(actor.outline->lists.back(), Phase::kNone, kNone);
   }
 
   // `gate` is the joint at the start of the innermost call.
-  void expand(const std::vector<Step>& steps, Phase outer, TaskId gate) {
+  void expand(const std::vector<Step>& steps, Phase outer, TaskId gate, std::span<const Shortcut* const> choices) {
     const std::size_t frame = task_of_op_.size();
     for (const Step& step : steps) {
+      const std::size_t op = task_of_op_.size() - frame;
       const Phase phase = step.op->label.phase != Phase::kNone ? step.op->label.phase : outer;
       const TaskId id = append(step);
       for (const OpIndex wait : step.op->waits) out_.waits.push_back(task_of_op_.at(frame + wait));
       if (previous_ < gate) out_.waits.push_back(gate);
-      if (step.kind == Step::Kind::kCall) {
-        expand(actor_->outline->lists[step.routine], phase, id);
-        close_call(step, id);
-      } else {
+      if (step.kind != Step::Kind::kCall) {
         describe(out_.tasks.back(), phase);
+      } else if (const Shortcut* shortcut = choice_at(choices, op)) {
+        cut_short(out_.tasks.back(), *shortcut, static_cast<OpIndex>(op));
+      } else {
+        expand_call(step, phase, id);
       }
       task_of_op_.push_back(next_id() - 1);
     }
     task_of_op_.resize(frame);
   }
 
+  void cut_short(Task& task, const Shortcut& shortcut, OpIndex op) {
+    task.kind = Task::Kind::kShortcut;
+    task.detail = static_cast<std::int32_t>(out_.shortened.size());
+    out_.shortened.push_back({&shortcut, actor_id_, op, issued_});
+    issued_ = later_by(issued_, shortcut.issuing);
+  }
+
   TaskId append(const Step& step) {
     const TaskId id = next_id();
     previous_ = std::exchange(tails_[step.stream], id);
     if (previous_ == kNone) {
-      out_.lanes.push_back({static_cast<std::int32_t>(out_.first_task.size() - 1), id});
+      out_.lanes.push_back({actor_id_, id});
     } else {
       out_.tasks[previous_].next = id;
     }
@@ -84,7 +107,8 @@ class Expander {
     return id;
   }
 
-  void close_call(const Step& call, TaskId gate) {
+  void expand_call(const Step& call, Phase phase, TaskId gate) {
+    expand(actor_->outline->lists[call.routine], phase, gate, {});
     append(call);
     for (std::int32_t stream = 0; stream < std::ssize(tails_); ++stream) {
       if (stream != call.stream && tails_[stream] > gate) out_.waits.push_back(tails_[stream]);
@@ -98,14 +122,14 @@ class Expander {
       return;
     }
     task.begin = std::max(issued_, step.earliest);
-    issued_ = later_by(issued_, system_.launch);
+    issued_ = later_by(issued_, launch_);
     if (step.kind == Step::Kind::kWork) {
       task.kind = phase == Phase::kOptimizer ? Task::Kind::kOptimizer : Task::Kind::kCompute;
       return;
     }
     task.kind = Task::Kind::kCommunication;
-    task.first_visit = static_cast<std::int32_t>(out_.visits.size());
-    for (std::int32_t use = step.first_use; use < step.end_use; ++use) visit(actor_->uses[use].seat);
+    task.detail = static_cast<std::int32_t>(out_.visits.size());
+    for (const Actor::Use& use : actor_->uses_of(step)) visit(use.seat);
   }
 
   void visit(std::int32_t seat) {
@@ -120,6 +144,8 @@ class Expander {
   }
 
   const System& system_;
+  Ticks launch_;
+  std::int32_t actor_id_ = 0;
   const Actor* actor_ = nullptr;
   Ticks issued_ = 0;
   TaskId previous_ = kNone;  // on the stream of the task last appended
@@ -132,6 +158,30 @@ class Expander {
 
 }  // namespace
 
-Tasks expand_tasks(const System& system, CancelToken cancel) { return Expander(system).run(cancel); }
+Tasks expand_tasks(const System& system, const Choices& choices, CancelToken cancel) {
+  const auto choices_of = [&](std::size_t actor) {
+    return actor < choices.size() ? std::span(choices[actor]) : std::span<const Shortcut* const>();
+  };
+  std::int64_t count = 0;
+  for (std::size_t actor = 0; actor < system.actors.size(); ++actor) {
+    count += count_tasks(*system.actors[actor].outline, choices_of(actor));
+  }
+  Expander expander(system, system.launch);
+  expander.reserve(count);
+  for (std::int32_t actor = 0; actor < std::ssize(system.actors); ++actor) {
+    cancel.check();
+    expander.add_step(actor, choices_of(actor));
+  }
+  return expander.finish();
+}
+
+Tasks expand_trials(const System& system, const std::vector<Trial>& trials) {
+  std::int64_t count = 0;
+  for (const Trial& trial : trials) count += system.actors[trial.actor].outline->tasks_of(*trial.call);
+  Expander expander(system, 0);
+  expander.reserve(count);
+  for (const Trial& trial : trials) expander.add_trial(trial);
+  return expander.finish();
+}
 
 }  // namespace meshwright::engine

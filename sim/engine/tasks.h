@@ -13,7 +13,7 @@ inline constexpr Ticks kUnknown = -1;
 
 /// An executed op of an actor, or a joint: the start or end of a call, which only orders others.
 struct Task {
-  enum class Kind : std::uint8_t { kCompute, kOptimizer, kCommunication, kMark, kJoint };
+  enum class Kind : std::uint8_t { kCompute, kOptimizer, kCommunication, kMark, kJoint, kShortcut };
 
   /// Until it runs, when the host issues it. Then when it began to work, which for communication is once its peers
   /// had come.
@@ -22,7 +22,7 @@ struct Task {
   const Step* step = nullptr;
   TaskId next = kNone;  // on its stream
   std::int32_t first_wait = 0;
-  std::int32_t first_visit = 0;
+  std::int32_t detail = 0;  // a communication's first visit, or a shortcut's place in Tasks::shortened
   std::int32_t waiting_lane = kNone;
   Kind kind = Kind::kJoint;
 };
@@ -33,8 +33,25 @@ struct Lane {
   TaskId first = kNone;
 };
 
+/// What a routine does when nothing disturbs it.
+struct Shortcut {
+  Ticks duration = 0;
+  Ticks issuing = 0;  // the host's time for all its ops
+  Ticks lead = 0;     // how far ahead the host must be at its start, to delay none of them
+  std::vector<std::int32_t> streams, links;
+};
+/// By actor and op of the step, the shortcut that stands for a call. Null or absent where there is none.
+using Choices = std::vector<std::vector<const Shortcut*>>;
+
 /// Every actor's step with its calls expanded, in host order.
 struct Tasks {
+  struct Shortened {
+    const Shortcut* shortcut = nullptr;
+    std::int32_t actor = 0;
+    OpIndex op = 0;
+    Ticks issued = 0;  // its first op
+  };
+
   std::vector<Task> tasks;         // and one more, where the last one's waits end
   std::vector<TaskId> first_task;  // of each actor, and one more
   std::vector<TaskId> waits;
@@ -42,6 +59,7 @@ struct Tasks {
   std::vector<std::int32_t> visits;
   std::vector<std::int32_t> seats_at_meeting;
   std::vector<Lane> lanes;
+  std::vector<Shortened> shortened;
 
   std::span<const TaskId> waits_of(TaskId id) const {
     return {waits.data() + tasks[id].first_wait, waits.data() + tasks[id + 1].first_wait};
@@ -51,6 +69,13 @@ struct Tasks {
   }
 };
 
-Tasks expand_tasks(const System& system, CancelToken cancel);
+Tasks expand_tasks(const System& system, const Choices& choices, CancelToken cancel);
+
+struct Trial {
+  std::int32_t actor = 0;
+  const Step* call = nullptr;
+};
+/// The calls alone, one after another, with no waiting for the host. Each has the place of an actor in the result.
+Tasks expand_trials(const System& system, const std::vector<Trial>& trials);
 
 }  // namespace meshwright::engine

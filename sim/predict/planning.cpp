@@ -8,9 +8,7 @@
 
 namespace meshwright {
 
-double SimulatedCost::step_seconds(const Plan& plan) const {
-  return simulate(plan, *cluster_, {.trace = false, .cancel = cancel_}).time_s;
-}
+double SimulatedCost::step_seconds(const Plan& plan) const { return simulate_seconds(plan, *cluster_, cancel_); }
 
 double SimulatedCost::kernel_seconds(const Work& work, Space space) const {
   return meshwright::kernel_seconds(*cluster_, work, space);

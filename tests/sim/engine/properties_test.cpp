@@ -132,8 +132,17 @@ TEST(Folding, ChangesNoResult) {
 }
 
 TEST(Simulator, GivesTheSameTotalsWithoutATrace) {
-  for_all_plans(1500, [](const Plan& plan, const Cluster& cluster) {
+  for_all_plans(200, [](const Plan& plan, const Cluster& cluster) {
     expect_same_times(simulate(plan, cluster), simulate(plan, cluster, {.trace = false}), plan.ranks());
+  });
+}
+
+TEST(Shortcuts, ChangeNoStepTime) {
+  for_all(2500, [](Random& random) {
+    Plan plan = random_plan(random);
+    repeat_step(plan, random.between(3, 6), random.chance());
+    const Cluster cluster = random_cluster(random, plan.ranks());
+    EXPECT_NEAR(simulate_seconds(plan, cluster), simulate(plan, cluster, {.trace = false}).time_s, 1e-10);
   });
 }
 

@@ -110,6 +110,21 @@ Plan random_plan(Random& random) {
   return plan;
 }
 
+void repeat_step(Plan& plan, int times, bool drained) {
+  for (Program& program : plan.programs) {
+    const std::vector<Op> once = program.ops();
+    const auto length = static_cast<OpIndex>(once.size());
+    for (int repeat = 1; repeat < times; ++repeat) {
+      for (Op op : once) {
+        for (OpIndex& wait : op.waits) wait += repeat * length;
+        for (OpIndex back = 1; drained && repeat % 2 == 0 && back <= length; ++back)
+          op.waits.push_back(repeat * length - back);
+        program.ops().push_back(std::move(op));
+      }
+    }
+  }
+}
+
 Cluster random_cluster(Random& random, Rank ranks) {
   static const std::array kPresets = {preset_cluster("dgx-h100"), preset_cluster("dgx-a100"), preset_cluster("ideal")};
   Cluster cluster = random.pick(kPresets);

@@ -1,0 +1,198 @@
+#include "sim/engine/shortcuts.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "sim/engine/event_loop.h"
+
+namespace meshwright::engine {
+namespace {
+
+constexpr int kFewestCalls = 3;  // for a trial to pay
+constexpr int kMostRounds = 6;
+
+template <typename Visit>
+void for_each_link(const System& system, const Actor& actor, const Step& step, Visit visit) {
+  for (const Actor::Use& use : actor.uses_of(step)) {
+    if (use.passage == kNone) continue;
+    for (const Share& share : system.passages[use.passage].shares) visit(share.link);
+  }
+}
+
+void keep_distinct(std::vector<std::int32_t>& numbers) {
+  std::sort(numbers.begin(), numbers.end());
+  numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
+}
+
+// On the other channels, an op takes every seat of each meeting that it goes to.
+std::vector<bool> channels_between_ops(const System& system) {
+  std::vector<bool> between(system.seats_at_channel.size());
+  std::vector<std::int32_t> at_seat(system.channel_of_seat.size()), at_channel(between.size());
+  const auto check = [&](std::span<const Actor::Use> uses) {
+    for (const Actor::Use& use : uses) {
+      ++at_seat[use.seat];
+      ++at_channel[system.channel_of_seat[use.seat]];
+    }
+    for (const Actor::Use& use : uses) {
+      const ChannelId channel = system.channel_of_seat[use.seat];
+      if (at_seat[use.seat] * system.seats_at_channel[channel] != at_channel[channel]) between[channel] = true;
+      if (use.passage != kNone && system.passages[use.passage].delayed) between[channel] = true;
+    }
+    for (const Actor::Use& use : uses) at_seat[use.seat] = at_channel[system.channel_of_seat[use.seat]] = 0;
+  };
+  for (const Actor& actor : system.actors) {
+    for (const std::vector<Step>& steps : actor.outline->lists) {
+      for (const Step& step : steps) check(actor.uses_of(step));
+    }
+  }
+  return between;
+}
+
+/// For each routine that is self-contained and often called by the step, one of those calls.
+std::vector<Trial> choose_trials(const System& system) {
+  const std::vector<bool> between = channels_between_ops(system);
+  std::vector<Trial> trials;
+  for (std::int32_t id = 0; id < std::ssize(system.actors); ++id) {
+    const Actor& actor = system.actors[id];
+    std::vector<bool> contained;
+    const auto stays_within = [&](const Step& step) {
+      const std::span<const Actor::Use> uses = actor.uses_of(step);
+      return step.earliest == 0 && (step.kind != Step::Kind::kCall || contained[step.routine]) &&
+             std::none_of(uses.begin(), uses.end(),
+                          [&](const Actor::Use& use) { return between[system.channel_of_seat[use.seat]]; });
+    };
+    for (const std::vector<Step>& steps : actor.outline->lists) {
+      contained.push_back(std::all_of(steps.begin(), steps.end(), stays_within));
+    }
+    std::vector<int> calls(contained.size());
+    for (const Step& step : actor.outline->lists.back()) {
+      if (step.kind != Step::Kind::kCall || !contained[step.routine]) continue;
+      if (++calls[step.routine] == kFewestCalls) trials.push_back({id, &step});
+    }
+  }
+  return trials;
+}
+
+Shortcut measure(const System& system, const Trial& trial, std::span<const Task> tasks) {
+  Shortcut shortcut{.duration = tasks.back().end - tasks.front().end};
+  for (const Task& task : tasks) {
+    if (shortcut.streams.empty() || shortcut.streams.back() != task.step->stream) {
+      shortcut.streams.push_back(task.step->stream);
+    }
+    if (task.kind == Task::Kind::kJoint || task.kind == Task::Kind::kMark) continue;
+    shortcut.lead = std::max(shortcut.lead, shortcut.issuing - (task.begin - tasks.front().end));
+    shortcut.issuing = later_by(shortcut.issuing, system.launch);
+    for_each_link(system, system.actors[trial.actor], *task.step, [&](auto link) { shortcut.links.push_back(link); });
+  }
+  keep_distinct(shortcut.streams);
+  keep_distinct(shortcut.links);
+  return shortcut;
+}
+
+/// Finds the calls that were cut short but did not run undisturbed.
+class Inspector {
+ public:
+  Inspector(const System& system, const Tasks& tasks) : system_(system), tasks_(tasks) {}
+
+  std::vector<TaskId> run() {
+    used_by_calls_.resize(system_.capacities.size());
+    for (const Task& task : tasks_.tasks) {
+      if (task.kind != Task::Kind::kShortcut) continue;
+      for (const std::int32_t link : shortcut_of(task).links) used_by_calls_[link] = true;
+    }
+    for (std::size_t actor = 0; actor < system_.actors.size(); ++actor) inspect_actor(actor);
+    inspect_links();
+    keep_distinct(disturbed_);
+    return std::move(disturbed_);
+  }
+
+ private:
+  struct Booking {
+    Ticks from = 0;
+    std::int32_t link = 0;
+    TaskId task = 0;
+  };
+
+  const Shortcut& shortcut_of(const Task& task) const { return *tasks_.shortened[task.detail].shortcut; }
+  bool is_cut(TaskId id) const { return tasks_.tasks[id].kind == Task::Kind::kShortcut; }
+
+  void keep_apart(TaskId earlier, TaskId later) {
+    if (earlier == kNone || tasks_.tasks[earlier].end <= tasks_.tasks[later].begin) return;
+    for (const TaskId id : {earlier, later}) {
+      if (is_cut(id)) disturbed_.push_back(id);
+    }
+  }
+
+  void inspect_actor(std::size_t actor) {
+    std::vector<TaskId> tails(system_.actors[actor].outline->streams, kNone);
+    for (TaskId id = tasks_.first_task[actor]; id < tasks_.first_task[actor + 1]; ++id) {
+      const Task& task = tasks_.tasks[id];
+      const auto follow = [&](std::int32_t stream) { keep_apart(std::exchange(tails[stream], id), id); };
+      const auto book = [&](std::int32_t link) {
+        if (used_by_calls_[link]) bookings_.push_back({task.begin, link, id});
+      };
+      if (!is_cut(id)) {
+        follow(task.step->stream);
+        for_each_link(system_, system_.actors[actor], *task.step, book);
+        continue;
+      }
+      const Shortcut& shortcut = shortcut_of(task);
+      if (task.begin < tasks_.shortened[task.detail].issued + shortcut.lead) disturbed_.push_back(id);
+      for (const std::int32_t stream : shortcut.streams) follow(stream);
+      for (const std::int32_t link : shortcut.links) book(link);
+    }
+  }
+
+  void inspect_links() {
+    std::sort(bookings_.begin(), bookings_.end(), [](const Booking& a, const Booking& b) { return a.from < b.from; });
+    // On each link, the call and the flow that end last of those that have begun.
+    std::vector<TaskId> calls(system_.capacities.size(), kNone), flows = calls;
+    for (const Booking& booking : bookings_) {
+      keep_apart(calls[booking.link], booking.task);
+      keep_apart(flows[booking.link], booking.task);
+      TaskId& last = (is_cut(booking.task) ? calls : flows)[booking.link];
+      if (last == kNone || tasks_.tasks[booking.task].end > tasks_.tasks[last].end) last = booking.task;
+    }
+  }
+
+  const System& system_;
+  const Tasks& tasks_;
+  std::vector<bool> used_by_calls_;
+  std::vector<Booking> bookings_;
+  std::vector<TaskId> disturbed_;
+};
+
+}  // namespace
+
+Ticks run_with_shortcuts(const System& system, CancelToken cancel) {
+  const std::vector<Trial> trials = choose_trials(system);
+  Tasks tasks = expand_trials(system, trials);
+  run_tasks(system, tasks, nullptr, cancel);
+  std::vector<Shortcut> shortcuts;
+  shortcuts.reserve(trials.size());
+  Choices choices(system.actors.size());
+  for (const Trial& trial : trials) {
+    shortcuts.push_back(measure(system, trial, tasks.of_actor(shortcuts.size())));
+    const std::vector<Step>& steps = system.actors[trial.actor].outline->lists.back();
+    choices[trial.actor].resize(steps.size());
+    for (std::size_t op = 0; op < steps.size(); ++op) {
+      if (steps[op].routine == trial.call->routine && steps[op].stream == trial.call->stream) {
+        choices[trial.actor][op] = &shortcuts.back();
+      }
+    }
+  }
+  for (int round = 1;; ++round) {
+    tasks = expand_tasks(system, choices, cancel);
+    const Ticks step = run_tasks(system, tasks, nullptr, cancel);
+    const std::vector<TaskId> disturbed =
+        tasks.shortened.empty() ? std::vector<TaskId>() : Inspector(system, tasks).run();
+    if (disturbed.empty()) return step;
+    for (const TaskId id : disturbed) {
+      const Tasks::Shortened& call = tasks.shortened[tasks.tasks[id].detail];
+      choices[call.actor][call.op] = nullptr;
+    }
+    if (round == kMostRounds || 2 * disturbed.size() > tasks.shortened.size()) choices.clear();
+  }
+}
+
+}  // namespace meshwright::engine
