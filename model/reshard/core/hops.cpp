@@ -1,15 +1,13 @@
 #include "model/reshard/core/hops.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "model/reshard/core/rounds.h"
 
 namespace meshwright::reshard {
 namespace {
-
-/// Below this, a message of its own costs more than a copy into a shared one.
-constexpr std::int64_t kSmallBytes = std::int64_t{64} << 10;
 
 /// A hop's turn to be sent. Within a round, each rank sends first to the next rank, then to the one after, and so on.
 struct Turn {
@@ -57,7 +55,11 @@ class Waves {
   }
 
   void emit() {
-    std::sort(turns_.begin(), turns_.end(), [](const Turn& a, const Turn& b) { return a.key() < b.key(); });
+    if (rounds_ > 1) {
+      std::sort(turns_.begin(), turns_.end(), [](const Turn& a, const Turn& b) { return a.key() < b.key(); });
+    } else {
+      order_by_sender();
+    }
     for (std::span<const Turn> rest = turns_; !rest.empty();) {
       const std::size_t fused = message_length(rest);
       send(rest.first(fused));
@@ -71,6 +73,21 @@ class Waves {
  private:
   /// The size to which messages are cut or fused. A wave has room for two, so that a rank can send while it receives.
   std::int64_t grain(Rank rank) const { return emitter_.room(rank) / 2 / kAlignment * kAlignment; }
+
+  /// Where everything fits one wave, each rank's own order is all that matters, and this one is kind to the cache.
+  void order_by_sender() {
+    std::vector<std::size_t> ends(emitter_.ranks() + 1);
+    for (const Turn& turn : turns_) ++ends[turn.from + 1];
+    std::partial_sum(ends.begin(), ends.end(), ends.begin());
+    std::vector<Turn> sorted(turns_.size());
+    for (const Turn& turn : turns_) sorted[ends[turn.from]++] = turn;
+    Turn* first = sorted.data();
+    for (const std::size_t end : ends) {
+      std::sort(first, sorted.data() + end, [](const Turn& a, const Turn& b) { return a.key() < b.key(); });
+      first = sorted.data() + end;
+    }
+    turns_ = std::move(sorted);
+  }
 
   Rank distance_of(const Hop& hop) const {
     return hop.to->rank - hop.from->rank + (hop.to->rank < hop.from->rank ? emitter_.ranks() : 0);
@@ -145,7 +162,7 @@ class Waves {
 
   void queue(std::size_t index, std::int32_t round, std::int32_t cut, std::int32_t tally) {
     const Hop& hop = hops_[index];
-    const std::int32_t alone = bytes_of(hop) < kSmallBytes ? -static_cast<std::int32_t>(size_of(hop.wire)) : 1;
+    const std::int32_t alone = bytes_of(hop) < kSmallHopBytes ? -static_cast<std::int32_t>(size_of(hop.wire)) : 1;
     (hop.from->rank == hop.to->rank ? own_terms_ : turns_)
         .push_back({round, cut, distance_of(hop), hop.from->rank, alone, static_cast<std::int32_t>(index), tally});
   }

@@ -15,6 +15,9 @@ struct Hop {
   bool shared = false;  // other ranks get the same slice of `from`, so one packed copy may serve them all
 };
 
+/// Below this, a message of its own costs more than a copy into a shared one.
+constexpr std::int64_t kSmallHopBytes = std::int64_t{64} << 10;
+
 inline std::int64_t bytes_of(const Hop& hop) { return hop.slice.count * size_of(hop.wire); }
 
 /// Where one end of the hop can be sent from or received into, if it needs no staging.

@@ -5,34 +5,47 @@ namespace {
 
 constexpr std::int64_t kMostRounds = 1 << 20;
 
+/// The bytes that each rank must stage.
+class Staging {
+ public:
+  explicit Staging(Rank ranks) : bytes(ranks), first_source_(ranks) {}
+
+  void add(const Hop& hop, bool combined) {
+    if (hop.from->rank == hop.to->rank) return;
+    const View*& first = first_source_[hop.from->rank];
+    if (first == nullptr) first = hop.from;
+    // A rank that sends from one view alone has nothing to fuse.
+    const bool fused = bytes_of(hop) < kSmallHopBytes && first != hop.from;
+    const std::tuple source{hop.from, hop.slice.box.data(), hop.slice.first};
+    if (fused || (source != last_source_ && !in_place(*hop.from, hop))) bytes[hop.from->rank] += aligned(bytes_of(hop));
+    if (fused || combined || !in_place(*hop.to, hop)) bytes[hop.to->rank] += aligned(bytes_of(hop));
+    last_source_ = source;
+  }
+
+  std::vector<std::int64_t> bytes;
+
+ private:
+  std::vector<const View*> first_source_;
+  std::tuple<const View*, const Interval*, std::int64_t> last_source_;  // which later hops share
+};
+
 }  // namespace
 
 std::int64_t rounds_needed(const std::vector<Hop>& hops, const std::vector<Total>& totals, const Emitter& emitter) {
-  std::vector<std::int64_t> staged(emitter.ranks());
-  const Hop* before = nullptr;
-  for (const Hop& hop : hops) {
-    if (hop.from->rank == hop.to->rank) continue;
-    const bool packed_already = before != nullptr && before->from == hop.from &&
-                                before->slice.box.data() == hop.slice.box.data() &&
-                                before->slice.first == hop.slice.first;
-    if (!packed_already && !in_place(*hop.from, hop)) staged[hop.from->rank] += bytes_of(hop);
-    if (!in_place(*hop.to, hop)) staged[hop.to->rank] += bytes_of(hop);
-    before = &hop;
-  }
+  Staging staging(emitter.ranks());
+  for (const Hop& hop : hops) staging.add(hop, false);
   for (const Total& total : totals) {
-    const std::int64_t bytes = total.slice.count * size_of(total.to->dtype);
-    if (gapless_address(*total.to, total.slice)) staged[total.to->rank] -= bytes;
+    bool combined = false;
     for (const View* term : total.terms) {
-      if (term->rank == total.to->rank) continue;
-      staged[total.to->rank] += bytes;
-      if (!gapless_address(*term, total.slice)) staged[term->rank] += bytes;
+      staging.add({total.slice, term, total.to, total.to->dtype}, combined);
+      combined = combined || term->rank != total.to->rank;
     }
   }
   std::int64_t rounds = 1;
   for (Rank rank = 0; rank < emitter.ranks(); ++rank) {
-    // A little slack keeps uneven portions and alignment from spilling into waves of their own.
+    // A little slack keeps uneven portions from spilling into waves of their own.
     const std::int64_t room = emitter.room(rank);
-    if (staged[rank] > room) rounds = std::max(rounds, divide_up(staged[rank], room - room / 16));
+    if (staging.bytes[rank] > room) rounds = std::max(rounds, divide_up(staging.bytes[rank], room - room / 16));
   }
   return std::min(rounds, kMostRounds);
 }

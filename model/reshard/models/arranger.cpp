@@ -107,6 +107,18 @@ void Arranger::add(int position, std::string name, const std::vector<Block>& blo
   result.locals.push_back(std::move(local));
 }
 
+void Arranger::add_flat(int position, const std::vector<Block>& pieces) {
+  if (pieces.empty()) return;
+  check_size(pieces.size());
+  const TensorId tensor = pieces.front().tensor;
+  std::int64_t count = 0;
+  for (const Block& piece : pieces) {
+    result.holdings.push_back({tensor, ranks_[position], piece.region, static_cast<std::int32_t>(result.locals.size()), count});
+    count += elements(local_shape(piece.region));
+  }
+  result.locals.push_back({ranks_[position], weights.tensors[tensor].name, {count}, dtype_of(tensor)});
+}
+
 void Arranger::add_vocabulary(int position, std::string name, TensorId tensor, std::int64_t unit, Fraction fraction) {
   Block block{tensor, whole_region(weights.tensors[tensor].shape)};
   Interval& rows = block.region.front().front();

@@ -45,6 +45,8 @@ class Arranger {
   void add(int position, std::string name, const std::vector<Block>& blocks, std::int64_t stacked = 0);
   /// A share of an embedding or head whose rows were first padded to a multiple of `unit`.
   void add_vocabulary(int position, std::string name, TensorId tensor, std::int64_t unit, Fraction fraction);
+  /// A flat local tensor of these pieces of one global tensor, under its name.
+  void add_flat(int position, const std::vector<Block>& pieces);
   void add_everywhere(const Layout& matrices);
 
   const ModelWeights& weights;

@@ -73,14 +73,15 @@ void use_stored_weights(ModelWeights& weights, const Checkpoint& checkpoint, con
 
 bool names_model_layout(const Field& side) { return side.value().is_map() && (side["layout"] || side["parallel"]); }
 
-Arrangement arrange_model(const ModelWeights& weights, const Field& side, [[maybe_unused]] const PlanContext* context) {
+Arrangement arrange_model(const ModelWeights& weights, const Field& side, const PlanContext* context) {
   Arranger arranger(weights, side);
-  const std::vector<std::string> names = {"hf", "fsdp2", "megatron", "vllm"};
+  const std::vector<std::string> names = {"hf", "fsdp2", "megatron", "vllm", "meshwright"};
   const std::string& name = names[side["layout"].choice(names)];
   if (name == "hf") arrange_hugging_face(arranger);
   if (name == "fsdp2") arrange_fsdp2(arranger);
   if (name == "megatron") arrange_megatron(arranger);
   if (name == "vllm") arrange_vllm(arranger);
+  if (name == "meshwright") arrange_training(arranger, context);
   arranger.result.description = fmt::format("{} on ranks {}", name, format_ranges(arranger.ranks()));
   return std::move(arranger.result);
 }
