@@ -1,6 +1,8 @@
 #include "model/reshard/arrangement.h"
 
 #include <algorithm>
+#include <span>
+#include <unordered_set>
 
 namespace meshwright {
 
@@ -22,17 +24,40 @@ Rank Arrangement::ranks() const {
   return count;
 }
 
+namespace {
+
+std::string buffer_name(const LocalTensor& local, BufferKind kind) {
+  if (kind != BufferKind::kInput && kind != BufferKind::kOutput) return "scratch";
+  return (kind == BufferKind::kInput ? "src:" : "dst:") + local.name;
+}
+
+/// States the fact that array_holding reads, unless every local tensor is just the shard of a global one.
+void name_arrays(Plan& plan, const Arrangement& arrangement, BufferKind kind) {
+  if (std::all_of(arrangement.forms.begin(), arrangement.forms.end(),
+                  [](const auto& form) { return form.layout.has_value(); }))
+    return;
+  Value arrays = plan.facts["arrays"];
+  std::unordered_set<std::string_view> named;
+  for (const LocalTensor& local : arrangement.locals) {
+    if (local.shape.empty() || !named.insert(local.name).second) continue;
+    arrays.append(buffer_name(local, kind), Value::list(std::span(local.shape).subspan(1)));
+  }
+  plan.facts.set("arrays", std::move(arrays));
+}
+
+}  // namespace
+
 std::vector<ShardSet> allocate(Plan& plan, const Arrangement& arrangement, BufferKind kind) {
   const bool bound = kind == BufferKind::kInput || kind == BufferKind::kOutput;
   const Binding::Role role = kind == BufferKind::kInput ? Binding::Role::kInput : Binding::Role::kOutput;
   const auto program = [&](Rank rank) -> Program& { return plan.programs[plan.program_of_rank[rank]]; };
   std::vector<BufferId> buffers;
   for (const LocalTensor& local : arrangement.locals) {
-    const std::string name = !bound ? "scratch" : (kind == BufferKind::kInput ? "src:" : "dst:") + local.name;
     buffers.push_back(program(local.rank)
-                          .add_buffer({name, elements(local.shape) * size_of(local.dtype), kind,
+                          .add_buffer({buffer_name(local, kind), elements(local.shape) * size_of(local.dtype), kind,
                                        bound ? Lifetime::kPersistent : Lifetime::kTransient}));
   }
+  if (bound) name_arrays(plan, arrangement, kind);
   std::vector<ShardSet> sets;
   for (const Arrangement::Form& form : arrangement.forms) sets.push_back({{}, form.dtype, form.terms, form.reduction});
   for (const Holding& holding : arrangement.holdings) {

@@ -56,11 +56,11 @@ class ReshardPlanner {
     }
     std::int64_t scratch = 0;
     for (const Program& program : plan.programs) scratch = std::max(scratch, peak_scratch(program));
-    plan.facts = Value::map({{"src", job_.src.description},
-                             {"dst", job_.dst.description},
-                             {"strategy", name_of(strategy)},
-                             {"lower_bound_bytes", *std::max_element(bounds.begin(), bounds.end())},
-                             {"scratch_bytes", scratch}});
+    plan.facts.merge(Value::map({{"src", job_.src.description},
+                                 {"dst", job_.dst.description},
+                                 {"strategy", name_of(strategy)},
+                                 {"lower_bound_bytes", *std::max_element(bounds.begin(), bounds.end())},
+                                 {"scratch_bytes", scratch}}));
     return plan;
   }
 

@@ -6,6 +6,7 @@
 #include "exec/runtime/checkpoint/save.h"
 #include "model/base/error.h"
 #include "model/checkpoint/formats/safetensors.h"
+#include "model/plan/arrays.h"
 
 namespace meshwright {
 
@@ -38,6 +39,13 @@ Value dump_outputs(const ServiceCall& call) {
   for (const BoundRegion& output : call.outputs()) {
     const Binding& binding = *output.binding;
     const std::int64_t size = size_of(binding.dtype);
+    if (const auto array = array_holding(*call.plan, call.plan->program_of(call.peers.rank()), binding)) {
+      if (seen[array->name]++ > 0) continue;
+      std::vector<std::byte>& whole = copies.emplace_back(elements(array->shape) * size);
+      call.memory->read({.buffer = binding.at.buffer}, std::ssize(whole), whole.data());
+      tensors.push_back({array->name, binding.dtype, array->shape, whole.data()});
+      continue;
+    }
     std::vector<std::byte>& copy = copies.emplace_back(output.held.size * size);
     call.memory->read(binding.at + output.held.start * size, std::ssize(copy), copy.data());
     const int earlier = seen[output.tensor->name]++;

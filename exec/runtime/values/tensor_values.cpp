@@ -7,9 +7,11 @@
 #include "exec/runtime/values/pieces.h"
 #include "model/base/error.h"
 #include "model/base/text.h"
+#include "model/checkpoint/boxes.h"
 #include "model/checkpoint/cast.h"
 #include "model/checkpoint/load/planner.h"
 #include "model/checkpoint/reader.h"
+#include "model/plan/arrays.h"
 
 namespace meshwright {
 namespace {
@@ -86,13 +88,20 @@ std::string TensorValues::shard_path(Rank rank) const {
 
 void TensorValues::read_shard(const Shard& shard, const Region& local, std::byte* to) {
   OpenCheckpoint& file = open(shard_path(shard.rank));
-  const StoredTensor& stored = file.index.tensor(shard.bound.tensor->name);
-  const Shape shape = local_shape(shard.bound.region);
+  const auto array = array_holding(program_.plan, program_.plan.program_of(shard.rank), *shard.bound.binding);
+  StoredTensor stored = file.index.tensor(array ? array->name : shard.bound.tensor->name);
+  const Shape shape = array ? array->shape : local_shape(shard.bound.region);
   const DType dtype = shard.bound.binding->dtype;
   if (stored.shape != shape || stored.dtype != dtype) {
     throw InputError("{}: {} is {} {}, but the shard of rank {} is {} {}", file.index.path, stored.name,
                      name_of(stored.dtype), format_shape(stored.shape), shard.rank, name_of(dtype),
                      format_shape(shape));
+  }
+  if (array && !stored.chunks.empty()) {
+    stored.shape = local_shape(shard.bound.region);
+    Chunk& part = stored.chunks.front();
+    part = {stored::whole(stored.shape), part.file, part.offset + shard.bound.binding->at.offset,
+            stored::row_major_strides(stored.shape)};
   }
   file.reader.read(stored, local, dtype, to);
 }

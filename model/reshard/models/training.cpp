@@ -46,7 +46,8 @@ std::vector<Held> held_weights(const Plan& plan, const Network& network) {
   std::unordered_map<std::string, TensorId> ids;
   for (const Layer& layer : network.layers) {
     for (const Parameter& parameter : layer.parameters) {
-      for (std::int64_t copy = 0; copy < parameter.copies; ++copy) ids.emplace(layer.full_name(parameter, copy), ids.size());
+      for (std::int64_t copy = 0; copy < parameter.copies; ++copy)
+        ids.emplace(layer.full_name(parameter, copy), ids.size());
     }
   }
   const Membership membership(plan);
@@ -78,7 +79,11 @@ void arrange_training(Arranger& arranger, const PlanContext* context) {
   const std::vector<Held> all = held_weights(plan, arranger.weights.network);
   // Copies of a weight may be cut at different places, so each is cut at all of them to keep boxes equal or disjoint.
   std::map<std::pair<TensorId, Box>, std::set<std::int64_t>> cuts;
-  for (const Held& held : all) cuts[{held.tensor, held.box}].insert({held.range.start, held.range.end()});
+  std::set<TensorId> flattened;
+  for (const Held& held : all) {
+    cuts[{held.tensor, held.box}].insert({held.range.start, held.range.end()});
+    if (held.range.size < stored::volume(held.box)) flattened.insert(held.tensor);
+  }
   for (const Held& held : all) {
     const std::set<std::int64_t>& places = cuts[{held.tensor, held.box}];
     std::vector<Block> pieces;
@@ -88,7 +93,7 @@ void arrange_training(Arranger& arranger, const PlanContext* context) {
       }
     }
     arranger.add_flat(held.position, pieces);
-    if (held.range.size == stored::volume(held.box)) arranger.result.locals.back().shape = stored::sizes(held.box);
+    if (!flattened.contains(held.tensor)) arranger.result.locals.back().shape = stored::sizes(held.box);
   }
 }
 
