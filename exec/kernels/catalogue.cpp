@@ -46,6 +46,7 @@ class Arguments {
   }
   float real(int index) const { return static_cast<float>(exact(index)); }
 
+  bool has_integer(int index) const { return index < kernel_.integer_count; }
   bool has(int index) const { return index < kernel_.operand_count; }
   bool updates(int index) const { return operand(index, {0}).updates != 0; }
 
@@ -148,9 +149,11 @@ Launch embedding(const Arguments& in) {
 Launch embedding_gradient(const Arguments& in) {
   const auto [batch, seq, width, first, count] = in.sizes<5>();
   const int64_t rows = int64_t{batch} * seq;
-  return launch_of(EmbeddingGradient{in.tokens(0, batch, seq, first, count), in.array(1, {rows, width}),
-                                     in.floats(2, {count, width}), rows, width},
-                   std::min(count, EmbeddingGradient::kClasses), rows * width / EmbeddingGradient::kClasses);
+  const Tokens tokens = in.tokens(0, batch, seq, first, count);
+  const int64_t padding = in.has_integer(5) ? tokens.place(in.count(5)) : -1;
+  return launch_of(
+      EmbeddingGradient{tokens, in.array(1, {rows, width}), in.floats(2, {count, width}), rows, width, padding},
+      std::min(count, EmbeddingGradient::kClasses), rows * width / EmbeddingGradient::kClasses);
 }
 
 Launch rms_norm(const Arguments& in) {

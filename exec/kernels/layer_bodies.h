@@ -116,12 +116,13 @@ struct EmbeddingGradient {
   float* dtable;
   std::int64_t rows;
   int width;
+  std::int64_t padding;  // its place in this part, or -1
 
   template <class Team>
   MESHWRIGHT_ANYWHERE void operator()(Team& team, std::int64_t residue) const {
     for (std::int64_t row = 0; row < rows; ++row) {
       const std::int64_t token = tokens.token(row);
-      if (token % kClasses != residue) continue;
+      if (token % kClasses != residue || token == padding) continue;
       const auto gradient = team.read(dy + row * width, width);
       float* out = dtable + token * width;
       team.each(width, [&](int i) { out[i] += gradient[i]; });

@@ -127,6 +127,7 @@ Value training_facts(const TrainJob& job, const Setting& setting, const Stages& 
        {"fragmentation", framework.fragmentation},
        {"overhead_bytes", framework.context_bytes + communicators(setting.teams) * framework.communicator_bytes},
        {"notes", notes(job, setting, cluster)}});
+  if (job.data.first_step > 0) facts.set("first_step", job.data.first_step);
   if (job.data.steps) facts.set("steps", *job.data.steps);
   if (job.budget.tokens > 0)
     facts.set("budget", Value::map({{"tokens", job.budget.tokens}, {"gpu_hour_price", job.budget.gpu_hour_price}}));

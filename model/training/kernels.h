@@ -27,7 +27,8 @@ inline constexpr std::string_view kBiasGradient = "bias_gradient";
 /// ids, table T [count, width], y T [batch * seq, width]; batch, seq, width, first, count.
 /// y[r] = table[token - first] if first <= token < first + count, else zeros.
 inline constexpr std::string_view kEmbedding = "embedding";
-/// ids, dy T, dtable F [count, width]; the same integers.  dtable[token - first] += dy[r] for tokens in the range.
+/// ids, dy T, dtable F [count, width]; the same integers, and optionally the padding token.
+/// dtable[token - first] += dy[r] for tokens in the range, but for that one.
 inline constexpr std::string_view kEmbeddingGradient = "embedding_gradient";
 
 /// x T [rows, width], weight T [width], y T, inverse F [rows]; rows, width; epsilon.

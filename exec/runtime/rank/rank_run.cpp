@@ -93,10 +93,11 @@ Value RankRun::step_outputs(const std::vector<BoundRegion>& outputs) const {
 
 std::int64_t RankRun::steps(std::int64_t warm_ups, std::int64_t count) {
   const std::vector<BoundRegion> inputs = regions({Role::kStepInput}), outputs = regions({Role::kStepOutput});
+  const std::int64_t first = plan_.facts["first_step"].integer();  // a resumed run goes on through its inputs
   // The last step's inputs come first, so that a file with too few is refused before any step is taken.
-  for (const BoundRegion& input : inputs) values_.fill(input, *memory_, count - 1);
+  for (const BoundRegion& input : inputs) values_.fill(input, *memory_, first + count - 1);
   for (std::int64_t step = -warm_ups; step < count; ++step) {
-    for (const BoundRegion& input : inputs) values_.fill(input, *memory_, std::max<std::int64_t>(step, 0));
+    for (const BoundRegion& input : inputs) values_.fill(input, *memory_, first + std::max<std::int64_t>(step, 0));
     SectionTimes times =
         interpreter_->run(Section::kStep, step < 0 ? "a warm-up step" : fmt::format("step {}", step + 1));
     peers_.progress();

@@ -4,7 +4,6 @@
 
 #include "model/base/text.h"
 #include "model/checkpoint/reader.h"
-#include "model/training/state/bindings.h"
 
 namespace meshwright {
 namespace {
@@ -22,7 +21,7 @@ void check_at(const Field& key, const std::string& path, const Check& check) {
 
 void check_weights(const Checkpoint& file, const std::string& path, const Plan& plan) {
   for (const Tensor& tensor : plan.tensors) {
-    if (tensor.source != path || tensor.name == training::kTokensName) continue;
+    if (tensor.source != path || tensor.name == kTokensName) continue;
     const StoredTensor& stored = file.tensor(tensor.name);
     if (stored.shape != tensor.shape)
       throw InputError("{} has shape {}, but the model's is {}", tensor.name, format_shape(stored.shape),
@@ -33,7 +32,7 @@ void check_weights(const Checkpoint& file, const std::string& path, const Plan& 
 }
 
 void check_tokens(const Checkpoint& file, const TrainJob& job) {
-  const StoredTensor& stored = file.tensor(training::kTokensName);
+  const StoredTensor& stored = file.tensor(kTokensName);
   const std::int64_t width = job.batch.seq + 1, vocabulary = job.network->transformer->vocabulary;
   const Shape& shape = stored.shape;
   if (shape.size() != 3 || shape[1] != job.batch.global || shape[2] != width) {
@@ -42,11 +41,14 @@ void check_tokens(const Checkpoint& file, const TrainJob& job) {
   }
   if (is_floating(stored.dtype) || stored.dtype == DType::kBool)
     throw InputError("{} is stored as {}, but tokens are whole numbers", stored.name, name_of(stored.dtype));
-  if (shape[0] < job.data.steps.value_or(1))
-    throw InputError("{} holds {} steps, but the job takes {}", stored.name, shape[0], job.data.steps.value_or(1));
+  const std::int64_t first = job.data.first_step, end = first + job.data.steps.value_or(1);
+  if (shape[0] < end) {
+    throw InputError("{} holds {} steps, but the job takes steps {} to {}{}", stored.name, shape[0], first + 1, end,
+                     first > 0 ? "; for a file of new tokens, set data.first_step=0" : "");
+  }
   CheckpointReader reader(file);
   std::vector<std::int64_t> ids(job.batch.global * width);
-  for (std::int64_t step = 0; step < job.data.steps.value_or(shape[0]); ++step) {
+  for (std::int64_t step = first; step < (job.data.steps ? end : shape[0]); ++step) {
     reader.read(stored, {{{step, 1}}, {{0, job.batch.global}}, {{0, width}}}, DType::kInt64, ids.data());
     const auto bad = std::find_if(ids.begin(), ids.end(), [&](std::int64_t id) { return id < 0 || id >= vocabulary; });
     if (bad == ids.end()) continue;
@@ -56,6 +58,19 @@ void check_tokens(const Checkpoint& file, const TrainJob& job) {
 }
 
 }  // namespace
+
+std::int64_t saved_batches(const Field& folder) {
+  double count = 0;
+  check_at(folder, folder.path(), [&](const Checkpoint& file) {
+    const StoredTensor* stored = file.find(kBatchesName);
+    if (stored == nullptr || stored->shape != Shape{1})
+      throw InputError(
+          "it holds no optimiser state, as `run --save` writes it; to start from weights alone, give data.weights");
+    CheckpointReader(file).read(*stored, whole_region({1}), DType::kFloat64, &count);
+    if (!(count >= 0 && count <= 1e9)) throw InputError("{} is {}, which is no count of steps", kBatchesName, count);
+  });
+  return static_cast<std::int64_t>(count);
+}
 
 void check_data_files(const Field& field, const TrainJob& job, const Plan& plan) {
   if (plan.tensors.empty()) return;

@@ -5,6 +5,13 @@
 
 namespace meshwright {
 
+inline constexpr std::string_view kTokensName = "input_ids";
+/// Counts skipped steps too, which optimizer.step does not.
+inline constexpr std::string_view kBatchesName = "optimizer.batches";
+
+/// How many batches the run that saved this folder had taken.
+std::int64_t saved_batches(const Field& folder);
+
 /// Refuses, by name, a tensor that the plan would read and that is missing or misshapen, and a token outside the
 /// vocabulary. It reads the files' indexes, and the tokens. `field` is the job as given.
 void check_data_files(const Field& field, const TrainJob& job, const Plan& plan);

@@ -5,6 +5,7 @@
 #include "model/base/limits.h"
 #include "model/base/text.h"
 #include "model/job/job.h"
+#include "model/training/job/data_files.h"
 #include "model/training/job/lora.h"
 
 namespace meshwright {
@@ -116,10 +117,11 @@ Optimizer read_optimizer(const Field& field, Precision precision) {
 }
 
 TrainData read_data(const Field& field) {
-  field.allow_only({"weights", "tokens", "resume", "steps"});
+  field.allow_only({"weights", "tokens", "resume", "steps", "first_step"});
   const auto path = [&](std::string_view key) { return field[key] ? field[key].path() : std::string(); };
   TrainData data{.weights = path("weights"), .tokens = path("tokens"), .resume = path("resume")};
   if (field["steps"]) data.steps = field["steps"].integer(1, kMostSteps);
+  data.first_step = field["first_step"].integer_or(field["resume"] ? saved_batches(field["resume"]) : 0, 0, kMostSteps);
   return data;
 }
 

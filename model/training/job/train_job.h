@@ -81,6 +81,8 @@ struct TrainData {
   /// A folder that a run saved: weights or adapter, and optimiser state.
   std::string resume;
   std::optional<std::int64_t> steps;
+  /// The index of the first batch of tokens: by default 0, or where the resumed run stopped.
+  std::int64_t first_step = 0;
 };
 
 struct Budget {

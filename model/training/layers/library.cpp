@@ -27,8 +27,14 @@ Matrix embedding(LayerBuilder& b) {
   b.tape.on_backward([=, &b] {
     if (!table.gradient) return;
     const Matrix dy = b.gather_tokens(b.tape.gradient(y));
+    std::vector<Index> with_padding = integers;
+    // As in transformers, looking the padding token up does not train it.
+    if (const Value& padding = b.setting.network().config["pad_token_id"]; padding.type() == Value::Type::kInteger)
+      with_padding.push_back({padding.integer() < 0
+                                  ? std::max<std::int64_t>(0, b.setting.vocabulary + padding.integer())
+                                  : padding.integer()});
     b.tape.for_weights([&] {
-      b.kernel(kernels::kEmbeddingGradient, {ids.read(), dy.read(), table.gradient.update()}, integers, {},
+      b.kernel(kernels::kEmbeddingGradient, {ids.read(), dy.read(), table.gradient.update()}, with_padding, {},
                {.bytes = 5 * bytes});
     });
   });

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "model/training/job/data_files.h"
 #include "model/training/job/lora.h"
 
 namespace meshwright::training {
@@ -96,13 +97,16 @@ void TensorBinder::bind_step(const ModelState& state, Program& program) {
                 Binding::Role::kState, at);
     at = at + size_of(DType::kFloat32);
   }
+  bind_scalar({std::string(kBatchesName), {1}, "", Fill::kConstant, static_cast<double>(job.data.first_step)},
+              Binding::Role::kState, state.batches());
   if (state.tokens.buffer == kNone) return;
   const std::int64_t own = job.batch.global / job.parallel.dp;
-  const TensorId tokens = id_of({std::string(kTokensName),
-                                 {job.data.steps.value_or(1), job.batch.global, job.batch.seq + 1},
-                                 job.data.tokens,
-                                 Fill::kUniform,
-                                 static_cast<double>(setting_->sizes().vocabulary)});
+  const TensorId tokens =
+      id_of({std::string(kTokensName),
+             {job.data.first_step + job.data.steps.value_or(1), job.batch.global, job.batch.seq + 1},
+             job.data.tokens,
+             Fill::kUniform,
+             static_cast<double>(setting_->sizes().vocabulary)});
   program.bindings.push_back({tokens,
                               Binding::Role::kStepInput,
                               DType::kInt64,

@@ -26,6 +26,4 @@ class TensorBinder {
   std::unordered_map<std::string, TensorId> ids_;
 };
 
-inline constexpr std::string_view kTokensName = "input_ids";
-
 }  // namespace meshwright::training

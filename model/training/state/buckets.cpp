@@ -121,7 +121,7 @@ ModelState allocate_state(const Setting& setting, const Stages& stages, LayerLib
   if (reads_tokens)
     state.tokens = {program.add_buffer({"input_ids", token_bytes, BufferKind::kInput, Lifetime::kPersistent})};
   state.totals = {program.add_buffer({"totals", 8, BufferKind::kOutput, Lifetime::kPersistent})};
-  state.control = {program.add_buffer({"control", 16, BufferKind::kOptimizer, Lifetime::kPersistent})};
+  state.control = {program.add_buffer({"control", 20, BufferKind::kOptimizer, Lifetime::kPersistent})};
   return state;
 }
 

@@ -47,11 +47,12 @@ struct ModelState {
   Address tokens;
   /// The loss, and the sum of the gradient's squares.
   Address totals;
-  /// Steps taken, the loss scale and clean steps, then the factor that this step's gradient takes.
+  /// Steps taken, the loss scale and clean steps, the factor that this step's gradient takes, and batches seen.
   Address control;
 
   Address loss_scale() const { return control + 4; }
   Address factor() const { return control + 12; }
+  Address batches() const { return control + 16; }
 };
 
 /// Adds the persistent buffers of one pipeline rank to its program.

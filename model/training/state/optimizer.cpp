@@ -31,6 +31,7 @@ class Update {
            {floats(state_.totals + 4, 1, Access::kRead), floats(state_.control, 3, Access::kUpdate),
             floats(state_.factor(), 1, Access::kWrite)},
            optimizer.loss_scale_interval, {optimizer.clip});
+    count_batch();
     offloaded_ ? update_on_host() : update_on_device();
     if (setting_.framework().overlap_gather) return;
     for (const Bucket* bucket : trained_) {
@@ -62,6 +63,12 @@ class Update {
                       kComputeStream,
                       {after},
                       {layer}});
+  }
+
+  void count_batch() {
+    Copy increment = adding_copy({}, state_.batches(), 1, kFloat);
+    increment.fill = 1;
+    list_.add({std::move(increment)});
   }
 
   /// All ranks' sums are added up, so an element that several hold counts for a fraction on each.
