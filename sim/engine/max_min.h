@@ -50,7 +50,6 @@ class MaxMin {
   static constexpr double kUnlimited = std::numeric_limits<double>::infinity();
 
   struct Flow {
-    double rate = 0;
     double cap = 0;
     std::span<const Share> shares;
     std::int32_t holder = kAtCap;
@@ -68,6 +67,10 @@ class MaxMin {
     double key = kUnlimited;       // in the queue
     double level = kUnlimited;
     double capacity = 0;
+    double fastest_other = 0;  // at least the rate of any flow that it does not hold
+    double lowest_cap = 0;     // of the flows that it holds
+    /// It holds the flows that it did when they were last gone through, and `slope` is exactly their weight.
+    bool steady = false;
     bool stale = false;
     bool reported = false;
   };
@@ -76,16 +79,20 @@ class MaxMin {
     double weight = 0;
   };
 
+  double rate_of(const Flow& flow) const { return flow.holder == kAtCap ? flow.cap : links_[flow.holder].level; }
+  double claim_of(const Flow& flow, std::int32_t link) const { return flow.holder == link ? flow.cap : rate_of(flow); }
   void report_flow(FlowId id);
   void change_claim(const Share& share, double from, double to);
   void enqueue(std::int32_t link, double key);
   void reassess(std::int32_t link);
+  static bool shift_fill_level(Link& link);
   void find_fill_level(std::int32_t link);
   void fill(std::int32_t link);
-  void hold(FlowId id, std::int32_t link);
+  void regroup(std::int32_t link);
 
   std::vector<Link> links_;
-  std::vector<std::vector<User>> users_;  // of each link
+  std::vector<std::vector<User>> users_;    // of each link
+  std::vector<std::vector<Share>> spills_;  // of each steady link: what the flows that it holds take of others
   std::vector<Flow> flows_;
   std::vector<std::vector<std::int32_t>> places_;  // of each flow among its links' users
   std::vector<FlowId> free_;
