@@ -12,16 +12,66 @@ constexpr double kTie = 1 + kTolerance;
 
 bool ties(double a, double b) { return a <= b * kTie && b <= a * kTie; }
 
-}  // namespace
+/// The claims on a link, divided at some level.
+struct Split {
+  double met = 0;  // the capacity that those below it take
+  double rising_weight = 0;
+  double highest_met = 0;
+  double lowest_rising = std::numeric_limits<double>::infinity();
+};
 
-MaxMin::MaxMin(std::span<const double> capacities) : users_(capacities.size()), spills_(capacities.size()) {
-  links_.reserve(capacities.size());
-  for (const double capacity : capacities) links_.push_back({.excess = -capacity, .capacity = capacity});
+// Written without branches, which would be taken at random.
+template <typename Claims>
+Split split_at(const Claims& claims, double level) {
+  constexpr double kShares[2][2] = {{0, 1}, {1, 0}};
+  constexpr double kBars[2] = {std::numeric_limits<double>::infinity(), 0};
+  Split split;
+  for (const auto& claim : claims) {
+    const std::size_t rises = claim.rate > level ? 1 : 0;
+    const double met_rate = claim.rate * kShares[rises][1];
+    split.met += met_rate * claim.weight;
+    split.rising_weight += claim.weight * kShares[rises][0];
+    split.highest_met = std::max(split.highest_met, met_rate);
+    split.lowest_rising = std::min(split.lowest_rising, claim.rate + kBars[rises]);
+  }
+  return split;
 }
 
-inline void MaxMin::enqueue(std::int32_t link, double key) {
-  links_[link].key = key;
-  queue_.set(link, key);
+}  // namespace
+
+MaxMin::MaxMin(std::span<const double> capacities)
+    : levels_(capacities.size() + 1, kUnlimited), users_(capacities.size()), spills_(capacities.size()) {
+  links_.reserve(capacities.size());
+  for (const double capacity : capacities) {
+    links_.push_back({.excess = -capacity, .room = capacity * kTolerance, .capacity = capacity});
+  }
+}
+
+// A link whose level falls acts at the new level, and one whose level rises acts at the old. Where the new level is
+// only bounded, the link goes twice as far down as needed, which leaves room for further changes.
+void MaxMin::requeue(std::int32_t link_id) {
+  Link& link = links_[link_id];
+  double key = std::min(level(link_id), link.fills_at);
+  if (link.fills_at == kUnlimited) {
+    const bool overfull = link.stale && link.excess > link.capacity * kTolerance;
+    link.room = overfull ? kUnlimited : link.capacity * kTolerance;
+    if (overfull) key = 0;
+  } else {
+    if (link.stale && link.excess > 0)
+      key = std::min(key, link.slope > 0 ? link.fills_at - 2 * link.excess / link.slope : 0);
+    link.room = key > 0 ? (link.fills_at - key) * std::max(link.slope, 0.0) : kUnlimited;
+  }
+  if (key < kUnlimited) {
+    queue_.set(link_id, key);
+  } else {
+    dequeue(link_id);
+  }
+}
+
+void MaxMin::dequeue(std::int32_t link_id) {
+  Link& link = links_[link_id];
+  link.room = link.fills_at == kUnlimited ? link.capacity * kTolerance : -kUnlimited;
+  queue_.erase(link_id);
 }
 
 [[gnu::always_inline]] inline void MaxMin::change_claim(const Share& share, double from, double to) {
@@ -30,21 +80,13 @@ inline void MaxMin::enqueue(std::int32_t link, double key) {
   link.stale = true;
   link.fastest_other = std::max(link.fastest_other, to);
   link.excess += share.weight * (std::min(to, link.fills_at) - std::min(from, link.fills_at));
-  if (link.fills_at == kUnlimited) {
-    if (link.excess > link.capacity * kTolerance && link.key > 0) enqueue(share.link, 0);
-    return;
-  }
   if (from * kTie >= link.fills_at && to < link.fills_at) {
     link.slope -= share.weight;
     link.steady = false;
+    requeue(share.link);
+  } else if (link.excess > link.room) {
+    requeue(share.link);
   }
-  double key = std::min(link.level, link.fills_at);
-  if (link.excess > 0) {
-    if (link.key <= key && link.excess <= (link.fills_at - link.key) * link.slope) return;
-    // Twice as far down as needed, which leaves room for further changes.
-    key = std::min(key, link.slope > 0 ? link.fills_at - 2 * link.excess / link.slope : 0);
-  }
-  if (key < link.key) enqueue(share.link, key);
 }
 
 void MaxMin::report_flow(FlowId id) {
@@ -80,7 +122,7 @@ void MaxMin::remove(FlowId id) {
     users[places_[id][i]] = moved;
     places_[moved.flow][moved.share] = places_[id][i];
     users.pop_back();
-    change_claim(share, claim_of(flow, share.link), 0);
+    change_claim(share, share.link == flow.holder ? flow.cap : rate_of(flow), 0);
     if (users.empty()) links_[share.link].excess = -links_[share.link].capacity;  // sheds rounding errors
   }
   if (flow.holder != kAtCap) links_[flow.holder].steady = false;
@@ -104,18 +146,11 @@ const MaxMin::Changes& MaxMin::solve() {
   return changes_;
 }
 
-// A link whose level falls acts at the new level, and one whose level rises acts at the old.
 void MaxMin::reassess(std::int32_t link_id) {
   Link& link = links_[link_id];
   link.stale = false;
   if (!shift_fill_level(link)) find_fill_level(link_id);
-  const double key = std::min(link.level, link.fills_at);
-  if (key < kUnlimited) {
-    enqueue(link_id, key);
-  } else {
-    link.key = kUnlimited;
-    queue_.erase(link_id);
-  }
+  requeue(link_id);
 }
 
 // Most often a link goes on holding the same flows, and they take up what the others leave.
@@ -133,52 +168,47 @@ bool MaxMin::shift_fill_level(Link& link) {
 void MaxMin::find_fill_level(std::int32_t link_id) {
   Link& link = links_[link_id];
   link.steady = false;
-  const std::vector<User>& users = users_[link_id];
-  if (claims_.size() < users.size()) claims_.resize(2 * users.size());
-  std::size_t rising = 0;
-  double wanted = 0, weight = 0;
-  for (const User& user : users) {
-    const double claim = claim_of(flows_[user.flow], link_id);
-    claims_[rising++] = {claim, user.weight};
-    wanted += claim * user.weight;
-    weight += user.weight;
+  claims_.resize(std::max(claims_.size(), users_[link_id].size()));
+  const std::span<Claim> claims(claims_.data(), users_[link_id].size());
+  // Without the link's own level, the flows that it holds claim their caps.
+  const double before = std::exchange(levels_[link_id + 1], kUnlimited);
+  double wanted = 0, largest = 0;
+  for (auto claim = claims.begin(); const User& user : users_[link_id]) {
+    const double rate = rate_of(flows_[user.flow]);
+    *claim++ = {rate, user.weight};
+    wanted += rate * user.weight;
+    largest = std::max(largest, rate);
   }
+  levels_[link_id + 1] = before;
   if (wanted <= link.capacity * kTie) {
     link.fills_at = kUnlimited;
     link.excess = wanted - link.capacity;
     return;
   }
-  // Claims below an equal share are met in full, which leaves more for the rest.
-  double spare = link.capacity, level = 0;
-  for (std::size_t before = 0; rising != before && rising > 0;) {
-    level = spare / weight;
-    before = std::exchange(rising, 0);
-    weight = 0;
-    for (std::size_t i = 0; i < before; ++i) {
-      const Claim claim = claims_[i];
-      const bool above = claim.rate > level;
-      claims_[rising] = claim;
-      rising += static_cast<std::size_t>(above);
-      weight += claim.weight * static_cast<double>(above);
-      spare -= claim.rate * claim.weight * static_cast<double>(!above);
-    }
+  // Newton's method. After its first step it comes from below, and passes at least one claim a step.
+  double level = link.fills_at < largest ? link.fills_at : 0;
+  for (bool first = true;; first = false) {
+    const Split split = split_at(claims, level);
+    const double next = (link.capacity - split.met) / split.rising_weight;
+    link.slope = split.rising_weight;
+    const bool found = next <= split.lowest_rising && (next >= split.highest_met || !first);
+    level = next;
+    if (found) break;
   }
-  link.fills_at = ties(level, link.level) ? link.level : level;
+  link.fills_at = ties(level, before) ? before : level;
   link.excess = 0;
-  link.slope = weight;
 }
 
 void MaxMin::fill(std::int32_t link_id) {
-  Link& link = links_[link_id];
-  queue_.erase(link_id);
-  link.key = kUnlimited;
-  const double from = link.level, to = link.fills_at;
+  const Link& link = links_[link_id];
+  dequeue(link_id);
+  const double from = level(link_id), to = link.fills_at;
   if (!link.steady) {
     regroup(link_id);
   } else if (from != to) {
     for (const Share& share : spills_[link_id]) change_claim(share, from, to);
   }
-  link.level = to;
+  levels_[link_id + 1] = to;
 }
 
 // The link takes the flows that are faster than its new level, and lets go of those whose cap is below it.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <span>
@@ -43,7 +44,7 @@ class MaxMin {
 
   /// The full link whose level is the flow's rate, or kAtCap.
   std::int32_t holder(FlowId id) const { return flows_[id].holder; }
-  double level(std::int32_t link) const { return links_[link].level; }
+  double level(std::int32_t link) const { return levels_[link + 1]; }
   double usage(std::int32_t link) const { return links_[link].capacity + links_[link].excess; }
 
  private:
@@ -63,9 +64,8 @@ class MaxMin {
   struct Link {
     double fills_at = kUnlimited;  // as last worked out
     double excess = 0;             // of the claims, cut off there, over the capacity
-    double slope = 0;              // at most the weight of the claims that reach that far
-    double key = kUnlimited;       // in the queue
-    double level = kUnlimited;
+    double room = 0;               // the most excess for which its place in the queue, or out of it, stays right
+    double slope = 0;              // at most the weight of the claims that reach fills_at
     double capacity = 0;
     double fastest_other = 0;  // at least the rate of any flow that it does not hold
     double lowest_cap = 0;     // of the flows that it holds
@@ -79,11 +79,11 @@ class MaxMin {
     double weight = 0;
   };
 
-  double rate_of(const Flow& flow) const { return flow.holder == kAtCap ? flow.cap : links_[flow.holder].level; }
-  double claim_of(const Flow& flow, std::int32_t link) const { return flow.holder == link ? flow.cap : rate_of(flow); }
+  double rate_of(const Flow& flow) const { return std::min(flow.cap, level(flow.holder)); }
   void report_flow(FlowId id);
   void change_claim(const Share& share, double from, double to);
-  void enqueue(std::int32_t link, double key);
+  void requeue(std::int32_t link);
+  void dequeue(std::int32_t link);
   void reassess(std::int32_t link);
   static bool shift_fill_level(Link& link);
   void find_fill_level(std::int32_t link);
@@ -91,6 +91,7 @@ class MaxMin {
   void regroup(std::int32_t link);
 
   std::vector<Link> links_;
+  std::vector<double> levels_;              // of kAtCap, and then of each link
   std::vector<std::vector<User>> users_;    // of each link
   std::vector<std::vector<Share>> spills_;  // of each steady link: what the flows that it holds take of others
   std::vector<Flow> flows_;
