@@ -99,8 +99,9 @@ Verdict require_sound(const Plan& plan) {
 
 std::string headline(const std::string& name, const Planned& planned, const std::string& hash) {
   const std::string& kind = planned.plan.kind;
-  return printable(fmt::format("{}{}, {} on {}, plan {}", name == kind ? "" : name + ": ", kind,
-                               format_count(planned.plan.ranks(), "rank"), planned.cluster.name, hash));
+  return printable(fmt::format("{}{}, {} on {}{}, plan {}", name == kind ? "" : name + ": ", kind,
+                               format_count(planned.plan.ranks(), "rank"), planned.cluster.name,
+                               planned.cluster.calibrated ? "" : " (uncalibrated: see `meshwright calibrate`)", hash));
 }
 
 RunRecord record_of(const Planned& planned, const std::string& name) {

@@ -30,7 +30,7 @@ constexpr LibraryConstant kNcclConstants[] = {
     {"tree_fill", &Costs::tree_fill, kFactor, 0.5, "the cost of filling and draining a tree's pipeline"},
     {"nvls_efficiency", &Costs::nvls_efficiency, kShare, 0.2,
      "the share of NVLink that reducing in the switch reaches"},
-    {"nvls_latency", &Costs::nvls_s, kSeconds, 0.5, "one trip through the reducing switch"},
+    {"send_hop", &Costs::send_hop_s, kSeconds, 0.5, "a small send inside a node"},
     {"send_latency", &Costs::send_s, kSeconds, 0.5, "one channel's time for a whole chunk of a send"},
     {"send_proxy", &Costs::send_proxy_s, kSeconds, 0.5, "the proxy thread's time for each peer of an exchange"},
     {"send_channel_bandwidth", &Costs::send_channel_bandwidth, kBandwidth, 0.5, "one channel to a peer on the network"},

@@ -10,6 +10,7 @@
 #include "model/base/files.h"
 #include "model/base/limits.h"
 #include "model/base/text.h"
+#include "model/cluster/cluster.h"
 #include "model/collective/nccl_log.h"
 #include "model/collective/results.h"
 
@@ -83,7 +84,11 @@ void describe_devices(const LoggedRun& run, MeasuredSweep& sweep) {
   sweep.listed_ranks = std::ssize(listed);
   sweep.job.set("ranks", ranks);
   sweep.job.set("ranks_per_node", most);
-  if (const auto preset = preset_for(run.devices.front().name)) sweep.job.set("cluster", *preset);
+  const auto preset = preset_for(run.devices.front().name);
+  if (preset) sweep.job.set("cluster", *preset);
+  if (most > preset_cluster(preset.value_or("dgx-h100")).devices_per_node) {
+    sweep.job.set("cluster", Value::map({{"preset", preset.value_or("dgx-h100")}, {"devices_per_node", most}}));
+  }
 }
 
 void set_results(MeasuredSweep& sweep, const std::vector<std::pair<std::int64_t, double>>& times) {
@@ -107,7 +112,7 @@ MeasuredSweep sweep_of(const LoggedRun& run, const std::string& file, const Valu
   MeasuredSweep sweep{.origin = run.line > 0 ? fmt::format("{}:{}", file, run.line) : file,
                       .job = Value::map({{"kind", "collective"}})};
   const auto note = [&](std::string_view key, const std::string& what) {
-    if (!given.contains(key)) notes.push_back(fmt::format("{}: {}; {}=... says otherwise", sweep.origin, what, key));
+    if (!given.contains(key)) notes.push_back(fmt::format("{}: {}; set {}=... if that is wrong", sweep.origin, what, key));
   };
   const CollectiveOp op = parse_collective_op(run.program).value_or(op_from_columns(run, file));
   if (run.program.ends_with("_perf") && !parse_collective_op(run.program)) {
@@ -124,7 +129,9 @@ MeasuredSweep sweep_of(const LoggedRun& run, const std::string& file, const Valu
   } else {
     note("ranks", "no devices are listed, so the ranks are unknown");
   }
-  if (!sweep.job.contains("cluster")) note("cluster", "no preset has this device, so predictions are for dgx-h100");
+  if (run.devices.empty() || !preset_for(run.devices.front().name)) {
+    note("cluster", "the log names no GPU of a preset, so predictions are for dgx-h100");
+  }
   sweep.job.set("dtype", name_of(parse_nccl_type(run.rows.front().type).value_or(DType::kFloat32)));
   apply_given(sweep.job, given);
   std::vector<std::pair<std::int64_t, double>> times;

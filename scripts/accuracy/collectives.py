@@ -24,13 +24,32 @@ class Fit(NamedTuple):
 
 AMD = {"tuner_network_ll": "22.5GB/s", "tuner_hop": "2us"}
 INTEL = {"tuner_network_ll": "39GB/s", "tuner_hop": "1us"}
-ALL_KEYS = [f"nccl.{key}" for key in re.findall(r"^(?!tuner)(\w+):", Path("data/clusters/nccl/unfitted.yaml").read_text(), re.M)]
+ALL_KEYS = [
+    f"nccl.{key}" for key in re.findall(r"^(?!tuner)(\w+):", Path("data/clusters/nccl/unfitted.yaml").read_text(), re.M)
+]
 # The H100 times between nodes start at 32 MiB, so they say nothing of what small messages cost there.
-HOPPER_KEYS = [key for key in ALL_KEYS if key not in ("nccl.network_hop_ll", "nccl.nic_efficiency_ll", "nccl.send_proxy")]
-EFA_KEYS = ["nccl.network_hop*", "nccl.proxy", "nccl.nic_efficiency*"]
+HOPPER_KEYS = [
+    key for key in ALL_KEYS if key not in ("nccl.network_hop_ll", "nccl.nic_efficiency_ll", "nccl.send_proxy")
+]
+# On two nodes NVLink limits large all-reduces, so these times do not decide how much of a NIC is reached.
+EFA_KEYS = ["nccl.network_hop*", "nccl.proxy", "nccl.nic_efficiency_ll"]
 FITS = [
-    Fit("ampere", "unfitted", "dgx-a100", ["aiconfigurator-a100", "sophia-a100"], ALL_KEYS, AMD | {"tuner_ll": "87.7GB/s"}),
-    Fit("hopper", "ampere", "dgx-h100", ["aiconfigurator-h100", "h100-cluster"], HOPPER_KEYS, INTEL | {"tuner_ll": "141GB/s"}),
+    Fit(
+        "ampere",
+        "unfitted",
+        "dgx-a100",
+        ["aiconfigurator-a100", "sophia-a100"],
+        ALL_KEYS,
+        AMD | {"tuner_ll": "87.7GB/s"},
+    ),
+    Fit(
+        "hopper",
+        "ampere",
+        "dgx-h100",
+        ["aiconfigurator-h100", "h100-cluster"],
+        HOPPER_KEYS,
+        INTEL | {"tuner_ll": "141GB/s"},
+    ),
     Fit("hopper-efa", "hopper", "aws-p5", ["aws-p5"], EFA_KEYS, AMD),
     Fit("blackwell", "hopper", "dgx-b200", ["aiconfigurator-b200"], ALL_KEYS, INTEL | {"tuner_ll": "282GB/s"}),
 ]
@@ -64,14 +83,20 @@ def leave_out_each_shape(fit: Fit, start: Json, sweeps: dict[str, list[Json]], p
             kept.write_text(json.dumps({"sweeps": [sweep for sweep in every if shape_of(sweep) != shape]}))
             cluster = calibrate(fit, start, [kept])["cluster"]
         for source, of_source in sweeps.items():
-            points[source] += [point for sweep in of_source if shape_of(sweep) == shape for point in predict(cluster, sweep)]
+            points[source] += [
+                point for sweep in of_source if shape_of(sweep) == shape for point in predict(cluster, sweep)
+            ]
 
 
 def write_constants(fit: Fit, result: Json) -> None:
     whole = fit.keys != EFA_KEYS
     constants = result["cluster"]["nccl"] if whole else {"preset": fit.start} | result["overrides"]["nccl"] | fit.given
-    header = f"# Written by `./dev accuracy`: {fit.start}.yaml fitted to {' and '.join(fit.sources)} of data/measurements.\n"
-    Path(f"data/clusters/nccl/{fit.name}.yaml").write_text(header + "".join(f"{key}: {value}\n" for key, value in constants.items()))
+    header = (
+        f"# Written by `./dev accuracy`: {fit.start}.yaml fitted to {' and '.join(fit.sources)} of data/measurements.\n"
+    )
+    Path(f"data/clusters/nccl/{fit.name}.yaml").write_text(
+        header + "".join(f"{key}: {value}\n" for key, value in constants.items())
+    )
 
 
 def figures(columns: list[Points]) -> str:

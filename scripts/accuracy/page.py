@@ -19,7 +19,9 @@ class Point(NamedTuple):
 
 def meshwright(*words: str, job: Mapping[str, Any] | None = None) -> Any:
     command = ["build/bin/meshwright", *words, *(["-"] if job else []), "--json", "--no-store"]
-    return json.loads(subprocess.run(command, input=json.dumps(job), stdout=subprocess.PIPE, text=True, check=True).stdout)
+    return json.loads(
+        subprocess.run(command, input=json.dumps(job), stdout=subprocess.PIPE, text=True, check=True).stdout
+    )
 
 
 def error_cells(points: Sequence[Point]) -> list[str]:

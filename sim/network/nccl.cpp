@@ -16,9 +16,11 @@ constexpr double kLl128NetworkHop = 1.6;      // against LL's
 constexpr double kLl128TreeHop = 1.25 / 1.9;  // against a ring's
 constexpr double kPatEfficiency = 0.75;
 constexpr double kPatRankS = 2.8e-6;
+constexpr double kNvlsS = 25e-6;
 constexpr int kTwoChannelRanks = 64;
 constexpr int kPeersPerBatch = 8;
 constexpr double kOneChannelBytes = 16384;  // past this, further channels join in
+constexpr double kStepBytes = 4096;  // what one channel passes on in a step of a small all-gather; half if it reduces
 
 struct ProtocolCosts {
   std::string_view ring_name, tree_name;
@@ -85,7 +87,9 @@ class Candidates {
     Algorithm ring{.name = protocol.ring_name,
                    .local_bytes = bytes * passes / protocol.efficiency,
                    .network_bytes = bytes * passes / protocol.nic_efficiency};
-    const double own_part_s = seconds_at(bytes / group_.ranks / laps, costs_.copy_bandwidth);
+    // A ring takes one step more than it has hops, which moves the rank's own part.
+    const double own_part_s =
+        seconds_at(bytes / group_.ranks * costs_.efficiency / protocol.efficiency, costs_.copy_bandwidth);
     ring.stream_s = in_series(local_seconds(ring, protocol.chunked) + own_part_s, network_seconds(ring));
     // Steps go in lockstep round the ring, so each waits for the proxy threads at its crossings.
     const double hop_s = protocol.hop_s + (crosses() && !is_rooted(kind_) ? protocol.proxy_s : 0);
@@ -93,7 +97,12 @@ class Candidates {
     const int crossings = crosses() ? std::min(group_.domains, group_.ranks - 1) : 0;
     const double hops_s =
         laps * ((group_.ranks - 1 - crossings) * hop_s + crossings * std::max(hop_s, protocol.network_hop_s));
-    ring.latency_s = costs_.call_s + exposed(costs_, hops_s + first_channel_seconds(bytes, passes), ring.stream_s);
+    const double own_step_s = protocol.chunked ? protocol.hop_s : 0;
+    const double one_channel_bytes =
+        std::max(kOneChannelBytes, group_.ranks * kStepBytes / (kind_ == kAllGather ? 1 : 2));
+    ring.latency_s =
+        costs_.call_s +
+        exposed(costs_, hops_s + own_step_s + first_channel_seconds(bytes, passes, one_channel_bytes), ring.stream_s);
     return ring;
   }
 
@@ -102,7 +111,7 @@ class Candidates {
     const ProtocolCosts protocol = costs_of(cluster_, which);
     const double hops_s = 2 * ((group_.per_domain - 1) * protocol.tree_hop_s + depth() * protocol.network_hop_s);
     return through_tree({.name = protocol.tree_name,
-                         .latency_s = costs_.call_s + first_channel_seconds(bytes, 2) + hops_s,
+                         .latency_s = costs_.call_s + first_channel_seconds(bytes, 2, kOneChannelBytes) + hops_s,
                          .local_bytes = 2 * bytes / (protocol.efficiency * costs_.tree_efficiency)},
                         protocol, bytes);
   }
@@ -111,7 +120,7 @@ class Candidates {
   Algorithm nvls(double bytes) const {
     const ProtocolCosts simple = costs_of(cluster_, Protocol::kSimple);
     Algorithm nvls{.name = crosses() ? "NVLS tree" : "NVLS",
-                   .latency_s = costs_.call_s + costs_.nvls_s + 2 * depth() * simple.network_hop_s,
+                   .latency_s = costs_.call_s + kNvlsS + 2 * depth() * simple.network_hop_s,
                    .local_bytes = bytes * (1 + 1.0 / group_.per_domain) / costs_.nvls_efficiency};
     if (crosses()) return through_tree(nvls, simple, bytes);
     nvls.stream_s = local_seconds(nvls, true);
@@ -132,8 +141,8 @@ class Candidates {
   bool crosses() const { return group_.domains > 1; }
   double depth() const { return std::log2(group_.domains); }
 
-  double first_channel_seconds(double bytes, double passes) const {
-    return seconds_at(passes * std::min(bytes, kOneChannelBytes), costs_.channel_bandwidth);
+  double first_channel_seconds(double bytes, double passes, double one_channel_bytes) const {
+    return seconds_at(passes * std::min(bytes, one_channel_bytes), costs_.channel_bandwidth);
   }
 
   double local_seconds(const Algorithm& algorithm, bool chunked) const {
@@ -149,10 +158,12 @@ class Candidates {
   double in_series(double first_s, double second_s) const { return overlapped(first_s, second_s, costs_.overlap); }
 
   // Each of two trees carries half of the buffer up and down. A domain is a leaf of one and has two children in the
-  // other, once there are four of them.
+  // other, once there are four of them, and then its NICs serve several peers as an exchange's do. The ways up and
+  // down have threads of their own, so the stages stall each other less than a ring's.
   Algorithm through_tree(Algorithm tree, const ProtocolCosts& protocol, double bytes) const {
-    tree.network_bytes = bytes * std::min(group_.domains, 4) / 2 / protocol.nic_efficiency;
-    const double steady_s = in_series(local_seconds(tree, false), network_seconds(tree));
+    const double crowding = group_.domains > 2 ? std::min(1.0, costs_.send_nic_efficiency / costs_.nic_efficiency) : 1;
+    tree.network_bytes = bytes * std::min(group_.domains, 4) / 2 / (protocol.nic_efficiency * crowding);
+    const double steady_s = overlapped(local_seconds(tree, false), network_seconds(tree), 2 * costs_.overlap);
     tree.stream_s = steady_s + costs_.tree_fill * std::sqrt(steady_s * tree.latency_s);
     return tree;
   }
@@ -194,7 +205,7 @@ Algorithm sends(const Cluster& cluster, double bytes, int peers, int network_pee
   const double chunk_s = costs.send_s + (network_peers > 0 ? costs.network_hop_s : 0);
   const double reach_s = network_peers > 0
                              ? costs.network_hop_ll_s + cluster.nic.latency_s + network_peers * costs.send_proxy_s
-                             : costs.hop_ll_s * (2 + 2.0 * (std::min(peers, kPeersPerBatch) - 1) / kPeersPerBatch);
+                             : costs.send_hop_s * (1 + (std::min(peers, kPeersPerBatch) - 1.0) / kPeersPerBatch);
   const double stream_s =
       std::max(local_s + ramp_seconds(costs, local_s) * std::min(1.0, channel_s / std::max(chunk_s, 1e-12)), network_s);
   return {channel_s < chunk_s ? "send LL" : "send Simple",

@@ -36,6 +36,7 @@ Prediction predict(const Plan& plan, const Cluster& cluster, const SimOptions& o
   prediction.summary.set("time_s", prediction.simulation.time_s);
   const auto summarizer = kSummarizers.find(plan.kind);
   if (summarizer != kSummarizers.end() && summarizer->second != nullptr) summarizer->second(plan, cluster, prediction);
+  if (!cluster.calibrated) prediction.summary.set("calibrated", false);
   if (options.trace) summarize_explanation(prediction);
   prediction.summary.set("wall_s", std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count());
   return prediction;

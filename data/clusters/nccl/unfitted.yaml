@@ -18,7 +18,7 @@ pipelining: 1.3
 tree_efficiency: 0.9
 tree_fill: 0.6
 nvls_efficiency: 0.69
-nvls_latency: 25us
+send_hop: 2us
 send_latency: 7us
 send_proxy: 3us
 send_channel_bandwidth: 19GB/s

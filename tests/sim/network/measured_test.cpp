@@ -95,6 +95,12 @@ TEST(Logs, ShowTheirOpAndRanksInTheirColumns) {
   }
 }
 
+TEST(Logs, MayHaveMoreGpusInANodeThanAnyPreset) {
+  std::string text;
+  for (int rank = 0; rank < 16; ++rank) text += fmt::format("# Rank {0} Pid 1 on big device {0} [0x00] Tesla V100\n", rank);
+  EXPECT_EQ(cluster_of_job(read(text + kRows).sweeps.at(0).job, false).devices_per_node, 16);
+}
+
 TEST(Logs, YieldToWhatTheUserSays) {
   const Value job = read(std::string(kHeader) + kRows, "{op: all_gather, cluster: {nic: {count: 2}}}").sweeps[0].job;
   EXPECT_EQ(job["op"].text(), "all_gather");
