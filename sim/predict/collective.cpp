@@ -21,7 +21,7 @@ void explain(Value& row, const CollectiveJob& job, std::int64_t bytes, const Fab
 
 double simulated_seconds(CollectiveJob job, std::int64_t bytes, const Cluster& cluster) {
   job.sizes = {bytes};
-  return simulate(collective_plan(job), cluster, {.trace = false}).time_s;
+  return simulate_seconds(collective_plan(job), cluster);
 }
 
 }  // namespace
