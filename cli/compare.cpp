@@ -1,10 +1,15 @@
+#include <cmath>
+
 #include "cli/job_input.h"
 #include "cli/report/figures.h"
 #include "cli/terminal.h"
+#include "model/base/statistics.h"
 #include "model/base/table.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
+#include "model/collective/results.h"
 #include "sim/compare/comparison.h"
+#include "sim/predict/collective.h"
 #include "sim/store/store.h"
 
 namespace meshwright::cli {
@@ -50,11 +55,26 @@ std::string describe(const RunRecord& run) {
                                run.label.empty() ? "" : ", " + run.label));
 }
 
+Outcome log_beside_predictions(const RunRecord& run) {
+  const Value results = beside_predictions(run);
+  std::vector<double> errors;
+  for (const Value& row : results.items()) {
+    if (row["time_s"].number() > 0)
+      errors.push_back(std::abs(row["predicted_time_s"].number() / row["time_s"].number() - 1));
+  }
+  const std::string cause = fmt::format(
+      "The predictions are off by {:.1f}% at the median and {:.1f}% at most. `calibrate` fits a cluster to such runs.",
+      100 * median(errors), 100 * quantile(errors, 1));
+  return {Value::map({{"second_id", run.id}, {"results", results}, {"median_error", median(errors)}, {"cause", cause}}),
+          joined_paragraphs({bold(describe(run)), results_table(results), cause})};
+}
+
 Outcome compare(const Arguments& arguments) {
   const std::vector<std::string>& words = arguments.words;
   if (words.empty() || words.size() > 2) throw InputError("command line: expected `compare ID [ID]`");
   const Store store(store_path(arguments), Store::Access::kRead);
   const RunRecord named = store.find(words.front());
+  if (words.size() == 1 && named.mode == "imported") return log_beside_predictions(named);
   const auto ids =
       words.size() == 2 ? std::pair(named.id, store.find(words.back()).id) : with_its_counterpart(store, named);
   const LoadedRun first = load_run(store, ids.first);

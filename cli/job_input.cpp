@@ -10,6 +10,7 @@
 #include "model/job/job.h"
 #include "model/plan/perfetto.h"
 #include "model/plan/serialize.h"
+#include "model/plan/traffic.h"
 #include "sim/store/store.h"
 
 namespace meshwright::cli {
@@ -112,6 +113,15 @@ RunRecord record_of(const Planned& planned, const std::string& name) {
           .cluster_name = planned.cluster.name,
           .job = planned.plan.job,
           .cluster = planned.cluster.description};
+}
+
+RunRecord simulated_record(const Planned& planned, const std::string& name, const Prediction& prediction) {
+  RunRecord record = record_of(planned, name);
+  record.mode = "simulated";
+  record.time_s = prediction.simulation.time_s;
+  record.summary = prediction.summary;
+  record.summary.set("recv_bytes", most_received_bytes(planned.plan));
+  return record;
 }
 
 std::string store_path(const Arguments& arguments) { return arguments["--db"].text_or(Store::default_path()); }

@@ -7,6 +7,7 @@
 #include "model/plan/trace.h"
 #include "model/plan/verify.h"
 #include "sim/predict/planning.h"
+#include "sim/predict/prediction.h"
 #include "sim/store/run_record.h"
 
 namespace meshwright::cli {
@@ -28,6 +29,7 @@ std::string headline(const std::string& name, const Planned& planned, const std:
 
 /// A record of a run of this plan, lacking only its mode and results.
 RunRecord record_of(const Planned& planned, const std::string& name);
+RunRecord simulated_record(const Planned& planned, const std::string& name, const Prediction& prediction);
 /// The file that --db names, or the default one.
 std::string store_path(const Arguments& arguments);
 /// Fails before long work if its result could not be stored.

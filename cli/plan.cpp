@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "cli/job_input.h"
 #include "cli/report/report.h"
 #include "cli/terminal.h"
@@ -39,14 +37,13 @@ Outcome plan(const Arguments& arguments) {
   const Plan& plan = planned.plan;
   const Verdict verdict = require_sound(plan);
   const std::string hash = plan_hash(plan);
-  const std::vector<std::int64_t> received = received_bytes(plan);
 
   Outcome outcome;
   outcome.json = Value::map({{"kind", plan.kind},
                              {"plan_hash", hash},
                              {"ranks", plan.ranks()},
                              {"plan_s", planned.plan_s},
-                             {"recv_bytes", *std::max_element(received.begin(), received.end())},
+                             {"recv_bytes", most_received_bytes(plan)},
                              {"values_proved", verdict.values_proved}});
   if (plan.facts.is_map()) outcome.json.merge(plan.facts);
   std::vector<std::string> paragraphs{bold(headline(name, planned, hash)) + "\n", plan_report(planned)};
@@ -61,7 +58,8 @@ Outcome plan(const Arguments& arguments) {
   closing += verdict.values_proved ? "; every element arrives exactly once.\n" : ".\n";
   if (arguments.has("--output")) {
     write_file(arguments["--output"].text(), plan_to_json(plan));
-    closing += fmt::format("Saved as {}, which `sim` and `run` take as a job.\n", printable(arguments["--output"].text()));
+    closing +=
+        fmt::format("Saved as {}, which `sim` and `run` take as a job.\n", printable(arguments["--output"].text()));
   } else {
     closing += faint("--ops lists every op. Next: `sim` predicts this plan, and `run` executes it.") + "\n";
   }
@@ -78,7 +76,8 @@ const Registration kPlan({
     .options = {{"--shards", "List which part of a reshard's tensor each rank holds"},
                 {"--ops", "List every op of every distinct program"},
                 {"-o,--output", "Save the plan as JSON", Option::Takes::kOne, "PLAN.json"}},
-    .examples = {"meshwright plan shape=[4,8] mesh=4 src=S0 dst=R", "meshwright plan job.yaml strategy=direct -o plan.json"},
+    .examples = {"meshwright plan shape=[4,8] mesh=4 src=S0 dst=R",
+                 "meshwright plan job.yaml strategy=direct -o plan.json"},
     .run = plan,
 });
 

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "cli/job_input.h"
 #include "cli/report/figures.h"
 #include "cli/report/report.h"
@@ -7,7 +5,6 @@
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/job/job.h"
-#include "model/plan/traffic.h"
 
 namespace meshwright::cli {
 namespace {
@@ -23,12 +20,7 @@ Simulated simulate_input(const Arguments& arguments) {
   const std::string name = input.name;
   Planned planned = plan_input(std::move(input));
   Prediction prediction = predict(planned.plan, planned.cluster);
-  RunRecord record = record_of(planned, name);
-  const std::vector<std::int64_t> received = received_bytes(planned.plan);
-  record.mode = "simulated";
-  record.time_s = prediction.simulation.time_s;
-  record.summary = prediction.summary;
-  record.summary.set("recv_bytes", *std::max_element(received.begin(), received.end()));
+  RunRecord record = simulated_record(planned, name, prediction);
   return {std::move(planned), std::move(prediction), std::move(record)};
 }
 
@@ -74,9 +66,9 @@ Outcome sim(const Arguments& arguments) {
   write_trace_if_asked(arguments, run.planned.plan, run.prediction.simulation.trace);
 
   Outcome outcome{.json = store_and_describe(arguments, run)};
-  std::vector<std::string> paragraphs{
-      fmt::format("{}\nPredicted time: {}\n", bold(headline(run.record.name, run.planned, run.record.plan_hash)),
-                  bold(format_seconds(run.prediction.simulation.time_s)))};
+  std::vector<std::string> paragraphs{fmt::format("{}\nPredicted time: {}\n",
+                                                  bold(headline(run.record.name, run.planned, run.record.plan_hash)),
+                                                  bold(format_seconds(run.prediction.simulation.time_s)))};
   if (changed) {
     outcome.json.set("vs", store_and_describe(arguments, *changed)).set("changes", Value::list(changes));
     paragraphs.push_back(difference_text(run, *changed, join(changes, " ")));
@@ -84,8 +76,11 @@ Outcome sim(const Arguments& arguments) {
     paragraphs.push_back(sim_report(run.planned, run.prediction));
   }
   if (const Value& id = outcome.json["run_id"]; !id.is_null()) {
-    paragraphs.push_back(faint(changed ? fmt::format("Stored. `meshwright compare {} {}` shows where they differ.", id.integer(), outcome.json["vs"]["run_id"].integer())
-                                       : fmt::format("Stored as run {}. --vs key=value shows what a change would gain.", id.integer())) + "\n");
+    paragraphs.push_back(
+        faint(changed ? fmt::format("Stored. `meshwright compare {} {}` shows where they differ.", id.integer(),
+                                    outcome.json["vs"]["run_id"].integer())
+                      : fmt::format("Stored as run {}. --vs key=value shows what a change would gain.", id.integer())) +
+        "\n");
   }
   outcome.text = joined_paragraphs(paragraphs);
   return outcome;

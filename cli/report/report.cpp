@@ -9,6 +9,7 @@
 #include "cli/report/pipeline_report.h"
 #include "cli/report/reshard_report.h"
 #include "cli/report/train_report.h"
+#include "model/links/links.h"
 
 namespace meshwright::cli {
 namespace {
@@ -18,19 +19,19 @@ struct Reports {
   std::string (*sim)(const Planned&, const Prediction&) = nullptr;
 };
 
+std::string links_sim_report(const Planned& /*planned*/, const Prediction& prediction) {
+  return links_table(prediction.summary["link_times"]);
+}
+
 Reports reports_for(const std::string& kind) {
   static const std::map<std::string, Reports> kReports = {
       {"load", {load_plan_report, load_sim_report}},
-
       {"reshard",
        {reshard_plan_report, [](const Planned& planned, const Prediction&) { return reshard_summary(planned.plan); }}},
-
       {"flows", {flows_plan_report, flows_sim_report}},
-
       {"collective", {nullptr, collective_sim_report}},
-
       {"train", {train_plan_report, train_sim_report}},
-
+      {"links", {nullptr, links_sim_report}},
       {"pipeline", {pipeline_plan_report, pipeline_sim_report}},
   };
   const auto found = kReports.find(kind);

@@ -14,6 +14,7 @@ namespace meshwright {
 
 /// Sets a dotted key from "parallel.tp=8". The value is YAML. A key under a preset's name keeps the preset.
 void apply_override(Value& job, std::string_view assignment);
+void set_dotted_key(Value& job, std::string_view dotted, Value value);
 /// Whether a command-line word has the form key=value.
 bool is_override(std::string_view word);
 

@@ -6,6 +6,7 @@
 #include "model/collective/collective_job.h"
 #include "model/flows/flows_job.h"
 #include "model/job/job.h"
+#include "model/links/links.h"
 #include "model/pipeline/pipeline_job.h"
 #include "model/reshard/planner.h"
 #include "model/training/planner.h"
@@ -23,15 +24,11 @@ struct JobKind {
 const std::vector<JobKind>& kinds() {
   static const std::vector<JobKind> kKinds = {
       {"load", {"checkpoint"}, plan_load},
-
       {"reshard", {"src", "dst", "shape", "tensors", "weights"}, plan_reshard},
-
       {"flows", {"flows"}, plan_flows},
-
       {"collective", {"op"}, plan_collective},
-
       {"train", {"model", "batch", "parallel"}, plan_train_job},
-
+      {"links", {}, plan_links},
       {"pipeline", {"stages", "microbatches", "schedule"}, plan_pipeline},
   };
   return kKinds;
@@ -60,7 +57,6 @@ std::vector<std::string> with_common_keys(std::vector<std::string> own) {
 Plan plan_job(const Value& job, const PlanContext& context) {
   const Field root(job);
   const JobKind& kind = find_kind(root);
-  if (kind.planner == nullptr) root["kind"].fail("{} jobs cannot be planned by this version", kind.name);
   Plan plan = kind.planner(root, context);
   plan.kind = kind.name;
   plan.job = with_absolute_paths(job);

@@ -49,9 +49,13 @@ void apply_override(Value& job, std::string_view assignment) {
   }
   value.locate(source, 0);
   forget_lines(value);
+  set_dotted_key(job, dotted, std::move(value));
+}
 
+void set_dotted_key(Value& job, std::string_view dotted, Value value) {
+  const auto source = value.source() != nullptr ? value.source() : std::make_shared<Source>();
   const std::vector<std::string_view> keys = split(dotted, '.');
-  if (std::ssize(keys) > limits::kNesting) throw InputError("command line: a key is nested too deeply");
+  if (std::ssize(keys) > limits::kNesting) throw InputError("{}: a key is nested too deeply", source->name);
   Value* place = &job;
   std::string_view parent;
   for (const std::string_view key : keys) {

@@ -1,5 +1,6 @@
 #include "model/plan/traffic.h"
 
+#include <algorithm>
 #include <map>
 
 #include "model/plan/membership.h"
@@ -88,6 +89,11 @@ std::vector<std::int64_t> received_bytes(const Plan& plan) {
     }
   }
   return bytes;
+}
+
+std::int64_t most_received_bytes(const Plan& plan) {
+  const std::vector<std::int64_t> received = received_bytes(plan);
+  return *std::max_element(received.begin(), received.end());
 }
 
 }  // namespace meshwright

@@ -11,5 +11,6 @@ namespace meshwright {
 std::int64_t received_bytes(const Collective& collective, std::int64_t members, std::int64_t position);
 /// What one step delivers to each rank from other ranks, padding included.
 std::vector<std::int64_t> received_bytes(const Plan& plan);
+std::int64_t most_received_bytes(const Plan& plan);
 
 }  // namespace meshwright

@@ -18,48 +18,6 @@ namespace meshwright {
 namespace {
 
 constexpr std::size_t kOpsKept = 50;
-constexpr double kSecondsPerTick = 1e-9;
-
-// A trace that has been checked against its plan, since either may come from a damaged file.
-class Timing {
- public:
-  explicit Timing(const LoadedRun& run) : trace_(run.trace), class_of_(run.plan->ranks(), kNone) {
-    std::vector<std::size_t> lengths;
-    for (const Program& program : run.plan->programs) lengths.push_back(executed_length(program));
-    for (int index = 0; index < std::ssize(trace_.classes); ++index) {
-      const RankTrace& ranks = trace_.classes[index];
-      for (const Rank rank : ranks.ranks) {
-        if (rank < 0 || rank >= run.plan->ranks() || ranks.start.size() != ranks.end.size() ||
-            ranks.start.size() != lengths[run.plan->program_of_rank[rank]]) {
-          throw InputError("run {}: its trace does not fit its plan", run.record.id);
-        }
-        class_of_[rank] = index;
-      }
-    }
-  }
-
-  int class_of(Rank rank) const { return class_of_[rank]; }
-
-  TimeSpent spent(int index, std::size_t op) const {
-    const RankTrace& ranks = trace_.classes[index];
-    const Nanoseconds duration = std::max<Nanoseconds>(0, ranks.end[op] - ranks.start[op]);
-    const Nanoseconds waited = std::clamp<Nanoseconds>(cause_start(ranks, op) - ranks.start[op], 0, duration);
-    return {static_cast<double>(duration - waited) * kSecondsPerTick, static_cast<double>(waited) * kSecondsPerTick,
-            op < ranks.spread.size() ? static_cast<double>(ranks.spread[op]) * kSecondsPerTick : 0};
-  }
-
- private:
-  Nanoseconds cause_start(const RankTrace& ranks, std::size_t op) const {
-    if (op >= ranks.cause_rank.size() || op >= ranks.cause_op.size()) return 0;
-    const Rank rank = ranks.cause_rank[op];
-    if (rank < 0 || rank >= std::ssize(class_of_) || class_of_[rank] == kNone) return 0;
-    const std::vector<Nanoseconds>& starts = trace_.classes[class_of_[rank]].start;
-    return ranks.cause_op[op] >= 0 && ranks.cause_op[op] < std::ssize(starts) ? starts[ranks.cause_op[op]] : 0;
-  }
-
-  const Trace& trace_;
-  std::vector<int> class_of_;
-};
 
 void add(TimeSpent& total, const TimeSpent& part, double weight = 1) {
   total.own_s += part.own_s * weight;
@@ -86,7 +44,7 @@ std::vector<Difference> listed(Totals totals) {
 }
 
 void add_totals(const LoadedRun& run, TimeSpent Difference::*side, Totals& kinds, Totals& labels) {
-  const Timing timing(run);
+  const TraceTimes timing(*run.plan, run.trace);
   for (int index = 0; index < std::ssize(run.trace.classes); ++index) {
     const std::vector<Rank>& ranks = run.trace.classes[index].ranks;
     if (ranks.empty()) continue;
@@ -123,8 +81,8 @@ double least_slowdown(const std::vector<std::pair<double, double>>& times) {
 
 void join_ops(const LoadedRun& first, const LoadedRun& second, Comparison& result) {
   const Plan& plan = *second.plan;
-  const Timing before(first);
-  const Timing after(second);
+  const TraceTimes before(*first.plan, first.trace);
+  const TraceTimes after(plan, second.trace);
   std::map<std::pair<int, int>, std::vector<Rank>> alike;
   for (Rank rank = 0; rank < plan.ranks(); ++rank) {
     const std::pair classes(before.class_of(rank), after.class_of(rank));

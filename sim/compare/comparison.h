@@ -6,7 +6,7 @@
 
 #include "model/base/value.h"
 #include "model/plan/plan.h"
-#include "model/plan/trace.h"
+#include "model/plan/trace_times.h"
 #include "sim/store/run_record.h"
 
 namespace meshwright {
@@ -19,13 +19,6 @@ struct LoadedRun {
   Trace trace;
 };
 LoadedRun load_run(const Store& store, RunId id);
-
-/// Time in some ops, for one rank. `own_s` leaves out the time that they waited for a late peer.
-struct TimeSpent {
-  double own_s = 0;
-  double waited_s = 0;
-  double spread_s = 0;  // the interquartile range over a measurement's iterations
-};
 
 struct Difference {
   std::string name;

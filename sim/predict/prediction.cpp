@@ -3,6 +3,7 @@
 #include <chrono>
 #include <map>
 
+#include "model/links/links.h"
 #include "sim/predict/collective.h"
 #include "sim/predict/explanation_summary.h"
 #include "sim/predict/flows_summary.h"
@@ -16,15 +17,16 @@ namespace {
 /// Adds a kind's own keys to the summary.
 using Summarizer = void (*)(const Plan& plan, const Cluster& cluster, Prediction& prediction);
 
+void summarize_links(const Plan& plan, const Cluster& cluster, Prediction& prediction) {
+  prediction.summary.set("link_times", to_value(link_times(plan, prediction.simulation.trace, cluster)));
+}
+
 const std::map<std::string, Summarizer> kSummarizers = {
     {"load", summarize_load},
-
     {"flows", summarize_flows},
-
     {"collective", summarize_collective},
-
     {"train", summarize_training},
-
+    {"links", summarize_links},
     {"pipeline", summarize_pipeline},
 };
 

@@ -14,7 +14,7 @@ using RunId = std::int64_t;
 struct RunRecord {
   RunId id = 0;         // the store sets these two
   std::string created;  // UTC, ISO 8601
-  std::string mode;     // simulated, executed or imported
+  std::string mode;     // simulated, executed, imported or suite
   std::string failure;  // the cause; empty for a run that succeeded
   std::string label;
   std::string name;  // of the job

@@ -147,6 +147,12 @@ RunId Store::add(const RunRecord& run, const Plan* plan, const Trace* trace) {
   });
 }
 
+void Store::update(RunId id, const std::string& failure, const Value& summary) {
+  guarded(path_, [&] {
+    prepared(*database_, "UPDATE runs SET failure = ?, summary = ? WHERE id = ?", failure, to_json(summary), id).exec();
+  });
+}
+
 void Store::remove(const std::vector<RunId>& ids) {
   guarded(path_, [&] {
     store::WriteTransaction transaction(*database_);
@@ -184,6 +190,9 @@ std::int64_t Store::merge(const std::string& other_path) {
                     columns));
     std::int64_t added = 0;
     while (guarded(other_path, [&] { return runs.executeStep(); })) {
+      // A suite may have got further since it was last merged.
+      prepared(*database_, "UPDATE runs SET failure = ?1, summary = ?2 WHERE uid = ?3 AND mode = 'suite' AND length(summary) < length(?2)",
+               runs.getColumn("failure").getString(), runs.getColumn("summary").getString(), runs.getColumn("uid").getString()).exec();
       if (prepared(*database_, "SELECT 1 FROM runs WHERE uid = ?", runs.getColumn("uid").getString()).executeStep())
         continue;
       Statement plan =

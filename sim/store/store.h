@@ -42,6 +42,8 @@ class Store {
   static std::string default_path();
 
   RunId add(const RunRecord& record, const Plan* plan = nullptr, const Trace* trace = nullptr);
+  /// For a suite, whose row grows as its jobs finish.
+  void update(RunId id, const std::string& failure, const Value& summary);
   void remove(const std::vector<RunId>& ids);
   /// Copies in the runs of another file that this one lacks, and says how many.
   std::int64_t merge(const std::string& other_path);

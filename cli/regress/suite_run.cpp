@@ -1,0 +1,171 @@
+#include "cli/regress/suite_run.h"
+
+#include <algorithm>
+
+#include "cli/job_input.h"
+#include "cli/run/measure.h"
+#include "cli/terminal.h"
+#include "exec/launch/process.h"
+#include "model/job/job.h"
+#include "sim/store/store.h"
+
+namespace meshwright::cli {
+namespace {
+
+constexpr const char* kUnfinished = "unfinished";
+constexpr int kRanksWithoutLauncher = 4;
+
+// Collectives and link tests that name no ranks take those that they were launched on.
+Value on_launched_ranks(Value job, const std::vector<std::string>& hosts, bool measure) {
+  const std::string kind = job_kind(Field(job));
+  if ((kind != "collective" && kind != "links") || job.contains("ranks")) return job;
+  if (hosts.empty()) {
+    if (measure || kind == "collective") job.set("ranks", kRanksWithoutLauncher);
+    return job;
+  }
+  job.set("ranks", hosts.size());
+  const auto per_node =
+      std::find_if(hosts.begin(), hosts.end(), [&](const auto& host) { return host != hosts[0]; }) - hosts.begin();
+  if (per_node < std::ssize(hosts) && !job.contains("ranks_per_node")) job.set("ranks_per_node", per_node);
+  return job;
+}
+
+class SuiteRun {
+ public:
+  SuiteRun(const Suite& suite, Session& session, const Arguments& arguments)
+      : suite_(suite),
+        session_(session),
+        arguments_(arguments),
+        baseline_(arguments["--baseline"].text_or("")),
+        result_{suite.name, "",
+                arguments.has("--baseline") ? "baseline " + baseline_
+                : suite.measure             ? "predictions"
+                                            : ""} {}
+
+  SuiteResult run() {
+    require_store(arguments_);
+    std::vector<std::optional<RunId>> baselines;
+    for (const SuiteCase& job : suite_.cases) {
+      progress_.show("planning " + job.name);
+      plan(job);
+      baselines.push_back(baseline_of(job));
+    }
+    const std::vector<Finding> kept = begin();
+    for (std::size_t index = 0; index < suite_.cases.size(); ++index) {
+      const SuiteCase& job = suite_.cases[index];
+      progress_.show(fmt::format("job {} of {}: {}", index + 1, suite_.cases.size(), job.name));
+      std::vector<Finding> findings;
+      std::copy_if(kept.begin(), kept.end(), std::back_inserter(findings),
+                   [&](const Finding& f) { return f.job == job.name; });
+      const bool known = !findings.empty();
+      if (!known) findings = check(job, baselines[index]);
+      result_.findings.insert(result_.findings.end(), findings.begin(), findings.end());
+      if (!known) save(kUnfinished);
+    }
+    const auto errored = [](const Finding& finding) { return finding.errored; };
+    save(std::any_of(result_.findings.begin(), result_.findings.end(), errored) ? kUnfinished
+         : all_passed(result_.findings)                                         ? ""
+                                                                                : "a job regressed");
+    return result_;
+  }
+
+ private:
+  Store stored() const { return {store_path(arguments_), Store::Access::kRead}; }
+
+  Planned plan(const SuiteCase& job) const {
+    return plan_input({job.name, on_launched_ranks(job.job, session_.hosts(), suite_.measure)}, suite_.measure);
+  }
+
+  std::optional<RunId> baseline_of(const SuiteCase& job) const {
+    if (!arguments_.has("--baseline")) return std::nullopt;
+    const std::string mode = suite_.measure ? "executed" : "simulated";
+    for (const RunRecord& run : stored().list({.label = baseline_, .name = job.name, .mode = mode})) {
+      if (run.failure.empty() && !baseline_.empty()) return run.id;
+    }
+    arguments_["--baseline"].fail("{} has no {} run of '{}' labelled '{}'; record one with --label",
+                                  store_path(arguments_), mode, job.name, baseline_);
+  }
+
+  // Stores the suite's row, or takes up an unfinished one. Returns the verdicts that still count.
+  std::vector<Finding> begin() {
+    RunRecord row{
+        .mode = "suite", .failure = kUnfinished, .name = suite_.name, .kind = "suite", .summary = summary_of(result_)};
+    row.job = Value::map({{"measure", suite_.measure}, {"against", result_.against}, {"jobs", Value::list()}});
+    for (const SuiteCase& job : suite_.cases) {
+      row.job.find("jobs")->push(
+          Value::map({{"name", job.name}, {"tolerance", job.tolerance}, {"job", with_absolute_paths(job.job)}}));
+    }
+    if (arguments_.has("--resume")) {
+      const std::vector<RunRecord> last =
+          stored().list({.name = suite_.name, .mode = "suite", .limit = 1, .documents = true});
+      if (!last.empty() && last[0].failure == kUnfinished && last[0].job == row.job &&
+          last[0].label == arguments_["--label"].text_or("")) {
+        if (!arguments_.has("--no-store")) row_ = last[0].id;
+        result_.created = last[0].created;
+        std::vector<Finding> kept = suite_result_from(last[0]).findings;
+        std::erase_if(kept, [](const Finding& finding) { return finding.errored; });
+        return kept;
+      }
+      fmt::print(stderr, "There is no unfinished run of this very suite to resume, so it starts afresh.\n");
+    }
+    row_ = store_run(arguments_, row);
+    if (row_) result_.created = stored().get(*row_).created;
+    return {};
+  }
+
+  void save(const std::string& failure) const {
+    if (row_) Store(store_path(arguments_), Store::Access::kWrite).update(*row_, failure, summary_of(result_));
+  }
+
+  std::vector<Finding> check(const SuiteCase& job, std::optional<RunId> baseline) {
+    const Planned planned = plan(job);
+    std::optional<LoadedRun> reference;
+    if (baseline) reference = load_run(stored(), *baseline);
+    if (!suite_.measure) {
+      LoadedRun run = predicted(planned, job.name, predict(planned.plan, planned.cluster));
+      store_run(arguments_, run.record, &planned.plan, &run.trace);
+      return judge(job, reference ? &*reference : nullptr, {run});
+    }
+    try {
+      return measure_until_passed(job, planned, std::move(reference));
+    } catch (const RunError& error) {
+      if (Interrupts::cause()) throw RunError("{}; --resume goes on from '{}'", error.what(), job.name);
+      return {{.job = job.name, .passed = false, .errored = true, .note = error.what()}};
+    }
+  }
+
+  std::vector<Finding> measure_until_passed(const SuiteCase& job, const Planned& planned,
+                                            std::optional<LoadedRun> reference) {
+    // Predictions for a machine that was never calibrated are no reason to refuse a baseline.
+    const bool only_records = !planned.cluster.calibrated && arguments_.has("--label");
+    std::vector<LoadedRun> attempts;
+    for (;;) {
+      const RunOptions options = run_options(arguments_, planned, planned.plan.facts["timed_only"].is_text());
+      Measured run = measure(session_, arguments_, job.name, planned, options);
+      if (!reference && !only_records) reference = predicted(planned, job.name, std::move(run.prediction));
+      attempts.push_back({std::move(run.record), planned.plan, std::move(run.measurement.trace)});
+      std::vector<Finding> findings = judge(job, reference ? &*reference : nullptr, attempts);
+      if (all_passed(findings) || std::ssize(attempts) == suite_.attempts) return findings;
+    }
+  }
+
+  static LoadedRun predicted(const Planned& planned, const std::string& name, Prediction prediction) {
+    return {simulated_record(planned, name, prediction), planned.plan, std::move(prediction.simulation.trace)};
+  }
+
+  const Suite& suite_;
+  Session& session_;
+  const Arguments& arguments_;
+  std::string baseline_;
+  SuiteResult result_;
+  std::optional<RunId> row_;
+  Progress progress_;
+};
+
+}  // namespace
+
+SuiteResult run_suite(const Suite& suite, Session& session, const Arguments& arguments) {
+  return SuiteRun(suite, session, arguments).run();
+}
+
+}  // namespace meshwright::cli

@@ -1,0 +1,122 @@
+#include "model/links/links.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "model/base/limits.h"
+#include "model/base/table.h"
+#include "model/base/text.h"
+#include "model/base/units.h"
+#include "model/plan/trace_times.h"
+
+namespace meshwright {
+namespace {
+
+constexpr GroupId kInNode = 0, kBetweenNodes = 1, kBarrier = 2;
+constexpr BufferId kSent = 0, kReceived = 1, kToken = 2;
+constexpr int kMostPeers = 16;
+constexpr std::size_t kLinksShown = 8;
+
+// A round-robin tournament. With an odd number of players, each rests in one round.
+int rounds_for(int players, int peers) { return players < 2 ? 0 : std::min(peers + players % 2, players - 1 + players % 2); }
+
+int opponent(int player, int players, int round) {
+  const int circle = players - 1 + players % 2;
+  if (player == circle) return round;
+  const int other = ((2 * round - player) % circle + circle) % circle;
+  return other != player ? other : circle < players ? circle : kNone;
+}
+
+std::string link_name(const Cluster& cluster, Rank rank, bool leaves_node) {
+  const int device = rank % cluster.devices_per_node;
+  if (leaves_node) return fmt::format("NIC {}", cluster.port_of(rank));
+  if (cluster.shared_cores > 0) return fmt::format("loopback of local rank {}", device);
+  return fmt::format("{} of GPU {}", cluster.nvlink.bandwidth > 0 ? "NVLink" : "PCIe", device);
+}
+
+}  // namespace
+
+Plan plan_links(const Field& job, const PlanContext& context) {
+  job.allow_only(with_common_keys({"bytes", "ranks", "ranks_per_node", "peers"}));
+  const std::int64_t bytes = job["bytes"].bytes();
+  if (bytes < 1 || bytes > limits::kTensorBytes) job["bytes"].fail("must be from 1 B to {}", format_bytes(limits::kTensorBytes));
+  const Cluster& cluster = context.cluster;
+  const int in_two_nodes = cluster.shared_cores > 0 && cluster.nodes == 0 ? 4 : std::max(cluster.nodes, 2) * cluster.devices_per_node;
+  const auto ranks = static_cast<Rank>(job["ranks"].integer_or(in_two_nodes, 2, limits::kRanks));
+  const auto peers = static_cast<int>(job["peers"].integer_or(3, 1, kMostPeers));
+  const int per_node = std::min(ranks, cluster.devices_per_node);
+  if (ranks % per_node != 0) job["ranks"].fail("{} do not fill nodes of {}; give ranks_per_node", ranks, per_node);
+  const int nodes = ranks / per_node;
+
+  Plan plan{.facts = Value::map({{"bytes", bytes}}), .program_of_rank = std::vector<std::int32_t>(ranks)};
+  std::iota(plan.program_of_rank.begin(), plan.program_of_rank.end(), 0);
+  for (const char* name : {"in node", "between nodes", "barrier"}) plan.groups.push_back({name, {plan.program_of_rank}});
+  for (Rank rank = 0; rank < ranks; ++rank) {
+    Program& program = plan.programs.emplace_back();
+    program.buffers = {{"sent", bytes, BufferKind::kInput, Lifetime::kPersistent},
+                       {"received", bytes, BufferKind::kOutput, Lifetime::kPersistent},
+                       {"token", sizeof(float), BufferKind::kScratch, Lifetime::kPersistent}};
+    const auto play = [&](GroupId group, int player, int players, int stride) {
+      for (int round = 0; round < rounds_for(players, peers); ++round) {
+        program.ops().push_back({Collective{CollectiveKind::kAllReduce, kBarrier, {kToken}, {kToken}, 1, DType::kFloat32}});
+        const int other = opponent(player, players, round);
+        const Rank peer = rank + (other - player) * stride;
+        if (other != kNone) program.ops().push_back({Exchange{group, {{peer, {kSent}, bytes}}, {{peer, {kReceived}, bytes}}}});
+      }
+    };
+    play(kInNode, rank % per_node, per_node, 1);
+    play(kBetweenNodes, rank / per_node, nodes, per_node);
+  }
+  return plan;
+}
+
+std::vector<LinkTime> link_times(const Plan& plan, const Trace& trace, const Cluster& cluster) {
+  const TraceTimes times(plan, trace);
+  std::map<std::pair<Rank, Rank>, TimeSpent> pairs;
+  for (Rank rank = 0; rank < plan.ranks(); ++rank) {
+    const std::vector<Op>& ops = plan.program_of(rank).ops();
+    for (std::size_t op = 0; op < ops.size() && times.class_of(rank) != kNone; ++op) {
+      const auto* exchange = std::get_if<Exchange>(&ops[op].action);
+      if (exchange == nullptr || exchange->sends.empty()) continue;
+      const TimeSpent spent = times.spent(times.class_of(rank), op);
+      TimeSpent& slower = pairs[std::minmax(rank, exchange->sends[0].peer)];
+      if (spent.own_s > slower.own_s) slower = spent;
+    }
+  }
+  std::map<std::pair<bool, Rank>, LinkTime> links;
+  for (const auto& [ends, spent] : pairs) {
+    const bool leaves_node = cluster.node_of(ends.first) != cluster.node_of(ends.second);
+    for (const Rank rank : {ends.first, ends.second}) {
+      LinkTime& link = links[{leaves_node, rank}];
+      const int peers = ++link.peers;
+      if (peers > 1 && spent.own_s >= link.seconds) continue;
+      std::string host = times.class_of(rank) != kNone ? trace.classes[times.class_of(rank)].host : "";
+      if (host.empty()) host = fmt::format("node {}", cluster.node_of(rank));
+      link = {rank, leaves_node, host, link_name(cluster, rank, leaves_node), spent.own_s, spent.spread_s, peers};
+    }
+  }
+  std::vector<LinkTime> result;
+  for (auto& [key, link] : links) result.push_back(std::move(link));
+  return result;
+}
+
+Value to_value(std::vector<LinkTime> links) {
+  std::stable_sort(links.begin(), links.end(), [](const auto& a, const auto& b) { return a.seconds > b.seconds; });
+  Value list = Value::list();
+  for (const LinkTime& link : links) {
+    list.push(Value::map({{"host", link.host}, {"link", link.link}, {"rank", link.rank}, {"time_s", link.seconds}}));
+  }
+  return list;
+}
+
+std::string links_table(const Value& links) {
+  std::vector<std::vector<std::string>> rows{{"host", "link, slowest first", "with its quickest peer"}};
+  for (std::size_t i = 0; i < std::min(links.size(), kLinksShown); ++i) {
+    const Value& link = links.items()[i];
+    rows.push_back({printable(link["host"].text()), link["link"].text(), format_seconds(link["time_s"].number())});
+  }
+  return format_table(rows, "llr") + (links.size() > kLinksShown ? fmt::format("  and {} more\n", links.size() - kLinksShown) : "");
+}
+
+}  // namespace meshwright

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/job/job.h"
+#include "model/plan/trace.h"
+
+/// `kind: links` tries each rank's link within its node, and its NIC, against several peers in turn.
+namespace meshwright {
+
+Plan plan_links(const Field& job, const PlanContext& context);
+
+struct LinkTime {
+  Rank rank = 0;
+  bool leaves_node = false;
+  std::string host;
+  std::string link;  // "NIC 3"
+  /// With its quickest peer: a sound link is slow only with a peer that is not.
+  double seconds = 0;
+  double spread_s = 0;
+  int peers = 0;
+};
+
+std::vector<LinkTime> link_times(const Plan& plan, const Trace& trace, const Cluster& cluster);
+/// The `link_times` key of a summary: the slowest first.
+Value to_value(std::vector<LinkTime> links);
+std::string links_table(const Value& links);
+
+}  // namespace meshwright

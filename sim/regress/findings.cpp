@@ -1,0 +1,127 @@
+#include "sim/regress/findings.h"
+
+#include <algorithm>
+#include <map>
+
+#include "model/base/statistics.h"
+#include "model/links/links.h"
+
+namespace meshwright {
+namespace {
+
+// However unsteady a measurement, it widens the tolerance by no more than this share of the expected time.
+constexpr double kMostNoise = 0.25;
+
+Finding held_against(const SuiteCase& job, double expected_s, double measured_s, double spread_s) {
+  const double limit_s = expected_s * (1 + job.tolerance) + std::min(spread_s, kMostNoise * expected_s);
+  Finding finding{job.name, measured_s <= limit_s, false, expected_s, measured_s, limit_s};
+  if (measured_s < expected_s - (limit_s - expected_s)) finding.note = "Faster than expected.";
+  return finding;
+}
+
+Finding judge_total(const SuiteCase& job, const LoadedRun* reference, const std::vector<LoadedRun>& attempts) {
+  const LoadedRun& best = *std::min_element(attempts.begin(), attempts.end(), [](const auto& a, const auto& b) {
+    return a.record.time_s < b.record.time_s;
+  });
+  if (reference == nullptr) return {.job = job.name, .measured_s = best.record.time_s, .note = "Recorded."};
+  const RunRecord& before = reference->record;
+  Finding finding = held_against(job, before.time_s.value_or(0), best.record.time_s.value_or(0),
+                                 std::max(spread_of(before), spread_of(best.record)));
+  if (!finding.passed) {
+    const Comparison comparison = compare_runs(*reference, best);
+    finding.host = comparison.slow_host;
+    finding.link = comparison.slow_link;
+    finding.rank = comparison.slow_rank;
+    finding.note = comparison.cause;
+  } else if (before.summary["fits"].flag() && best.record.summary.contains("fits") && !best.record.summary["fits"].flag()) {
+    finding.passed = false;
+    finding.note = "The baseline fitted in memory, and this does not.";
+  } else if (before.plan_hash != best.record.plan_hash) {
+    finding.note += finding.note.empty() ? "The plan has changed." : " The plan has changed.";
+  }
+  return finding;
+}
+
+std::vector<LinkTime> links_of(const LoadedRun& run) {
+  if (!run.plan || run.plan->kind != "links") throw InputError("run {} of '{}' is not of a links job", run.record.id, run.record.name);
+  return link_times(*run.plan, run.trace, read_cluster(Field(run.record.cluster, "cluster"), "local"));
+}
+
+// A link is held against the typical link of its kind, so the reference may come from other hosts.
+std::vector<Finding> judge_links(const SuiteCase& job, const LoadedRun* reference, const std::vector<LoadedRun>& attempts) {
+  std::vector<LinkTime> best = links_of(attempts.front());
+  for (std::size_t attempt = 1; attempt < attempts.size(); ++attempt) {
+    const std::vector<LinkTime> again = links_of(attempts[attempt]);
+    for (std::size_t i = 0; i < std::min(best.size(), again.size()); ++i) {
+      if (again[i].seconds < best[i].seconds) best[i] = again[i];
+    }
+  }
+  std::map<bool, std::vector<double>> typical;
+  std::map<bool, std::vector<double>> own;
+  for (const LinkTime& link : reference != nullptr ? links_of(*reference) : best) typical[link.leaves_node].push_back(link.seconds);
+  for (const LinkTime& link : best) own[link.leaves_node].push_back(link.seconds);
+  typical.merge(own);
+
+  std::vector<Finding> findings;
+  for (const LinkTime& link : best) {
+    Finding& finding = findings.emplace_back(held_against(job, median(typical[link.leaves_node]), link.seconds, link.spread_s));
+    finding.host = link.host;
+    finding.link = link.link;
+    finding.rank = link.rank;
+    const std::string peers = link.peers > 1 ? fmt::format("each of {} peers", link.peers) : "its only peer, so either end may be at fault";
+    if (!finding.passed) finding.note = fmt::format("{} of {} is slow with {}.", link.link, link.host, peers);
+  }
+  const auto excess = [](const Finding& finding) { return finding.measured_s.value_or(0) / finding.limit_s.value_or(1); };
+  std::stable_sort(findings.begin(), findings.end(), [&](const auto& a, const auto& b) { return excess(a) > excess(b); });
+  if (findings.empty() || !all_passed(findings)) {
+    std::erase_if(findings, [](const Finding& finding) { return finding.passed; });
+    return findings;
+  }
+  const Finding& worst = findings.front();
+  return {{job.name, true, false, worst.expected_s, worst.measured_s, worst.limit_s, "", "", {}, fmt::format("The slowest of {} links.", findings.size())}};
+}
+
+}  // namespace
+
+std::vector<Finding> judge(const SuiteCase& job, const LoadedRun* reference, const std::vector<LoadedRun>& attempts) {
+  if (attempts.front().record.kind == "links") return judge_links(job, reference, attempts);
+  return {judge_total(job, reference, attempts)};
+}
+
+bool all_passed(const std::vector<Finding>& findings) {
+  return std::all_of(findings.begin(), findings.end(), [](const Finding& finding) { return finding.passed; });
+}
+
+std::string_view status_of(const Finding& finding) { return finding.passed ? "passed" : finding.errored ? "error" : "failed"; }
+
+Value to_value(const std::vector<Finding>& findings) {
+  const auto or_null = [](const auto& optional) { return optional ? Value(*optional) : Value(); };
+  const auto text_or_null = [](const std::string& text) { return text.empty() ? Value() : Value(text); };
+  Value list = Value::list();
+  for (const Finding& finding : findings) {
+    list.push(Value::map({{"job", finding.job},
+                          {"passed", finding.passed},
+                          {"errored", finding.errored},
+                          {"expected_s", or_null(finding.expected_s)},
+                          {"measured_s", or_null(finding.measured_s)},
+                          {"limit_s", or_null(finding.limit_s)},
+                          {"host", text_or_null(finding.host)},
+                          {"link", text_or_null(finding.link)},
+                          {"rank", or_null(finding.rank)},
+                          {"note", finding.note}}));
+  }
+  return list;
+}
+
+std::vector<Finding> findings_from(const Value& verdicts) {
+  const auto number = [](const Value& value) { return value.is_number() ? std::optional(value.number()) : std::nullopt; };
+  std::vector<Finding> findings;
+  for (const Value& verdict : verdicts.items()) {
+    findings.push_back({verdict["job"].text(), verdict["passed"].flag(), verdict["errored"].flag(), number(verdict["expected_s"]),
+                        number(verdict["measured_s"]), number(verdict["limit_s"]), verdict["host"].text(),
+                        verdict["link"].text(), number(verdict["rank"]), verdict["note"].text()});
+  }
+  return findings;
+}
+
+}  // namespace meshwright
