@@ -2,8 +2,6 @@
 
 #include <filesystem>
 
-#include "model/base/bundled.h"
-#include "model/base/document.h"
 #include "model/base/files.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
@@ -23,72 +21,31 @@ bool names_a_file(const std::string& word) {
   return !is_override(word) || fs::is_regular_file(word, ignored);
 }
 
-// A saved plan may be far larger than a job, and says what it is at its start.
-std::string read_job_text(const std::string& path) {
-  std::error_code ignored;
-  if (path != "-" && !fs::exists(path, ignored)) {
-    if (const auto example = bundled_text("examples", path)) return std::string(*example);
-    if (path.find_first_of("./") == std::string::npos) {
-      throw InputError("{}: there is no such file or example; {}", path, suggest(path, bundled_names("examples")));
-    }
-  }
-  constexpr std::size_t kStart = 256;
-  return decode_text(read_file(path, [](std::string_view start) {
-    return looks_like_saved_plan(start.substr(0, kStart)) ? limits::kPlanFileBytes : limits::kTextFileBytes;
-  }));
-}
-
-void read_job_file(const std::string& path, JobInput& input) {
-  const std::string text = read_job_text(path);
-  if (looks_like_saved_plan(text)) {
-    input.saved_plan = plan_from_json(text, source_of_file(path));
-    input.job = input.saved_plan->job;
-  } else {
-    input.job = parse_document(text, source_of_file(path));
-    if (!input.job.is_null() && !input.job.is_map())
-      Field(input.job).fail("a job is a map of keys and values, such as `kind: reshard`");
-  }
-  if (path != "-") input.name = fs::path(path).stem();
-}
-
 }  // namespace
 
 JobInput read_job_input(const Arguments& arguments) {
   if (arguments.words.empty())
     throw InputError("give a job: a file, an example's name, - for standard input, or key=value pairs");
-  JobInput input;
   const std::string* file = nullptr;
+  std::vector<std::string> overrides;
   for (const std::string& word : arguments.words) {
-    if (!names_a_file(word)) continue;
-    if (file != nullptr)
+    if (!names_a_file(word)) {
+      overrides.push_back(word);
+    } else if (file != nullptr) {
       throw InputError("command line: '{}' is neither key=value nor the job file, which is '{}'", word, *file);
-    file = &word;
-  }
-  if (file != nullptr) read_job_file(*file, input);
-  for (const std::string& word : arguments.words) {
-    if (&word == file) continue;
-    const std::string key = lower(word.substr(0, word.find_first_of(".=")));
-    if (input.saved_plan && key != "cluster" && key != "name") {
-      throw InputError("{}: a saved plan is fixed, so '{}' cannot apply; only cluster and name can be set", *file,
-                       word);
+    } else {
+      file = &word;
     }
-    apply_override(input.job, word);
   }
-  const std::string kind = input.saved_plan ? input.saved_plan->kind : job_kind(Field(input.job));
-  input.name = Field(input.job)["name"].text_or(input.name.empty() ? kind : input.name);
+  JobInput input = file != nullptr ? load_job_input(*file) : JobInput{};
+  apply_overrides(input, overrides);
   return input;
 }
 
 Planned plan_input(JobInput input, bool for_execution) {
-  if (input.saved_plan) {
-    Planned planned{std::move(*input.saved_plan), cluster_of_job(input.job, for_execution)};
-    planned.plan.job = with_absolute_paths(input.job);
-    if (const auto fault = find_fault(planned.plan))
-      throw InputError("{}: the saved plan does not verify: {}", input.name, *fault);
-    return planned;
-  }
-  Planned planned = plan_on_cluster(input.job, for_execution);
-  if (for_execution) require_sound(planned.plan);
+  const bool verified_when_read = input.saved_plan.has_value();
+  Planned planned = plan_job_input(std::move(input), for_execution);
+  if (for_execution && !verified_when_read) require_sound(planned.plan);
   return planned;
 }
 

@@ -6,19 +6,13 @@
 #include "cli/command.h"
 #include "model/plan/trace.h"
 #include "model/plan/verify.h"
-#include "sim/predict/planning.h"
+#include "sim/predict/job_source.h"
 #include "sim/predict/prediction.h"
 #include "sim/store/run_record.h"
 
 namespace meshwright::cli {
 
 /// What the words [JOB] [key=value ...] stand for.
-struct JobInput {
-  std::string name;  // the job's `name`, else its file's, else its kind
-  Value job;         // overrides applied
-  std::optional<Plan> saved_plan;
-};
-
 JobInput read_job_input(const Arguments& arguments);
 /// Plans the job, or verifies the saved plan. A plan for execution is always verified.
 Planned plan_input(JobInput input, bool for_execution = false);

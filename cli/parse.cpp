@@ -8,16 +8,6 @@
 namespace meshwright::cli {
 namespace {
 
-std::vector<Option> options_of(const Command& command) {
-  std::vector<Option> options = command.options;
-  options.push_back({"--json", "Print one JSON object and nothing else"});
-  options.push_back(
-      {"--db", "The run database; else $MESHWRIGHT_DB, else runs.db in the data folder", Option::Takes::kOne, "FILE"});
-  options.push_back({"--no-store", "Store no run"});
-  options.push_back({"--label", "A name for the stored run", Option::Takes::kOne, "TEXT"});
-  return options;
-}
-
 std::string long_name(const Option& option) { return std::string(split(option.names, ',').back()); }
 
 std::string examples_text(const std::vector<std::string>& examples) {
@@ -67,6 +57,16 @@ void refuse_unknown_names(int argc, char** argv) {
 }
 
 }  // namespace
+
+std::vector<Option> options_of(const Command& command) {
+  std::vector<Option> options = command.options;
+  options.push_back({"--json", "Print one JSON object and nothing else"});
+  options.push_back(
+      {"--db", "The run database; else $MESHWRIGHT_DB, else runs.db in the data folder", Option::Takes::kOne, "FILE"});
+  options.push_back({"--no-store", "Store no run"});
+  options.push_back({"--label", "A name for the stored run", Option::Takes::kOne, "TEXT"});
+  return options;
+}
 
 std::optional<Invocation> parse_command_line(int argc, char** argv) {
   refuse_unknown_names(argc, argv);

@@ -1,0 +1,77 @@
+#include "sim/predict/job_source.h"
+
+#include <filesystem>
+
+#include "model/base/bundled.h"
+#include "model/base/document.h"
+#include "model/base/files.h"
+#include "model/base/text.h"
+#include "model/job/job.h"
+#include "model/plan/serialize.h"
+#include "model/plan/verify.h"
+
+namespace meshwright {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A saved plan may be far larger than a job, and says what it is at its start.
+std::string read_job_text(const std::string& path) {
+  std::error_code ignored;
+  if (path != "-" && (!fs::exists(path, ignored) || fs::is_directory(path, ignored))) {
+    if (const auto example = bundled_text("examples", path)) return std::string(*example);
+    if (path.find_first_of("./") == std::string::npos && !fs::exists(path, ignored)) {
+      throw InputError("{}: there is no such file or example; {}", path, suggest(path, bundled_names("examples")));
+    }
+  }
+  constexpr std::size_t kStart = 256;
+  return decode_text(read_file(path, [](std::string_view start) {
+    return looks_like_saved_plan(start.substr(0, kStart)) ? limits::kPlanFileBytes : limits::kTextFileBytes;
+  }));
+}
+
+}  // namespace
+
+JobInput parse_job_input(std::string_view text, const Source& source) {
+  JobInput input;
+  if (looks_like_saved_plan(text)) {
+    input.saved_plan = plan_from_json(text, source);
+    input.job = input.saved_plan->job;
+    return input;
+  }
+  input.job = parse_document(text, source);
+  if (!input.job.is_null() && !input.job.is_map()) {
+    Field(input.job).fail("a job is a map of keys and values, such as `kind: reshard`");
+  }
+  return input;
+}
+
+JobInput load_job_input(const std::string& path) {
+  JobInput input = parse_job_input(read_job_text(path), source_of_file(path));
+  if (path != "-") input.name = fs::path(path).stem();
+  return input;
+}
+
+void apply_overrides(JobInput& input, const std::vector<std::string>& overrides) {
+  for (const std::string& assignment : overrides) {
+    const std::string key = lower(assignment.substr(0, assignment.find_first_of(".=")));
+    if (input.saved_plan && key != "cluster" && key != "name") {
+      throw InputError("a saved plan is fixed, so '{}' cannot apply; only cluster and name can be set", assignment);
+    }
+    apply_override(input.job, assignment);
+  }
+  const std::string kind = input.saved_plan ? input.saved_plan->kind : job_kind(Field(input.job));
+  input.name = Field(input.job)["name"].text_or(input.name.empty() ? kind : input.name);
+}
+
+Planned plan_job_input(JobInput input, bool for_execution, CancelToken cancel) {
+  if (!input.saved_plan) return plan_on_cluster(input.job, for_execution, cancel);
+  Planned planned{std::move(*input.saved_plan), cluster_of_job(input.job, for_execution)};
+  planned.plan.job = with_absolute_paths(input.job);
+  if (const auto fault = find_fault(planned.plan, cancel)) {
+    throw InputError("{}: the saved plan does not verify: {}", input.name, *fault);
+  }
+  return planned;
+}
+
+}  // namespace meshwright
