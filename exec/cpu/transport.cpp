@@ -2,9 +2,11 @@
 
 #include <gloo/transport/context.h>
 #include <gloo/transport/tcp/device.h>
+#include <sched.h>
 
 #include <chrono>
 #include <cstring>
+#include <future>
 #include <string_view>
 
 #include "model/base/error.h"
@@ -27,12 +29,23 @@ RunError connection_error(std::int32_t rank, const std::exception& error) {
   return RunError("the connection to rank {} failed: {}", rank, cause);
 }
 
+// Gloo's thread spins while another holds a connection's lock. If waking up let it take that other thread's core, it
+// would spin for a whole time slice. A batch thread never preempts, and Gloo's inherits the policy from its maker.
+std::shared_ptr<gloo::transport::Device> make_device(const char* address) {
+  gloo::transport::tcp::attr where;
+  where.hostname = address;
+  return std::async(std::launch::async,
+                    [&] {
+                      const sched_param no_priority{};
+                      sched_setscheduler(0, SCHED_BATCH, &no_priority);
+                      return gloo::transport::tcp::CreateDevice(where);
+                    })
+      .get();
+}
+
 }  // namespace
 
-Transport::Transport(const MwContextOptions& options) {
-  gloo::transport::tcp::attr where;
-  where.hostname = options.address;
-  device_ = gloo::transport::tcp::CreateDevice(where);
+Transport::Transport(const MwContextOptions& options) : device_(make_device(options.address)) {
   context_ = device_->createContext(options.rank, options.ranks);
   context_->setTimeout(std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(options.timeout_s)));
 }
