@@ -35,6 +35,18 @@ std::int64_t most(const std::vector<std::int64_t>& numbers) {
   return *std::max_element(numbers.begin(), numbers.end());
 }
 
+double predicted_seconds(const Planned& planned, const Work& work, Space space) {
+  return work.seconds.value_or(kernel_seconds(planned.cluster, work, space) * planned.plan.runtime.kernel_slowdown);
+}
+
+// Kernels that only wait do not compete for the cores that ranks share.
+Prediction predict_run(const Planned& planned, bool timed) {
+  Cluster cluster = planned.cluster;
+  if (timed && cluster.shared_cores > 0)
+    cluster.shared_cores = std::max<int>(cluster.shared_cores, planned.plan.ranks());
+  return predict(planned.plan, cluster);
+}
+
 // Each kernel's calls and time in a step, on the rank that spends longest in it.
 Value kernel_times(const Planned& planned, const Trace& trace) {
   struct Total {
@@ -53,7 +65,7 @@ Value kernel_times(const Planned& planned, const Trace& trace) {
       Total& total = totals[kernel->name];
       ++total.calls;
       total.measured_s += static_cast<double>(rank.end[i] - rank.start[i]) * 1e-9;
-      total.predicted_s += kernel_seconds(planned.cluster, kernel->work, kernel_space(program, *kernel));
+      total.predicted_s += predicted_seconds(planned, kernel->work, kernel_space(program, *kernel));
     }
     for (const auto& [name, total] : totals) {
       if (total.measured_s >= longest[name].measured_s) longest[name] = total;
@@ -107,6 +119,7 @@ void run_and_check(Session& session, const Planned& planned, RunOptions options,
   Progress progress;
   const bool trains = plan.kind == "train", checks = options.check;
   options.check = checks && !trains;
+  if (checks && trains) options.after.insert(options.after.begin(), gradient_samples());
   options.progress = [&](const std::string& status) { progress.show(status); };
   options.on_step = [&, own = options.on_step](const StepResult& step) {
     if (own) own(step);
@@ -121,6 +134,7 @@ void run_and_check(Session& session, const Planned& planned, RunOptions options,
   if (checks && trains) {
     progress.show("training on one rank, to compare");
     const TrainingVerdict verdict = check_against_one_rank(session, plan, options.steps, run.measurement);
+    run.measurement.answers.erase(run.measurement.answers.begin());
     note_check(run.record, verdict.passed, verdict.finding);
   } else if (const auto& check = run.measurement.check) {
     const std::string all = format_count(check->elements, "element");
@@ -189,7 +203,7 @@ RunOptions run_options(const Arguments& arguments, const Planned& planned, bool 
     if (options.check)
       throw InputError("--check: kernels that only wait out their time compute nothing that could be checked");
     options.kernel_seconds = [&planned](const Work& work, Space space) {
-      return kernel_seconds(planned.cluster, work, space);
+      return predicted_seconds(planned, work, space);
     };
   } else if (const Value& reason = plan.facts["timed_only"]; reason.is_text()) {
     const bool points = reason.text().find("--compute timed") != std::string::npos;
@@ -206,7 +220,7 @@ Measured measure(Session& session, const Arguments& arguments, const std::string
                  RunOptions options) {
   require_store(arguments);
   const RunRecord blank = record_of(planned, name);
-  Measured run{.prediction = predict(planned.plan, planned.cluster), .record = blank};
+  Measured run{.prediction = predict_run(planned, bool(options.kernel_seconds)), .record = blank};
   try {
     run_and_check(session, planned, std::move(options), run);
   } catch (const RunError& error) {

@@ -15,6 +15,7 @@ Service find_service(const std::string& name) {
       {"check", check_outputs},
 
       {"dump", dump_outputs},
+      {"sample", sample_outputs},
 
       {"list_checkpoint", list_checkpoint_files},
       {"read_checkpoint", read_checkpoint_files},

@@ -35,5 +35,8 @@ Service find_service(const std::string& name);
 Value dump_outputs(const ServiceCall& call);
 /// Holds the outputs against TensorValues. It answers {elements, wrong, first}, the last a sentence.
 Value check_outputs(const ServiceCall& call);
+/// A few elements of each output whose name matches the request's glob, the same ones under any layout. It answers a
+/// list of {name, indices, values}, the last two packed.
+Value sample_outputs(const ServiceCall& call);
 
 }  // namespace meshwright

@@ -5,6 +5,8 @@
 #include "model/base/document.h"
 #include "model/base/files.h"
 #include "model/checkpoint/formats/safetensors.h"
+#include "model/plan/flatten.h"
+#include "model/plan/serialize.h"
 #include "model/plan/traffic.h"
 #include "sim/predict/planning.h"
 #include "sim/store/store.h"
@@ -140,6 +142,47 @@ TEST(Run, TakesAndGivesShardsAndRefusesWrongOnesWithoutStoring) {
   const float sums[] = {27, 44};
   EXPECT_THAT(read_file(folder / "out/new/rank1.safetensors"),
               ::testing::EndsWith(std::string(reinterpret_cast<const char*>(sums), sizeof sums)));
+}
+
+const std::string kTinyTraining = R"({
+  model: {model_type: llama, hidden_size: 16, intermediate_size: 24, num_hidden_layers: 2, num_attention_heads: 2, vocab_size: 32},
+  batch: {global: 4, micro: 1, seq: 8}, parallel: {dp: 2, pp: 2, zero: 1}, precision: fp32, data: {steps: 2}})";
+
+Finished train(const Words& arguments, const std::string& job = kTinyTraining) {
+  return run_meshwright(Words{"run", "-", "--backend", "cpu", "--json"} + arguments, job);
+}
+
+TEST(Training, TheCheckCatchesGradientsThatAreScaledWrongly) {
+  const Value sound = train({"--check"}).json();
+  EXPECT_EQ(sound["check"].text(), "passed") << to_json(sound);
+  EXPECT_EQ(sound["losses"].size(), 2);
+
+  Plan plan = plan_of(kTinyTraining);
+  for (Program& program : plan.programs) {
+    program = flatten(program);
+    for (Op& op : program.ops()) {
+      auto* kernel = std::get_if<Kernel>(&op.action);
+      if (kernel != nullptr && kernel->name == "cross_entropy_backward") kernel->reals[0] *= 1.1;
+    }
+  }
+  const Finished planted = train({"--check"}, plan_to_json(plan));
+  EXPECT_EQ(planted.status, 1) << planted.err;
+  EXPECT_THAT(planted.json()["check_detail"].text(), HasSubstr("a mean of gradients, is 10"));
+}
+
+TEST(Training, ALossThatIsNotFiniteStopsTheRun) {
+  const Finished end = train({"optimizer.lr=1e30", "data.steps=1000"});
+  EXPECT_EQ(end.status, 3);
+  EXPECT_THAT(end.err, ::testing::ContainsRegex("the loss of step [23] is .*not finite"));
+}
+
+TEST(Training, WhatHasNoRealKernelsRunsTimed) {
+  const Finished real = train({"precision=fp8"});
+  EXPECT_EQ(real.status, 2);
+  EXPECT_THAT(real.err, HasSubstr("--compute timed"));
+  const Value timed = train({"precision=fp8", "--compute", "timed"}).json();
+  EXPECT_GT(timed["recv_bytes"].integer(), 0);
+  EXPECT_TRUE(timed["losses"].is_null());
 }
 
 Finished with_plug_in(const Words& arguments, const Words& environment = {}) {
