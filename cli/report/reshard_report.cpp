@@ -154,6 +154,10 @@ std::string reshard_plan_report(const Planned& planned) {
                          : format_count(std::ssize(plan.tensors), "tensor") + ", " + format_count(total, "element");
   if (drawn && shape.size() > 2) text += fmt::format(", with dim {} down and dim {} across", dims.first, dims.second);
   text += drawn ? ". Each tile names the ranks that hold it.\n" : ".\n";
+  for (std::size_t dim = 0; drawn && dim < shape.size(); ++dim) {
+    if (dim == dims.first || dim == dims.second || bands_of(src, dim).size() + bands_of(dst, dim).size() == 2) continue;
+    text += fmt::format("Dim {} is cut too, so a tile's ranks may hold different parts of it.\n", dim);
+  }
   for (const auto& [side, key] : {std::pair{&src, "src"}, std::pair{&dst, "dst"}}) {
     text += fmt::format("{} {}; {}, at most {} a rank\n", bold(side == &src ? "From" : "To  "),
                         printable(plan.facts[key].text()), name_of(side->shards.front().second->dtype),

@@ -1,6 +1,7 @@
 #include "model/reshard/planner.h"
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 
 #include "model/plan/memory.h"
@@ -11,10 +12,32 @@ namespace meshwright {
 namespace {
 
 constexpr std::int64_t kLeastDefaultScratch = std::int64_t{1} << 20;
-/// `auto` simulates plans of up to this many transfers. Past that, collectives scale best.
-constexpr std::int64_t kMostTransfersCompared = 100'000;
+/// `auto` compares plans of up to this many pieces and messages. Past either, collectives scale best.
+constexpr std::int64_t kMostPiecesCompared = 2'000'000;
+constexpr std::int64_t kMostMessagesCompared = 100'000;
 /// Within this margin `auto` keeps to collectives, which libraries tune and people can read.
 constexpr double kMargin = 0.02;
+
+struct Census {
+  std::int64_t collectives = 0;
+  std::int64_t messages = 0;  // an all-to-all's included
+};
+
+Census census_of(const Plan& plan) {
+  Census census;
+  for (const Program& program : plan.programs) {
+    for (const Op& op : program.ops()) {
+      if (const auto* exchange = std::get_if<Exchange>(&op.action)) census.messages += std::ssize(exchange->sends);
+      const auto* collective = std::get_if<Collective>(&op.action);
+      if (collective == nullptr) continue;
+      ++census.collectives;
+      if (collective->kind == CollectiveKind::kAllToAll) {
+        census.messages += std::ssize(plan.groups[collective->group].lists.front());
+      }
+    }
+  }
+  return census;
+}
 
 class ReshardPlanner {
  public:
@@ -64,13 +87,6 @@ class ReshardPlanner {
     return plan;
   }
 
-  static bool has_collectives(const Plan& plan) {
-    return std::any_of(plan.programs.begin(), plan.programs.end(), [](const Program& program) {
-      return std::any_of(program.ops().begin(), program.ops().end(),
-                         [](const Op& op) { return std::holds_alternative<Collective>(op.action); });
-    });
-  }
-
   bool within_scratch(const Plan& plan) const {
     for (Rank rank = 0; rank < plan.ranks(); ++rank) {
       if (peak_scratch(plan.program_of(rank)) > options_.max_scratch[rank]) return false;
@@ -81,7 +97,7 @@ class ReshardPlanner {
   /// Plans that might beat `collectives`, unless they are too large to compare.
   std::vector<Plan> rivals() {
     std::vector<Plan> plans;
-    options_.max_transfers = kMostTransfersCompared;
+    options_.max_transfers = kMostPiecesCompared;
     try {
       plans.push_back(plan_with(Strategy::kDirect, bare_));
       // Paddle moves one tensor at a time, so it can only win with one.
@@ -96,10 +112,13 @@ class ReshardPlanner {
 
   Plan cheapest() {
     Plan best = plan_with(Strategy::kCollectives, bare_);
+    const Census census = census_of(best);
+    if (census.messages > kMostMessagesCompared) return best;
     std::vector<Plan> others = rivals();
+    std::erase_if(others, [](const Plan& plan) { return census_of(plan).messages > kMostMessagesCompared; });
     if (others.empty()) return best;
     Value times = Value::map({{"collectives", context_.cost.step_seconds(best)}});
-    double to_beat = times["collectives"].number() * (has_collectives(best) ? 1 - kMargin : 1 + kMargin);
+    double to_beat = times["collectives"].number() * (census.collectives > 0 ? 1 - kMargin : 1 + kMargin);
     for (Plan& other : others) {
       const double seconds = context_.cost.step_seconds(other);
       times.set(other.facts["strategy"].text(), seconds);

@@ -68,16 +68,24 @@ class Dealer {
   }
 
   /// Wanters reduce, evenly: those that hold a term, if any do. No deal moves fewer bytes in all.
-  Deal among_wanters() const {
+  Deal among_wanters() {
     Deal deal{.loads = base_};
-    std::int64_t turn = 0;
+    for (std::size_t index = 0; index < sums_.size(); ++index) give_to_wanters(deal, index);
+    return deal;
+  }
+
+  /// Only holders reduce, which suits a reduce-scatter and sends just results down the way to the wanters.
+  Deal among_holders() {
+    std::unordered_map<const Views*, std::vector<std::size_t>> cells;
+    for (std::size_t index = 0; index < sums_.size(); ++index) cells[sums_[index].terms.data()].push_back(index);
+    Deal deal{.loads = base_};
     for (std::size_t index = 0; index < sums_.size(); ++index) {
-      const Sum& sum = sums_[index];
-      const auto candidates = both_[index].empty() ? only_want_[index] : both_[index];
-      const auto count = std::ssize(candidates);
-      const auto parts = std::clamp<std::int64_t>(sum.slice.count * size_of(sum.dtype()) / kSmallestShare, 1, count);
-      for (std::int64_t part = 0; part < parts; ++part) {
-        deal.give(sum, sum.slice.share(part, parts), candidates[parts == count ? part : turn++ % count]);
+      const std::vector<std::size_t>& cell = cells[sums_[index].terms.data()];
+      if (cell.front() != index) continue;
+      if (std::any_of(cell.begin(), cell.end(), [&](std::size_t sum) { return both_[sum].empty(); })) {
+        give_equal_shares(deal, cell);
+      } else {
+        for (const std::size_t sum : cell) give_to_wanters(deal, sum);
       }
     }
     return deal;
@@ -112,6 +120,42 @@ class Dealer {
   double heaviest_base() const { return *std::max_element(base_.begin(), base_.end()); }
 
  private:
+  void give_to_wanters(Deal& deal, std::size_t index) {
+    const Sum& sum = sums_[index];
+    const auto candidates = both_[index].empty() ? only_want_[index] : both_[index];
+    const auto count = std::ssize(candidates);
+    const auto parts = std::clamp<std::int64_t>(sum.slice.count * size_of(sum.dtype()) / kSmallestShare, 1, count);
+    for (std::int64_t part = 0; part < parts; ++part) {
+      deal.give(sum, sum.slice.share(part, parts), candidates[parts == count ? part : turn_++ % count]);
+    }
+  }
+
+  /// Deals the sums of one cell to all its holders, starting each on what it wants itself.
+  void give_equal_shares(Deal& deal, const std::vector<std::size_t>& cell) {
+    const std::vector<Candidate>& holders = holders_of(sums_[cell.front()]);
+    std::int64_t total = 0;
+    for (const std::size_t index : cell) total += sums_[index].slice.count;
+    const std::int64_t each = divide_up(total, std::ssize(holders));
+    std::unordered_map<Rank, std::int64_t> taken;
+    const auto take = [&](const Sum& sum, Slice& rest, const Candidate& holder) {
+      const Slice part = rest.part(0, each - taken[holder.rank]);
+      deal.give(sum, part, holder);
+      taken[holder.rank] += part.count;
+      rest = rest.part(part.count, rest.count);
+    };
+    std::vector<Slice> rests;
+    for (const std::size_t index : cell) {
+      rests.push_back(sums_[index].slice);
+      for (const Candidate& holder : both_[index]) take(sums_[index], rests.back(), holder);
+    }
+    auto holder = holders.begin();
+    for (std::size_t place = 0; place < cell.size(); ++place) {
+      for (; rests[place].count > 0; holder += taken[holder->rank] == each ? 1 : 0) {
+        take(sums_[cell[place]], rests[place], *holder);
+      }
+    }
+  }
+
   static void spread(Deal& deal, const Sum& sum, Slice& rest, std::span<const Candidate> candidates, double level) {
     auto left = std::ssize(candidates);
     for (const Candidate& candidate : candidates)
@@ -130,6 +174,7 @@ class Dealer {
 
   const std::vector<Sum>& sums_;
   Emitter& emitter_;
+  std::int64_t turn_ = 0;
   std::vector<double> base_;  // what each rank wants
   std::unordered_map<const Views*, std::vector<Candidate>> holders_;
   std::vector<std::span<const Candidate>> both_, only_want_;  // by sum
@@ -151,9 +196,10 @@ const View* scratch_view(const Share& share, Address at, Emitter& emitter) {
 std::vector<Share> choose_reducers(const std::vector<Sum>& sums, Emitter& emitter) {
   if (sums.empty()) return {};
   Dealer dealer(sums, emitter);
+  if (emitter.options.routing != Routing::kDirect) return dealer.among_holders().shares;
   Deal best = dealer.among_wanters();
   double high = best.busiest();
-  if (emitter.options.routing == Routing::kPinned || high < kLightLoad) return std::move(best.shares);
+  if (high < kLightLoad) return std::move(best.shares);
   double low = std::max(dealer.heaviest_base(), std::reduce(best.loads.begin(), best.loads.end()) / emitter.ranks());
   while (high > low * (1 + 2 * kTolerance)) {
     const double level = (low + high) / 2;

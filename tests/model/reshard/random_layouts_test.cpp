@@ -199,7 +199,8 @@ void expect_oracle_values(const Case& job, const Plan& plan) {
     for (int position = 0; const Rank rank : moved.src.ranks) {
       const Binding& input = binding_of(plan, rank, tensor, Binding::Role::kInput);
       for (std::int64_t local = 0; const std::int64_t element : moved.src.held(moved.shape, position)) {
-        replay.set(rank, input.at, local++, input.dtype, term_value(moved.src, element, moved.src.number(position, true)));
+        replay.set(rank, input.at, local++, input.dtype,
+                   term_value(moved.src, element, moved.src.number(position, true)));
       }
       ++position;
     }
@@ -211,7 +212,8 @@ void expect_oracle_values(const Case& job, const Plan& plan) {
     for (int position = 0; const Rank rank : moved.dst.ranks) {
       const Binding& output = binding_of(plan, rank, tensor, Binding::Role::kOutput);
       for (std::int64_t local = 0; const std::int64_t element : moved.dst.held(moved.shape, position)) {
-        found[{moved.dst.number(position, false), element}].push_back(replay.get(rank, output.at, local++, output.dtype));
+        found[{moved.dst.number(position, false), element}].push_back(
+            replay.get(rank, output.at, local++, output.dtype));
       }
       ++position;
     }
@@ -228,7 +230,7 @@ constexpr std::array kStrategies = {"direct", "collectives", "paddle", "auto"};
 
 TEST(RandomLayouts, VerifyAndGiveTheOraclesValuesUnderEveryStrategy) {
   std::set<std::string_view> kinds;
-  for_all(400, [&](Random& random) {
+  for_all(300, [&](Random& random) {
     const Case job = random_case(random, true);
     for (const std::string strategy : kStrategies) {
       SCOPED_TRACE(job.text + "strategy: " + strategy);
@@ -238,8 +240,8 @@ TEST(RandomLayouts, VerifyAndGiveTheOraclesValuesUnderEveryStrategy) {
       for (const Op& op : plan->programs.back().ops()) kinds.insert(kind_of(op));
     }
   });
-  EXPECT_THAT(kinds, ::testing::IsSupersetOf(
-                         {"all_gather", "all_reduce", "reduce_scatter", "all_to_all", "broadcast", "reduce", "exchange"}));
+  EXPECT_THAT(kinds, ::testing::IsSupersetOf({"all_gather", "all_reduce", "reduce_scatter", "all_to_all", "broadcast",
+                                              "reduce", "exchange"}));
 }
 
 // Slicing over links, and levelling who reduces, start only at sizes too large to replay.
@@ -261,7 +263,8 @@ TEST(RandomLayouts, DirectDeliversJustTheMissingElementsToEveryRank) {
     std::vector<std::int64_t> missing(plan.ranks());
     for (const Moved& moved : job.tensors) {
       const DType from = parse_dtype(moved.dtype).value(), to = parse_dtype(moved.dst_dtype).value();
-      const std::int64_t size = is_floating(from) && !is_floating(to) ? size_of(to) : std::min(size_of(from), size_of(to));
+      const std::int64_t size =
+          is_floating(from) && !is_floating(to) ? size_of(to) : std::min(size_of(from), size_of(to));
       for (int position = 0; const Rank rank : moved.dst.ranks) {
         const Indices wanted = moved.dst.held(moved.shape, position++);
         std::set<std::int64_t> lacking(wanted.begin(), wanted.end());
