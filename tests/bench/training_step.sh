@@ -1,0 +1,5 @@
+# shellcheck shell=bash
+# A real training step of SmolLM2-135M on the CPU back end, beside PyTorch eager on the same cores.
+source scripts/common.sh
+peers_environment
+python3 tests/bench/training_step.py build/bin/meshwright
