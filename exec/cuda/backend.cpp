@@ -59,10 +59,11 @@ struct Context {
 
   /// A condition on the GPU is fetched into pinned memory first.
   Task host_task(std::function<void()> work, const float* condition) {
-    auto* fetched = condition != nullptr ? static_cast<float*>(memory.zeroed(MW_HOST, sizeof(float))) : nullptr;
-    return [=, this, work = std::move(work)](Stream& stream) {
-      if (fetched != nullptr) copy_bytes(fetched, condition, sizeof(float), stream.get());
-      host.enqueue([fetched, &work] { fetched == nullptr || *fetched != 0 ? work() : void(); }, stream.get());
+    const bool fetches = condition != nullptr && !memory.has_pinned(condition);
+    auto* fetched = fetches ? static_cast<float*>(memory.zeroed(MW_HOST, sizeof(float))) : nullptr;
+    return [=, this, work = std::move(work), flag = fetches ? fetched : condition](Stream& stream) {
+      if (fetches) copy_bytes(fetched, condition, sizeof(float), stream.get());
+      host.enqueue([flag, &work] { flag == nullptr || *flag != 0 ? work() : void(); }, stream.get());
     };
   }
 

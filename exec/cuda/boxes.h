@@ -87,6 +87,9 @@ struct BoxTable {
       places.to[k] = box.to;
       index[k] = places.inside[k] ? unit : 0;
     });
+#ifdef __CUDA_ARCH__
+#pragma unroll 1
+#endif
     for (int number = 0; number < box.axis_count; ++number) {
       const BoxAxis axis = axes[box.first_axis + number];
       for_units([&](int k) {

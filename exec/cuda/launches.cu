@@ -74,8 +74,9 @@ struct PlainProduct {
 
 __device__ bool skipped(const float* condition) { return condition != nullptr && *condition == 0; }
 
+// Four blocks on a multiprocessor keep 64 KiB of loads in flight, and leave enough registers not to spill.
 template <class Body>
-__global__ void __launch_bounds__(kTileThreads) tile_kernel(const Body body, const float* condition) {
+__global__ void __launch_bounds__(kTileThreads, 4) tile_kernel(const Body body, const float* condition) {
   if (skipped(condition)) return;
   for (int64_t tile = blockIdx.x; tile < body.table.tiles; tile += gridDim.x) body(tile, static_cast<int>(threadIdx.x));
 }

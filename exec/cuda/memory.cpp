@@ -21,7 +21,15 @@ void* Memory::zeroed(MwSpace space, std::int64_t bytes) {
   void* memory = nullptr;
   check(cudaHostAlloc(&memory, std::max<std::int64_t>(bytes, 1), cudaHostAllocMapped),
         fmt::format("pinning {} bytes of host memory", bytes));
-  return std::memset(pinned_.emplace_back(memory).get(), 0, bytes);
+  pinned_.emplace_back(memory);
+  pinned_ranges_.emplace_back(static_cast<const char*>(memory), bytes);
+  return std::memset(memory, 0, bytes);
+}
+
+bool Memory::has_pinned(const void* address) const {
+  return std::any_of(pinned_ranges_.begin(), pinned_ranges_.end(), [&](std::span<const char> range) {
+    return address >= range.data() && address < range.data() + range.size();
+  });
 }
 
 // A plain cudaMemcpy from pageable memory may return before the data is on the device.

@@ -15,6 +15,7 @@ class Memory {
   void* zeroed(MwSpace space, std::int64_t bytes);
   /// Device memory with anything in it.
   void* raw(std::int64_t bytes);
+  bool has_pinned(const void* address) const;
   /// Complete on return.
   void copy(void* to, const void* from, std::int64_t bytes) const;
 
@@ -32,6 +33,7 @@ class Memory {
   OwnedStream stream_ = new_stream();
   std::vector<Owned<void*, cudaFree>> device_;
   std::vector<Owned<void*, cudaFreeHost>> pinned_;
+  std::vector<std::span<const char>> pinned_ranges_;
   std::span<char> slab_;  // what is left of the newest block for tables
 };
 

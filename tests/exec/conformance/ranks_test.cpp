@@ -140,11 +140,17 @@ TEST(Ranks, APeerThatLeavesIsAnErrorAndNeverAHang) {
     MwCommunicator* both = rank.join({0, 1});
     const Tensor values = rank.put(Reals(1000, 1));
     const MwCollective sum{MW_ALL_REDUCE, values.data, values.data, 1000, MW_FLOAT32, MW_SUM};
-    must(rank.backend.collective(rank.context, both, &sum, rank.stream));
+    const auto issue = [&] { must(rank.backend.collective(rank.context, both, &sum, rank.stream)); };
+    issue();
     EXPECT_THAT(rank.get(values), Each(2));
-    if (rank.number == 1) std::_Exit(::testing::Test::HasFailure() ? 1 : 0);
+    if (rank.number == 1) {
+      issue();  // once this ends, the other rank is past its check
+      rank.finish(rank.stream);
+      std::_Exit(::testing::Test::HasFailure() ? 1 : 0);
+    }
     const auto go_on = [&] {
-      must(rank.backend.collective(rank.context, both, &sum, rank.stream));
+      issue();
+      issue();
       for (int i = 0; i < 5000; ++i) must(rank.backend.delay(rank.context, 1, rank.stream));
       rank.finish(rank.stream);
     };

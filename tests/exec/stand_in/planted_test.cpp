@@ -5,6 +5,8 @@
 
 #include <array>
 #include <barrier>
+#include <bit>
+#include <cmath>
 #include <set>
 #include <thread>
 
@@ -91,6 +93,12 @@ TEST(StandInCuda, ChangingPinnedMemoryUnderACopyShows) {
     *pinned = 2;
   });
   EXPECT_TRUE(seen.contains(2));
+}
+
+TEST(StandInCuda, FreshMemoryIsGarbage) {
+  Bench bench;
+  must(cudaMalloc(reinterpret_cast<void**>(&bench.data), sizeof(float)));
+  EXPECT_TRUE(std::isnan(std::bit_cast<float>(bench.first())));
 }
 
 TEST(StandInCuda, AShuffleThatSomeLanesMissIsAFault) {

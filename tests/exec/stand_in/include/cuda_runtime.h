@@ -11,7 +11,7 @@
 #define CUDART_VERSION 13000
 #define __global__
 #define __device__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 enum cudaError_t {
   cudaSuccess = 0,
