@@ -5,6 +5,7 @@
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/job/job.h"
+#include "sim/predict/remedy.h"
 
 namespace meshwright::cli {
 namespace {
@@ -20,6 +21,7 @@ Simulated simulate_input(const Arguments& arguments) {
   const std::string name = input.name;
   Planned planned = plan_input(std::move(input));
   Prediction prediction = predict(planned.plan, planned.cluster);
+  add_remedy(planned.plan, planned.cluster, prediction.summary);
   RunRecord record = simulated_record(planned, name, prediction);
   return {std::move(planned), std::move(prediction), std::move(record)};
 }

@@ -10,7 +10,6 @@
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/training/footprint.h"
-#include "sim/predict/remedy.h"
 
 namespace meshwright::cli {
 namespace {
@@ -113,14 +112,16 @@ std::string verdict(const TrainingFootprint& footprint, const Cluster& cluster) 
                      need);
 }
 
-std::string remedy_text(const Planned& planned) {
-  const std::optional<Remedy> remedy = cheapest_remedy(planned.plan, planned.cluster);
-  if (!remedy)
+std::string remedy_text(const Value& remedy, std::int64_t ranks) {
+  if (remedy.is_null())
     return "No simple change makes it fit. `meshwright search` tries every layout, and finds the fewest GPUs that "
            "do.\n";
-  return fmt::format("The cheapest change that fits: {} ({} a step, {}{}).\n", bold(join(remedy->changes, " ")),
-                     format_seconds(remedy->time_s), format_bytes(remedy->peak_bytes),
-                     remedy->ranks == planned.plan.ranks() ? "" : ", on " + format_count(remedy->ranks, "GPU"));
+  std::vector<std::string> changes;
+  for (const Value& change : remedy["changes"].items()) changes.push_back(change.text());
+  const std::int64_t needed = remedy["ranks"].integer();
+  return fmt::format("The cheapest change that fits: {} ({} a step, {}{}).\n", bold(join(changes, " ")),
+                     format_seconds(remedy["time_s"].number()), format_bytes(remedy["peak_bytes"].integer()),
+                     needed == ranks ? "" : ", on " + format_count(needed, "GPU"));
 }
 
 std::string breakdown_table(const Value& summary) {
@@ -173,7 +174,8 @@ std::string train_sim_report(const Planned& planned, const Prediction& predictio
                      summary.contains("cost") ? ", and cost " + rounded_count(summary["cost"].number()) : "")});
   }
   return format_table(rows) + breakdown_table(summary) + memory_table(footprint) + "\n" +
-         verdict(footprint, planned.cluster) + (footprint.fits() ? "" : remedy_text(planned)) + notes_text(facts);
+         verdict(footprint, planned.cluster) +
+         (footprint.fits() ? "" : remedy_text(summary["remedy"], planned.plan.ranks())) + notes_text(facts);
 }
 
 }  // namespace meshwright::cli

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <limits>
 #include <utility>
 
 #include "model/training/footprint.h"
@@ -11,6 +12,10 @@ namespace meshwright {
 namespace {
 
 constexpr int kMostDoublings = 10;
+/// A remedy with one more change must take no more than this share of the time.
+constexpr double kWorthAnotherChange = 0.9;
+/// Rounds that go on although a remedy has been found.
+constexpr int kLeastRounds = 3;
 
 /// One way to save memory: it takes the job one rung further, or returns false at the last.
 using Saving = std::function<bool(TrainJob&)>;
@@ -92,21 +97,22 @@ class RemedySearch {
       : job_(std::move(job)), cost_(cluster, cancel), context_{cluster, cost_, false, cancel} {}
 
   std::optional<Remedy> run() {
-    // Each round tries every saving on its own, then builds on the one that came nearest.
+    // Each round tries every saving on its own, then builds on the one that came nearest without fitting.
     TrainJob base = job_;
     std::vector<Saving> left = savings();
-    while (!left.empty()) {
+    for (int round = 0; !left.empty() && (!best_ || round < kLeastRounds); ++round) {
+      to_beat_s_ *= kWorthAnotherChange;
       std::optional<std::pair<TrainJob, std::size_t>> nearest;
       std::int64_t most_spare = std::numeric_limits<std::int64_t>::min();
       for (std::size_t i = 0; i < left.size(); ++i) {
         TrainJob trial = base;
         const std::optional<std::int64_t> spare = climb(left[i], trial);
-        if (spare && *spare > most_spare) {
+        if (spare && *spare < 0 && *spare > most_spare) {
           most_spare = *spare;
           nearest = {std::move(trial), i};
         }
       }
-      if (best_ || !nearest) break;
+      if (!nearest) break;
       base = std::move(nearest->first);
       left.erase(left.begin() + static_cast<std::ptrdiff_t>(nearest->second));
     }
@@ -123,8 +129,10 @@ class RemedySearch {
       if (footprint.spare_host_bytes < 0) return std::nullopt;
       if (footprint.fits()) {
         const double time_s = cost_.step_seconds(plan);
-        if (!best_ || time_s < best_->time_s)
-          best_ = {differences(job_, job), time_s, footprint.peak_bytes(), plan.ranks()};
+        if (time_s < to_beat_s_) {
+ best_ = {differences(job_, job), time_s, footprint.peak_bytes(), plan.ranks()};
+ to_beat_s_ = time_s;
+}
       }
       return footprint.spare_bytes;
     } catch (const InputError&) {
@@ -162,6 +170,7 @@ class RemedySearch {
   SimulatedCost cost_;
   PlanContext context_;
   std::optional<Remedy> best_;
+  double to_beat_s_ = std::numeric_limits<double>::infinity();
 };
 
 }  // namespace
@@ -178,6 +187,16 @@ std::optional<Remedy> cheapest_remedy(const Plan& plan, const Cluster& cluster, 
   if (remedy && remedy->ranks != plan.ranks() && plan.job.contains("gpus"))
     remedy->changes.push_back(fmt::format("gpus={}", remedy->ranks));
   return remedy;
+}
+
+void add_remedy(const Plan& plan, const Cluster& cluster, Value& summary) {
+  if (plan.kind != "train" || summary["fits"].flag()) return;
+  if (const std::optional<Remedy> remedy = cheapest_remedy(plan, cluster)) {
+    summary.set("remedy", Value::map({{"changes", Value::list(remedy->changes)},
+                                      {"time_s", remedy->time_s},
+                                      {"peak_bytes", remedy->peak_bytes},
+                                      {"ranks", remedy->ranks}}));
+  }
 }
 
 }  // namespace meshwright
