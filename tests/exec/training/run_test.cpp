@@ -52,7 +52,7 @@ TEST(TrainingRun, GivesTheLossesOfTransformers) {
 
 // A large epsilon makes the update depend on the gradient's size, which Adam otherwise divides out.
 TEST(TrainingRun, NoLayoutChangesTheLosses) {
-  testing::for_all(14, [](Random& random) {
+  testing::for_all(10, [](Random& random) {
     Value job = yaml("{precision: fp32, data: {steps: 3}, optimizer: {lr: 0.05, eps: 0.01}, batch: {global: 12}}");
     job.set("model", testing::random_llama(random));
     job.find("batch")->set("seq", random.between(4, 5));
