@@ -63,7 +63,8 @@ def plot(path: Path, title: str, series: Mapping[str, Sequence[Point]]) -> None:
     over, under = math.log10(1.2), -math.log10(0.8)
     band = [(low, low), (low, low + over), (high - over, high), (high, high), (high, high - under), (low + under, low)]
     parts = [
-        '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 630 620" width="630" font-family="sans-serif" font-size="13">',
+        '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 630 620" width="630"'
+        ' font-family="sans-serif" font-size="13">',
         '<rect width="630" height="620" fill="#fff"/>',
         f'<text x="{left}" y="26" font-size="16">{escape(title)}</text>',
         f'<polygon points="{" ".join(f"{x(a)},{y(b)}" for a, b in band)}" fill="#e4e4e4"/>',
