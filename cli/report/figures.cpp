@@ -33,6 +33,8 @@ Figure figure_of(std::string key, const Value& value) {
     text = format_count(std::llround(number));
   } else if (without("_s")) {
     text = format_seconds(number);
+  } else if (key.ends_with("bw")) {
+    text = format_bytes_per_second(number);
   } else if (key.ends_with("bytes")) {
     text = format_bytes(std::llround(number));
   } else if (key == "mfu" || key == "bubble") {
@@ -72,8 +74,10 @@ std::string figures_side_by_side(const std::string& first_name, const Value& fir
   std::vector<std::vector<std::string>> rows{{"", first_name, second_name, "change"}};
   const std::vector<Figure> others = figures_of(second);
   for (const Figure& figure : figures_of(first)) {
-    const auto other = std::find_if(others.begin(), others.end(), [&](const Figure& f) { return f.name == figure.name; });
-    if (other != others.end()) rows.push_back({figure.name, figure.text, other->text, format_change(figure.number, other->number)});
+    const auto other =
+        std::find_if(others.begin(), others.end(), [&](const Figure& f) { return f.name == figure.name; });
+    if (other != others.end())
+      rows.push_back({figure.name, figure.text, other->text, format_change(figure.number, other->number)});
   }
   return format_table(rows, "lrrr");
 }
