@@ -13,6 +13,7 @@ namespace meshwright::cli {
 namespace {
 
 constexpr const char* kUnfinished = "unfinished";
+constexpr int kSteps = 9;
 constexpr int kRanksWithoutLauncher = 4;
 
 // Collectives and link tests that name no ranks take those that they were launched on.
@@ -140,7 +141,8 @@ class SuiteRun {
     const bool only_records = !planned.cluster.calibrated && arguments_.has("--label");
     std::vector<LoadedRun> attempts;
     for (;;) {
-      const RunOptions options = run_options(arguments_, planned, planned.plan.facts["timed_only"].is_text());
+      RunOptions options = run_options(arguments_, planned, planned.plan.facts["timed_only"].is_text());
+      if (!arguments_.has("--iters") && planned.plan.facts["steps"].is_null()) options.steps = kSteps;
       Measured run = measure(session_, arguments_, job.name, planned, options);
       if (!reference && !only_records) reference = predicted(planned, job.name, std::move(run.prediction));
       attempts.push_back({std::move(run.record), planned.plan, std::move(run.measurement.trace)});

@@ -9,11 +9,11 @@
 namespace meshwright {
 namespace {
 
-// However unsteady a measurement, it widens the tolerance by no more than this share of the expected time.
+// Steps that have become unsteady are a change too, so their spread excuses only this share of the expected time.
 constexpr double kMostNoise = 0.25;
 
-Finding held_against(const SuiteCase& job, double expected_s, double measured_s, double spread_s) {
-  const double limit_s = expected_s * (1 + job.tolerance) + std::min(spread_s, kMostNoise * expected_s);
+Finding held_against(const SuiteCase& job, double expected_s, double measured_s, double spread_s, double usual_spread_s = 0) {
+  const double limit_s = expected_s * (1 + job.tolerance) + std::max(usual_spread_s, std::min(spread_s, kMostNoise * expected_s));
   Finding finding{job.name, measured_s <= limit_s, false, expected_s, measured_s, limit_s};
   if (measured_s < expected_s - (limit_s - expected_s)) finding.note = "Faster than expected.";
   return finding;
@@ -26,13 +26,14 @@ Finding judge_total(const SuiteCase& job, const LoadedRun* reference, const std:
   if (reference == nullptr) return {.job = job.name, .measured_s = best.record.time_s, .note = "Recorded."};
   const RunRecord& before = reference->record;
   Finding finding = held_against(job, before.time_s.value_or(0), best.record.time_s.value_or(0),
-                                 std::max(spread_of(before), spread_of(best.record)));
+                                 spread_of(best.record), spread_of(before));
   if (!finding.passed) {
     const Comparison comparison = compare_runs(*reference, best);
     finding.host = comparison.slow_host;
     finding.link = comparison.slow_link;
     finding.rank = comparison.slow_rank;
-    finding.note = comparison.cause;
+    const bool unsteady = comparison.second_s - comparison.first_s <= comparison.spread_s;
+    finding.note = unsteady ? "The step times vary widely: something else may be using the machines." : comparison.cause;
   } else if (before.summary["fits"].flag() && best.record.summary.contains("fits") && !best.record.summary["fits"].flag()) {
     finding.passed = false;
     finding.note = "The baseline fitted in memory, and this does not.";

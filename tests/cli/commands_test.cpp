@@ -1,0 +1,142 @@
+#include <filesystem>
+
+#include "model/base/document.h"
+#include "model/base/files.h"
+#include "sim/store/store.h"
+#include "tests/support/errors.h"
+#include "tests/support/program.h"
+#include "tests/support/temporary_folder.h"
+
+namespace meshwright::testing {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+class Commands : public ::testing::Test {
+ protected:
+  Finished run(std::vector<std::string> words, const std::string& input = "") const {
+    words.insert(words.begin() + 1, {"--db", database});
+    return run_meshwright(words, input);
+  }
+  Value json(std::vector<std::string> words, int status = 0) const {
+    words.emplace_back("--json");
+    const Finished finished = run(words);
+    EXPECT_EQ(finished.status, status) << finished.err;
+    return finished.json();
+  }
+  std::vector<RunRecord> stored(const std::string& mode = "") const {
+    return Store(database, Store::Access::kRead).list({.mode = mode, .documents = true});
+  }
+
+  TemporaryFolder folder;
+  std::string database = folder / "runs.db";
+};
+
+TEST_F(Commands, OneSavedPlanIsSimulatedRunAndCompared) {
+  const std::string saved = folder / "plan.json";
+  const Value plan = json({"plan", "shape=[64,48]", "mesh=3", "src=S0", "dst=S1", "strategy=direct", "-o", saved});
+  EXPECT_TRUE(plan["values_proved"].flag());
+  EXPECT_EQ(json({"sim", saved})["plan_hash"], plan["plan_hash"]);
+  const Value measured = json({"run", saved, "--check", "--backend", "cpu", "--trace", folder / "trace.json"});
+  EXPECT_EQ(measured["plan_hash"], plan["plan_hash"]);
+  EXPECT_EQ(measured["recv_bytes"], plan["lower_bound_bytes"]);
+  EXPECT_GT(load_document(folder / "trace.json")["traceEvents"].size(), 3);
+  const Value comparison = json({"compare", "last"});
+  EXPECT_TRUE(comparison["op_by_op"].flag());
+  EXPECT_EQ(comparison["first_s"], measured["predicted_time_s"]);
+  EXPECT_EQ(comparison["ranks"].size(), 3);
+}
+
+TEST_F(Commands, BadInputSaysWhereAndStoresNothing) {
+  const Finished finished = run({"sim", folder.write("job.yaml", "shape: [4, 8]\nmesh: 4\nsrc: S0\ndst: S7\n")});
+  EXPECT_EQ(finished.status, 2);
+  EXPECT_THAT(finished.err, Mentions("job.yaml:4", "dst"));
+  EXPECT_EQ(run({"sim", "all-gather", "--vs", "dtype=nonsense"}).status, 2);
+  EXPECT_EQ(run({"sim", "all-gather", "--trace", folder / "no/such/folder"}).status, 2);
+  EXPECT_TRUE(stored().empty());
+}
+
+TEST_F(Commands, ATamperedPlanIsRefused) {
+  json({"plan", "all-gather", "-o", folder / "plan.json"});
+  std::string text = read_file(folder / "plan.json");
+  text.replace(text.find("all_gather"), std::string_view("all_gather").size(), "all_reduce");
+  const Finished finished = run({"run", "-"}, text);
+  EXPECT_EQ(finished.status, 2);
+  EXPECT_THAT(finished.err, Mentions("does not verify"));
+}
+
+TEST_F(Commands, EveryExampleSimulates) {
+  for (const auto& file : std::filesystem::directory_iterator("data/examples")) {
+    if (file.path().extension() != ".yaml") continue;
+    EXPECT_GT(json({"sim", file.path().stem(), "--no-store"})["time_s"].number(), 0) << file.path();
+  }
+}
+
+constexpr const char* kSuite = R"(
+measure: false
+jobs:
+  - {name: "<b>'&\"$(x)", op: all_reduce, bytes: [1MiB, 1GiB], sweep: {ranks: [8, 16]}}
+  - {name: nics, kind: links, bytes: 1GiB, ranks: 40}
+  - all-gather
+)";
+
+TEST_F(Commands, RegressNamesTheDegradedLinkAndKeepsNamesText) {
+  const std::string suite = folder.write("suite.yaml", kSuite);
+  EXPECT_THAT(run({"regress", suite, "--baseline", "sound"}).err, Mentions("--baseline", "sound", "--label"));
+  EXPECT_EQ(json({"regress", suite, "--label", "sound"})["verdicts"].size(), 6);
+  EXPECT_TRUE(json({"regress", suite, "--baseline", "sound"})["passed"].flag());
+
+  const Value result = json({"regress", suite, "cluster.degraded_links=[{link: nic, node: 3, index: 6, speed: 0.5}]",
+                             "--baseline", "sound", "--html", folder / "r.html", "--junit", folder / "r.xml"}, 1);
+  std::vector<std::string> failed;
+  for (const Value& verdict : result["verdicts"].items()) {
+    if (!verdict["passed"].flag()) failed.push_back(verdict["host"].text() + ", " + verdict["link"].text());
+  }
+  EXPECT_EQ(failed, std::vector<std::string>{"node 3, NIC 6"});
+  EXPECT_THAT(read_file(folder / "r.xml"), Mentions(R"(tests="6" failures="1")"));
+  for (const char* report : {"r.html", "r.xml"}) {
+    EXPECT_THAT(read_file(folder / report), AllOf(HasSubstr("&#60;b&#62;&#39;&#38;&#34;$(x)"), Not(HasSubstr("<b>"))));
+  }
+}
+
+TEST_F(Commands, LinkTestsFindAnyOneSlowNic) {
+  for (int nodes = 3; nodes <= 6; ++nodes) {
+    for (int slow = 0; slow < nodes; ++slow) {
+      const Value links = json({"sim", "kind=links", "bytes=1GB", fmt::format("ranks={}", nodes), "--no-store",
+                                fmt::format("cluster={{preset: ideal, degraded_links: [{{link: nic, node: {}, speed: 0.5}}]}}", slow)})["link_times"];
+      ASSERT_EQ(links.size(), nodes);
+      EXPECT_EQ(links.items()[0]["rank"].integer(), slow);
+      EXPECT_NEAR(links.items()[0]["time_s"].number() / links.items()[1]["time_s"].number(), 2, 0.01);
+    }
+  }
+}
+
+TEST_F(Commands, RegressMeasuresAgainBeforeItFails) {
+  const std::string suite = folder.write("suite.yaml", "attempts: 2\njobs: [{name: a, op: all_reduce, bytes: 4MiB, ranks: 2}]");
+  // No CPU keeps up with the prediction for two H100s.
+  EXPECT_FALSE(json({"regress", suite, "cluster=dgx-h100", "--backend", "cpu", "--iters", "1"}, 1)["passed"].flag());
+  EXPECT_EQ(stored("executed").size(), 2);
+}
+
+TEST_F(Commands, RegressResumesWhereItStopped) {
+  const std::string suite = folder.write("suite.yaml", kSuite);
+  json({"regress", suite});
+  RunRecord row = stored("suite").at(0);
+  const std::vector<Value> verdicts = row.summary["verdicts"].items();
+  row.summary.set("verdicts", Value::list(std::vector(verdicts.begin(), verdicts.begin() + 4)));
+  Store(database, Store::Access::kWrite).update(row.id, "unfinished", row.summary);
+  EXPECT_EQ(json({"regress", suite, "--resume"})["verdicts"].items(), verdicts);
+  EXPECT_EQ(stored("simulated").size(), 6 + 2);
+  EXPECT_EQ(stored("suite").size(), 1);
+}
+
+TEST_F(Commands, ABadSuiteRunsNothing) {
+  const Finished finished = run({"regress", folder.write("suite.yaml", "jobs:\n  - all-gather\n  - {name: b, op: all_reduse, bytes: 8}\n")});
+  EXPECT_EQ(finished.status, 2);
+  EXPECT_THAT(finished.err, Mentions("suite.yaml:3", "all_reduse"));
+  EXPECT_TRUE(stored().empty());
+}
+
+}  // namespace
+}  // namespace meshwright::testing
