@@ -10,6 +10,8 @@
 namespace meshwright::engine {
 namespace {
 
+constexpr std::string_view kLaunch = "launch";
+constexpr std::string_view kLateStart = "late start";
 constexpr std::string_view kLatency = "latency";
 constexpr std::string_view kOwnRate = "the algorithm's own rate";
 
@@ -111,7 +113,7 @@ class Explainer {
       reached = cause.met;
       id = cause.late_peer != kNone ? run_.record.causes[cause.late_peer].after : cause.after;
     }
-    if (reached > 0) parts["launch"] += reached;
+    if (reached > 0) parts[run_.plan.runtime.bare ? kLateStart : kLaunch] += reached;
     std::reverse(out_.critical_path.begin(), out_.critical_path.end());
     for (const auto& [name, ticks] : parts) out_.critical_parts.push_back({std::string(name), to_seconds(ticks)});
     sort_descending(out_.critical_parts, [](const auto& part) { return part.seconds; });
@@ -153,22 +155,38 @@ class Explainer {
 
   std::string share_of(double seconds) const { return fmt::format("{:.0f}%", 100 * seconds / to_seconds(run_.step)); }
 
-  std::string work_bottleneck(const Explanation::Part& part) const {
+  Ticks work_of(std::size_t actor) const {
+    Ticks work = 0;
+    for (const Task& task : run_.tasks.of_actor(actor)) work += task.is_work() ? task.end - task.begin : 0;
+    return work;
+  }
+
+  // What else a reader needs to know when work leads the critical path; may be empty.
+  std::string remark_on_work() const {
+    if (work_of_actor_.empty()) return "";
     const auto most = std::max_element(work_of_actor_.begin(), work_of_actor_.end(),
                                        [](const auto& a, const auto& b) { return a.second < b.second; });
-    const auto by_speed = [](const Actor& a, const Actor& b) { return a.slowdown < b.slowdown; };
-    const double usual = std::min_element(run_.system.actors.begin(), run_.system.actors.end(), by_speed)->slowdown;
-    const Actor& actor = run_.system.actors[most->first];
-    std::string text = fmt::format("{} takes {} of the critical path",
-                                   part.name == "compute" ? "Compute" : "The optimizer", share_of(part.seconds));
+    const std::vector<Actor>& actors = run_.system.actors;
+    const Actor& actor = actors[most->first];
+    double usual = actor.slowdown;
+    for (const Actor& other : actors) usual = std::min(usual, other.slowdown);
     if (actor.slowdown > usual) {
-      text += fmt::format(", above all on rank {}, which is {:.3g} times slower than others", actor.rank,
-                          actor.slowdown / usual);
-    } else if (out_.critical_parts.size() > 1 && out_.critical_parts[1].seconds >= 0.01 * to_seconds(run_.step)) {
-      text +=
-          fmt::format("; next is {}, with {}", out_.critical_parts[1].name, share_of(out_.critical_parts[1].seconds));
+      return fmt::format(", above all on rank {}, which is {:.3g} times slower than others", actor.rank,
+                         actor.slowdown / usual);
     }
-    return text + ".";
+    Ticks on_path = 0, busiest = 0;
+    for (const auto& [id, work] : work_of_actor_) {
+      on_path += work;
+      busiest = std::max(busiest, work_of(id));
+    }
+    const std::vector<Explanation::Part>& parts = out_.critical_parts;
+    const double next_s = parts.size() > 1 ? parts[1].seconds : 0;
+    const double noticeable_s = 0.01 * to_seconds(run_.step);
+    if (to_seconds(on_path - busiest) > std::max(next_s, noticeable_s)) {
+      return fmt::format(", but its ranks wait for each other: the busiest works for {} of the step",
+                         share_of(to_seconds(busiest)));
+    }
+    return next_s >= noticeable_s ? fmt::format("; next is {}, with {}", parts[1].name, share_of(next_s)) : "";
   }
 
   std::string bottleneck() const {
@@ -181,13 +199,14 @@ class Explainer {
                          part.name, share_of(part.seconds), top->op, top->algorithm, top->limit,
                          top->contended ? ", a link shared with other traffic" : "");
     }
-    if (part.name != "launch") return work_bottleneck(part);
-    if (run_.plan.runtime.bare) {
+    if (part.name == kLateStart) {
       return fmt::format("The last transfer to end starts only after {} of the step.", share_of(part.seconds));
     }
-    return fmt::format(
-        "The host is the limit: the critical path waits {} ({} of the step) for its first op to be issued.",
-        format_seconds(part.seconds), share_of(part.seconds));
+    if (part.name == kLaunch) {
+      return fmt::format("The host is the limit: issuing ops takes {} of the critical path.", share_of(part.seconds));
+    }
+    return fmt::format("{} takes {} of the critical path{}.", part.name == "compute" ? "Compute" : "The optimizer",
+                       share_of(part.seconds), remark_on_work());
   }
 
   const Finished& run_;

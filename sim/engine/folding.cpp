@@ -117,6 +117,15 @@ class Refiner {
   Colours ranks_, channels_, links_;
 };
 
+// Only the ranks that have nothing to do share a class.
+Folding fold_idle_ranks(const Plan& plan, const Wiring& wiring) {
+  Colours colours(plan.ranks());
+  for (Rank rank = 0; rank < plan.ranks(); ++rank) {
+    colours[rank] = mix(plan.program_of_rank[rank], plan.program_of(rank).ops().empty() ? 0 : rank);
+  }
+  return {partition_by(colours), singletons(wiring.channels), singletons(wiring.links.size())};
+}
+
 bool shares_programs(const Plan& plan) {
   std::vector<bool> used(plan.programs.size());
   for (const std::int32_t program : plan.program_of_rank) {
@@ -134,7 +143,7 @@ Folding unfolded(const Plan& plan, const Wiring& wiring) {
 
 Folding fold(const Plan& plan, const Outlines& outlines, const Wiring& wiring, const Fabric& fabric,
              CancelToken cancel) {
-  if (!shares_programs(plan)) return unfolded(plan, wiring);
+  if (!shares_programs(plan)) return fold_idle_ranks(plan, wiring);
   Refiner refiner(plan, outlines, wiring, fabric);
   std::int64_t known = 0;
   for (int round = 0; round < kMostRounds; ++round) {
@@ -146,7 +155,7 @@ Folding fold(const Plan& plan, const Outlines& outlines, const Wiring& wiring, c
     if (classes == known) return folding;
     known = classes;
   }
-  return unfolded(plan, wiring);
+  return fold_idle_ranks(plan, wiring);
 }
 
 }  // namespace meshwright::engine

@@ -87,7 +87,7 @@ std::string_view part_of(const Plan& plan, const Op& op) {
 RankTime account_for(const Plan& plan, std::span<const Task> tasks, Ticks step) {
   std::vector<const Task*> work, communication;
   for (const Task& task : tasks) {
-    if (task.kind == Task::Kind::kCompute || task.kind == Task::Kind::kOptimizer) work.push_back(&task);
+    if (task.is_work()) work.push_back(&task);
     if (task.kind == Task::Kind::kCommunication) communication.push_back(&task);
   }
   sort_by(work, &Task::begin);

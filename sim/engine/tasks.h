@@ -25,6 +25,8 @@ struct Task {
   std::int32_t detail = 0;  // a communication's first visit, or a shortcut's place in Tasks::shortened
   std::int32_t waiting_lane = kNone;
   Kind kind = Kind::kJoint;
+
+  bool is_work() const { return kind == Kind::kCompute || kind == Kind::kOptimizer; }
 };
 
 /// A stream of an actor.

@@ -18,7 +18,7 @@ inline constexpr Ticks kNever = INT64_MAX;
 }
 
 inline Ticks to_ticks(double seconds) {
-  const double ticks = seconds * kTicksPerSecond + 0.5;
+  const double ticks = seconds * kTicksPerSecond + 0.5;  // rounds without a library call
   if (!(ticks < static_cast<double>(kLongest))) refuse_long_step();
   return ticks > 0 ? static_cast<Ticks>(ticks) : 0;
 }

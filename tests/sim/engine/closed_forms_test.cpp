@@ -104,6 +104,7 @@ TEST(Pipeline, FillsAndDrains) {
   const Simulation simulation = simulate(plan_with(programs), ideal());
   EXPECT_DOUBLE_EQ(simulation.time_s, (kMicrobatches + kStages - 1) * 1e-3 + (kStages - 1) * 1e-4);
   EXPECT_EQ(simulation.explanation.critical_path.size(), kMicrobatches + 2 * (kStages - 1));
+  EXPECT_THAT(simulation.explanation.bottleneck, HasSubstr("the busiest works for 61% of the step"));
 }
 
 TEST(HostLinks, CarryReadsAndThenCopies) {
@@ -166,6 +167,10 @@ TEST(Flows, ShareLinksMaxMinFairly) {
 TEST(Flows, OfOnePairMayOvertakeEachOther) {
   const Plan plan = plan_of_flows({{0, 1, kMillisecondOfBytes, 5e-3}, {0, 1, kMillisecondOfBytes, 0}});
   EXPECT_THAT(simulate(plan, ideal()).trace.classes[0].end, ElementsAre(6'000'000, 1'000'000));
+}
+
+TEST(Flows, LeaveTheRanksTheyDoNotNameInOneClass) {
+  EXPECT_EQ(simulate(plan_of_flows({{3, 50'000, 1000}}), ideal()).classes.size(), 3);
 }
 
 TEST(Flows, PayNoLaunchOrLibraryCosts) {
