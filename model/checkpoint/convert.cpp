@@ -42,17 +42,26 @@ OutputFormat read_output_format(const ConvertRequest& request, const Field& keys
   return output;
 }
 
-/// Without a layout, each file of the source stands for a rank.
-Holders holders_of(const WantedTensor& tensor) {
-  Holders holders;
-  if (!tensor.layout) {
-    for (const Chunk& chunk : tensor.source->chunks) holders[chunk.box] = {chunk.file};
+void hold(Holders& holders, const Region& region, Rank rank) {
+  for (const auto& placed : stored::boxes_of(region)) holders[placed.box].push_back(rank);
+}
+
+/// By tensor. Without a layout, each file of the source stands for a rank.
+std::vector<Holders> holders_of(const Selection& selection) {
+  std::vector<Holders> holders(selection.tensors.size());
+  if (selection.model_layout) {
+    for (const Holding& holding : selection.model_layout->holdings)
+      hold(holders[holding.tensor], holding.region, holding.rank);
     return holders;
   }
-  const std::vector<Rank>& ranks = tensor.layout->mesh.ranks;
-  for (std::size_t position = 0; position < ranks.size(); ++position) {
-    for (const auto& placed : stored::boxes_of(region_at(tensor.source->shape, *tensor.layout, position))) {
-      holders[placed.box].push_back(ranks[position]);
+  for (std::size_t i = 0; i < holders.size(); ++i) {
+    const auto& [name, source, dtype, layout] = selection.tensors[i];
+    if (!layout) {
+      for (const Chunk& chunk : source->chunks) holders[i][chunk.box] = {chunk.file};
+      continue;
+    }
+    for (std::size_t position = 0; position < layout->mesh.ranks.size(); ++position) {
+      hold(holders[i], region_at(source->shape, *layout, position), layout->mesh.ranks[position]);
     }
   }
   return holders;
@@ -132,11 +141,12 @@ Conversion convert_checkpoint(const ConvertRequest& request, const Field& keys) 
 
   CheckpointContents contents = carry_over(folder, source, selection);
   SaverChoice savers;
+  const std::vector<Holders> holders = holders_of(selection);
   for (std::size_t i = 0; i < contents.tensors.size(); ++i) {
-    if (selection.tensors[i].layout && output.keeps_tensors_whole()) {
+    if ((selection.tensors[i].layout || selection.model_layout) && output.keeps_tensors_whole()) {
       keys["dst"].fail("{} holds each tensor whole; give --to dcp or --to paddle for a layout", name_of(output.format));
     }
-    savers.assign(contents.tensors[i], holders_of(selection.tensors[i]));
+    savers.assign(contents.tensors[i], holders[i]);
   }
   std::error_code ignored;
   const bool is_file = output.format == CheckpointFormat::kSafetensors && !request.destination.ends_with('/') &&

@@ -6,15 +6,17 @@
 
 #include "model/base/field.h"
 #include "model/checkpoint/checkpoint.h"
-#include "model/mesh/layout.h"
+#include "model/reshard/arrangement.h"
 
 namespace meshwright {
+
+struct PlanContext;
 
 struct WantedTensor {
   std::string name;  // after renaming
   const StoredTensor* source = nullptr;
   DType dtype = DType::kFloat32;
-  /// Absent if the job gives it no `dst`.
+  /// Absent if the job gives it no `dst`, or gives a whole-model layout.
   std::optional<Layout> layout;
 };
 
@@ -24,6 +26,8 @@ struct Selection {
   std::vector<std::pair<std::string, const StoredItem*>> items;  // by their new names
   /// The names that matched nothing, as the job allows.
   std::vector<std::string> missing;
+  /// Where a whole-model layout puts the tensors.
+  std::optional<Arrangement> model_layout;
 };
 
 /// The keys that select_tensors reads.
@@ -31,7 +35,7 @@ std::vector<std::string> selection_keys();
 
 /// Throws InputError, by name, for a tensor that is missing, has another shape, has a hole, or lies in a file that
 /// is missing or damaged.
-Selection select_tensors(const Field& job, const Checkpoint& checkpoint);
+Selection select_tensors(const Field& job, const Checkpoint& checkpoint, const PlanContext* context = nullptr);
 
 /// The dims along which the tensor was cut when it was saved.
 std::vector<int> cut_dims(const StoredTensor& tensor);

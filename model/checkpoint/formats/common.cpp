@@ -108,7 +108,10 @@ void require_length(const CheckpointFile& file, std::int64_t needed) {
 
 std::int32_t add_file(Checkpoint& checkpoint, Folder& folder, const std::string& name) {
   const auto size = folder.size(name);
-  checkpoint.files.push_back({name, size.has_value(), size.value_or(0), size ? "" : "is missing"});
+  checkpoint.files.push_back({name, size.has_value(), size.value_or(0),
+                              size                 ? ""
+                              : folder.ranks() > 0 ? "no rank can see it"
+                                                   : "is missing"});
   return static_cast<std::int32_t>(checkpoint.files.size()) - 1;
 }
 

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "model/base/text.h"
+#include "model/base/units.h"
 #include "model/checkpoint/folder.h"
 #include "model/checkpoint/selection.h"
 #include "model/job/job.h"
@@ -72,19 +73,20 @@ void read_audiences(const Field& visible, const Folder& folder, LoadJob& load) {
   }
 }
 
-void add_tensor(LoadJob& load, const WantedTensor& wanted) {
-  load.tensors.push_back({.name = wanted.name, .shape = wanted.source->shape, .source = load.checkpoint.path});
-  load.sources.push_back(wanted.source - load.checkpoint.tensors.data());
-}
-
-void read_tensors(const Field& job, LoadJob& load) {
-  const Selection selection = select_tensors(job, load.checkpoint);
+void read_tensors(const Field& job, const PlanContext& context, LoadJob& load) {
+  const Selection selection = select_tensors(job, load.checkpoint, &context);
+  if (selection.model_layout) load.dst = *selection.model_layout;
   for (const WantedTensor& wanted : selection.tensors) {
+    load.tensors.push_back({wanted.name, wanted.source->shape, load.checkpoint.path});
+    load.sources.push_back(wanted.source - load.checkpoint.tensors.data());
+    if (selection.model_layout) continue;
     if (!wanted.layout) {
       job["dst"].fail("missing for {}; give a layout such as {{mesh: 4, placements: [S0]}} or {{like: saved, mesh: 4}}",
                       wanted.name);
     }
-    add_tensor(load, wanted);
+    if (std::ssize(load.dst.locals) + std::ssize(wanted.layout->mesh.ranks) > kMostShards) {
+      job["dst"].fail("it has more than {} shards", format_count(kMostShards));
+    }
     load.dst.add(wanted.name, wanted.source->shape, wanted.dtype, *wanted.layout);
   }
   for (const auto& [name, item] : selection.items) load.items.append(name, item->name);
@@ -93,9 +95,9 @@ void read_tensors(const Field& job, LoadJob& load) {
 
 }  // namespace
 
-LoadJob read_load_job(const Field& job, Folder* gathered) {
+LoadJob read_load_job(const Field& job, const PlanContext& context, Folder* gathered) {
   std::vector<std::string> keys = selection_keys();
-  keys.insert(keys.end(), {"checkpoint", "visible", "offload", "max_scratch"});
+  keys.insert(keys.end(), {"checkpoint", "visible", "offload", "max_scratch", "ranks_per_node"});
   job.allow_only(with_common_keys(keys));
   std::optional<LocalFolder> local;
   Folder& folder = gathered != nullptr ? *gathered : local.emplace(job["checkpoint"].path());
@@ -105,7 +107,7 @@ LoadJob read_load_job(const Field& job, Folder* gathered) {
     load.max_scratch = limit.bytes();
     if (limit.bytes() < kLeastMaxScratch) limit.fail("a load needs at least 4KiB");
   }
-  read_tensors(job, load);
+  read_tensors(job, context, load);
   read_audiences(job["visible"], folder, load);
   return load;
 }

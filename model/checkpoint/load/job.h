@@ -11,6 +11,8 @@
 
 namespace meshwright {
 
+struct PlanContext;
+
 struct LoadJob {
   Checkpoint checkpoint;
   std::vector<Tensor> tensors;
@@ -32,6 +34,6 @@ struct LoadJob {
 
 /// Reads the job and indexes its checkpoint: `gathered` if that is not null, else the one on this machine. Throws
 /// InputError for whatever would keep a wanted element from arriving.
-LoadJob read_load_job(const Field& job, Folder* gathered);
+LoadJob read_load_job(const Field& job, const PlanContext& context, Folder* gathered);
 
 }  // namespace meshwright

@@ -118,10 +118,12 @@ Plan plan_of(const LoadJob& load, const PlanContext& context) {
 
 }  // namespace
 
-Plan plan_load(const Field& job, const PlanContext& context) { return plan_of(read_load_job(job, nullptr), context); }
+Plan plan_load(const Field& job, const PlanContext& context) {
+  return plan_of(read_load_job(job, context, nullptr), context);
+}
 
 Plan plan_load_from(Folder& folder, const Field& job, const PlanContext& context) {
-  Plan plan = plan_of(read_load_job(job, &folder), context);
+  Plan plan = plan_of(read_load_job(job, context, &folder), context);
   plan.kind = "load";
   plan.job = with_absolute_paths(job.value());
   return plan;

@@ -1,0 +1,1 @@
+{checkpoint: tests/model/checkpoint/fixtures/paddle, rename: {"model.*": "*"}, tensors: [{name: "e*", dst: {mesh: 2, placements: [S1]}, dtype: fp16}, {name: ids, shape: [4], dst: {like: saved, mesh: 3}}], visible: {0: "0_*", 1-2: "*"}, offload: true}
