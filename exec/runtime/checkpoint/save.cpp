@@ -42,6 +42,8 @@ Rank find_leader(const ServiceCall& call, const SaveOrder& order) {
   while (leader < call.peers.rank() && !fs::exists(mark(leader), error)) ++leader;
   gather(call);
   fs::remove(mark(call.peers.rank()), error);
+  // A refusal ends every rank, so none may come before all the marks are gone.
+  gather(call);
   return leader;
 }
 
