@@ -71,13 +71,13 @@ void Blas::multiply(const kernels::Matmul& product) const {
   const auto& [a, b, c, m, n, k, batch, scale, accumulate] = product;
   const float kept = accumulate ? 1 : 0;
   const cublasStatus_t status =
-      batch == 1 ? library().gemm(handle_.get(), form_of(b), form_of(a), n, m, k, &scale, b.at.data, type_of(b), stride_of(b),
-                                a.at.data, type_of(a), stride_of(a), &kept, c.at.data, type_of(c), stride_of(c),
-                                CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT)
+      batch == 1 ? library().gemm(handle_.get(), form_of(b), form_of(a), n, m, k, &scale, b.at.data, type_of(b),
+                                  stride_of(b), a.at.data, type_of(a), stride_of(a), &kept, c.at.data, type_of(c),
+                                  stride_of(c), CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT)
                  : library().batched_gemm(handle_.get(), form_of(b), form_of(a), n, m, k, &scale, b.at.data, type_of(b),
-                                              stride_of(b), b.batch_stride, a.at.data, type_of(a), stride_of(a),
-                                              a.batch_stride, &kept, c.at.data, type_of(c), stride_of(c),
-                                              c.batch_stride, batch, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+                                          stride_of(b), b.batch_stride, a.at.data, type_of(a), stride_of(a),
+                                          a.batch_stride, &kept, c.at.data, type_of(c), stride_of(c), c.batch_stride,
+                                          batch, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
   check_blas(status, "multiplying matrices");
 }
 

@@ -53,7 +53,7 @@ void set_nccl_environment(const MwContextOptions& options) {
     set_default("NCCL_MNNVL_ENABLE", "0");
   }
   if (const int version = nccl_version(); version < kOldestVersion) {
-    throw RunError("NCCL {} is installed, but {} (2.18) or later is needed", version, kOldestVersion);
+    throw RunError("NCCL 2.18 or later is needed, but the installed version's code is {}", version);
   }
 }
 

@@ -31,4 +31,5 @@ ldd "$folder"/bin/* "$folder"/lib/meshwright/* | awk '$2 == "=>" && $3 ~ /^\// {
 megabytes=$(du -sm "$folder" | cut -f1)
 glibc=$(find "$folder/bin" "$folder/lib" -type f -exec objdump -T {} + | grep -o 'GLIBC_[0-9.]*' | sort -Vu | tail -1)
 ((megabytes < 50)) || { echo "$folder has $megabytes MB, which is over the limit of 50" >&2; exit 1; }
-echo "Packed $folder: $megabytes MB, for glibc ${glibc#GLIBC_} or later. Copy it to a machine with a GPU, and start run.sh in it."
+echo "Packed $folder: $megabytes MB, for glibc ${glibc#GLIBC_} or later."
+echo "Copy it to a machine with a GPU, and start run.sh in it."

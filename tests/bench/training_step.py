@@ -73,8 +73,8 @@ def main() -> int:
     eager_seconds, eager_losses = eager(weights, ids)
 
     gap = max(abs(a - b) for a, b in zip(our_losses, eager_losses, strict=True))
-    print(f"{args.model}, float32, {args.batch} x {args.seq} tokens, {args.threads} threads, median of {args.steps} steps")
-    print(f"meshwright     {our_seconds:.2f} s")
+    print(f"{args.model}, float32, {args.batch} x {args.seq} tokens, {args.threads} threads")
+    print(f"meshwright     {our_seconds:.2f} s  (median of {args.steps} steps)")
     print(f"PyTorch eager  {eager_seconds:.2f} s  (torch {torch.__version__})")
     print(f"ratio          {our_seconds / eager_seconds:.2f}    (limit 1); losses differ by at most {gap:.1e}")
     return 0 if gap < 1e-3 else 1

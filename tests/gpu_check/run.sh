@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Checks meshwright's CUDA back end on this machine's GPUs, and writes all that it prints to a report too.
-# Usage: ./run.sh [REPORT]. It needs the driver, libnccl.so.2 and cuBLAS; name their folders in LD_LIBRARY_PATH if needed.
+# Usage: ./run.sh [REPORT]. It needs the driver, libnccl.so.2 and cuBLAS, whose folders LD_LIBRARY_PATH may name.
 set -uo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 report=${1:-gpu-check-report.txt}

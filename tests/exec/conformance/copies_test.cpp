@@ -183,15 +183,19 @@ TEST(Streams, EventsAndHostCallsOrderAChainAcrossStreams) {
   const Rig rig;
   std::vector<Tensor> links{rig.put({1, 2, 3})};
   std::vector<MwStream*> streams;
+  std::vector<MwTask*> copies;
   for (int link = 1; link <= 6; ++link) {
     links.push_back(rig.put({0, 0, 0}, MW_FLOAT32, link % 3 == 0 ? MW_HOST : MW_DEVICE));
     streams.push_back(rig.new_stream());
+    const std::vector<MwMove> moves{{links[link - 1].data, links[link].data, 3, nullptr, 0}};
+    copies.push_back(rig.prepare(plain_copy(moves, links[link - 1], links[link])));
   }
-  must(rig.backend.delay(rig.context, 20'000'000, rig.stream));
   MwEvent* event = rig.record(rig.stream);
   for (std::size_t link = 0; link < streams.size(); ++link) {
     must(rig.backend.stream_wait(rig.context, streams[link], event));
-    rig.copy(links[link], links[link + 1], streams[link]);
+    // Earlier links are slower, so only the events keep a later one from going first.
+    must(rig.backend.delay(rig.context, (6 - static_cast<std::int64_t>(link)) * 3'000'000, streams[link]));
+    must(rig.backend.launch(rig.context, copies[link], streams[link]));
     if (links[link + 1].space == MW_HOST) {
       must(rig.backend.host_call(
           rig.context, [](void* first) { *static_cast<float*>(first) *= 10; }, links[link + 1].data, streams[link]));
