@@ -119,7 +119,6 @@ void run_and_check(Session& session, const Planned& planned, RunOptions options,
   Progress progress;
   const bool trains = plan.kind == "train", checks = options.check;
   options.check = checks && !trains;
-  if (checks && trains) options.after.insert(options.after.begin(), gradient_samples());
   options.progress = [&](const std::string& status) { progress.show(status); };
   options.on_step = [&, own = options.on_step](const StepResult& step) {
     if (own) own(step);
@@ -133,8 +132,7 @@ void run_and_check(Session& session, const Planned& planned, RunOptions options,
   run.record.summary = summary_of(planned, run.measurement, bool(options.kernel_seconds));
   if (checks && trains) {
     progress.show("training on one rank, to compare");
-    const TrainingVerdict verdict = check_against_one_rank(session, plan, options.steps, run.measurement);
-    run.measurement.answers.erase(run.measurement.answers.begin());
+    const TrainingVerdict verdict = check_against_one_rank(session, plan, run.measurement);
     note_check(run.record, verdict.passed, verdict.finding);
   } else if (const auto& check = run.measurement.check) {
     const std::string all = format_count(check->elements, "element");

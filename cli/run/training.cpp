@@ -72,16 +72,16 @@ Value training_summary(const Plan& plan, const Measurement& measurement) {
   return Value::map({{"losses", losses}, {"tokens_per_s", plan.facts["tokens"].number() / measurement.time_s}});
 }
 
-// AdamW's first moment is a running mean of the gradients. Losses alone would not show a gradient that is scaled
-// wrongly, since AdamW divides that out, nor any fault in the last step's.
-ServiceRequest gradient_samples() { return {"sample", "optimizer.*.exp_avg"}; }
-
-TrainingVerdict check_against_one_rank(Session& session, const Plan& plan, std::int64_t steps,
-                                       const Measurement& measurement) {
+TrainingVerdict check_against_one_rank(Session& session, const Plan& plan, const Measurement& measurement) {
+  // Training amplifies rounding, so after more steps two correct runs drift apart.
+  const std::int64_t steps = std::min<std::int64_t>(3, std::ssize(measurement.steps));
+  // AdamW's first moment is a running mean of the gradients. Losses alone would not show a gradient that is scaled
+  // wrongly, since AdamW divides that out, nor any fault in the last step's.
+  const RunOptions sampled{.steps = steps, .warm_ups = 0, .after = {{"sample", "optimizer.*.exp_avg"}}};
   Value job = plan.job;
   for (const char* key : {"parallel", "pipeline", "recompute", "gpus"}) job.erase(key);
-  const Measurement alone =
-      session.run(plan_input({.job = job}, true).plan, {.steps = steps, .warm_ups = 0, .after = {gradient_samples()}});
+  const Plan reference = plan_input({.job = job}, true).plan;
+  const Measurement again = session.run(plan, sampled), alone = session.run(reference, sampled);
   // Layouts add the same numbers in different orders, so they differ by rounding.
   const bool single = parse_dtype(job["precision"].text()) == DType::kFloat32;
   const double loss_tolerance = single ? 1e-4 : 2e-2, gradient_tolerance = single ? 0.01 : 0.25;
@@ -94,13 +94,13 @@ TrainingVerdict check_against_one_rank(Session& session, const Plan& plan, std::
     }
     worst = std::max(worst, std::abs(ours - theirs));
   }
-  const auto [name, error] = largest_error(samples_of(measurement), samples_of(alone));
+  const auto [name, error] = largest_error(samples_of(again), samples_of(alone));
   if (!(error <= gradient_tolerance)) {
     return {false, fmt::format("{}, a mean of gradients, is {:.3g}% off the one-rank run's; {}% is allowed", name,
                                100 * error, 100 * gradient_tolerance)};
   }
-  return {true, fmt::format("against one rank, the losses are within {:.1g} and the gradients within {:.2g}%", worst,
-                            100 * error)};
+  return {true, fmt::format("over {}, the losses are within {:.1g} of one rank's, and the gradients within {:.2g}%",
+                            format_count(steps, "step"), worst, 100 * error)};
 }
 
 }  // namespace meshwright::cli

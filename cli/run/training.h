@@ -17,11 +17,7 @@ struct TrainingVerdict {
   std::string finding;
 };
 
-/// To come first in RunOptions::after of a run that is to be checked.
-ServiceRequest gradient_samples();
-
-/// Trains the same job without any parallelism, and compares the losses and gradients.
-TrainingVerdict check_against_one_rank(Session& session, const Plan& plan, std::int64_t steps,
-                                       const Measurement& measurement);
+/// Trains the first few steps of the same job without any parallelism, and compares the losses and gradients.
+TrainingVerdict check_against_one_rank(Session& session, const Plan& plan, const Measurement& measurement);
 
 }  // namespace meshwright::cli

@@ -1,5 +1,9 @@
 #include "exec/cpu/box_copy.h"
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include <algorithm>
 #include <cstring>
 
@@ -17,18 +21,34 @@ void move_small_rows(const std::byte* from, std::byte* to, const MwAxis rows) {
   }
 }
 
-// Hardware prefetchers lose track at each jump between rows, so the start of a later row is asked for by hand.
-void move_rows(const std::byte* from, std::byte* to, const MwAxis rows, std::int64_t bytes) {
-  constexpr std::int64_t kBytesAhead = 4096;
-  const std::int64_t ahead = kBytesAhead / std::max(bytes, kCacheLine) + 1;
-  const std::int64_t fetched = std::min<std::int64_t>(bytes, 1024);
+#ifdef __SSE2__
+// Writes whole cache lines without reading them first. A row is at least a line long.
+void stream_rows(const std::byte* from, std::byte* to, const MwAxis rows, std::int64_t bytes) {
   for (std::int64_t row = 0; row < rows.count; ++row) {
-    if (row + ahead < rows.count) {
-      for (std::int64_t line = 0; line < fetched; line += kCacheLine) {
-        __builtin_prefetch(from + (row + ahead) * rows.from_stride + line);
-        __builtin_prefetch(to + (row + ahead) * rows.to_stride + line, 1);
-      }
+    const std::byte* const source = from + row * rows.from_stride;
+    std::byte* const target = to + row * rows.to_stride;
+    const auto first = static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(target) % kCacheLine);
+    const std::int64_t end = bytes - (bytes - first) % kCacheLine;
+    if (first > 0) std::memmove(target, source, first);
+    for (std::int64_t at = first; at < end; at += sizeof(__m128i)) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(target + at),
+                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(source + at)));
     }
+    if (end < bytes) std::memmove(target + end, source + end, bytes - end);
+  }
+  _mm_sfence();
+}
+#endif
+
+void move_rows(const std::byte* from, std::byte* to, const MwAxis rows, std::int64_t bytes) {
+#ifdef __SSE2__
+  // Scattered rows that would not stay in the cache anyway. With a scattered source, plain stores are quicker.
+  constexpr std::int64_t kBeyondCache = std::int64_t{8} << 20;
+  const bool scatters = rows.count > 1 && rows.from_stride == bytes && rows.to_stride > bytes;
+  if (scatters && bytes >= 4 * kCacheLine && rows.count * bytes >= kBeyondCache)
+    return stream_rows(from, to, rows, bytes);
+#endif
+  for (std::int64_t row = 0; row < rows.count; ++row) {
     std::memmove(to + row * rows.to_stride, from + row * rows.from_stride, bytes);
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <ctime>
 
 #include "exec/runtime/backends.h"
 #include "model/base/error.h"
@@ -32,7 +33,6 @@ class Packing {
                       .divide = 1};
     require(cpu_.prepare_copy(context_, &copy, &task_));
     require(cpu_.create_stream(context_, &stream_));
-    require(cpu_.create_event(context_, &start_));
     require(cpu_.create_event(context_, &end_));
   }
   ~Packing() { cpu_.close(context_); }
@@ -52,15 +52,18 @@ class Packing {
     if (status != MW_OK) throw RunError(cpu_.last_error());
   }
 
+  // In the CPU time of the stream's thread, which other programs disturb less than the clock.
   template <typename Enqueue>
   double seconds_of(const Enqueue& enqueue) {
-    std::int64_t nanoseconds = 0;
-    require(cpu_.record(context_, start_, stream_));
+    const auto stamp = [](void* time) { clock_gettime(CLOCK_THREAD_CPUTIME_ID, static_cast<timespec*>(time)); };
+    timespec before{}, after{};
+    require(cpu_.host_call(context_, stamp, &before, stream_));
     require(enqueue());
+    require(cpu_.host_call(context_, stamp, &after, stream_));
     require(cpu_.record(context_, end_, stream_));
     require(cpu_.event_wait(context_, end_, 60'000'000'000));
-    require(cpu_.elapsed(context_, start_, end_, &nanoseconds));
-    return static_cast<double>(nanoseconds) * 1e-9;
+    return static_cast<double>(after.tv_sec - before.tv_sec) +
+           static_cast<double>(after.tv_nsec - before.tv_nsec) * 1e-9;
   }
 
   const MwBackend& cpu_;
@@ -69,7 +72,6 @@ class Packing {
   void* packed_ = nullptr;
   MwTask* task_ = nullptr;
   MwStream* stream_ = nullptr;
-  MwEvent* start_ = nullptr;
   MwEvent* end_ = nullptr;
 };
 

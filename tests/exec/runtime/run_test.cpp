@@ -61,6 +61,13 @@ TEST(Session, RandomReshardsGiveTheOraclesValuesAndThePromisedBytes) {
   });
 }
 
+TEST(Session, LargeBoxesWithUnalignedRowsArriveWhole) {
+  Session session(kOnCpu);
+  EXPECT_EQ(wrong_elements(session,
+                           plan_of("{shape: [33000, 531], dtype: uint8, mesh: 2, src: S1, dst: R, max_scratch: 1GiB}")),
+            0);
+}
+
 TEST(Session, EveryCollectiveIsChecked) {
   Session session(kOnCpu);
   for (const char* op :
