@@ -31,16 +31,6 @@ void job(benchmark::State& state, const std::string& text, double limit_ms) {
   report(state, limit_ms, classes);
 }
 
-std::string llama_405b(int replicas, std::string_view slow_devices = "") {
-  return fmt::format(R"(
-    model: llama-3.1-405b
-    cluster: {{preset: dgx-h100, slow_devices: [{}]}}
-    batch: {{global: {}, micro: 1, seq: 8192}}
-    parallel: {{dp: {}, tp: 8, pp: 16, zero: 1, sequence_parallel: true}}
-    pipeline: {{schedule: interleaved, chunks: 8}})",
-                     slow_devices, 16 * replicas, replicas);
-}
-
 /// Each rank works through 8 queues of sends, one at a time from each, and so keeps up to 8 in flight. In each round
 /// the ranks send to those a random distance away, and every transfer has a size of its own.
 Plan uneven_exchange(Rank ranks, int transfers) {
@@ -74,12 +64,10 @@ std::string all_reduce(int ranks) { return fmt::format("{{op: all_reduce, bytes:
 
 constexpr auto kUnit = benchmark::kMillisecond;
 BENCHMARK_CAPTURE(job, all_reduce_16384_gpus, all_reduce(16'384), 50)->Unit(kUnit);
+BENCHMARK_CAPTURE(exchange, 102_ranks_10000_transfers, 102, 10'000, 1'000)->Unit(kUnit);
 BENCHMARK_CAPTURE(exchange, 1024_ranks_10000_transfers, 1024, 10'000, 1'000)->Unit(kUnit);
 BENCHMARK_CAPTURE(job, all_reduce_163840_gpus, all_reduce(163'840), 500)->Unit(kUnit);
-BENCHMARK_CAPTURE(job, llama_405b_16384_gpus, llama_405b(128), 1'000)->Unit(kUnit);
-BENCHMARK_CAPTURE(job, llama_405b_one_slow_gpu, llama_405b(128, "{rank: 5000, slowdown: 1.3}"), 5'000)->Unit(kUnit);
 BENCHMARK_CAPTURE(exchange, 1024_ranks_100000_transfers, 1024, 100'000, 10'000)->Unit(kUnit);
-BENCHMARK_CAPTURE(job, llama_405b_163840_gpus, llama_405b(1280), 10'000)->Unit(kUnit);
 
 }  // namespace
 }  // namespace meshwright
