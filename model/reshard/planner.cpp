@@ -14,12 +14,15 @@ namespace {
 constexpr std::int64_t kLeastDefaultScratch = std::int64_t{1} << 20;
 /// `auto` compares plans of up to this many pieces and messages. Past either, collectives scale best.
 constexpr std::int64_t kMostPiecesCompared = 2'000'000;
-constexpr std::int64_t kMostMessagesCompared = 100'000;
+constexpr std::int64_t kMostMessagesCompared = 500'000;
+/// All-to-alls are sends and receives underneath, so where there is no other collective, a comparison is worth less.
+constexpr std::int64_t kMostLikeMessagesCompared = 100'000;
 /// Within this margin `auto` keeps to collectives, which libraries tune and people can read.
 constexpr double kMargin = 0.02;
 
 struct Census {
   std::int64_t collectives = 0;
+  std::int64_t all_to_alls = 0;
   std::int64_t messages = 0;  // an all-to-all's included
 };
 
@@ -32,6 +35,7 @@ Census census_of(const Plan& plan) {
       if (collective == nullptr) continue;
       ++census.collectives;
       if (collective->kind == CollectiveKind::kAllToAll) {
+        ++census.all_to_alls;
         census.messages += std::ssize(plan.groups[collective->group].lists.front());
       }
     }
@@ -113,7 +117,8 @@ class ReshardPlanner {
   Plan cheapest() {
     Plan best = plan_with(Strategy::kCollectives, bare_);
     const Census census = census_of(best);
-    if (census.messages > kMostMessagesCompared) return best;
+    const bool like_direct = census.collectives == census.all_to_alls;
+    if (census.messages > (like_direct ? kMostLikeMessagesCompared : kMostMessagesCompared)) return best;
     std::vector<Plan> others = rivals();
     std::erase_if(others, [](const Plan& plan) { return census_of(plan).messages > kMostMessagesCompared; });
     if (others.empty()) return best;

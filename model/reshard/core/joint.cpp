@@ -6,7 +6,7 @@ namespace meshwright::reshard {
 namespace {
 
 /// Below this, a collective of its own costs more than copies into and out of a shared one.
-constexpr std::int64_t kSmallBytes = std::int64_t{2} << 20;
+constexpr std::int64_t kSmallBytes = std::int64_t{8} << 20;
 
 std::int64_t longest_segment(const Joint& joint) {
   std::int64_t longest = 0;
