@@ -136,9 +136,7 @@ class Intersection {
 
 }  // namespace
 
-DType wire_type(DType from, DType to) {
-  return size_of(from) < size_of(to) && (is_floating(to) || !is_floating(from)) ? from : to;
-}
+DType wire_type(DType from, DType to) { return size_of(from) < size_of(to) ? from : to; }
 
 Needs find_needs(const std::vector<ShardedMove>& moves, Emitter& emitter) {
   Needs needs;

@@ -41,7 +41,7 @@ struct Needs {
   std::vector<Blank> blanks;
 };
 
-/// The narrower type, unless a relay could not cast back to it without loss.
+/// The narrower type. A relay that casts back to it from the wider one changes no result.
 DType wire_type(DType from, DType to);
 
 /// Intersects the source boxes with the destination boxes.

@@ -263,8 +263,7 @@ TEST(RandomLayouts, DirectDeliversJustTheMissingElementsToEveryRank) {
     std::vector<std::int64_t> missing(plan.ranks());
     for (const Moved& moved : job.tensors) {
       const DType from = parse_dtype(moved.dtype).value(), to = parse_dtype(moved.dst_dtype).value();
-      const std::int64_t size =
-          is_floating(from) && !is_floating(to) ? size_of(to) : std::min(size_of(from), size_of(to));
+      const std::int64_t size = std::min(size_of(from), size_of(to));
       for (int position = 0; const Rank rank : moved.dst.ranks) {
         const Indices wanted = moved.dst.held(moved.shape, position++);
         std::set<std::int64_t> lacking(wanted.begin(), wanted.end());
