@@ -7,6 +7,7 @@ target_link_libraries(meshwright_cuda_sources INTERFACE meshwright_host_copy mes
 target_link_options(meshwright_cuda_sources INTERFACE LINKER:--no-undefined)
 
 if(NOT MESHWRIGHT_CUDA)
+  message(STATUS "No CUDA back end: MESHWRIGHT_CUDA is off")
   return()
 endif()
 find_package(CUDAToolkit 12.0 QUIET)
