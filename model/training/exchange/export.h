@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/cluster/cluster.h"
+#include "model/plan/plan.h"
+
+/// Hands a layout to the user's framework. docs/search.md states the version that each form was checked against.
+namespace meshwright {
+
+struct Exported {
+  std::string target;
+  std::string version;
+  /// A usual name for the file.
+  std::string file_name;
+  std::string text;
+  /// What the user must still supply or know.
+  std::vector<std::string> notes;
+};
+
+/// megatron, torchtitan, paddle, deepspeed and pytorch-csv.
+std::vector<std::string> export_targets();
+/// The target that a framework profile is usually run through, or pytorch-csv.
+std::string usual_export_target(std::string_view framework);
+
+/// `plan` is of a training job, or for pytorch-csv of a pipeline job too. Throws InputError, naming every key that
+/// the target cannot express.
+Exported export_layout(const Plan& plan, const Cluster& cluster, std::string_view target);
+
+}  // namespace meshwright

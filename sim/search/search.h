@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/base/error.h"
+#include "model/base/value.h"
+
+/// Finds the fastest layouts of a training job that fit. docs/search.md gives the space and the method.
+namespace meshwright {
+
+/// A layout that was planned and simulated.
+struct FoundLayout {
+  /// The whole job, ready for `sim` and `export`.
+  Value job;
+  /// Flat, for a table's columns: dp, tp, pp, cp, ep, micro, schedule, chunks, split, zero, sequence_parallel,
+  /// recompute and offload. Each is a number, a flag or text.
+  Value choices;
+  /// The same in a line, defaults left out: "dp 16, tp 4, pp 8, interleaved x5, zero 1".
+  std::string name;
+  double time_s = 0;
+  double mfu = 0;
+  double tokens_per_s = 0;
+  std::int64_t peak_bytes = 0;
+  /// What the fullest device has left; negative if it does not fit.
+  std::int64_t spare_bytes = 0;
+  /// The simulator's error could hide that it beats the winner. Set in SearchResult::best alone.
+  bool too_close = false;
+};
+
+struct SearchProgress {
+  /// Valid, distinct layouts: in the space, and of those, settled by a bound or by simulation.
+  std::int64_t layouts = 0;
+  std::int64_t covered = 0;
+  std::int64_t simulated = 0;
+  /// Those that fit and were simulated since the last report.
+  std::vector<FoundLayout> fresh;
+  std::optional<FoundLayout> best;
+};
+
+struct SearchOptions {
+  int top = 10;
+  /// Keys that the job gives, to be searched all the same: "parallel.tp", "tp", "pipeline", or "all".
+  std::vector<std::string> free;
+  /// 0 for all cores.
+  int threads = 0;
+  /// Off, every layout is simulated.
+  bool prune = true;
+  /// Off, SearchResult::front is left empty, and the search ends sooner.
+  bool front = true;
+  /// The layouts are for `run`: its default cluster and framework apply.
+  bool for_execution = false;
+  /// Ends the search with what it has found, and SearchResult::complete off. It does not throw Cancelled.
+  CancelToken cancel;
+  /// Called from the searching threads, one call at a time, about ten times a second at most.
+  std::function<void(const SearchProgress&)> progress;
+};
+
+struct SearchResult {
+  std::string cluster;
+  std::string framework;
+  std::int64_t gpus = 0;
+  bool complete = true;
+  std::int64_t layouts = 0;
+  std::int64_t covered = 0;
+  std::int64_t simulated = 0;
+  double wall_s = 0;
+
+  /// Fastest first; empty if nothing fits.
+  std::vector<FoundLayout> best;
+  /// Of time against memory, fastest first.
+  std::vector<FoundLayout> front;
+  /// Why the winner beats the runner-up, as a sentence.
+  std::string why;
+  /// Layouts whose time is within this share of the winner's are too close to call.
+  double margin = 0;
+  std::vector<std::string> notes;
+
+  /// These two only if nothing fits: the layout that needs least memory, and the best on the fewest GPUs that do.
+  std::optional<FoundLayout> nearest_miss;
+  std::optional<FoundLayout> on_fewest_gpus;
+};
+
+/// The keys that the job leaves out, or gives as a list, are searched. It has one `gpus` and one `cluster`; without
+/// `gpus`, the product of its degrees stands. Throws InputError for a bad job, or if it leaves no valid layout.
+SearchResult search_layouts(const Value& job, const SearchOptions& options = {});
+
+}  // namespace meshwright
