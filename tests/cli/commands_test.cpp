@@ -73,13 +73,13 @@ TEST_F(Commands, EveryExampleSimulates) {
   }
 }
 
-constexpr const char* kSuite = R"(
+constexpr const char* kSuite = R"yaml(
 measure: false
 jobs:
   - {name: "<b>'&\"$(x)", op: all_reduce, bytes: [1MiB, 1GiB], sweep: {ranks: [8, 16]}}
   - {name: nics, kind: links, bytes: 1GiB, ranks: 40}
   - all-gather
-)";
+)yaml";
 
 TEST_F(Commands, RegressNamesTheDegradedLinkAndKeepsNamesText) {
   const std::string suite = folder.write("suite.yaml", kSuite);
@@ -88,7 +88,8 @@ TEST_F(Commands, RegressNamesTheDegradedLinkAndKeepsNamesText) {
   EXPECT_TRUE(json({"regress", suite, "--baseline", "sound"})["passed"].flag());
 
   const Value result = json({"regress", suite, "cluster.degraded_links=[{link: nic, node: 3, index: 6, speed: 0.5}]",
-                             "--baseline", "sound", "--html", folder / "r.html", "--junit", folder / "r.xml"}, 1);
+                             "--baseline", "sound", "--html", folder / "r.html", "--junit", folder / "r.xml"},
+                            1);
   std::vector<std::string> failed;
   for (const Value& verdict : result["verdicts"].items()) {
     if (!verdict["passed"].flag()) failed.push_back(verdict["host"].text() + ", " + verdict["link"].text());
@@ -103,8 +104,10 @@ TEST_F(Commands, RegressNamesTheDegradedLinkAndKeepsNamesText) {
 TEST_F(Commands, LinkTestsFindAnyOneSlowNic) {
   for (int nodes = 3; nodes <= 6; ++nodes) {
     for (int slow = 0; slow < nodes; ++slow) {
-      const Value links = json({"sim", "kind=links", "bytes=1GB", fmt::format("ranks={}", nodes), "--no-store",
-                                fmt::format("cluster={{preset: ideal, degraded_links: [{{link: nic, node: {}, speed: 0.5}}]}}", slow)})["link_times"];
+      const Value links =
+          json({"sim", "kind=links", "bytes=1GB", fmt::format("ranks={}", nodes), "--no-store",
+                fmt::format("cluster={{preset: ideal, degraded_links: [{{link: nic, node: {}, speed: 0.5}}]}}",
+                            slow)})["link_times"];
       ASSERT_EQ(links.size(), nodes);
       EXPECT_EQ(links.items()[0]["rank"].integer(), slow);
       EXPECT_NEAR(links.items()[0]["time_s"].number() / links.items()[1]["time_s"].number(), 2, 0.01);
@@ -113,7 +116,8 @@ TEST_F(Commands, LinkTestsFindAnyOneSlowNic) {
 }
 
 TEST_F(Commands, RegressMeasuresAgainBeforeItFails) {
-  const std::string suite = folder.write("suite.yaml", "attempts: 2\njobs: [{name: a, op: all_reduce, bytes: 4MiB, ranks: 2}]");
+  const std::string suite =
+      folder.write("suite.yaml", "attempts: 2\njobs: [{name: a, op: all_reduce, bytes: 4MiB, ranks: 2}]");
   // No CPU keeps up with the prediction for two H100s.
   EXPECT_FALSE(json({"regress", suite, "cluster=dgx-h100", "--backend", "cpu", "--iters", "1"}, 1)["passed"].flag());
   EXPECT_EQ(stored("executed").size(), 2);
@@ -132,7 +136,8 @@ TEST_F(Commands, RegressResumesWhereItStopped) {
 }
 
 TEST_F(Commands, ABadSuiteRunsNothing) {
-  const Finished finished = run({"regress", folder.write("suite.yaml", "jobs:\n  - all-gather\n  - {name: b, op: all_reduse, bytes: 8}\n")});
+  const Finished finished =
+      run({"regress", folder.write("suite.yaml", "jobs:\n  - all-gather\n  - {name: b, op: all_reduse, bytes: 8}\n")});
   EXPECT_EQ(finished.status, 2);
   EXPECT_THAT(finished.err, Mentions("suite.yaml:3", "all_reduse"));
   EXPECT_TRUE(stored().empty());
