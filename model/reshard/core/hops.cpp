@@ -63,6 +63,9 @@ class Waves {
     for (std::span<const Turn> rest = turns_; !rest.empty();) {
       const std::size_t fused = message_length(rest);
       send(rest.first(fused));
+      // Hops lie in their receivers' order, and so are far apart in this one.
+      if (rest.size() > 16) __builtin_prefetch(&hops_[rest[16].hop]);
+      if (rest.size() > 8) __builtin_prefetch(hops_[rest[8].hop].slice.box.data());
       rest = rest.subspan(fused);
     }
     // A rank's own term comes last, so that the first can be received straight into the result.
@@ -76,8 +79,15 @@ class Waves {
 
   /// Where everything fits one wave, each rank's own order is all that matters, and this one is kind to the cache.
   void order_by_sender() {
-    std::vector<std::size_t> ends(emitter_.ranks() + 1);
-    for (const Turn& turn : turns_) ++ends[turn.from + 1];
+    std::vector<std::size_t> ends(emitter_.ranks() + 1), receives(emitter_.ranks());
+    for (const Turn& turn : turns_) {
+      ++ends[turn.from + 1];
+      ++receives[(turn.from + turn.distance) % emitter_.ranks()];
+    }
+    for (Rank rank = 0; rank < emitter_.ranks(); ++rank) {
+      waves_[rank].exchange.sends.reserve(ends[rank + 1]);
+      waves_[rank].exchange.receives.reserve(receives[rank]);
+    }
     std::partial_sum(ends.begin(), ends.end(), ends.begin());
     std::vector<Turn> sorted(turns_.size());
     for (const Turn& turn : turns_) sorted[ends[turn.from]++] = turn;
@@ -97,13 +107,15 @@ class Waves {
     std::vector<std::pair<std::int64_t, std::size_t>> remote;  // the pair of ranks, and the hop
     for (std::size_t index = 0; index < hops_.size(); ++index) {
       const Hop& hop = hops_[index];
-      if (hop.from->rank != hop.to->rank) {
+      if (hop.from->rank == hop.to->rank) {
+        if (hop.from != hop.to) waves_[hop.to->rank].local.add(hop.slice, hop.from, hop.to);
+      } else if (rounds_ == 1) {
+        queue(index, 0, 0, kNone);
+      } else {
         remote.emplace_back(std::int64_t{hop.from->rank} * emitter_.ranks() + hop.to->rank, index);
-      } else if (hop.from != hop.to) {
-        waves_[hop.to->rank].local.add(hop.slice, hop.from, hop.to);
       }
     }
-    if (rounds_ > 1) std::sort(remote.begin(), remote.end());
+    std::sort(remote.begin(), remote.end());
     for (auto first = remote.begin(), last = first; first != remote.end();) {
       std::int64_t bytes = 0;
       for (; last != remote.end() && last->first == first->first; ++last) bytes += bytes_of(hops_[last->second]);

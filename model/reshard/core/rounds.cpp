@@ -16,7 +16,7 @@ class Staging {
     if (first == nullptr) first = hop.from;
     // A rank that sends from one view alone has nothing to fuse.
     const bool fused = bytes_of(hop) < kSmallHopBytes && first != hop.from;
-    const std::tuple source{hop.from, hop.slice.box.data(), hop.slice.first};
+    const std::tuple source{hop.from, hop.slice.box.data(), hop.slice.first, hop.slice.count};
     if (fused || (source != last_source_ && !in_place(*hop.from, hop))) bytes[hop.from->rank] += aligned(bytes_of(hop));
     if (fused || combined || !in_place(*hop.to, hop)) bytes[hop.to->rank] += aligned(bytes_of(hop));
     last_source_ = source;
@@ -26,7 +26,7 @@ class Staging {
 
  private:
   std::vector<const View*> first_source_;
-  std::tuple<const View*, const Interval*, std::int64_t> last_source_;  // which later hops share
+  std::tuple<const View*, const Interval*, std::int64_t, std::int64_t> last_source_;  // which later hops share
 };
 
 }  // namespace
