@@ -53,7 +53,8 @@ std::string difference_text(const Simulated& before, const Simulated& after, con
                               : to > from ? bad(fmt::format("costs {} a step", format_seconds(to - from)))
                                           : "leaves the time as it is";
   return figures_side_by_side("as given", before.record.summary, "changed", after.record.summary) +
-         fmt::format("\n{} {}.\n", printable(changes), verdict);
+         fmt::format("\n{} {}{}.\n", printable(changes), verdict,
+                     after.record.summary["fits"] == Value(false) ? ", and " + bad("does not fit in memory") : "");
 }
 
 Outcome sim(const Arguments& arguments) {

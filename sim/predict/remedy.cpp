@@ -130,9 +130,9 @@ class RemedySearch {
       if (footprint.fits()) {
         const double time_s = cost_.step_seconds(plan);
         if (time_s < to_beat_s_) {
- best_ = {differences(job_, job), time_s, footprint.peak_bytes(), plan.ranks()};
- to_beat_s_ = time_s;
-}
+          best_ = {differences(job_, job), time_s, footprint.peak_bytes(), plan.ranks()};
+          to_beat_s_ = time_s;
+        }
       }
       return footprint.spare_bytes;
     } catch (const InputError&) {
@@ -184,8 +184,15 @@ std::optional<Remedy> cheapest_remedy(const Plan& plan, const Cluster& cluster, 
   }
   job.bind_tensors = false;
   std::optional<Remedy> remedy = RemedySearch(std::move(job), cluster, cancel).run();
-  if (remedy && remedy->ranks != plan.ranks() && plan.job.contains("gpus"))
+  if (!remedy) return remedy;
+  if (remedy->ranks != plan.ranks() && plan.job.contains("gpus"))
     remedy->changes.push_back(fmt::format("gpus={}", remedy->ranks));
+  const auto moves_default = [](const std::string& change) {
+    return change.starts_with("batch.micro") || change.starts_with("parallel.dp") || change.starts_with("parallel.pp");
+  };
+  if (plan.job["batch"]["global"].is_null() &&
+      std::any_of(remedy->changes.begin(), remedy->changes.end(), moves_default))
+    remedy->changes.push_back(fmt::format("batch.global={}", plan.facts["layout"]["batch"]["global"].integer()));
   return remedy;
 }
 

@@ -141,7 +141,7 @@ TEST(TrainingPlan, ActivationsFollowKorthikanti) {
     double bytes[2] = {};
     for (int i = 0; i < 2; ++i) {
       const Planned planned =
-          plan_with(fmt::format("{{model: {{model_type: gpt2, n_layer: {}, n_embd: 6144, n_head: 64, n_positions: "
+          plan_with(fmt::format("{{model: {{model_type: gpt2, n_layer: {}, n_embd: 6144, vocab_size: 1024, n_head: 64, n_positions: "
                                 "2048}}, attention: unfused, "
                                 "framework: {{preset: meshwright, dropout: true}}, batch: {{seq: 2048}}}}",
                                 8 << i),
@@ -206,7 +206,7 @@ TEST(TrainingPlan, SizeFollowsStagesNotRanks) {
 
 TEST(TrainingAnswer, ARemedyFitsAndTakesTheTimeThatItSays) {
   for (const char* job : {"{model: llama-3-8b, parallel: {dp: 8}, batch: {global: 32, micro: 4}}",
-                          "{model: llama-2-7b, gpus: 1, batch: {global: 2, seq: 1024}}",
+                          "{model: llama-3-70b}", "{model: llama-2-7b, gpus: 1, batch: {global: 2, seq: 1024}}",
                           "{model: llama-3-70b, gpus: 1, batch: {global: 4, seq: 1024}}"}) {
     const Planned planned = plan_with(job);
     ASSERT_FALSE(training_footprint(planned.plan, planned.cluster).fits()) << job;
