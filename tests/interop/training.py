@@ -84,7 +84,10 @@ def report(name: str, ours: list[float], theirs: list[float], loaded: Any, train
     wanted = trained.state_dict()
     weight_gap = max(float((tensor - wanted[key]).abs().max()) for key, tensor in loaded.state_dict().items())
     passed = loss_gap <= limit and weight_gap <= limit
-    print(f"{name:34} losses {loss_gap:.1e}  saved weights {weight_gap:.1e}  limit {limit:.0e}", "" if passed else "FAILED")
+    print(
+        f"{name:34} losses {loss_gap:.1e}  saved weights {weight_gap:.1e}  limit {limit:.0e}",
+        "" if passed else "FAILED",
+    )
     return passed
 
 

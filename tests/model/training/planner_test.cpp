@@ -140,13 +140,17 @@ TEST(TrainingPlan, ActivationsFollowKorthikanti) {
   const auto a_layer = [&](const std::vector<std::string>& changes) {
     double bytes[2] = {};
     for (int i = 0; i < 2; ++i) {
-      const Planned planned =
-          plan_with(fmt::format("{{model: {{model_type: gpt2, n_layer: {}, n_embd: 6144, vocab_size: 1024, n_head: 64, n_positions: "
-                                "2048}}, attention: unfused, "
-                                "framework: {{preset: meshwright, dropout: true}}, batch: {{seq: 2048}}}}",
-                                8 << i),
-                    changes);
-      bytes[i] = as_double(peak_memory(planned.plan.programs[0])[BufferKind::kActivation]);
+      const Planned planned = plan_with(
+          fmt::format(
+              "{{model: {{model_type: gpt2, n_layer: {}, n_embd: 6144, vocab_size: 1024, n_head: 64, n_positions: "
+              "2048}}, attention: unfused, "
+              "framework: {{preset: meshwright, dropout: true}}, batch: {{seq: 2048}}}}",
+              8 << i),
+          changes);
+      for (const Buffer& buffer : planned.plan.programs[0].buffers) {
+        if (buffer.kind == BufferKind::kActivation && buffer.lifetime == Lifetime::kTransient)
+          bytes[i] += as_double(buffer.bytes);
+      }
     }
     return (bytes[1] - bytes[0]) / 8 / (seq * hidden);
   };
