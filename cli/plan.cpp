@@ -59,7 +59,7 @@ Outcome plan(const Arguments& arguments) {
   if (arguments.has("--output")) {
     write_file(arguments["--output"].text(), plan_to_json(plan));
     closing +=
-        fmt::format("Saved as {}, which `sim` and `run` take as a job.\n", printable(arguments["--output"].text()));
+        fmt::format("Saved as {}, which any command takes as a JOB.\n", printable(arguments["--output"].text()));
   } else {
     closing += faint("--ops lists every op. Next: `sim` predicts this plan, and `run` executes it.") + "\n";
   }

@@ -16,7 +16,7 @@ inline constexpr int kNesting = 64;
 inline constexpr std::int64_t kDocumentValues = 5'000'000;
 inline constexpr std::int64_t kPlanTransfers = 20'000'000;
 inline constexpr std::int64_t kExecutedOps = 200'000'000;
-inline constexpr std::int64_t kSimulatedOps = 100'000'000;  // over all classes of equivalent ranks
+inline constexpr std::int64_t kSimulatedOps = 40'000'000;  // over all classes of equivalent ranks
 /// Not a refusal: past this many contiguous runs of data, the verifier leaves out its proof of values.
 inline constexpr std::int64_t kProvedRuns = 4'000'000;
 
