@@ -10,9 +10,21 @@ struct Entry {
   std::int32_t term = 0;
 };
 
+std::int64_t count_boxes(const ShardSet& side, const Emitter& emitter) {
+  std::int64_t total = 0;
+  for (const Shard& shard : side.shards) {
+    std::int64_t boxes = 1;
+    for (const std::vector<Interval>& intervals : shard.region)
+      emitter.refuse_beyond_limit(boxes *= std::ssize(intervals));
+    emitter.refuse_beyond_limit(total += boxes);
+  }
+  return total;
+}
+
 /// One entry for each box of each shard. Shards of one shape share their strides.
 std::vector<Entry> entries_of(const ShardSet& side, Emitter& emitter) {
   std::vector<Entry> entries;
+  entries.reserve(count_boxes(side, emitter));
   Shape shape;
   const std::int64_t* strides = nullptr;
   Box box;
@@ -39,7 +51,6 @@ std::vector<Entry> entries_of(const ShardSet& side, Emitter& emitter) {
         offset += (box[dim].size - wrapped * shape[dim]) * strides[dim];
         if (wrapped == 1) choice[dim] = 0;
       }
-      emitter.refuse_beyond_limit(std::ssize(entries));
     }
   }
   return entries;

@@ -41,10 +41,11 @@ std::int64_t rounds_needed(const std::vector<Hop>& hops, const std::vector<Total
       combined = combined || term->rank != total.to->rank;
     }
   }
-  std::int64_t rounds = 1;
+  std::int64_t rounds = 1, fillings = 0;
   for (Rank rank = 0; rank < emitter.ranks(); ++rank) {
     // A little slack keeps uneven portions from spilling into waves of their own.
     const std::int64_t room = emitter.room(rank);
+    emitter.refuse_beyond_limit((fillings += staging.bytes[rank] / room) / 2);  // a transfer fills at most two
     if (staging.bytes[rank] > room) rounds = std::max(rounds, divide_up(staging.bytes[rank], room - room / 16));
   }
   return std::min(rounds, kMostRounds);
