@@ -1,3 +1,8 @@
+if(MESHWRIGHT_FUZZ)
+  add_subdirectory(fuzz)
+  return()
+endif()
+
 find_package(GTest REQUIRED)
 find_package(benchmark REQUIRED)
 

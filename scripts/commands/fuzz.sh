@@ -9,7 +9,7 @@ if [[ ${1:-} =~ ^[0-9]+$ ]]; then
   shift
 fi
 mkdir -p build-fuzz
-flags="${FUZZ_OPTIMIZE:--O1} -gline-tables-only -D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all"
+flags="-gline-tables-only -D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all"
 cmake -S . -B build-fuzz -G Ninja -DCMAKE_C_COMPILER=clang-16 -DCMAKE_CXX_COMPILER=clang++-16 -DCMAKE_CXX_FLAGS="$flags" \
   -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=mold -DMESHWRIGHT_FUZZ=ON -DMESHWRIGHT_PROGRAMS=OFF -DMESHWRIGHT_GUI=OFF \
   >build-fuzz/configure.log 2>&1 || { cat build-fuzz/configure.log >&2; exit 1; }
