@@ -4,6 +4,7 @@
 
 #include "cli/command.h"
 #include "cli/terminal.h"
+#include "exec/launch/process.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/checkpoint/convert.h"
@@ -30,7 +31,9 @@ Outcome convert(const Arguments& arguments) {
   if (arguments.has("--to"))
     request.format = static_cast<CheckpointFormat>(arguments["--to"].choice(checkpoint_format_names()));
   Progress progress;
+  const Interrupts interrupts;
   request.progress = [&](std::int64_t done, std::int64_t total) {
+    if (const auto cause = Interrupts::cause()) throw RunError("{}; {} is as it was", *cause, request.destination);
     progress.show(fmt::format("converting: {} of {}", format_bytes(done), format_bytes(total)));
   };
   const auto began = std::chrono::steady_clock::now();

@@ -42,7 +42,7 @@ std::string readers_table(const Value& facts) {
                     printable(describe_files(texts_of(visible.items()[i])))});
   }
   if (visible.size() > kMostRows) rows.push_back({"...", "", "--json lists the rest"});
-  return format_table(rows);
+  return format_table(rows) + (facts["items"].size() + facts["missing"].size() > 0 ? "\n" : "");
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "cli/report/checkpoint.h"
+#include "exec/runtime/checkpoint/digests.h"
 #include "exec/runtime/checkpoint/discovery.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
@@ -28,8 +29,6 @@ Planned RunCheckpoints::plan(Session& session, JobInput input) {
     gathered_ = gather_checkpoint(session, loaded_path_, save_.has_value());
   }
   if (!gathered_) return plan_input(std::move(input), true);
-  if (arguments_.has("--check"))
-    throw InputError("--check: each rank reads its own part again, so every rank must see every file");
   Planned planned{.cluster = cluster_of_job(input.job, true)};
   const auto began = std::chrono::steady_clock::now();
   planned.plan = plan_load_from(*gathered_, Field(input.job), {planned.cluster, SimulatedCost(planned.cluster), true});
@@ -40,6 +39,7 @@ Planned RunCheckpoints::plan(Session& session, JobInput input) {
 
 void RunCheckpoints::prepare(const Plan& plan, RunOptions& options) {
   if (!loaded_path_.empty()) options.before.push_back(own_paths_request(loaded_path_));
+  if (gathered_ && options.check) options.checker = digest_check_request(plan, *gathered_);
   if (plan.kind == "load" && !arguments_.has("--iters")) {
     // A second read would come from the page cache, and take long to say nothing.
     options.steps = 1;

@@ -77,9 +77,9 @@ void take_steps(Hub& hub, const Plan& plan, const RunOptions& options, Measureme
   result.trace = gather_trace(hub, plan, typical_step(result));
 }
 
-CheckResult check(Hub& hub, Rank ranks) {
+CheckResult check(Hub& hub, Rank ranks, const ServiceRequest& checker) {
   CheckResult result;
-  for (const Value& answer : call_service(hub, ranks, {"check"})) {
+  for (const Value& answer : call_service(hub, ranks, checker)) {
     result.elements += answer["elements"].integer();
     result.wrong += answer["wrong"].integer();
     if (result.first_wrong.empty()) result.first_wrong = answer["first"].text();
@@ -111,7 +111,7 @@ void execute(Hub& hub, const Plan& plan, const RunOptions& options, bool shared_
   hub.ask(ranks, "finish");
   if (options.check) {
     tell("checking");
-    result.check = check(hub, ranks);
+    result.check = check(hub, ranks, options.checker);
   }
   if (!options.dump_folder.empty()) call_service(hub, ranks, {"dump", options.dump_folder});
   for (const ServiceRequest& call : options.after) {

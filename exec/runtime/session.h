@@ -45,6 +45,7 @@ struct RunOptions {
   /// Untimed steps before those. A plan whose state changes from step to step wants none.
   std::int64_t warm_ups = 1;
   bool check = false;
+  ServiceRequest checker = {"check"};
   std::string input_folder;
   std::string dump_folder;
   /// Given, kernels wait out this time and compute nothing, and no tensor is read or given back.

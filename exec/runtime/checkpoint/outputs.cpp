@@ -7,6 +7,7 @@
 #include "model/checkpoint/boxes.h"
 #include "model/checkpoint/faults.h"
 #include "model/checkpoint/replicas.h"
+#include "model/checkpoint/strided.h"
 
 namespace meshwright {
 namespace {
@@ -33,6 +34,17 @@ std::vector<OutputPart> output_parts(const Plan& plan, const Membership& members
     });
   }
   return parts;
+}
+
+void read_output(const RankMemory& memory, const OutputPart& part, const Box& box, std::byte* to) {
+  const Shape sizes = stored::sizes(box);
+  const std::int64_t width = size_of(part.dtype);
+  const Address from = part.at + stored::offset_within(box, part.box, part.strides) * width;
+  const stored::Walk walk(sizes, part.strides, stored::row_major_strides(sizes));
+  if (walk.axes.empty()) return memory.read(from, walk.run * width, to);
+  std::vector<std::byte> spanned(stored::span(sizes, part.strides) * width);
+  memory.read(from, std::ssize(spanned), spanned.data());
+  walk.copy(spanned.data(), part.dtype, to, part.dtype);
 }
 
 SavedOutputs share_out_outputs(const Plan& plan) {

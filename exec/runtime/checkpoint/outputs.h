@@ -19,6 +19,9 @@ struct OutputPart {
 /// Throws InputError if the rank holds partial values.
 std::vector<OutputPart> output_parts(const Plan& plan, const Membership& membership, Rank rank);
 
+/// Fills `to` with a box that lies within the part, row-major.
+void read_output(const RankMemory& memory, const OutputPart& part, const Box& box, std::byte* to);
+
 struct SavedOutputs {
   std::vector<TensorId> ids;
   /// As CheckpointContents takes them: each element is in one chunk, which lies within a part of its rank.

@@ -9,11 +9,9 @@
 
 #include "exec/launch/peers.h"
 #include "exec/runtime/checkpoint/outputs.h"
-#include "model/base/text.h"
 #include "model/checkpoint/boxes.h"
 #include "model/checkpoint/file.h"
 #include "model/checkpoint/staged_output.h"
-#include "model/checkpoint/strided.h"
 #include "model/checkpoint/writer.h"
 
 namespace meshwright {
@@ -108,15 +106,8 @@ class Saver {
     const std::vector<OutputPart>& parts = parts_[order_.ids[tensor]];
     const OutputPart& part = *std::find_if(
         parts.begin(), parts.end(), [&](const OutputPart& held) { return stored::overlap(held.box, box) == box; });
-    const Shape sizes = stored::sizes(box);
-    const std::int64_t width = size_of(part.dtype);
-    const Address from = part.at + stored::offset_within(box, part.box, part.strides) * width;
-    const stored::Walk walk(sizes, part.strides, stored::row_major_strides(sizes));
-    bytes_ += elements(sizes) * width;
-    if (walk.axes.empty()) return call_.memory->read(from, walk.run * width, to);
-    spanned_.resize(stored::span(sizes, part.strides) * width);
-    call_.memory->read(from, std::ssize(spanned_), spanned_.data());
-    walk.copy(spanned_.data(), part.dtype, to, part.dtype);
+    read_output(*call_.memory, part, box, to);
+    bytes_ += stored::volume(box) * size_of(part.dtype);
   }
 
   void write_chunks() {
@@ -168,7 +159,6 @@ class Saver {
   Destination destination_;
   CheckpointWriter writer_;
   std::map<TensorId, std::vector<OutputPart>> parts_;
-  std::vector<std::byte> spanned_;
   std::string slab_;
   std::int64_t bytes_ = 0;
 };

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "exec/runtime/checkpoint/digests.h"
 #include "exec/runtime/checkpoint/discovery.h"
 #include "exec/runtime/checkpoint/save.h"
 #include "model/base/error.h"
@@ -21,6 +22,7 @@ Service find_service(const std::string& name) {
       {"read_checkpoint", read_checkpoint_files},
       {"survey_checkpoint", survey_checkpoint_files},
       {"use_own_paths", use_own_paths},
+      {"check_digests", check_digests},
       {"check_save", check_save},
       {"save", save_outputs},
   };

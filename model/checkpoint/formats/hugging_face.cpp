@@ -39,7 +39,8 @@ void lay_out_shards(Draft& draft, const std::vector<Tensors>& shards, const Chec
   Value weight_map = Value::map();
   std::int64_t bytes = 0;
   for (std::size_t i = 0; i < shards.size(); ++i) {
-    const std::string name = fmt::format("model-{:05}-of-{:05}.safetensors", i + 1, shards.size());
+    const std::string name = shards.size() == 1 ? "model.safetensors"
+                                                : fmt::format("model-{:05}-of-{:05}.safetensors", i + 1, shards.size());
     lay_out_file(draft, name, shards[i], contents);
     for (const StoredTensor* tensor : shards[i]) {
       weight_map.append(tensor->name, name);
@@ -61,9 +62,10 @@ void lay_out_hugging_face(Draft& draft, const CheckpointContents& contents) {
   const std::vector<Tensors> shards = cut_into_shards(weights, draft.output.max_shard_bytes);
   if (contents.companions.contains("adapter_config.json")) {
     lay_out_file(draft, "adapter_model.safetensors", weights, contents);
-  } else if (one_file || shards.size() == 1) {
+  } else if (one_file || (shards.size() == 1 && optimizer.empty())) {
     lay_out_file(draft, "model.safetensors", weights, contents);
   } else {
+    // The index also tells loaders that take every safetensors file to leave the optimiser's alone.
     lay_out_shards(draft, shards, contents);
   }
   if (!optimizer.empty()) lay_out_file(draft, kOptimizerFile, optimizer, contents);

@@ -9,6 +9,8 @@ namespace meshwright {
 namespace {
 
 constexpr int kLevellingRounds = 64;
+/// A rank may go this far past an even share, to read what it wants itself.
+constexpr double kSlack = 0.01;
 
 /// The pieces in the files that one set of ranks sees.
 struct Pool {
@@ -48,7 +50,10 @@ class Dealer {
  public:
   /// `owed` carries over from pool to pool what whole pieces could not match of the quotas.
   Dealer(const Pool& pool, const std::vector<ShardSet>& dst, int domain_size, std::vector<double>& owed)
-      : dst_(dst), domain_size_(domain_size), owed_(owed) {
+      : dst_(dst),
+        domain_size_(domain_size),
+        slack_(kSlack * pool.bytes / static_cast<double>(pool.quotas.size())),
+        owed_(owed) {
     for (std::size_t i = 0; i < pool.quotas.size(); ++i) {
       const Rank rank = (*pool.ranks)[i];
       owed_[rank] += pool.quotas[i];
@@ -78,7 +83,7 @@ class Dealer {
       const Rank rank = candidate_for(dst_[piece.tensor].shards[shard].rank);
       if (rank != kNone && (best == kNone || owed_[rank] > owed_[best])) best = rank;
     }
-    if (best == kNone || owed_[best] <= 0) return false;
+    if (best == kNone || owed_[best] <= -slack_) return false;
     give(piece, best);
     return true;
   }
@@ -95,6 +100,7 @@ class Dealer {
 
   const std::vector<ShardSet>& dst_;
   int domain_size_;
+  double slack_;
   std::vector<double>& owed_;
   Queue queue_;
   std::map<int, Queue> domains_;

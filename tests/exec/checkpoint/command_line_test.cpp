@@ -95,7 +95,7 @@ class TwoHosts : public ::testing::Test {
 
   Finished load_and_save(const std::string& format) const {
     return launch({"run", "checkpoint=" + scratch_ / "disk/in", "mesh=3", "dst=S0", "--backend", "cpu", "--meet",
-                   "10.77.0.1:4000", "--json", "--save", scratch_ / "disk/out", "--to", format});
+                   "10.77.0.1:4000", "--check", "--json", "--save", scratch_ / "disk/out", "--to", format});
   }
 
   Words saved_on(const std::string& host) const { return LocalFolder(scratch_ / (host + "/out")).names(); }
@@ -108,6 +108,7 @@ TEST_F(TwoHosts, EachSeesHalfOfTheFilesAndSavesItsOwnPart) {
   place("dcp", "beta", {"__1_0.distcp", "__2_0.distcp", ".metadata"});
   const Finished end = load_and_save("dcp");
   ASSERT_EQ(end.status, 0) << end.err;
+  EXPECT_EQ(end.json()["check"].text(), "passed");
   EXPECT_THAT(saved_on("alpha"), ElementsAre(".metadata", "__0_0.distcp", "__1_0.distcp"));
   EXPECT_THAT(saved_on("beta"), ElementsAre(".metadata", "__2_0.distcp"));
   fs::copy(scratch_ / "beta/out/__2_0.distcp", scratch_ / "alpha/out");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "exec/runtime/checkpoint/digests.h"
 #include "exec/runtime/checkpoint/save.h"
 #include "model/base/document.h"
 #include "model/plan/traffic.h"
@@ -210,6 +211,16 @@ TEST(Load, TransposedChunksFlatRangesAndRenamedTensorsArriveInOrder) {
     run_and_save(session, plan, scratch / fixture, kTorch);
   }
   EXPECT_EQ(open_checkpoint(scratch / "dcp").items.size(), 2);
+}
+
+TEST(Load, TheCheckByDigestsSeesAMisplacedRead) {
+  Session session({.backend = "cpu"});
+  Plan plan = planned_load(checkpoint_fixture("dcp"), "{mesh: 2, dst: S0, dtype: bfloat16}").plan;
+  LocalFolder folder(checkpoint_fixture("dcp"));
+  const RunOptions options{.steps = 1, .warm_ups = 0, .check = true, .checker = digest_check_request(plan, folder)};
+  EXPECT_EQ(session.run(plan, options).check.value_or(CheckResult{.wrong = -1}).wrong, 0);
+  std::get<FileAccess>(plan.programs[1].ops()[0].action).ranges[0].file_offset += 8;
+  EXPECT_THAT(session.run(plan, options).check.value_or(CheckResult{}).first_wrong, Mentions("differs from the files"));
 }
 
 }  // namespace
