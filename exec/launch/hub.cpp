@@ -112,10 +112,13 @@ std::optional<Switchboard::Delivery> Hub::receive(Clock::duration patience) {
   }
   const Member& member = members_.at(delivery->link);
   if (!member.fate.empty()) fail(name(delivery->link) + " " + member.fate);
-  const std::string& cause = member.report["cause"].text();
+  const std::string cause = member.report["cause"].text();
   if (!member.report["input"].flag()) fail(fmt::format("{} failed: {}", name(delivery->link), cause));
   end_ranks(cause);
-  throw InputError("{} (on {})", cause, name(delivery->link));
+  // Ranks often refuse the same input. The lowest speaks for them, so that the message is the same each time.
+  const auto first = std::find_if(members_.begin(), members_.end(),
+                                  [](const auto& entry) { return entry.second.report["input"].flag(); });
+  throw InputError("{} (on {})", first->second.report["cause"].text(), name(first->first));
 }
 
 void Hub::relay(Rank rank, const Value& gather) {

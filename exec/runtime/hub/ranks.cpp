@@ -25,7 +25,12 @@ Descriptor attend_or_exit(const Meeting& meeting) {
 
 Session::Ranks::Ranks(SessionOptions session_options) : options(std::move(session_options)) {
   if (!options.use_launcher) return;
-  if (const auto launch = read_launch(environment, options.meet)) meet(*launch);
+  if (const auto launch = read_launch(environment, options.meet)) {
+    meet(*launch);
+  } else if (!options.meet.empty()) {
+    fmt::print(stderr, "warning: no launcher has started other ranks, so all run here and none meets at {}\n",
+               printable(options.meet));
+  }
 }
 
 Session::Ranks::~Ranks() {

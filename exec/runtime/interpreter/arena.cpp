@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <random>
 
 #include "model/plan/addresses.h"
 #include "model/plan/memory.h"
@@ -25,7 +26,9 @@ class Packer {
   std::int64_t place(const Allocation& life) {
     const std::int64_t bytes = program_.buffers[life.buffer].bytes;
     std::int64_t offset = aligned(floor_, bytes);
-    for (const Interval& taken : taken_during(life)) {
+    const std::vector<Interval> others = taken_during(life);
+    comparisons_ += std::ssize(others);
+    for (const Interval& taken : others) {
       if (offset + bytes <= taken.start) break;
       offset = std::max(offset, aligned(taken.end(), bytes));
     }
@@ -34,6 +37,8 @@ class Packer {
       by_period_[period].push_back(life);
     return offset + bytes;
   }
+
+  std::int64_t comparisons() const { return comparisons_; }
 
  private:
   static constexpr OpIndex kPeriod = 64;
@@ -55,32 +60,88 @@ class Packer {
   const std::int64_t floor_;
   std::vector<std::int64_t>& offsets_;
   std::vector<std::vector<Allocation>> by_period_;
+  std::int64_t comparisons_ = 0;
 };
 
-// No one order packs best: the largest first suits mixed sizes, and the longest-lived first suits stacks of
-// activations. Returns the end of the memory used.
-std::int64_t pack(const Program& program, Section section, Space space, std::int64_t floor,
-                  std::vector<std::int64_t>& offsets) {
-  std::vector<Allocation> lives = allocations(program, section);
-  std::erase_if(lives, [&](const Allocation& life) {
-    return program.buffers[life.buffer].space != space || program.buffers[life.buffer].bytes == 0;
-  });
-  std::int64_t best = INT64_MAX;
-  for (const bool by_size : {true, false}) {
-    const auto weight = [&](const Allocation& life) {
-      const std::int64_t bytes = program.buffers[life.buffer].bytes, length = life.last - life.first;
-      return by_size ? std::pair(bytes, length) : std::pair(length, bytes);
-    };
-    std::stable_sort(lives.begin(), lives.end(), [&](const auto& a, const auto& b) { return weight(a) > weight(b); });
-    std::vector<std::int64_t> tried = offsets;
-    Packer packer(program, program.ops(section).size(), floor, tried);
-    std::int64_t end = floor;
-    for (const Allocation& life : lives) end = std::max(end, packer.place(life));
-    if (end < best) offsets = std::move(tried);
-    best = std::min(best, end);
+std::int64_t most_live(const Program& program, const std::vector<Allocation>& lives, std::size_t ops) {
+  std::vector<std::int64_t> live(ops + 1);
+  for (const Allocation& life : lives) {
+    live[life.first] += program.buffers[life.buffer].bytes;
+    live[life.last + 1] -= program.buffers[life.buffer].bytes;
   }
-  return best;
+  std::partial_sum(live.begin(), live.end(), live.begin());
+  return *std::max_element(live.begin(), live.end());
 }
+
+// The best packing is NP-hard to find, and no one order of placing suits every plan. So several are tried, and in each
+// the buffers that stuck out above the plan's peak move up the queue for another round.
+class PackingSearch {
+ public:
+  PackingSearch(const Program& program, Section section, Space space, std::int64_t floor,
+                std::vector<std::int64_t>& offsets)
+      : program_(program),
+        ops_(program.ops(section).size()),
+        floor_(floor),
+        offsets_(offsets),
+        lives_(allocations(program, section)) {
+    std::erase_if(lives_, [&](const Allocation& life) {
+      return program.buffers[life.buffer].space != space || bytes(life) == 0;
+    });
+    peak_ = floor + most_live(program, lives_, ops_);
+  }
+
+  /// Returns the end of the memory used.
+  std::int64_t run() {
+    for (const Order order : {Order::kLargest, Order::kFirstToBegin, Order::kLastToEnd}) improve(order);
+    return best_;
+  }
+
+ private:
+  enum class Order : std::uint8_t { kLargest, kFirstToBegin, kLastToEnd };
+
+  std::int64_t bytes(const Allocation& life) const { return program_.buffers[life.buffer].bytes; }
+  bool is_good_enough() const { return best_ - peak_ <= peak_ / 200 + 256; }
+
+  void improve(Order order) {
+    constexpr int kMostRounds = 256;
+    constexpr std::int64_t kMostComparisons = 4'000'000;
+    std::vector<double> priority(program_.buffers.size());
+    for (const Allocation& life : lives_) {
+      priority[life.buffer] = order == Order::kLargest        ? static_cast<double>(bytes(life))
+                              : order == Order::kFirstToBegin ? -life.first
+                                                              : life.last;
+    }
+    std::minstd_rand random;
+    std::int64_t comparisons = 0;
+    for (int round = 0; round < kMostRounds && comparisons < kMostComparisons && !is_good_enough(); ++round) {
+      std::stable_sort(lives_.begin(), lives_.end(),
+                       [&](const auto& a, const auto& b) { return priority[a.buffer] > priority[b.buffer]; });
+      std::vector<std::int64_t> tried = offsets_;
+      Packer packer(program_, ops_, floor_, tried);
+      std::int64_t end = floor_;
+      for (const Allocation& life : lives_) {
+        const std::int64_t top = packer.place(life);
+        end = std::max(end, top);
+        if (top <= peak_) continue;
+        // Equal moves every round would go in circles.
+        const double share = static_cast<double>(random() % 128) / 64;
+        priority[life.buffer] +=
+            share * (order == Order::kLargest ? priority[life.buffer] : (life.last - life.first) / 2.0 + 8);
+      }
+      comparisons += packer.comparisons();
+      if (end < best_) offsets_ = std::move(tried);
+      best_ = std::min(best_, end);
+    }
+  }
+
+  const Program& program_;
+  const std::size_t ops_;
+  const std::int64_t floor_;
+  std::vector<std::int64_t>& offsets_;
+  std::vector<Allocation> lives_;
+  std::int64_t peak_ = 0;
+  std::int64_t best_ = INT64_MAX;
+};
 
 // Walks a section in host order, remembering who last held each byte.
 class ReuseGuard {
@@ -154,7 +215,8 @@ Arena lay_out(Program& flat) {
     std::vector<std::int64_t>& offsets = arena.offsets[static_cast<int>(section)];
     for (const Space space : {Space::kDevice, Space::kHost}) {
       const int index = static_cast<int>(space);
-      arena.bytes[index] = std::max(arena.bytes[index], pack(flat, section, space, persistent[index], offsets));
+      arena.bytes[index] =
+          std::max(arena.bytes[index], PackingSearch(flat, section, space, persistent[index], offsets).run());
     }
     std::vector<Op>& ops = flat.ops(section);
     ReuseGuard guard(flat, offsets);

@@ -1,11 +1,14 @@
 #include <gmock/gmock.h>
 
+#include "exec/runtime/interpreter/arena.h"
 #include "exec/runtime/session.h"
 #include "exec/runtime/values/collective_bindings.h"
 #include "model/base/document.h"
 #include "model/base/files.h"
 #include "model/checkpoint/formats/safetensors.h"
+#include "model/job/job.h"
 #include "model/plan/flatten.h"
+#include "model/plan/memory.h"
 #include "model/plan/serialize.h"
 #include "model/plan/traffic.h"
 #include "sim/predict/planning.h"
@@ -175,6 +178,24 @@ TEST(Training, TheCheckCatchesGradientsThatAreScaledWrongly) {
   const Finished planted = train({"--check"}, plan_to_json(plan));
   EXPECT_EQ(planted.status, 1) << planted.err;
   EXPECT_THAT(planted.json()["check_detail"].text(), HasSubstr("a mean of gradients, is 10"));
+}
+
+TEST(Training, BuffersAreAllocatedCloseToThePlannedPeak) {
+  for (const char* schedule : {"1f1b", "gpipe", "zb-h1", "zb-v", "interleaved"}) {
+    Value job = parse_document(kTinyTraining, {.name = "job"});
+    for (const std::string& change : Words{"model.num_hidden_layers=8", "batch.seq=256", "batch.global=16",
+                                           "pipeline.schedule=" + std::string(schedule)})
+      apply_override(job, change);
+    std::int64_t planned = 0, allocated = 0;
+    const Plan plan = plan_on_cluster(job, true).plan;
+    for (const Program& program : plan.programs) {
+      Program flat = flatten(program);
+      planned = std::max(planned, peak_memory(program).total());
+      allocated = std::max(allocated, lay_out(flat).bytes[0]);
+    }
+    // Packing is a heuristic, and the last stage of zb-h1 is the hardest case known.
+    EXPECT_LE(allocated, planned + planned / (schedule == std::string("zb-h1") ? 25 : 50)) << schedule;
+  }
 }
 
 TEST(Training, ALossThatIsNotFiniteStopsTheRun) {
