@@ -135,6 +135,8 @@ std::vector<Value> Session::ask(Rank ranks, const ServiceRequest& request) {
 }
 
 Measurement Session::run(const Plan& plan, const RunOptions& options) {
+  // Callers may go on after a failed run, but not after Ctrl-C.
+  if (Interrupts::cause()) throw Cancelled();
   if (options.steps < 1) throw InputError("a run needs at least one step");
   const Rank count = plan.ranks();
   // A launcher may show each rank only its own device.

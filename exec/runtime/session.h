@@ -100,7 +100,8 @@ class Session {
   std::vector<std::string> hosts() const;
 
   /// Runs a verified plan. Throws InputError or RunError. If a rank fails, all end: the next run starts new ones, or
-  /// under a launcher fails too. A plan that is refused for its size ends none.
+  /// under a launcher fails too. A plan that is refused for its size ends none. Once a signal has interrupted a run,
+  /// later ones throw Cancelled.
   Measurement run(const Plan& plan, const RunOptions& options);
   /// Each answer of ranks 0 to `ranks` - 1, outside any run.
   std::vector<Value> ask(Rank ranks, const ServiceRequest& request);

@@ -118,7 +118,7 @@ TEST_P(Faults, ARankOutOfMemoryIsNamed) {
 }
 
 TEST_P(Faults, ARankThatNeverStartsIsNamed) {
-  Background first(launched(0, run(kShortJob, "1"))), third(launched(2, run(kShortJob)));
+  Background third(launched(2, run(kShortJob))), first(launched(0, run(kShortJob, kShortLimit)));
   expect_failure(first, HasSubstr("rank 1 never came"));
   const Finished end = third.finish();
   EXPECT_EQ(end.status, 3);
