@@ -67,8 +67,10 @@ Mesh mesh_from_sizes(const Field& field, Shape shape, std::vector<std::string> n
 std::vector<std::string> factors(std::string text) {
   std::erase_if(text, [](char letter) { return letter == '(' || letter == ')' || letter == '[' || letter == ']'; });
   constexpr std::string_view kTimes = "×";
-  for (auto at = text.find(kTimes); at != std::string::npos; at = text.find(kTimes))
-    text.replace(at, kTimes.size(), ",");
+  for (auto at = text.find(kTimes); at != std::string::npos; at = text.find(kTimes)) {
+    text.erase(at + 1, kTimes.size() - 1);
+    text[at] = ',';
+  }
   if (text.find('=') == std::string::npos) {
     std::replace_if(
         text.begin(), text.end(), [](char letter) { return letter == 'x' || letter == 'X' || letter == '*'; }, ',');
