@@ -15,6 +15,8 @@ namespace {
 using Role = Binding::Role;
 using Kind = Symbol::Kind;
 
+constexpr int kSpentOnARow = 3;  // a read, and a write of one stretch
+
 struct PastLimit : std::exception {};
 
 bool only_moves_tensors(const FlatPlan& flat) {
@@ -36,6 +38,24 @@ bool only_moves_tensors(const FlatPlan& flat) {
   return !taken_and_given.empty() && std::all_of(taken_and_given.begin(), taken_and_given.end(), [](const auto& entry) {
     return entry.second.first && entry.second.second;
   });
+}
+
+// No more than the proof would spend, so that a plan far past the limit costs nothing.
+double least_runs(const FlatPlan& flat) {
+  std::vector<double> of_program;
+  for (std::size_t index = 0; index < flat.plan.programs.size(); ++index) {
+    double runs = 0;
+    for (const Op& op : flat.program(index).ops()) {
+      const auto* copy = std::get_if<Copy>(&op.action);
+      for (std::size_t i = 0; copy != nullptr && i < copy->moves.size(); ++i) {
+        runs += static_cast<double>(copy->moves[i].elements()) / std::max<double>(copy->moves[i].run, 1);
+      }
+    }
+    of_program.push_back(runs);
+  }
+  double runs = 0;
+  for (const std::int32_t program : flat.plan.program_of_rank) runs += of_program[program];
+  return kSpentOnARow * runs;
 }
 
 using RunVisitor = std::function<void(std::int64_t first, std::int64_t count)>;
@@ -274,7 +294,7 @@ class ValueProof final : public Witness {
 }  // namespace
 
 bool prove_values(const FlatPlan& flat) {
-  if (!only_moves_tensors(flat)) return false;
+  if (!only_moves_tensors(flat) || least_runs(flat) > limits::kProvedRuns) return false;
   try {
     ValueProof(flat).run();
     return true;
