@@ -19,7 +19,11 @@ Outcome inspect(const Arguments& arguments) {
   if (arguments.has("--to") || arguments.has("--overwrite"))
     throw InputError("--to and --overwrite go with checkpoint convert");
   LocalFolder folder(arguments.words[1]);
-  return inspection_of(survey_checkpoint(folder), arguments.has("--all"));
+  const Checkpoint checkpoint = survey_checkpoint(folder);
+  if (checkpoint.format == CheckpointFormat::kSafetensors && !checkpoint.files.front().fault.empty()) {
+    throw InputError("{}: {}", checkpoint.path, checkpoint.files.front().fault);
+  }
+  return inspection_of(checkpoint, arguments.has("--all"));
 }
 
 Outcome convert(const Arguments& arguments) {

@@ -14,6 +14,9 @@ namespace meshwright {
 namespace {
 
 Checkpoint index_by_format(Folder& folder) {
+  if (folder.given_file().ends_with(".distcp")) {
+    throw InputError("{}: is one rank's part of a checkpoint; give its folder", folder.given_path());
+  }
   for (const auto index : {index_torch, index_paddle, index_safetensors}) {
     if (auto found = index(folder)) return std::move(*found);
   }

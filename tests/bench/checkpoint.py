@@ -93,7 +93,9 @@ def bench_convert() -> None:
     seconds = time_writers(
         {
             "cp": lambda: subprocess.run("cp --reflink=never source/* out", shell=True, check=True),
-            "cp, then sync": lambda: subprocess.run("cp --reflink=never source/* out && sync out/*", shell=True, check=True),
+            "cp, then sync": lambda: subprocess.run(
+                "cp --reflink=never source/* out && sync out/*", shell=True, check=True
+            ),
             "PyTorch's dcp_to_torch_save, then sync": torch_convert,
         }
         | {f"convert to {to}, which syncs": ours(to) for to in ("hf", "dcp", "paddle")}

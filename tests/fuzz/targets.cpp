@@ -124,7 +124,7 @@ std::vector<FuzzTarget> fuzz_targets() {
       checkpoint_file("dcp-metadata", {"dcp"}, ".metadata"),
       checkpoint_file("dcp-data", {"dcp"}, "__0_0.distcp"),
       checkpoint_file("paddle-metadata", {"paddle", "paddle-flat", "paddle-3.0"}, "0.metadata"),
-      checkpoint_file("paddle-data", {"paddle", "paddle-3.0"}, "0_0.distcp"),
+      checkpoint_file("paddle-data", {"paddle", "paddle-3.0", "paddle-protocol-5"}, "0_0.distcp"),
       {"job", read_job, seeds_of("job")},
       {"saved-plan", read_saved_plan, saved_plans()},
       {"cluster", [](std::string_view input) { read_cluster(Field(document(input)), "dgx-h100"); },

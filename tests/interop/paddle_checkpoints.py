@@ -1,6 +1,8 @@
 """We load what paddle.distributed.save_state_dict writes from two ranks, and two of its ranks load what we write."""
 
 import os
+import pickle
+import shutil
 import socket
 import subprocess
 import sys
@@ -71,7 +73,9 @@ def save() -> None:
     dist.save_state_dict(some, "paddle-safetensors", safetensors=True)
     cut = slice(0, FLAT_CUT) if dist.get_rank() == 0 else slice(FLAT_CUT, int(np.prod(FLAT_SHAPE)))
     part = whole("optim.flat", FLAT_SHAPE, "float32").flatten()[cut].clone()
-    flat = dist.ShardedWeight("optim.flat", part, FLAT_SHAPE, FLAT_SHAPE, (0, 0), is_flattened=True, flattened_range=cut)
+    flat = dist.ShardedWeight(
+        "optim.flat", part, FLAT_SHAPE, FLAT_SHAPE, (0, 0), is_flattened=True, flattened_range=cut
+    )
     dist.save_state_dict({"optim.flat": flat, "model.one": some["model.one"]}, "paddle-flat", save_replicas=True)
 
 
@@ -135,11 +139,22 @@ def check_ours(folder: str, expected: dict[str, tuple[Any, str]]) -> None:
     passed(f"we read {folder} from {RANKS} ranks of Paddle {paddle.__version__}, and paddle.load reads our copy")
 
 
+def pickle_again(folder: str) -> None:
+    """Paddle 3.4 pickles with protocol 5, where NumPy spells arrays differently. These are also column-major."""
+    shutil.copytree(SAVED, folder)
+    for file in Path(folder).glob("*.distcp"):
+        arrays = pickle.loads(file.read_bytes())
+        again = {name: np.array(arrays[name], order="F") for name in TENSORS if name in arrays}
+        file.write_bytes(pickle.dumps(again, protocol=5))
+
+
 def main() -> None:
     on_ranks("save")
     expected = {name: (shape, dtype) for name, (shape, dtype, _) in TENSORS.items()}
     check_ours(SAVED, expected)
     if not OLDER:
+        pickle_again("paddle-protocol-5")
+        check_ours("paddle-protocol-5", expected)
         check_ours("paddle-safetensors", expected)
         check_ours("paddle-flat", {"optim.flat": (FLAT_SHAPE, "float32"), "model.one": ([1], "float32")})
     version = f"paddle_version={paddle.__version__}"

@@ -111,7 +111,10 @@ Plan plan_of(const LoadJob& load, const PlanContext& context) {
               .max_scratch = {sizes.transfer_scratch},
               .group_name = "load",
               .cancel = context.cancel});
+  // allocate() has left the names of fused weights there.
+  const Value arrays = plan.facts["arrays"];
   plan.facts = facts_of(plan, load, pieces);
+  if (!arrays.is_null()) plan.facts.set("arrays", arrays);
   if (Value names = stored_names(load); names.size() > 0) plan.facts.set("stored_names", std::move(names));
   return plan;
 }

@@ -65,10 +65,21 @@ TEST(CheckpointCommand, AModelLoadsIntoFusedWeightsInBlockOrder) {
           "{mesh: 3, dst: S0, rename: {'*': 'net.*'}}");
   const Finished end = run_meshwright({"run", "checkpoint=" + scratch / "dcp", model, "rename={net.*: '*'}",
                                        "dst={layout: vllm, parallel: {tp: 2}}", "--backend", "cpu", "--check", "--save",
-                                       scratch / "saved"});
+                                       scratch / "saved", "--dump", scratch / "dump"});
   ASSERT_EQ(end.status, 0) << end.err;
   EXPECT_EQ(open_checkpoint(scratch / "saved").tensors.size(), tensors.size());
   EXPECT_THAT(tensors_off_pattern(scratch / "saved"), IsEmpty());
+
+  // Rank 1 has the lower half of gate, then the lower half of up.
+  std::vector<double> wanted, fused(32);
+  for (const char* name : {"model.layers.0.mlp.gate_proj.weight", "model.layers.0.mlp.up_proj.weight"}) {
+    const std::vector<double> whole = checkpoint_pattern(name, {4, 8}, DType::kFloat32);
+    wanted.insert(wanted.end(), whole.begin() + 16, whole.end());
+  }
+  const Checkpoint dumped = open_checkpoint(scratch / "dump/rank1.safetensors");
+  CheckpointReader(dumped).read(dumped.tensor("model.layers.0.mlp.gate_up_proj.weight"), whole_region({4, 8}),
+                                DType::kFloat64, fused.data());
+  EXPECT_EQ(fused, wanted);
 }
 
 /// Ranks 0 and 1 run on alpha and rank 2 on beta. Each host has its own disk, at the same path.

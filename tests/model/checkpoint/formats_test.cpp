@@ -43,7 +43,7 @@ TEST(Formats, ReadWhatTheRealLibrariesWrote) {
   const std::tuple<const char*, CheckpointFormat, std::size_t> fixtures[] = {
       {"dcp", kTorch, 10},         {"dcp-per-rank", kTorch, 3}, {"dcp-safetensors", kHuggingFace, 2},
       {"hf", kHuggingFace, 3},     {"paddle", kPaddle, 7},      {"paddle-safetensors", kPaddle, 7},
-      {"paddle-flat", kPaddle, 2}, {"paddle-3.0", kPaddle, 7}};
+      {"paddle-flat", kPaddle, 2}, {"paddle-3.0", kPaddle, 7},  {"paddle-protocol-5", kPaddle, 7}};
   for (const auto& [name, format, tensors] : fixtures) {
     SCOPED_TRACE(name);
     const Checkpoint checkpoint = open_checkpoint(checkpoint_fixture(name));
