@@ -12,7 +12,7 @@
 namespace meshwright {
 namespace {
 
-std::string quoted(std::string_view text) {
+std::string json_string(std::string_view text) {
   std::string out;
   append_json_string(out, text);
   return out;
@@ -49,7 +49,7 @@ std::string perfetto_json(const Plan& plan, const Trace& trace) {
     std::string title = times.ranks.size() == 1 ? fmt::format("rank {}", rank)
                                                 : fmt::format("rank {} and {} like it", rank, times.ranks.size() - 1);
     if (!times.host.empty()) title += fmt::format(" ({} {})", times.host, times.device);
-    event(fmt::format(R"("ph":"M","name":"process_name","pid":{},"args":{{"name":{}}})", c + 1, quoted(title)));
+    event(fmt::format(R"("ph":"M","name":"process_name","pid":{},"args":{{"name":{}}})", c + 1, json_string(title)));
     std::set<StreamId> named;
     for (std::size_t index = 0; index < times.start.size(); ++index) {
       const auto& [op, label] = ops[plan.program_of_rank[rank]].at(index);
@@ -58,9 +58,10 @@ std::string perfetto_json(const Plan& plan, const Trace& trace) {
       if (named.insert(op->stream).second)
         event(fmt::format(R"("ph":"M","name":"thread_name",{},"args":{{"name":"stream {}"}})", own_track, op->stream));
       event(fmt::format(R"("ph":"X","name":{},{},"ts":{},"dur":{},"args":{{"op":{},"what":{},"label":{}}})",
-                        quoted(kind_of(*op)), own_track, microseconds(times.start[index]),
+                        json_string(kind_of(*op)), own_track, microseconds(times.start[index]),
                         microseconds(times.end[index] - times.start[index]), index,
-                        quoted(op_text(plan, plan.program_of(rank), *op, rank)), quoted(label_text(plan, label))));
+                        json_string(op_text(plan, plan.program_of(rank), *op, rank)),
+                        json_string(label_text(plan, label))));
       const Rank peer = index < times.cause_rank.size() ? times.cause_rank[index] : kNone;
       if (peer == kNone || class_of[peer] == c || times.cause_op[index] == kNone) continue;
       const OpIndex cause = times.cause_op[index];
