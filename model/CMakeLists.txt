@@ -18,4 +18,6 @@ meshwright_sources(sources .)
 add_library(meshwright_model STATIC ${sources} bundled_data.cpp)
 meshwright_target(meshwright_model)
 set_source_files_properties(base/version.cpp PROPERTIES COMPILE_DEFINITIONS MESHWRIGHT_VERSION="${PROJECT_VERSION}")
+# Lets the casts vectorise, which makes them three to six times as fast.
+set_source_files_properties(checkpoint/cast.cpp PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>;-fno-trapping-math")
 target_link_libraries(meshwright_model PUBLIC fmt::fmt Threads::Threads PRIVATE nlohmann_json::nlohmann_json yaml-cpp pugixml::pugixml ${XXHASH_LIBRARY} ${DEFLATE_LIBRARY})

@@ -7,7 +7,7 @@
 
 namespace meshwright {
 
-/// Converts adjacent elements, rounding to the nearest even as PyTorch does. Equal types are copied bit for bit.
+/// Converts adjacent elements to the same bits as the back ends do. Neither address need be aligned.
 void cast_elements(const std::byte* from, DType from_dtype, std::byte* to, DType to_dtype, std::int64_t count);
 
 }  // namespace meshwright
