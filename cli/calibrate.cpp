@@ -1,40 +1,64 @@
+#include <unistd.h>
+
 #include <filesystem>
 
+#include "cli/calibrate/machines.h"
 #include "cli/job_input.h"
 #include "cli/measured_input.h"
+#include "cli/run/measure.h"
 #include "model/base/document.h"
 #include "model/base/files.h"
 #include "model/base/table.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/cluster/description.h"
+#include "model/job/job.h"
 #include "sim/calibrate/cluster_fit.h"
+#include "sim/calibrate/kernel_times.h"
 #include "sim/store/store.h"
 
 namespace meshwright::cli {
 namespace {
 
-MeasuredSweep stored_sweep(const Arguments& arguments, const std::string& word, const Value& given) {
-  const RunRecord run = Store(store_path(arguments), Store::Access::kRead).find(word);
-  const RunId id = run.id;
-  if (run.kind != "collective" || run.mode == "simulated" || !run.failure.empty()) {
-    throw InputError("run {} is no measurement of a collective: it is a {} {} run", id,
+/// A stored run in which kernels did their arithmetic.
+struct KernelRun {
+  std::string origin;
+  Value job;
+  Cluster cluster;  // as its ranks were laid out
+  Plan plan;
+  Trace trace;
+};
+
+struct Evidence : MeasuredFile {
+  std::vector<KernelRun> runs;
+};
+
+void add_stored_run(const Arguments& arguments, const std::string& word, const Value& given, Evidence& evidence) {
+  const Store store(store_path(arguments), Store::Access::kRead);
+  const RunRecord run = store.find(word);
+  const bool computed = run.summary["compute"].text() == "real";
+  if ((run.kind != "collective" && !computed) || run.mode == "simulated" || !run.failure.empty()) {
+    throw InputError("run {} measured neither a collective nor real kernels: it is a {} {} run", run.id,
                      run.failure.empty() ? run.mode : "failed", run.kind);
   }
-  MeasuredSweep sweep{fmt::format("run {}", id), run.job, run.summary["results"]};
-  if (!sweep.job.contains("cluster") && run.mode == "executed") sweep.job.set("cluster", "local");
-  apply_given(sweep.job, given);
-  return sweep;
+  const std::string origin = fmt::format("run {}", run.id);
+  Value job = run.job;
+  if (!job["cluster"].is_text() && !job["cluster"].contains("preset") && run.mode == "executed")
+    set_dotted_key(job, "cluster.preset", "local");
+  apply_given(job, given);
+  if (!computed) return evidence.sweeps.push_back({origin, job, run.summary["results"]});
+  std::optional<Plan> plan = store.plan(run.id);
+  if (!plan) throw InputError("{} was stored without its plan", origin);
+  evidence.runs.push_back({origin, job, read_cluster(Field(run.cluster, "cluster"), "none"), std::move(*plan), store.trace(run.id)});
 }
 
 // A word is a file, or else a stored run.
-MeasuredFile read_sweeps(const Arguments& arguments, const MeasuredInput& input) {
-  if (input.sources.empty()) throw InputError("give what to fit to: nccl-tests logs, or the numbers of stored runs");
-  MeasuredFile all;
+Evidence read_evidence(const Arguments& arguments, const MeasuredInput& input) {
+  Evidence all;
   for (const std::string& source : input.sources) {
     std::error_code ignored;
     if (source != "-" && source.find_first_of("./") == std::string::npos && !std::filesystem::exists(source, ignored)) {
-      all.sweeps.push_back(stored_sweep(arguments, source, input.given));
+      add_stored_run(arguments, source, input.given, all);
       continue;
     }
     const MeasuredFile file = read_measured(source, input.given);
@@ -44,24 +68,18 @@ MeasuredFile read_sweeps(const Arguments& arguments, const MeasuredInput& input)
   return all;
 }
 
-Cluster starting_cluster(const std::vector<MeasuredSweep>& sweeps) {
-  Cluster start = read_cluster(Field(sweeps.front().job)["cluster"], "dgx-h100");
-  for (const MeasuredSweep& sweep : sweeps) {
-    const Cluster own = read_cluster(Field(sweep.job)["cluster"], "dgx-h100");
+Cluster starting_cluster(const Evidence& evidence) {
+  std::vector<std::pair<std::string, Cluster>> all;
+  const auto add = [&](const auto& source) { all.emplace_back(source.origin, read_cluster(Field(source.job)["cluster"], "dgx-h100")); };
+  for (const MeasuredSweep& sweep : evidence.sweeps) add(sweep);
+  for (const KernelRun& run : evidence.runs) add(run);
+  const auto& [first_origin, start] = all.front();
+  for (const auto& [origin, own] : all) {
     if (own.description == start.description) continue;
-    throw InputError("{} is from {}, but {} is from {}; say which to start from with cluster=...",
-                     sweeps.front().origin, start.name, sweep.origin, own.name);
+    throw InputError("{} is from {}, but {} is from {}; say which to start from with cluster=...", first_origin, start.name,
+                     origin, own.name);
   }
   return start;
-}
-
-// It names no preset or other file, so it means the same anywhere, and may replace the file that it started from.
-Value fitted_description(const Cluster& start, const Calibration& calibration) {
-  Value description = start.description;
-  description.merge(calibration.overrides);
-  description.erase("name");
-  description.erase("calibrated");
-  return description;
 }
 
 Value to_value(const ErrorSummary& errors) {
@@ -89,13 +107,17 @@ Value to_value(const Calibration& calibration, const std::vector<MeasuredSweep>&
                      {"overrides", calibration.overrides}});
 }
 
-std::string to_text(const Calibration& calibration) {
+std::string changes_text(const Calibration& calibration) {
   const auto spelled = [](const Value& value) {
     return value.is_text() ? value.text() : fmt::format("{:.4g}", value.number());
   };
   std::vector<std::vector<std::string>> changes = {{"constant", "before", "after"}};
   for (const auto& change : calibration.changes)
     changes.push_back({change.key, spelled(change.before), spelled(change.after)});
+  return changes.size() > 1 ? format_table(changes, "lrr") : "No constant changed.\n";
+}
+
+std::string errors_text(const Calibration& calibration) {
   std::vector<std::vector<std::string>> errors = {{"error", "times", "median before", "after", "p90 before", "after"}};
   const auto add = [&](const char* name, const ErrorSummary& before, const ErrorSummary& after) {
     auto& row = errors.emplace_back(std::vector<std::string>{name, std::to_string(before.count)});
@@ -105,46 +127,101 @@ std::string to_text(const Calibration& calibration) {
   if (!calibration.left_out.empty())
     add("sizes left out of the fit", calibration.left_out_before, calibration.left_out_after);
   add("all sizes, fitted", calibration.before, calibration.after);
-  return (changes.size() > 1 ? format_table(changes, "lrr") : "No constant changed.\n") + "\n" +
-         format_table(errors, "lrrrrr");
+  return format_table(errors, "lrrrrr");
+}
+
+// The file names no preset or other file, so it means the same anywhere, and may replace the one that it started from.
+void conclude(Outcome& outcome, Value description, const std::string& path, const std::string& how, bool could_be_local) {
+  description.erase("name");
+  description.erase("calibrated");
+  outcome.json.set("cluster", description);
+  outcome.json.set("output", path.empty() ? Value() : Value(path));
+  if (path.empty()) {
+    outcome.text += "Add -o CLUSTER.yaml to keep the fitted cluster.\n";
+    return;
+  }
+  write_file(path, fmt::format("# {} by `meshwright calibrate`.\n{}", how, to_yaml(description)));
+  std::error_code ignored;
+  if (std::filesystem::equivalent(path, local_cluster_path(), ignored)) {
+    outcome.text += printable(fmt::format("Wrote {}, which the cluster `local` reads.", path));
+  } else {
+    outcome.text += printable(fmt::format("Wrote {0}. Use it with cluster={0}", path));
+    if (could_be_local) outcome.text += printable(fmt::format(", or copy it to {} to make it `local`", local_cluster_path()));
+  }
+  outcome.text += "\n";
+}
+
+Outcome fit_to_evidence(const Arguments& arguments, const MeasuredInput& input) {
+  for (const char* option : {"--seconds", "--no-kernels", "--backend", "--iters"}) {
+    if (arguments.has(option)) throw InputError("{} is for measuring: give it without logs or runs", option);
+  }
+  Evidence evidence = read_evidence(arguments, input);
+  const Cluster start = starting_cluster(evidence);
+  Value description = start.description;
+  Outcome outcome;
+  if (!evidence.sweeps.empty()) {
+    FitOptions options;
+    for (const Field& key : arguments["--fit"].items()) options.keys.push_back(key.text());
+    const Calibration calibration = calibrate_cluster(start, evidence.sweeps, options);
+    if (calibration.left_out.empty()) evidence.notes.emplace_back("no sweep has three sizes, so none was left out as a check");
+    description.merge(calibration.overrides);
+    outcome.json = to_value(calibration, evidence.sweeps);
+    outcome.text = printable(fmt::format("Fitted {} to {}", start.name, format_count(std::ssize(evidence.sweeps), "sweep"))) +
+                   "\n\n" + changes_text(calibration) + "\n" + errors_text(calibration);
+  }
+  for (const KernelRun& run : evidence.runs) {
+    add_timed_kernels(description, run.plan, run.trace, run.cluster);
+    outcome.text += printable(fmt::format("Took the kernel rates of {} into {}.", run.origin, start.name)) + "\n";
+  }
+  outcome.text += notes_text(evidence.notes);
+  outcome.json.set("notes", Value::list(evidence.notes));
+  conclude(outcome, description, arguments["--output"].text_or(""), "Fitted", start.name == "local");
+  return outcome;
+}
+
+// Found out before the minute of measuring.
+std::string writable_output(const Arguments& arguments) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  if (!arguments.has("--output")) fs::create_directories(user_data_folder(), ignored);
+  std::string path = arguments["--output"].text_or(local_cluster_path());
+  const fs::path folder = fs::absolute(path, ignored).parent_path();
+  if (path.empty() || fs::is_directory(path, ignored) || (!fs::exists(path, ignored) && access(folder.c_str(), W_OK) != 0))
+    throw InputError("--output: '{}' cannot be written", path);
+  return path;
+}
+
+Outcome measure_machines(const Arguments& arguments, const Value& given) {
+  if (arguments.has("--fit")) throw InputError("--fit needs logs or stored runs to fit to");
+  Session session = open_session(arguments, "calibrate");
+  const std::string path = writable_output(arguments);
+  const Survey survey = survey_launched_machines(session, arguments, given);
+  Outcome outcome{to_value(survey.fit, survey.sweeps), "Measured " + survey.subject + "\n\n" + survey_table(survey.description)};
+  if (!survey.sweeps.empty()) outcome.text += "\n" + errors_text(survey.fit);
+  outcome.text += notes_text(survey.notes);
+  outcome.json.set("notes", Value::list(survey.notes));
+  Value& sweeps = outcome.json.set("sweeps", Value::list());
+  for (const MeasuredSweep& sweep : survey.sweeps)
+    sweeps.push(Value::map({{"op", sweep.job["op"]}, {"ranks", sweep.job["ranks"]}, {"results", sweep.results}}));
+  conclude(outcome, survey.description, path, "Measured on " + survey.subject, true);
+  return outcome;
 }
 
 Outcome calibrate(const Arguments& arguments) {
-  MeasuredFile measured = read_sweeps(arguments, read_measured_input(arguments));
-  const Cluster start = starting_cluster(measured.sweeps);
-  FitOptions options;
-  for (const Field& key : arguments["--fit"].items()) options.keys.push_back(key.text());
-  const Calibration calibration = calibrate_cluster(start, measured.sweeps, options);
-  if (calibration.left_out.empty())
-    measured.notes.emplace_back("no sweep has three sizes, so none was left out as a check");
-
-  Outcome outcome{
-      to_value(calibration, measured.sweeps),
-      printable(fmt::format("Fitted {} to {}", start.name, format_count(std::ssize(measured.sweeps), "sweep"))) +
-          "\n\n" + to_text(calibration) + notes_text(measured.notes)};
-  const Value& description = outcome.json.set("cluster", fitted_description(start, calibration));
-  if (arguments.has("--output")) {
-    const std::string path = arguments["--output"].text();
-    write_file(path, "# Fitted by `meshwright calibrate`.\n" + to_yaml(description));
-    outcome.text += printable(fmt::format("Wrote {0}. Use it with cluster={0}", path));
-    if (start.name == "local")
-      outcome.text += printable(fmt::format(", or copy it to {} to make it `local`", local_cluster_path()));
-    outcome.text += "\n";
-  } else {
-    outcome.text += "Add -o CLUSTER.yaml to keep the fitted cluster.\n";
-  }
-  outcome.json.set("notes", Value::list(measured.notes));
-  return outcome;
+  const MeasuredInput input = read_measured_input(arguments);
+  return input.sources.empty() ? measure_machines(arguments, input.given) : fit_to_evidence(arguments, input);
 }
 
 const Registration kCalibrate(
     {.name = "calibrate",
      .position = 90,
-     .summary = "Fit a cluster file to measured collectives",
-     .words = "LOG|ID ... [key=value ...]",
-     .options = {{"-o,--output", "Write the fitted cluster", Option::Takes::kOne, "CLUSTER.yaml"},
-                 {"--fit", "Fit only these keys, such as nic.bandwidth or 'nccl.*'", Option::Takes::kMany, "KEY"}},
-     .examples = {"meshwright calibrate all_reduce.log all_gather.log -o ours.yaml",
+     .summary = "Measure the machines, or fit to logs and stored runs, and write a cluster file",
+     .words = "[LOG|ID ...] [key=value ...]",
+     .options = with_session_options({{"-o,--output", "Write the cluster here; measuring writes the file of `local` by default", Option::Takes::kOne, "CLUSTER.yaml"},
+                 {"--seconds", "Measure for at most about this long; 60 by default", Option::Takes::kOne, "S"},
+                 {"--no-kernels", "Measure links and copies only"},
+                 {"--fit", "Fit only these keys, such as nic.bandwidth or 'nccl.*'", Option::Takes::kMany, "KEY"}}),
+     .examples = {"meshwright calibrate", "srun meshwright calibrate -o ours.yaml", "meshwright calibrate all_reduce.log all_gather.log -o ours.yaml",
                   "meshwright calibrate 12 13 cluster=dgx-a100 cluster.nic.count=4 -o ours.yaml"},
      .run = calibrate});
 

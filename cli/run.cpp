@@ -4,6 +4,7 @@
 
 #include "cli/job_input.h"
 #include "cli/run/checkpoints.h"
+#include "cli/run/hosts.h"
 #include "cli/run/measure.h"
 #include "cli/run/report.h"
 #include "model/job/job.h"
@@ -75,6 +76,7 @@ Outcome run(const Arguments& arguments) {
   Session session = open_or_store_failure(arguments);
   JobInput input = read_job_input(arguments);
   const std::string name = input.name;
+  input.job = on_hosts(std::move(input.job), session.hosts());
   RunCheckpoints checkpoints(arguments);
   const Planned planned = checkpoints.plan(session, std::move(input));
   RunOptions options = run_options(arguments, planned);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/job_input.h"
+#include "cli/run/hosts.h"
 #include "cli/run/measure.h"
 #include "cli/terminal.h"
 #include "exec/launch/process.h"
@@ -18,6 +19,7 @@ constexpr int kRanksWithoutLauncher = 4;
 
 // Collectives and link tests that name no ranks take those that they were launched on.
 Value on_launched_ranks(Value job, const std::vector<std::string>& hosts, bool measure) {
+  if (measure) job = on_hosts(std::move(job), hosts);
   const std::string kind = job_kind(Field(job));
   if ((kind != "collective" && kind != "links") || job.contains("ranks")) return job;
   if (hosts.empty()) {
@@ -25,8 +27,7 @@ Value on_launched_ranks(Value job, const std::vector<std::string>& hosts, bool m
     return job;
   }
   job.set("ranks", hosts.size());
-  const auto per_node =
-      std::find_if(hosts.begin(), hosts.end(), [&](const auto& host) { return host != hosts[0]; }) - hosts.begin();
+  const int per_node = ranks_on_first_host(hosts);
   if (per_node < std::ssize(hosts) && !job.contains("ranks_per_node")) job.set("ranks_per_node", per_node);
   return job;
 }

@@ -14,7 +14,7 @@
 #include "model/plan/flatten.h"
 #include "model/plan/memory.h"
 #include "model/plan/traffic.h"
-#include "sim/cost/kernel_cost.h"
+#include "sim/cost/plan_kernels.h"
 #include "sim/predict/collective.h"
 
 namespace meshwright::cli {
@@ -33,10 +33,6 @@ std::string fingerprint(const std::string& word) {
 
 std::int64_t most(const std::vector<std::int64_t>& numbers) {
   return *std::max_element(numbers.begin(), numbers.end());
-}
-
-double predicted_seconds(const Planned& planned, const Work& work, Space space) {
-  return work.seconds.value_or(kernel_seconds(planned.cluster, work, space) * planned.plan.runtime.kernel_slowdown);
 }
 
 // Kernels that only wait do not compete for the cores that ranks share.
@@ -65,7 +61,8 @@ Value kernel_times(const Planned& planned, const Trace& trace) {
       Total& total = totals[kernel->name];
       ++total.calls;
       total.measured_s += static_cast<double>(rank.end[i] - rank.start[i]) * 1e-9;
-      total.predicted_s += predicted_seconds(planned, kernel->work, kernel_space(program, *kernel));
+      total.predicted_s +=
+          planned_kernel_seconds(planned.cluster, planned.plan, *kernel, kernel_space(program, *kernel));
     }
     for (const auto& [name, total] : totals) {
       if (total.measured_s >= longest[name].measured_s) longest[name] = total;
@@ -200,8 +197,8 @@ RunOptions run_options(const Arguments& arguments, const Planned& planned, bool 
   if (timed && has_kernels(plan)) {
     if (options.check)
       throw InputError("--check: kernels that only wait out their time compute nothing that could be checked");
-    options.kernel_seconds = [&planned](const Work& work, Space space) {
-      return predicted_seconds(planned, work, space);
+    options.kernel_seconds = [&planned](const Kernel& kernel, Space space) {
+      return planned_kernel_seconds(planned.cluster, planned.plan, kernel, space);
     };
   } else if (const Value& reason = plan.facts["timed_only"]; reason.is_text()) {
     const bool points = reason.text().find("--compute timed") != std::string::npos;

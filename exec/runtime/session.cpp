@@ -38,7 +38,7 @@ Value kernel_waits(const Plan& plan, const RunOptions& options) {
       for (const Op& op : ops) {
         const auto* kernel = std::get_if<Kernel>(&op.action);
         if (kernel != nullptr)
-          waits.push_back(std::llround(1e9 * options.kernel_seconds(kernel->work, kernel_space(flat, *kernel))));
+          waits.push_back(std::llround(1e9 * options.kernel_seconds(*kernel, kernel_space(flat, *kernel))));
       }
     }
     table.push(pack(waits));

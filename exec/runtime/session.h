@@ -49,7 +49,7 @@ struct RunOptions {
   std::string input_folder;
   std::string dump_folder;
   /// Given, kernels wait out this time and compute nothing, and no tensor is read or given back.
-  std::function<double(const Work&, Space)> kernel_seconds;
+  std::function<double(const Kernel&, Space)> kernel_seconds;
   /// Between filling the inputs and set-up, and after the finish.
   std::vector<ServiceRequest> before;
   std::vector<ServiceRequest> after;

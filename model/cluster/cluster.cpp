@@ -4,6 +4,7 @@
 
 #include "model/base/limits.h"
 #include "model/cluster/description.h"
+#include "model/cluster/kernel_rates.h"
 #include "model/cluster/library.h"
 
 namespace meshwright {
@@ -45,7 +46,7 @@ double share(const Field& field) {
 
 Device read_device(const Field& field) {
   field.allow_only(
-      {"name", "memory", "memory_bandwidth", "tflops", "efficiency", "multiprocessors", "launch", "kernel"});
+      {"name", "memory", "memory_bandwidth", "tflops", "efficiency", "multiprocessors", "launch", "kernel", "kernels"});
   const Field tflops = field["tflops"];
   const Field efficiency = field["efficiency"];
   tflops.allow_only({"fp64", "fp32", "bf16", "fp8"});
@@ -65,7 +66,8 @@ Device read_device(const Field& field) {
           .matmul_efficiency = share(efficiency["matmul"]),
           .attention_efficiency = share(efficiency["attention"]),
           .memory_efficiency = share(efficiency["memory"]),
-          .multiprocessors = count_or(field["multiprocessors"], 1)};
+          .multiprocessors = count_or(field["multiprocessors"], 1),
+          .kernel_rates = field["kernels"] ? std::make_shared<KernelRates>(field["kernels"]) : nullptr};
 }
 
 std::vector<std::vector<int>> read_mesh(const Field& field, int devices) {
@@ -112,9 +114,10 @@ Pcie read_pcie(const Field& field, const Device& host) {
 }
 
 Nic read_nic(const Field& field) {
-  field.allow_only({"count", "bandwidth", "latency"});
+  field.allow_only({"count", "bandwidth", "latency", "burst"});
   const int count = count_or(field["count"], field ? 1 : 0, 0, kMostNics);
-  return {count, count > 0 ? speed(field["bandwidth"]) : 0, delay(field["latency"])};
+  return {count, count > 0 ? speed(field["bandwidth"]) : 0, delay(field["latency"]),
+          field["burst"] ? static_cast<double>(field["burst"].bytes()) : 0};
 }
 
 Switches read_switches(const Field& field, const Nic& nic) {

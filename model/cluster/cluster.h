@@ -12,6 +12,8 @@
 /// docs/clusters.md gives the keys behind these. Speeds are bytes a second in one direction.
 namespace meshwright {
 
+class KernelRates;
+
 /// A processor and its memory: a GPU, or a rank's share of the host's CPUs.
 struct Device {
   std::string name;
@@ -23,6 +25,7 @@ struct Device {
   /// The shares of peak that large kernels reach.
   double matmul_efficiency = 1, attention_efficiency = 1, memory_efficiency = 1;
   int multiprocessors = 1;
+  std::shared_ptr<const KernelRates> kernel_rates;  // null unless measured
 
   /// Dense, in FLOP/s.
   double peak_flops(DType dtype) const {
@@ -53,6 +56,7 @@ struct Nic {
   int count = 0;  // in a node
   double bandwidth = 0;
   double latency_s = 0;
+  double burst_bytes = 0;  // that a shaped link, once rested, lets through at once
 };
 
 struct Switches {

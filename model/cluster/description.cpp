@@ -111,6 +111,14 @@ class Expander {
 
 Value expand_cluster(const Field& field, std::string_view fallback) { return Expander().expand(field, fallback); }
 
+Value uncalibrated_local() {
+  Value keys = expand_cluster(Field(*bundled_document("clusters", "local")), "none");
+  keys.merge(this_machine());
+  return keys;
+}
+
+Value rough_nic() { return Value::map({{"count", 1}, {"bandwidth", "10Gb/s"}, {"latency", "10us"}}); }
+
 std::string local_cluster_path() { return user_data_folder() + "/local.yaml"; }
 
 }  // namespace meshwright

@@ -14,6 +14,12 @@ Value expand_cluster(const Field& field, std::string_view fallback);
 /// How many of a node's devices a job's ranks use, given its `ranks_per_node`, which may be absent.
 int ranks_per_node(const Field& field, const Cluster& cluster);
 
+/// The `local` preset with this machine's cores and memory, and without its calibration.
+Value uncalibrated_local();
+
+/// The `nic` of hosts whose network has not been measured.
+Value rough_nic();
+
 /// Where calibration leaves this machine's figures, which the `local` preset takes up.
 std::string local_cluster_path();
 

@@ -4,6 +4,7 @@
 
 #include "model/base/limits.h"
 #include "sim/cost/kernel_cost.h"
+#include "sim/cost/plan_kernels.h"
 
 namespace meshwright::engine {
 namespace {
@@ -109,8 +110,7 @@ class Outliner {
   void describe(const Kernel& kernel, Step& step) const {
     const Space space = kernel.operands.empty() ? Space::kDevice : space_of(kernel.operands.front().at);
     step.kind = Step::Kind::kWork;
-    step.seconds = kernel.work.seconds ? *kernel.work.seconds
-                                       : kernel_seconds(cluster_, kernel.work, space) * plan_.runtime.kernel_slowdown;
+    step.seconds = planned_kernel_seconds(cluster_, plan_, kernel, space);
   }
 
   void describe(const FileAccess& access, Step& /*step*/) {

@@ -1,6 +1,7 @@
 #include "sim/engine/system.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 namespace meshwright::engine {
@@ -14,7 +15,9 @@ class SystemBuilder {
   System run(const Plan& plan) {
     for (const std::int32_t link : folding_.links.first) {
       system_.capacities.push_back(fabric_.capacity(wiring_.links[link]));
+      system_.bursts.push_back(fabric_.burst(wiring_.links[link]));
     }
+    if (std::all_of(system_.bursts.begin(), system_.bursts.end(), std::logical_not())) system_.bursts.clear();
     add_passages();
     system_.seats_at_channel.resize(folding_.channels.classes());
     seat_at_.resize(2 * static_cast<std::size_t>(wiring_.channels), kNone);

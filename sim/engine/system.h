@@ -51,6 +51,7 @@ struct System {
   std::vector<Passage> passages;
   std::vector<Share> shares;  // passages point into it
   std::vector<double> capacities;
+  std::vector<double> bursts;  // of each link; empty if none is shaped
   Ticks launch = 0;
 };
 

@@ -32,6 +32,10 @@ const std::vector<Traffic::Finished>& Traffic::advance() {
       finish(slot);
     }
   }
+  if (bursts_.any()) {
+    for (const std::int32_t slot : starting_) bursts_.join(*flows_[slot].passage, now_);
+    for (const std::int32_t slot : starting_) flows_[slot].bytes_left -= bursts_.take(*flows_[slot].passage);
+  }
   for (const std::int32_t slot : starting_) start(slot);
   starting_.clear();
 
@@ -53,6 +57,7 @@ void Traffic::start(std::int32_t slot) {
 
 void Traffic::finish(std::int32_t slot) {
   solver_.remove(flows_[slot].id);
+  if (bursts_.any()) bursts_.leave(*flows_[slot].passage, now_);
   finished_.push_back(flows_[slot].result);
   free_slots_.push_back(slot);
 }

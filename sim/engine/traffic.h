@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "sim/engine/bursts.h"
 #include "sim/engine/link_history.h"
 #include "sim/engine/system.h"
 
@@ -19,7 +20,7 @@ class Traffic {
 
   /// `history` may be null.
   Traffic(const System& system, LinkHistory* history)
-      : solver_(system.capacities), history_(history), convoys_(system.capacities.size()) {}
+      : solver_(system.capacities), bursts_(system), history_(history), convoys_(system.capacities.size()) {}
 
   /// `time` is no earlier than now().
   void schedule(Ticks time, const Passage& passage, std::int32_t tag);
@@ -63,6 +64,7 @@ class Traffic {
   void change_rate(std::int32_t link);
 
   MaxMin solver_;
+  Bursts bursts_;
   LinkHistory* history_;
   Ticks now_ = 0;
   std::vector<Flow> flows_;

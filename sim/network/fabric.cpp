@@ -41,6 +41,10 @@ Fabric::~Fabric() = default;
 
 LinkId Fabric::links() const { return state_->links.count(); }
 double Fabric::capacity(LinkId link) const { return state_->links.capacity(link); }
+double Fabric::burst(LinkId link) const {
+  const LinkKind kind = state_->links.kind(link);
+  return kind == LinkKind::kNic || kind == LinkKind::kSpine ? state_->cluster.nic.burst_bytes : 0;
+}
 std::string_view Fabric::link_kind(LinkId link) const { return name_of(state_->links.kind(link)); }
 std::string Fabric::link_name(LinkId link) const { return state_->links.name(link); }
 

@@ -39,6 +39,8 @@ class Fabric {
 
   LinkId links() const;
   double capacity(LinkId link) const;  // bytes a second
+  /// The bytes that it lets through at once after a rest; 0 unless it is shaped.
+  double burst(LinkId link) const;
   /// "nvlink", "nic", "spine", ...; static text.
   std::string_view link_kind(LinkId link) const;
   /// "node 3 NIC 2 out"

@@ -102,7 +102,7 @@ TEST(Session, TimedKernelsWaitAndLatePeersAreBlamed) {
   Session session(kOnCpu);
   EXPECT_THAT([&] { session.run(plan, kOnceAndCheck); }, ThrowsMessage<InputError>(HasSubstr("--compute timed")));
   const Measurement result =
-      session.run(plan, {.steps = 1, .warm_ups = 0, .kernel_seconds = [](const Work&, Space) { return 0.3; }});
+      session.run(plan, {.steps = 1, .warm_ups = 0, .kernel_seconds = [](const Kernel&, Space) { return 0.3; }});
   EXPECT_GE(result.time_s, 0.299);
   EXPECT_EQ(result.trace.classes[1].cause_op[1], 0);
   EXPECT_EQ(result.trace.classes[0].cause_rank[0], 1);

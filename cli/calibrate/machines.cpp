@@ -1,0 +1,109 @@
+#include "cli/calibrate/machines.h"
+
+#include <algorithm>
+
+#include "cli/run/hosts.h"
+#include "cli/terminal.h"
+#include "exec/runtime/backends.h"
+#include "model/base/table.h"
+#include "model/base/text.h"
+#include "model/base/units.h"
+#include "model/cluster/description.h"
+#include "model/job/job.h"
+
+namespace meshwright::cli {
+namespace {
+
+// Enough to show both what ranks cost each other and, on a small machine, what sharing cores does.
+constexpr int kFewestCpuRanks = 4, kMostCpuRanks = 8;
+
+// The preset of the same GPU supplies what cannot be measured.
+std::string nearest_preset(const std::string& device) {
+  constexpr std::pair<const char*, const char*> kPresets[] = {
+      {"GB200", "gb200-nvl72"}, {"B200", "dgx-b200"}, {"H200", "dgx-h200"}, {"H100", "dgx-h100"}};
+  for (const auto& [model, preset] : kPresets) {
+    if (device.find(model) != std::string::npos) return preset;
+  }
+  return "dgx-a100";
+}
+
+Value starting_keys(const Value& given, const BackendLibrary& backend, int ranks_per_host) {
+  const MwDeviceProperties& device = backend.devices.front();
+  const bool on_cpus = std::string_view(backend.calls->device_type) == "cpu";
+  Value keys = on_cpus ? uncalibrated_local() : preset_cluster(nearest_preset(device.name)).description;
+  set_dotted_key(keys, "device.name", device.name);
+  if (!on_cpus) {
+    set_dotted_key(keys, "device.memory", device.memory_bytes);
+    set_dotted_key(keys, "device.multiprocessors", std::max(1, device.processors));
+    keys.set("devices_per_node", std::max<int>(ranks_per_host, static_cast<int>(backend.devices.size())));
+  }
+  const Field cluster = Field(given)["cluster"];
+  if (cluster && (!cluster.value().is_map() || cluster.value().contains("preset") || cluster.value().contains("topology")))
+    return read_cluster(cluster, on_cpus ? "local" : nearest_preset(device.name)).description;
+  if (cluster) keys.merge(cluster.value());
+  return keys;
+}
+
+void lay_out(Machines& machines, const std::vector<std::string>& hosts, const BackendLibrary& backend) {
+  if (hosts.empty()) {
+    const bool on_cpus = std::string_view(backend.calls->device_type) == "cpu";
+    machines.ranks_per_host = on_cpus ? std::clamp(backend.devices.front().processors, kFewestCpuRanks, kMostCpuRanks)
+                                      : static_cast<int>(backend.devices.size());
+    return;
+  }
+  const int each = machines.ranks_per_host = ranks_on_first_host(hosts);
+  machines.hosts = static_cast<int>(hosts.size()) / each;
+  for (std::size_t rank = 0; rank < hosts.size(); ++rank) {
+    const auto first = std::find(hosts.begin(), hosts.end(), hosts[rank]) - hosts.begin();
+    if (hosts.size() % each == 0 && first == static_cast<std::int64_t>(rank / each * each)) continue;
+    throw InputError("calibrate needs as many ranks on every host, numbered host by host: {} has the first {}, of {}",
+                     hosts.front(), each, hosts.size());
+  }
+}
+
+}  // namespace
+
+Survey survey_launched_machines(Session& session, const Arguments& arguments, const Value& given) {
+  Field(given).allow_only({"cluster"});
+  SurveyOptions options{.kernels = !arguments.has("--no-kernels")};
+  if (const Field seconds = arguments["--seconds"]) {
+    options.seconds = seconds.seconds();
+    if (options.seconds < 1 || options.seconds > 3600) seconds.fail("must be from 1 to 3,600");
+  }
+  const BackendLibrary& backend = *choose_backend(arguments["--backend"].text_or("auto"), 1).library;
+  Progress progress;
+  Machines machines{.progress = [&](const std::string& what) { progress.show("measuring " + what); }};
+  machines.run = [&](const Plan& plan, int steps) {
+    Measurement result = session.run(plan, {.steps = arguments["--iters"].integer_or(steps, 1, 1000)});
+    return Machines::Timing{result.time_s, std::move(result.trace)};
+  };
+  lay_out(machines, session.hosts(), backend);
+  Survey survey = survey_machines(starting_keys(given, backend, machines.ranks_per_host), machines, options);
+  survey.subject = fmt::format("{} of {} on the {} back end", format_count(machines.hosts, "host"),
+                               format_count(machines.ranks_per_host, "rank"), backend.name);
+  return survey;
+}
+
+std::string survey_table(const Value& description) {
+  const Cluster cluster = read_cluster(Field(description, "cluster"), "none");
+  const Device& device = cluster.device;
+  std::vector<std::vector<std::string>> rows = {
+      {"measured", ""},
+      {"copies, read and written", format_bytes_per_second(device.memory_bandwidth * device.memory_efficiency)},
+      {"launching an op", format_seconds(device.launch_s)}};
+  if (cluster.shared_cores == 0)
+    rows.push_back({"host to device", format_bytes_per_second(cluster.pcie.bandwidth * cluster.pcie.efficiency)});
+  if (description.contains("ranks_per_node")) {
+    rows.push_back({"a NIC", description["nic"]["bandwidth"].text()});
+    const Switches& network = cluster.network;
+    rows.push_back({"switches", network.oversubscription > 1 ? fmt::format("{} hosts each, oversubscribed {:.3g} times",
+                                                                           network.nodes_per_leaf, network.oversubscription)
+                                                             : "no bottleneck"});
+  }
+  std::int64_t rates = 0;
+  for (const Value& kernel : description["device"]["kernels"].items()) rates += std::ssize(kernel.items());
+  if (rates > 0) rows.push_back({"kernel rates", format_count(rates, "shape")});
+  return format_table(rows, "lr");
+}
+
+}  // namespace meshwright::cli

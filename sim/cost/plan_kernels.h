@@ -1,0 +1,17 @@
+#pragma once
+
+#include "model/cluster/cluster.h"
+#include "model/plan/plan.h"
+
+namespace meshwright {
+
+/// The threads that each of so many ranks gets of the cores that they share; 0 if they share none.
+int threads_of_rank(const Cluster& cluster, Rank ranks);
+
+/// How many of them take turns on a core; at least 1.
+double ranks_per_core(const Cluster& cluster, Rank ranks);
+
+/// A kernel's time in a plan: as given, else at the device's measured rates, else by kernel_seconds.
+double planned_kernel_seconds(const Cluster& cluster, const Plan& plan, const Kernel& kernel, Space space);
+
+}  // namespace meshwright
