@@ -128,6 +128,7 @@ std::string breakdown_table(const Value& summary) {
   static const std::map<std::string, std::string> kMeanings = {{"compute", "compute"},
                                                                {"bubble", "bubble and other waiting"},
                                                                {"optimizer", "optimizer"},
+                                                               {"framework", "waiting for the framework"},
                                                                {"host", "exposed host transfers"}};
   const Value& parts = summary["breakdown"];
   std::vector<std::string> names = parts.keys();

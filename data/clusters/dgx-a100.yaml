@@ -8,7 +8,10 @@ device:
   memory_bandwidth: 2039GB/s       # vendor
   tflops: {fp64: 19.5, fp32: 19.5, bf16: 312}           # vendor, dense; there is no fp8
   multiprocessors: 108             # vendor
-  efficiency: {matmul: 0.80, attention: 0.55, memory: 0.85}    # estimates; stas00/ml-engineering's best matmul is 87%
+  efficiency:                      # of large kernels; stas00/ml-engineering's best matmul is 87%
+    matmul: 0.808                  # fitted
+    attention: 0.619               # fitted
+    memory: 0.85                   # estimate
   launch: 5us                      # estimate
   kernel: 2.5us                    # estimate
 host:                              # estimates for an eighth of two EPYC 7742 and 2 TB

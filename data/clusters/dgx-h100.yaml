@@ -8,7 +8,10 @@ device:
   memory_bandwidth: 3350GB/s       # vendor
   tflops: {fp64: 67, fp32: 67, bf16: 989, fp8: 1979}    # vendor, dense
   multiprocessors: 132             # vendor
-  efficiency: {matmul: 0.72, attention: 0.45, memory: 0.85}    # estimates; stas00/ml-engineering's best matmul is 80%
+  efficiency:                      # of large kernels; stas00/ml-engineering's best matmul is 80%
+    matmul: 0.673                  # fitted
+    attention: 0.597               # fitted
+    memory: 0.85                   # estimate
   launch: 4us                      # estimate
   kernel: 2us                      # estimate
 host:                              # estimates for an eighth of two Xeon 8480C and 2 TB

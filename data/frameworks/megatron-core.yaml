@@ -9,6 +9,14 @@ scatter_pipeline: false
 recompute_whole: true
 logit_bytes: 2
 logit_traffic: 8
-fragmentation: 0.04
-context_bytes: 1.5GiB
+fragmentation: 0.01
+context_bytes: 1GiB
 communicator_bytes: 300MiB
+overlap_pipeline: false
+tensor_pipelining: 0.517
+block_issue: 2ms
+microbatch_overhead: 0.0991ms
+elementwise_traffic: 1.25
+fp8_slowdown: 1.05
+straggling: 0.00253
+dispatch_by_node: true

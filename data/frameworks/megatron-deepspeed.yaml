@@ -1,8 +1,17 @@
 # Megatron's layers under DeepSpeed's pipeline engine and fp16 optimiser.
 preset: megatron-lm
 name: megatron-deepspeed
-split: even
 fp32_gradients: false
 fused_accumulation: false
 overlap_tensor: false
 bucket_bytes: 1GB
+zero1_all_reduce: true
+tensor_issue: 2.79ms
+tensor_network_delay: 2.85ms
+microbatch_overhead: 0.497ms
+elementwise_traffic: 1.41
+score_traffic: 0.858
+logit_traffic: 40
+optimizer_traffic: 1.97
+straggling: 0.00638
+kernel_slowdown: 1.04

@@ -1,7 +1,7 @@
 # Megatron-LM of 2021 to 2023, with its own layers: gradients are reduced after the last backward pass.
 name: megatron-lm
 validated: true
-split: slots
+split: even
 vocabulary_multiple: 128
 gradient_norm: true
 overlap_reduce: false
@@ -13,8 +13,14 @@ scatter_pipeline: true
 recompute_whole: true
 dropout: true
 logit_bytes: 4
-logit_traffic: 40
-optimizer_traffic: 1.5
+logit_traffic: 55.9
+optimizer_traffic: 1.55
 fragmentation: 0.04
 context_bytes: 1.5GiB
 communicator_bytes: 300MiB
+block_issue: 2ms
+microbatch_overhead: 0.425ms
+elementwise_traffic: 1.17
+score_traffic: 1.57
+straggling: 0.00187
+kernel_slowdown: 0.969

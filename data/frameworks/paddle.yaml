@@ -7,3 +7,6 @@ fused_accumulation: false
 overlap_gather: false
 overlap_tensor: false
 regather: false
+tensor_pipelining: 0
+portable_attention_slowdown: 1.7
+dispatch_by_node: false

@@ -133,6 +133,15 @@ Indices cut_at_thresholds(const Layers& layers, std::int32_t stages) {
   return cuts;
 }
 
+/// Moves cuts back from the end until the last stages have a unit each. The first stages, which hold the most
+/// activations, stay as they are.
+Indices fill_last_stages(Indices cuts, const Indices& units) {
+  auto unit = units.end() - 1;
+  for (auto cut = cuts.rbegin() + 1; cut + 1 != cuts.rend() && unit != units.begin() && *cut > *--unit; ++cut)
+    *cut = *unit;
+  return cuts;
+}
+
 Indices cut_by_rule(const Layers& layers, std::int32_t stages, StageRule rule) {
   const Indices units = unit_starts(layers);
   const Indices blocks = blocks_of(layers);
@@ -140,7 +149,7 @@ Indices cut_by_rule(const Layers& layers, std::int32_t stages, StageRule rule) {
   if (rule == StageRule::kEven && !blocks.empty())
     cuts = cut_by_totals(layers, blocks, even_totals(blocks.size(), stages));
   if (rule == StageRule::kSlots) cuts = cut_at_units(units, even_totals(units.size() - 1, stages));
-  if (rule == StageRule::kThreshold) cuts = cut_at_thresholds(layers, stages);
+  if (rule == StageRule::kThreshold) cuts = fill_last_stages(cut_at_thresholds(layers, stages), units);
   return cuts.empty() || find_idle_stage(layers, cuts) ? cut_balanced(layers, units, stages) : cuts;
 }
 

@@ -55,11 +55,15 @@ Plan plan_training(const TrainJob& job, const PlanContext& context) {
   Plan plan{.kind = "train",
             .names = job.network->layer_names(),
             .runtime = job.framework.runtime};  // a layer's index is its NameId
-  const Setting setting = make_setting(job, plan);
+  Setting setting = make_setting(job, plan);
+  setting.pace = pace_of(job, context.cluster);
+  plan.runtime.kernel_slowdown *= setting.pace.straggling;
   LayerLibrary library(setting);
   const Stages stages = make_stages(setting, library, context.cost, context.cancel);
 
-  const TransferMode mode = job.framework.overlap_pipeline ? TransferMode::kOverlapped : TransferMode::kBlocking;
+  const bool plain = stages.schedule.stages() == job.parallel.pp && !stages.split_backward;
+  const TransferMode mode =
+      plain && !job.framework.overlap_pipeline ? TransferMode::kBlocking : TransferMode::kOverlapped;
   const std::vector<RankOrder> orders = lower_schedule(stages.schedule, stages.edges, mode, stages.times);
   PipelineEmitter emitter(plan, setting.teams.pipelines, mode, kFirstPipelineStream);
   const Team tied = tied_team(setting, stages, plan);

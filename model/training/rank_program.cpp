@@ -50,8 +50,9 @@ class StepEmitter {
         work_.gathers[i] = gather_weights(setting_, buckets[i], {buckets[i].weights}, {list_, kGatherStream});
         gathers_early_ = true;
       }
-      reduces_early_ |= setting_.framework().overlap_reduce && is_trained(buckets[i].store) && buckets[i].teams.all &&
-                        (buckets[i].level < 2 || buckets[i].teams.replicas);
+      const bool one_sweep = buckets[i].level == 1 && setting_.framework().zero1_all_reduce;
+      reduces_early_ |= setting_.framework().overlap_reduce && !one_sweep && is_trained(buckets[i].store) &&
+                        buckets[i].teams.all && (buckets[i].level < 2 || buckets[i].teams.replicas);
     }
     list_.label = {.phase = Phase::kOptimizer};
     emit_gradient_reset(setting_, work_.state, list_);

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "model/training/job/train_job.h"
+#include "model/training/pace.h"
 #include "model/training/teams.h"
 
 namespace meshwright::training {
@@ -19,6 +20,7 @@ struct Setting {
   Teams teams;
   /// With the framework's padding.
   std::int64_t vocabulary = 0;
+  Pace pace;
 
   const Network& network() const { return *job.network; }
   const Transformer& sizes() const { return *job.network->transformer; }

@@ -22,11 +22,13 @@ class PassEmitter {
       list_.add({Kernel{.name = std::string(kernels::kOverhead), .work = {.seconds = seconds}}});
     if (pass_.phase == Phase::kBackward || pass_.phase == Phase::kBackwardInput) add_up_returned_gradients();
     list_visits();
+    const OpIndex issued = issue_blocks();
     for (std::size_t next = 0, fetched = 0; next < visits_.size(); ++next) {
       for (; fetched < visits_.size() && fetched <= next + setting_.framework().prefetch; ++fetched)
         fetch(visits_[fetched]);
       run(visits_[next]);
     }
+    list_.join({issued});
     if (list_.last_compute() == kNone) list_.add({Mark{}});
     const OpIndex done = list_.last_compute();
     release_scattered();
@@ -61,6 +63,22 @@ class PassEmitter {
       if (pass_.phase == Phase::kBackwardWeight || (pass_.phase == Phase::kBackward && stages_.split_backward))
         visits_.push_back({layer, Pass::kWeight});
     }
+  }
+
+  /// The host's time for the pass, which runs beside the device's.
+  OpIndex issue_blocks() {
+    const Pace& pace = setting_.pace;
+    double seconds = 0;
+    for (const Visit& visit : visits_) {
+      if (setting_.network().layers[visit.layer].kind != Layer::Kind::kBlock) continue;
+      const bool repeats = visit.pass == Pass::kInput && stages_.recompute[visit.layer] == Recompute::Kind::kFull;
+      if (visit.pass == Pass::kForward || repeats) seconds += pace.forward_issue_s;
+      if (visit.pass == Pass::kInput) seconds += pace.backward_issue_s;
+    }
+    if (seconds == 0) return kNone;
+    return list_.add({Kernel{.name = std::string(kernels::kOverhead), .work = {.seconds = seconds}},
+                      kIssueStream,
+                      {list_.last_compute()}});
   }
 
   const std::vector<Port>& ports_of(const Visit& visit) const { return state_.code[visit.layer]->ports_of(visit.pass); }

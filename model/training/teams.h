@@ -11,7 +11,8 @@ inline constexpr StreamId kComputeStream = 0;
 inline constexpr StreamId kLayerStream = 1;  // a layer's own communication, where it overlaps the layer's kernels
 inline constexpr StreamId kGatherStream = 2;
 inline constexpr StreamId kReduceStream = 3;
-inline constexpr StreamId kFirstPipelineStream = 4;
+inline constexpr StreamId kIssueStream = 4;  // stands for the framework's own time on the host
+inline constexpr StreamId kFirstPipelineStream = 5;
 
 /// The ranks along one axis. A team of one has no group.
 struct Team {

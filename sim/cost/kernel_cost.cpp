@@ -5,6 +5,13 @@
 namespace meshwright {
 namespace {
 
+constexpr double kTile = 128;
+/// Of fused attention's time, at a head width of one tile.
+constexpr double kSoftmaxShare = 0.2;
+/// A row of attention's tiles also pays for its diagonal, and for loading and storing, as if its keys were this many
+/// tiles longer.
+constexpr double kEdgeTiles = 3;
+
 const Device& processor(const Cluster& cluster, Space space) {
   return space == Space::kDevice ? cluster.device : cluster.host;
 }
@@ -13,11 +20,35 @@ double memory_seconds(const Device& device, double bytes) {
   return bytes / (device.memory_bandwidth * device.memory_efficiency);
 }
 
+/// Tiles run in waves of one a multiprocessor, and on average half of the last wave is empty. Libraries pick among many
+/// tile sizes, so the average is nearer the truth than any one size's steps.
+double wave_factor(const Device& device, double tiles) { return 1 + (device.multiprocessors - 1) / (2 * tiles); }
+
+double tiles_along(std::int64_t size) { return std::max(1.0, static_cast<double>(size) / kTile); }
+
+/// A tile's result is written after its arithmetic, not beside it. This is what makes shallow products slow.
+double matmul_seconds(const Device& device, const Work& work) {
+  const double at_full_speed = work.flops / (device.peak_flops(work.dtype) * device.matmul_efficiency);
+  if (work.m == 0 || work.n == 0 || device.multiprocessors == 1) return at_full_speed;
+  const double tiles = static_cast<double>(work.batch) * tiles_along(work.m) * tiles_along(work.n);
+  const double factor_elements = work.flops / 2 * (1 / static_cast<double>(work.m) + 1 / static_cast<double>(work.n));
+  const double result_bytes = std::max(0.0, work.bytes - factor_elements * static_cast<double>(size_of(work.dtype)));
+  return at_full_speed * wave_factor(device, tiles) + memory_seconds(device, result_bytes);
+}
+
+/// The softmax costs the same at any head width, and the tiles on the diagonal are computed whole though half masked.
+double attention_seconds(const Device& device, const Work& work) {
+  const double at_full_speed = work.flops / (device.peak_flops(work.dtype) * device.attention_efficiency);
+  if (work.n == 0 || work.k == 0 || device.multiprocessors == 1) return at_full_speed;
+  const double softmax = 1 + kSoftmaxShare * (kTile / static_cast<double>(work.k) - 1);
+  const double edges = 1 + kEdgeTiles * kTile / static_cast<double>(work.n);
+  return at_full_speed * softmax * edges * wave_factor(device, static_cast<double>(work.batch) * tiles_along(work.m));
+}
+
 double arithmetic_seconds(const Device& device, const Work& work) {
   // Only matmuls and attention reach the tensor cores.
   if (work.kind == Work::Kind::kMemory) return work.flops / device.fp32_flops;
-  const double efficiency = work.kind == Work::Kind::kMatmul ? device.matmul_efficiency : device.attention_efficiency;
-  return work.flops / (device.peak_flops(work.dtype) * efficiency);
+  return work.kind == Work::Kind::kMatmul ? matmul_seconds(device, work) : attention_seconds(device, work);
 }
 
 }  // namespace

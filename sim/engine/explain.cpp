@@ -131,6 +131,7 @@ class Explainer {
       return part_of(run_.plan, *task.step->op);
     }
     work_of_actor_[place.actor] += task.end - start;
+    if (is_framework_time(*task.step->op)) return kFramework;
     return task.kind == Task::Kind::kOptimizer ? "optimizer" : "compute";
   }
 
@@ -202,7 +203,7 @@ class Explainer {
     if (part.name == kLateStart) {
       return fmt::format("The last transfer to end starts only after {} of the step.", share_of(part.seconds));
     }
-    if (part.name == kLaunch) {
+    if (part.name == kLaunch || part.name == kFramework) {
       return fmt::format("The host is the limit: issuing ops takes {} of the critical path.", share_of(part.seconds));
     }
     return fmt::format("{} takes {} of the critical path{}.", part.name == "compute" ? "Compute" : "The optimizer",

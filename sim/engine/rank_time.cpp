@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/training/kernels.h"
+
 namespace meshwright::engine {
 namespace {
 
@@ -78,7 +80,13 @@ void book_communication(const Plan& plan, const std::vector<const Task*>& tasks,
 
 }  // namespace
 
+bool is_framework_time(const Op& op) {
+  const auto* kernel = std::get_if<Kernel>(&op.action);
+  return kernel != nullptr && kernel->work.seconds && kernel->name == kernels::kOverhead;
+}
+
 std::string_view part_of(const Plan& plan, const Op& op) {
+  if (is_framework_time(op)) return kFramework;
   if (const auto* collective = std::get_if<Collective>(&op.action)) return plan.groups[collective->group].name;
   if (const auto* exchange = std::get_if<Exchange>(&op.action)) return plan.groups[exchange->group].name;
   return std::holds_alternative<FileAccess>(op.action) ? "disk" : "host";
@@ -87,7 +95,7 @@ std::string_view part_of(const Plan& plan, const Op& op) {
 RankTime account_for(const Plan& plan, std::span<const Task> tasks, Ticks step) {
   std::vector<const Task*> work, communication;
   for (const Task& task : tasks) {
-    if (task.is_work()) work.push_back(&task);
+    if (task.is_work()) (is_framework_time(*task.step->op) ? communication : work).push_back(&task);
     if (task.kind == Task::Kind::kCommunication) communication.push_back(&task);
   }
   sort_by(work, &Task::begin);

@@ -8,8 +8,12 @@
 
 namespace meshwright::engine {
 
-/// What a communication counts under: its group's name, "host" or "disk".
+inline constexpr std::string_view kFramework = "framework";
+
+/// What a communication counts under: its group's name, "host" or "disk". A framework's own time counts as kFramework.
 std::string_view part_of(const Plan& plan, const Op& op);
+/// Time that a training framework takes, in which the device does no work for it.
+bool is_framework_time(const Op& op);
 
 /// Splits the step by what an actor was doing. Where it computes nothing, the time goes to the communication in
 /// progress that ends first, since that is the one it waits for. Waiting for a late peer is idle time.

@@ -27,6 +27,7 @@ struct Seconds {
 struct Factor {
   double* to;
   double least;
+  double most = 1000;
 };
 using Setting = std::pair<std::string, std::variant<bool*, Count, Bytes, Seconds, Factor>>;
 
@@ -41,21 +42,35 @@ std::vector<Setting> settings_of(Framework& profile) {
           {"overlap_reduce", &profile.overlap_reduce},
           {"overlap_gather", &profile.overlap_gather},
           {"zero1_all_reduce", &profile.zero1_all_reduce},
+          {"staging_copy", &profile.staging_copy},
           {"prefetch", Count{&profile.prefetch, 64}},
           {"overlap_tensor", &profile.overlap_tensor},
+          {"tensor_pipelining", Factor{&profile.tensor_pipelining, 0, 0.99}},
           {"regather", &profile.regather},
           {"overlap_pipeline", &profile.overlap_pipeline},
           {"scatter_pipeline", &profile.scatter_pipeline},
+          {"dispatch_by_node", &profile.dispatch_by_node},
           {"recompute_whole", &profile.recompute_whole},
           {"dropout", &profile.dropout},
           {"elementwise_traffic", Factor{&profile.elementwise_traffic, 0}},
+          {"score_traffic", Factor{&profile.score_traffic, 0}},
           {"logit_bytes", Factor{&profile.logit_bytes, 0}},
           {"logit_traffic", Factor{&profile.logit_traffic, 0}},
           {"extra_activation_bytes", Factor{&profile.extra_activation_bytes, 0}},
+          {"gathered_activation_bytes", Factor{&profile.gathered_activation_bytes, 0}},
+          {"sharding_traffic", Factor{&profile.sharding_traffic, 0}},
           {"optimizer_traffic", Factor{&profile.optimizer_traffic, 0}},
+          {"portable_attention_slowdown", Factor{&profile.portable_attention_slowdown, 0.01}},
+          {"biased_attention_slowdown", Factor{&profile.biased_attention_slowdown, 0.01}},
+          {"fp8_slowdown", Factor{&profile.fp8_slowdown, 0.01}},
+          {"straggling", Factor{&profile.straggling, 0, 1}},
+          {"block_issue", Seconds{&profile.block_issue_s}},
+          {"tensor_issue", Seconds{&profile.tensor_issue_s}},
+          {"pipelined_tensor_issue", Seconds{&profile.pipelined_tensor_issue_s}},
           {"layer_overhead", Seconds{&profile.layer_overhead_s}},
           {"microbatch_overhead", Seconds{&profile.microbatch_overhead_s}},
           {"step_overhead", Seconds{&profile.step_overhead_s}},
+          {"tensor_network_delay", Seconds{&profile.tensor_network_delay_s}},
           {"launch", Seconds{&profile.runtime.launch_s}},
           {"kernel_slowdown", Factor{&profile.runtime.kernel_slowdown, 0.01}},
           {"fragmentation", Factor{&profile.fragmentation, 0}},
@@ -68,7 +83,7 @@ struct SettingReader {
 
   void operator()(bool* to) const { *to = field.flag(); }
   void operator()(Count count) const { *count.to = field.integer(0, count.most); }
-  void operator()(Factor factor) const { *factor.to = field.number(factor.least, 1000); }
+  void operator()(Factor factor) const { *factor.to = field.number(factor.least, factor.most); }
   void operator()(Bytes bytes) const {
     *bytes.to = field.bytes();
     if (*bytes.to > std::int64_t{1} << 44) field.fail("the limit is 16TiB");

@@ -41,18 +41,26 @@ struct Framework {
   std::int64_t bucket_bytes = std::int64_t{128} << 20;
   bool overlap_reduce = true;
   bool overlap_gather = true;
-  /// Stage 1 all-reduces whole gradients, where a reduce-scatter would do.
+  /// Stage 1 all-reduces whole gradients after the last backward pass, where a reduce-scatter would do.
   bool zero1_all_reduce = false;
+  /// Stages 0 and 1 keep a second flat copy of the parameters, in the job's precision, to communicate through.
+  bool staging_copy = false;
   /// Layers that stage 3 gathers ahead.
   std::int64_t prefetch = 1;
 
   /// Tensor-parallel collectives of the backward pass run beside its matmuls.
   bool overlap_tensor = false;
+  /// The share of a matmul that runs beside the gather of its own input or the scatter of its own output, piece by
+  /// piece. It takes sequence parallelism.
+  double tensor_pipelining = 0;
   /// Sequence parallelism keeps a layer's input cut, and gathers it again for the weight gradient.
   bool regather = true;
+  /// Else schedules with one stage a rank and a whole backward pass block on their transfers. Others never do.
   bool overlap_pipeline = true;
   /// Without sequence parallelism, tensor-parallel ranks each send a slice to the next stage, which gathers them.
   bool scatter_pipeline = false;
+  /// A token crosses the network once to each node that has any of its experts, as with DeepEP.
+  bool dispatch_by_node = false;
   /// Full recomputation repeats even the ops whose results the backward pass does not read.
   bool recompute_whole = false;
   /// It applies the dropout that the model's config names.
@@ -60,18 +68,42 @@ struct Framework {
 
   /// Memory traffic of norms, activations and the like, over that of fused kernels.
   double elementwise_traffic = 1;
+  /// The same for the softmax and dropout of unfused attention.
+  double score_traffic = 1;
   /// Bytes that the loss keeps for each logit, and moves for each, beyond a fused kernel's.
   double logit_bytes = 0;
   double logit_traffic = 0;
   /// Bytes that a block keeps for each element of its input, beyond what its kernels need.
   double extra_activation_bytes = 0;
+  /// The same for each element of the input of all tensor-parallel ranks.
+  double gathered_activation_bytes = 0;
+  /// Memory traffic in each microbatch for each byte of a layer's weights, from stage 2 on: casts, copies into and out
+  /// of flat buffers, and what the collectives take from the kernels beside them.
+  double sharding_traffic = 0;
   /// Memory traffic of the optimiser, over that of one fused kernel.
   double optimizer_traffic = 1;
 
+  /// Fused attention's time over that of the GPU's best kernels. The first holds from Hopper on, whose tensor cores a
+  /// kernel written for Ampere leaves partly idle. The second holds for models without rotary embeddings.
+  double portable_attention_slowdown = 1;
+  double biased_attention_slowdown = 1;
+  /// The time of fp8 matmuls over the cost model's.
+  double fp8_slowdown = 1;
+  /// The slowest GPU sets the pace: kernels take this share longer for each doubling of the ranks.
+  double straggling = 0;
+
+  /// Host time to issue a block's forward and backward passes. The device works meanwhile, so a stage's pass takes the
+  /// longer of the two times. Tensor parallelism adds the second; in a pipeline over several nodes, each of its ranks
+  /// adds the third.
+  double block_issue_s = 0;
+  double tensor_issue_s = 0;
+  double pipelined_tensor_issue_s = 0;
   /// Time in which the device waits for the framework.
   double layer_overhead_s = 0;
   double microbatch_overhead_s = 0;
   double step_overhead_s = 0;
+  /// For each gigabyte of a tensor-parallel collective that crosses the network, beyond its time in a benchmark.
+  double tensor_network_delay_s = 0;
   RuntimeProfile runtime;
 
   /// The share of live bytes that the allocator reserves on top of them.

@@ -31,8 +31,14 @@ Work fused_work(const LayerBuilder& b, const Heads& heads, const Matrix& qkv, do
   const double flops = 2 * pairs * static_cast<double>(heads.micro * heads.queries * (heads.width + heads.value_width));
   const auto bytes =
       static_cast<double>(qkv.bytes() + qkv.rows * heads.queries * heads.value_width * size_of(qkv.dtype));
-  return {Work::Kind::kAttention,      b.dtype,   flops * times, bytes * times,
-          heads.micro * heads.queries, heads.seq, heads.seq,     heads.width};
+  return {Work::Kind::kAttention,
+          b.dtype,
+          flops * times * b.setting.pace.attention_slowdown,
+          bytes * times,
+          heads.micro * heads.queries,
+          heads.seq,
+          heads.seq,
+          heads.width};
 }
 
 /// Keys and values go round the ring beside the kernels, and in the backward pass their gradients go with them.
@@ -95,14 +101,18 @@ Matrix unfused_attention(LayerBuilder& b, const Heads& heads, const Matrix& qkv)
   const auto product = [&b, batch](std::vector<Operand> operands, std::int64_t m, std::int64_t n, std::int64_t k) {
     b.kernel("batched_matmul", std::move(operands), {}, {}, matmul_work(batch, m, n, k, b.dtype));
   };
+  const auto sweep = [&b](std::string_view name, std::vector<Operand> operands) {
+    const Work work{.dtype = b.dtype, .bytes = traffic_of(operands) * b.setting.framework().score_traffic};
+    b.kernel(name, std::move(operands), {}, {}, work);
+  };
   const Matrix scores = b.tape.variable("scores", batch * seq, seq, b.dtype), chances = b.tape.like(scores, "softmax");
   const bool drops = b.setting.framework().dropout && b.setting.sizes().attention_dropout > 0;
   const Matrix dropped = drops ? b.tape.like(scores, "dropped") : chances;
   const Matrix mask = b.tape.variable("mask", batch * seq, seq, DType::kBool);
   const Matrix out = b.tape.variable("context", qkv.rows, heads.queries * heads.value_width, b.dtype);
   product({qkv.read(), scores.write()}, seq, seq, heads.width);
-  b.kernel("softmax", {scores.read(), chances.write()});
-  if (drops) b.kernel("dropout", {chances.read(), dropped.write(), mask.write()});
+  sweep("softmax", {scores.read(), chances.write()});
+  if (drops) sweep("dropout", {chances.read(), dropped.write(), mask.write()});
   product({dropped.read(), qkv.read(), out.write()}, seq, heads.value_width, seq);
   if (b.variant.recompute == Recompute::Kind::kSelective) {
     for (const Matrix& matrix : {scores, chances, dropped, mask}) b.tape.forget(matrix);
@@ -112,8 +122,8 @@ Matrix unfused_attention(LayerBuilder& b, const Heads& heads, const Matrix& qkv)
                  dscores = b.tape.like(scores, "d_scores");
     product({dropped.read(), dout.read(), dqkv.write()}, seq, heads.value_width, seq);
     product({dout.read(), qkv.read(), dscores.write()}, seq, seq, heads.value_width);
-    if (drops) b.kernel("dropout_backward", {mask.read(), dscores.update()});
-    b.kernel("softmax_backward", {chances.read(), dscores.update()});
+    if (drops) sweep("dropout_backward", {mask.read(), dscores.update()});
+    sweep("softmax_backward", {chances.read(), dscores.update()});
     product({dscores.read(), qkv.read(), dqkv.update()}, seq, heads.width, seq);
     product({dscores.read(), qkv.read(), dqkv.update()}, seq, heads.width, seq);
     b.contribute(qkv, dqkv);

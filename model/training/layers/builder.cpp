@@ -14,6 +14,13 @@ Placement between_layers(const Setting& setting) {
 
 }  // namespace
 
+double traffic_of(const std::vector<Operand>& operands) {
+  double bytes = 0;
+  for (const Operand& operand : operands)
+    bytes += static_cast<double>(operand.bytes) * (operand.access == Access::kUpdate ? 2 : 1);
+  return bytes;
+}
+
 LayerBuilder::LayerBuilder(const Setting& job_setting, const Layer& built, const Variant& its_variant, std::string name)
     : setting(job_setting),
       layer(built),
@@ -83,10 +90,7 @@ Matrix LayerBuilder::token_ids() {
 
 void LayerBuilder::kernel(std::string_view name, std::vector<Operand> operands,
                           const std::vector<std::int64_t>& integers, std::vector<double> reals) {
-  Work work{.dtype = dtype};
-  for (const Operand& operand : operands)
-    work.bytes += static_cast<double>(operand.bytes) * (operand.access == Access::kUpdate ? 2 : 1);
-  work.bytes *= setting.framework().elementwise_traffic;
+  const Work work{.dtype = dtype, .bytes = traffic_of(operands) * setting.framework().elementwise_traffic};
   std::vector<Index> indices;
   for (const std::int64_t integer : integers) indices.push_back({integer});
   kernel(name, std::move(operands), std::move(indices), std::move(reals), work);
@@ -129,6 +133,11 @@ Matrix LayerBuilder::collective(CollectiveKind kind, const Team& team, const Mat
                                                                        : x.rows;
   const Matrix y = tape.variable(std::string(name_of(kind)), height, x.width, x.dtype);
   tape.add({Collective{kind, team.group, x.at, y.at, std::max(x.elements(), y.elements()), x.dtype}, stream});
+  if (setting.pace.tensor_delay_s > 0 && team.group == setting.teams.tensor.group) {
+    const double seconds = setting.pace.tensor_delay_s * static_cast<double>(std::max(x.bytes(), y.bytes()));
+    tape.add({Kernel{.name = std::string(kernels::kOverhead), .operands = {y.update()}, .work = {.seconds = seconds}},
+              stream});
+  }
   return y;
 }
 

@@ -33,6 +33,9 @@ struct Weight {
   Matrix gradient;
 };
 
+/// The bytes that a kernel moves if it goes over each operand once.
+double traffic_of(const std::vector<Operand>& operands);
+
 /// The sizes, parameters and communication that the operators of one layer share. Between layers, and around norms,
 /// a hidden state is whole on each tensor-parallel rank, or cut by rows under sequence parallelism.
 class LayerBuilder {

@@ -1,5 +1,7 @@
 #include "model/training/layers/library.h"
 
+#include <numeric>
+
 #include "model/training/kernels.h"
 #include "model/training/layers/operators.h"
 #include "model/training/layers/rotary.h"
@@ -68,7 +70,9 @@ Matrix rotary_table(LayerBuilder& b) {
 Matrix block(LayerBuilder& b, const Matrix& x, const Matrix& table) {
   const Framework& framework = b.setting.framework();
   const double rate = b.setting.sizes().residual_dropout;
-  overhead(b, framework.layer_overhead_s, 0, framework.extra_activation_bytes * static_cast<double>(x.elements()));
+  overhead(b, framework.layer_overhead_s, 0,
+           framework.extra_activation_bytes * static_cast<double>(x.elements()) +
+               framework.gathered_activation_bytes * static_cast<double>(b.tokens * x.width));
   const Matrix attended = self_attention(b, norm(b, x, Role::kAttentionNorm, b.uncut_store()), table);
   const Matrix middle = add(b, x, dropout(b, attended, rate));
   const Matrix normed = norm(b, middle, Role::kMlpNorm, b.uncut_store());
@@ -174,10 +178,20 @@ void expose_gradient(LayerBuilder& b, const Matrix& input, std::int32_t index) {
   b.copy_columns(gradient, 0, b.tape.port(port, input.rows, input.width, input.dtype), 0, input.width);
 }
 
+void add_sharding_traffic(LayerBuilder& b) {
+  if (b.setting.job.parallel.zero < 2 || !b.setting.teams.dense.shards || b.layer.kind == Kind::kOpaque) return;
+  const auto& stores = b.tape.code().store_elements;
+  const auto weight_bytes = static_cast<double>(std::reduce(stores.begin(), stores.end()) * size_of(b.dtype));
+  const Work work{.bytes = weight_bytes * b.setting.framework().sharding_traffic};
+  if (work.bytes > 0)
+    b.tape.on_backward([work, &b] { b.kernel(kernels::kOverhead, {}, {}, {}, work, /*pinned=*/true); });
+}
+
 LayerCode build(const Setting& setting, const Layer& layer, const Variant& variant) {
   LayerBuilder b(setting, layer, variant, std::string(kKindNames[static_cast<int>(layer.kind)]));
   const std::vector<Matrix> inputs = input_ports(b);
   const Matrix y = forward(b, inputs);
+  add_sharding_traffic(b);
   if (variant.output_gradient)
     b.tape.set_gradient(y, b.tape.port({Port::Kind::kOutputGradient}, y.rows, y.width, y.dtype));
   if (variant.output_gradient || layer.kind == Kind::kHead || layer.kind == Kind::kOpaque) {

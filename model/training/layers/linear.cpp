@@ -11,14 +11,20 @@ struct Form {
   bool transpose_b = false;
   bool add = false;
   double scale = 1;
+  double share = 1;  // of its time that the kernel itself is charged
 };
 
-void multiply(LayerBuilder& b, const Matrix& left, const Matrix& right, const Matrix& result, const Form& form) {
+Work work_of(const LayerBuilder& b, const Matrix& left, const Matrix& right, const Matrix& result, const Form& form) {
   const std::int64_t depth = form.transpose_a ? left.rows : left.width;
   Work work = matmul_work(1, result.rows, result.width, depth, left.dtype);
   work.bytes = static_cast<double>(left.bytes() + right.bytes() + result.bytes() * (form.add ? 2 : 1));
+  return scaled(work, form.share * (size_of(left.dtype) == 1 ? b.setting.framework().fp8_slowdown : 1));
+}
+
+void multiply(LayerBuilder& b, const Matrix& left, const Matrix& right, const Matrix& result, const Form& form) {
+  const Work work = work_of(b, left, right, result, form);
   b.kernel(kernels::kMatmul, {left.read(), right.read(), form.add ? result.update() : result.write()},
-           {{result.rows}, {result.width}, {depth}, {form.transpose_a}, {form.transpose_b}}, {form.scale}, work);
+           {{result.rows}, {result.width}, {work.k}, {form.transpose_a}, {form.transpose_b}}, {form.scale}, work);
 }
 
 /// gradient += scale * dy' x
@@ -46,6 +52,8 @@ class Linear {
       if (const Parameter* bias = b.layer.find(part->role, true))
         biases.push_back(cut == Cut::kOutputs ? b.cut(*bias, 0) : b.whole(*bias, b.uncut_store()));
     }
+    if (cut != Cut::kNone && b.setting.sequence_parallel() && b.layer.kind == Layer::Kind::kBlock)
+      pipelined_ = b.setting.framework().tensor_pipelining;
     weight_ = b.hold(weights, inputs);
     if (!biases.empty()) bias_ = b.hold(std::move(biases), weight_.value.rows);
     std::int64_t column = 0;
@@ -58,14 +66,20 @@ class Linear {
   Matrix forward(const Matrix& x) {
     x_ = x;
     input_ = quantized(x);
+    if (input_.at != x.at && b_.variant.recompute == Recompute::Kind::kSelective) b_.tape.forget(input_);
     if (cut_ == Cut::kOutputs && b_.setting.sequence_parallel()) {
       input_ = b_.gather_tokens(input_, layer_stream());
       if (b_.setting.framework().regather) b_.tape.forget(input_);
     }
     y_ = b_.tape.variable("product", input_.rows, weight_.value.rows, b_.dtype);
-    multiply(b_, input_, weight_.value, y_, {.transpose_b = true});
+    const Matrix product = y_;
+    if (cut_ == Cut::kOutputs) run_beside_collective(input_, product, {.transpose_b = true});
+    multiply(b_, input_, weight_.value, product, {.transpose_b = true, .share = 1 - pipelined_});
     for (Adapter& adapter : adapters_) apply(adapter);
-    if (cut_ == Cut::kInputs) y_ = b_.sum_terms(y_);
+    if (cut_ == Cut::kInputs) {
+      y_ = b_.sum_terms(product, pipelined_stream());
+      run_beside_collective(input_, product, {.transpose_b = true});
+    }
     // Frameworks add the bias within a neighbouring kernel, at no cost of its own.
     if (bias_.value && b_.setting.is_real())
       b_.kernel(kernels::kAddBias, {bias_.value.read(), y_.update()}, {y_.rows, y_.width});
@@ -75,10 +89,11 @@ class Linear {
   /// The input gradient comes first, so that its reduction can run beside the weight gradient.
   void backward() {
     const Matrix given = b_.tape.gradient(y_);
-    const Matrix dy = quantized(cut_ == Cut::kInputs ? b_.gather_tokens(given) : given);
+    const Matrix dy = cut_ == Cut::kInputs ? b_.gather_tokens(quantized(given), pipelined_stream()) : quantized(given);
     b_.tape.for_weights([&] { b_.tape.recall(input_); });
     Matrix dx = b_.tape.variable("d_product", dy.rows, input_.width, b_.dtype);
-    multiply(b_, dy, weight_.value, dx, {});
+    if (cut_ == Cut::kInputs) run_beside_collective(dy, dx, {});
+    multiply(b_, dy, weight_.value, dx, {.share = cut_ == Cut::kInputs ? 1 - pipelined_ : 1});
     for (const Adapter& adapter : adapters_) differentiate(adapter, dy, dx);
     if (cut_ == Cut::kOutputs) dx = b_.sum_terms(dx, layer_stream());
     if (weight_.gradient) b_.tape.for_weights([&] { accumulate(b_, dy, input_, weight_.gradient); });
@@ -92,6 +107,15 @@ class Linear {
 
  private:
   StreamId layer_stream() const { return b_.setting.framework().overlap_tensor ? kLayerStream : kComputeStream; }
+  StreamId pipelined_stream() const { return pipelined_ > 0 ? kLayerStream : kComputeStream; }
+
+  /// A framework that pipelines a product with its collective does both in pieces. The plan keeps both whole, and moves
+  /// the time of the pieces that overlap to a kernel without operands, which need not wait for the collective.
+  void run_beside_collective(const Matrix& left, const Matrix& result, Form form) {
+    if (pipelined_ == 0) return;
+    form.share = pipelined_;
+    b_.kernel(kernels::kOverhead, {}, {}, {}, work_of(b_, left, weight_.value, result, form), /*pinned=*/true);
+  }
 
   Matrix quantized(const Matrix& x) {
     if (b_.setting.job.precision != Precision::kFp8 || b_.layer.kind != Layer::Kind::kBlock || cut_ == Cut::kNone)
@@ -141,6 +165,7 @@ class Linear {
 
   LayerBuilder& b_;
   Cut cut_;
+  double pipelined_ = 0;
   Weight weight_, bias_;
   std::vector<Adapter> adapters_;
   Matrix x_, input_, y_;

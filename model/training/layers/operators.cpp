@@ -36,6 +36,12 @@ Work matmul_work(std::int64_t batch, std::int64_t m, std::int64_t n, std::int64_
   return {Work::Kind::kMatmul, dtype, 2 * count * rows * columns * depth, bytes, batch, m, n, k};
 }
 
+Work scaled(Work work, double factor) {
+  work.flops *= factor;
+  work.bytes *= factor;
+  return work;
+}
+
 Matrix norm(LayerBuilder& b, const Matrix& x, Role role, Store store) {
   const Parameter& scale = *b.layer.find(role);
   const std::int64_t width = scale.shape[0], rows = x.elements() / width;

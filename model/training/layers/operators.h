@@ -11,6 +11,7 @@ namespace meshwright::training {
 using Role = Parameter::Role;
 
 Work matmul_work(std::int64_t batch, std::int64_t m, std::int64_t n, std::int64_t k, DType dtype);
+Work scaled(Work work, double factor);
 
 /// How tensor parallelism cuts a linear layer.
 enum class Cut : std::uint8_t {

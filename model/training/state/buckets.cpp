@@ -94,6 +94,8 @@ void allocate(Bucket& bucket, const Setting& setting, Program& program) {
                         offloaded && bucket.level >= 2 && !bucket.tied);
   if (setting.job.dtype() != DType::kFloat32 || offloaded != weights_on_host)
     bucket.master = add("master", true, DType::kFloat32, BufferKind::kOptimizer, offloaded);
+  if (setting.framework().staging_copy && bucket.level < 2 && bucket.teams.all)
+    add("staging", false, setting.job.dtype(), BufferKind::kGradient, false);
   bucket.mean = add("mean", true, DType::kFloat32, BufferKind::kOptimizer, offloaded);
   bucket.variance = add("variance", true, DType::kFloat32, BufferKind::kOptimizer, offloaded);
 }

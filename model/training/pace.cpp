@@ -1,0 +1,48 @@
+#include "model/training/pace.h"
+
+#include <cmath>
+
+#include "model/cluster/cluster.h"
+
+namespace meshwright::training {
+namespace {
+
+/// The backward pass has more ops than the forward, but most of them are issued without Python.
+constexpr double kForwardShareOfIssue = 0.45;
+
+double block_issue_seconds(const TrainJob& job, const Cluster& cluster) {
+  const Framework& framework = job.framework;
+  const Parallelism& parallel = job.parallel;
+  if (parallel.tp == 1) return framework.block_issue_s;
+  const bool spread = parallel.pp > 1 && parallel.ranks() > cluster.devices_per_node;
+  return framework.block_issue_s + framework.tensor_issue_s +
+         (spread ? framework.pipelined_tensor_issue_s * parallel.tp : 0);
+}
+
+double dispatch_share(const TrainJob& job, const Cluster& cluster) {
+  const std::optional<Experts>& experts = job.network->transformer->experts;
+  const double nodes = static_cast<double>(job.parallel.ep) / (cluster.devices_per_node * cluster.nvlink.nodes);
+  if (!experts || !job.framework.dispatch_by_node || nodes <= 1) return 1;
+  const auto chosen = static_cast<double>(experts->per_token);
+  return nodes * (1 - std::pow(1 - 1 / nodes, chosen)) / chosen;
+}
+
+}  // namespace
+
+Pace pace_of(const TrainJob& job, const Cluster& cluster) {
+  // A network given layer by layer states its own times.
+  if (!job.network->transformer) return {};
+  const Framework& framework = job.framework;
+  const bool hopper_or_later = cluster.device.fp8_flops > cluster.device.fp16_flops;
+  const bool crosses_network = job.parallel.tp > cluster.devices_per_node * cluster.nvlink.nodes;
+  const double issue_s = block_issue_seconds(job, cluster);
+  return {.attention_slowdown = (hopper_or_later ? framework.portable_attention_slowdown : 1) *
+                                (job.network->transformer->rope ? 1 : framework.biased_attention_slowdown),
+          .straggling = 1 + framework.straggling * std::log2(static_cast<double>(job.parallel.ranks())),
+          .forward_issue_s = issue_s * kForwardShareOfIssue,
+          .backward_issue_s = issue_s * (1 - kForwardShareOfIssue),
+          .tensor_delay_s = crosses_network ? framework.tensor_network_delay_s / 1e9 : 0,
+          .dispatch_share = dispatch_share(job, cluster)};
+}
+
+}  // namespace meshwright::training

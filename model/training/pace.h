@@ -1,0 +1,27 @@
+#pragma once
+
+#include "model/training/job/train_job.h"
+
+namespace meshwright {
+struct Cluster;
+}  // namespace meshwright
+
+namespace meshwright::training {
+
+/// What a framework's costs come to for one job on one cluster.
+struct Pace {
+  /// These two multiply the time of fused attention, and of every kernel.
+  double attention_slowdown = 1;
+  double straggling = 1;
+  /// Host time to issue one block.
+  double forward_issue_s = 0;
+  double backward_issue_s = 0;
+  /// For each byte of a tensor-parallel collective.
+  double tensor_delay_s = 0;
+  /// The copies of a token that are sent, over the experts that it chose.
+  double dispatch_share = 1;
+};
+
+Pace pace_of(const TrainJob& job, const Cluster& cluster);
+
+}  // namespace meshwright::training
