@@ -15,4 +15,4 @@ target_include_directories(meshwright_cpu SYSTEM PRIVATE ${GLOO_INCLUDE_DIR})
 target_link_libraries(meshwright_cpu PRIVATE meshwright_host_copy meshwright_kernels ${GLOO_LIBRARY} fmt::fmt Threads::Threads)
 target_link_options(meshwright_cpu PRIVATE LINKER:--no-undefined)
 # GCC vectorises loops of unknown length only at -O3.
-set_source_files_properties(elements.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
+set_source_files_properties(elements.cpp PROPERTIES COMPILE_OPTIONS "-fopenmp-simd;$<$<NOT:$<CONFIG:Debug>>:-O3>")

@@ -14,7 +14,7 @@ void cast(void* to, const void* from, std::int64_t count) {
 
 template <class T, Reduction kReduction>
 void combine_all(void* to, const void* left, const void* right, std::int64_t count) {
-#pragma GCC ivdep
+#pragma omp simd
   for (std::int64_t i = 0; i < count; ++i) {
     static_cast<T*>(to)[i] = combine(kReduction, static_cast<const T*>(left)[i], static_cast<const T*>(right)[i]);
   }
