@@ -26,12 +26,15 @@ Rows schedule_rows(const Plan& plan) {
   for (std::int32_t rank = 0; rank < std::ssize(peaks); ++rank) {
     if (peaks[rank].number() == facts["peak_activations"].number()) fullest.push_back(rank);
   }
+  const Field limit = Field(plan.job)["max_activations"];
+  const bool past_limit = limit && facts["peak_activations"].number() > limit.number() + 1e-9;
   return {{"schedule", fmt::format("{}: {} on {}, {} microbatch{}", printable(facts["schedule"].text()),
                                    format_count(std::ssize(facts["rank_of_stage"].items()), "stage"),
                                    format_count(plan.ranks(), "rank"), format_count(facts["microbatches"].integer()),
                                    facts["microbatches"].integer() == 1 ? "" : "es")},
-          {"activations", fmt::format("at most {:g} at once, on rank{} {}", facts["peak_activations"].number(),
-                                      fullest.size() == 1 ? "" : "s", format_ranges(fullest))}};
+          {"activations", fmt::format("at most {:g} at once, on rank{} {}{}", facts["peak_activations"].number(),
+                                      fullest.size() == 1 ? "" : "s", format_ranges(fullest),
+                                      past_limit ? "; only schedule auto keeps to max_activations" : "")}};
 }
 
 /// Without a trace, the actions are placed by the job's times.

@@ -80,6 +80,12 @@ void Field::allow_only(const std::vector<std::string>& keys) const {
   for (std::size_t i = 0; i < given.size(); ++i) {
     const std::string& key = value_->keys()[i];
     const auto known = std::find_if(keys.begin(), keys.end(), [&](const auto& name) { return same_name(name, key); });
+    // YAML reads {forward: 0,6ms} as a 0 and a key "6ms".
+    if (known == keys.end() && i > 0 && !given[i] && given[i - 1].value().is_number() &&
+        has_comma_in_number("0," + key)) {
+      given[i - 1].fail("found {},{}; write decimals with a point, and no thousands separator",
+                        to_json(given[i - 1].value()), key);
+    }
     if (known == keys.end()) given[i].fail("unknown key; {}", suggest(key, keys));
     if (seen[known - keys.begin()]) given[i].fail("this key is given twice");
     seen[known - keys.begin()] = true;

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
@@ -50,7 +51,13 @@ std::string read_file(const std::string& path, std::int64_t limit) {
   return read_file(path, [limit](std::string_view) { return limit; });
 }
 
-std::string read_text_file(const std::string& path, std::int64_t limit) { return decode_text(read_file(path, limit)); }
+std::string read_text_file(const std::string& path, std::int64_t limit) {
+  std::string text = decode_text(read_file(path, limit));
+  if (std::count(text.begin(), text.end(), '\n') > limits::kDocumentValues) {
+    throw InputError("{}: too large; the limit is {} lines", path, limits::kDocumentValues);
+  }
+  return text;
+}
 
 void write_file(const std::string& path, std::string_view bytes) {
   namespace fs = std::filesystem;

@@ -81,13 +81,16 @@ void Value::merge(const Value& overrides) {
     *this = overrides;
     return;
   }
+  // New keys are added last, so that each search is only of the old ones.
+  std::vector<std::size_t> added;
   for (std::size_t i = 0; i < overrides.size(); ++i) {
     if (Value* found = find(overrides.keys_[i])) {
       found->merge(overrides.items_[i]);
     } else {
-      append(overrides.keys_[i], overrides.items_[i]);
+      added.push_back(i);
     }
   }
+  for (const std::size_t i : added) append(overrides.keys_[i], overrides.items_[i]);
 }
 
 void Value::locate(std::shared_ptr<const Source> source, int line) {

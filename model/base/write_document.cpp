@@ -94,8 +94,16 @@ void append_yaml_block(std::string& out, const Value& value, std::size_t indent)
 
 void append_json_string(std::string& out, std::string_view text) {
   out += '"';
-  for (const char c : text) {
-    if (c == '"' || c == '\\') {
+  const auto is_ascii = [](char c) { return static_cast<unsigned char>(c) < 0x80; };
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (!is_ascii(c)) {
+      // File names and labels need not be UTF-8, but JSON must. The space keeps them from looking like a byte-order
+      // mark.
+      const std::string_view run(text.begin() + at, std::find_if(text.begin() + at, text.end(), is_ascii));
+      out.append(decode_text(fmt::format(" {}", run)), 1);
+      at += run.size() - 1;
+    } else if (c == '"' || c == '\\') {
       out.append({'\\', c});
     } else if (c == '\n') {
       out += "\\n";

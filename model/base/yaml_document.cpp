@@ -148,8 +148,9 @@ class TreeBuilder : public YAML::EventHandler {
   Value root_;
 };
 
-// YAML allows tabs and no-break spaces nowhere that people put them, as when they paste from a web page.
-std::string with_plain_indentation(std::string_view text) {
+// YAML allows these nowhere that people put them, as when they paste from a web page: tabs and no-break spaces in the
+// indentation, Markdown's fences, and the comments of JSON editors.
+std::string without_pasting_marks(std::string_view text) {
   constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
   std::string out;
   out.reserve(text.size());
@@ -160,6 +161,9 @@ std::string with_plain_indentation(std::string_view text) {
       ++at;
     } else if (indenting && text[at] == '\t') {
       out += "    ";
+    } else if (indenting && (text.substr(at).starts_with("```") || text.substr(at).starts_with("// "))) {
+      out += '#';
+      indenting = false;
     } else {
       out += text[at];
       indenting = text[at] == '\n' || (indenting && text[at] == ' ');
@@ -168,11 +172,33 @@ std::string with_plain_indentation(std::string_view text) {
   return out;
 }
 
+// The YAML parser holds all of a JSON document's tokens at once, and is several times slower than the JSON one.
+std::optional<Value> parse_large_json(std::string_view text, const Source& source) {
+  constexpr std::size_t kLarge = 1 << 20;
+  if (text.size() < kLarge) return std::nullopt;
+  if (std::count(text.begin(), text.end(), ',') > limits::kDocumentValues) {
+    throw InputError("{}: too large; the limit is {} values", source.name, limits::kDocumentValues);
+  }
+  try {
+    return parse_json(text, source);
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+std::string indentation_hint(std::string_view text) {
+  const std::size_t tab = text.find("\n\t");
+  if (tab == std::string_view::npos || text.find("\n ") == std::string_view::npos) return "";
+  return fmt::format(" (line {} is indented with a tab, and others with spaces)",
+                     2 + std::count(text.begin(), text.begin() + tab, '\n'));
+}
+
 }  // namespace
 
 Value parse_document(std::string_view text, const Source& source) {
   if (text.find('\0') != std::string_view::npos) throw InputError("{}: this is not a text file", source.name);
-  std::istringstream stream(with_plain_indentation(text));
+  if (std::optional<Value> json = parse_large_json(text, source)) return std::move(*json);
+  std::istringstream stream(without_pasting_marks(text));
   TreeBuilder builder(source);
   try {
     YAML::Parser parser(stream);
@@ -181,7 +207,8 @@ Value parse_document(std::string_view text, const Source& source) {
       if (documents > limits::kNesting) throw InputError("{}: not valid YAML or JSON", source.name);
     }
   } catch (const YAML::Exception& error) {
-    throw InputError("{}:{}: not valid YAML or JSON: {}", source.name, error.mark.line + 1, error.msg);
+    throw InputError("{}:{}: not valid YAML or JSON: {}{}", source.name, error.mark.line + 1, error.msg,
+                     indentation_hint(text));
   }
   return builder.take();
 }

@@ -26,6 +26,20 @@ std::vector<std::string_view> words_of(std::string_view text) {
   return words;
 }
 
+// Undoes a spreadsheet's separators and decimal commas. nccl-tests prints at most two decimals, so a comma before
+// three digits is no decimal point, and leaves its row unreadable.
+std::string as_printed(std::string_view line) {
+  const bool commas_separate = trim(line).find_first_of(" \t;") == std::string_view::npos;
+  std::string text(line);
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == ';' || text[at] == '"' || (text[at] == ',' && commas_separate)) text[at] = ' ';
+    if (text[at] != ',') continue;
+    const std::size_t digits = std::min(text.find_first_not_of("0123456789", at + 1), text.size()) - at - 1;
+    if (digits == 1 || digits == 2) text[at] = '.';
+  }
+  return text;
+}
+
 bool has(Words words, std::string_view word) {
   return std::any_of(words.begin(), words.end(), [&](std::string_view each) { return same_name(each, word); });
 }
@@ -109,7 +123,8 @@ class Reader {
   void read(std::string_view whole_line) {
     ++line_;
     const std::string_view text = whole_line.substr(0, debug_start(whole_line));
-    const std::vector<std::string_view> words = words_of(text);
+    const std::string printed = as_printed(text);
+    const std::vector<std::string_view> words = words_of(printed);
     if (const auto start = row_start(words)) {
       drop_partial_row();
       partial_line_ = line_;

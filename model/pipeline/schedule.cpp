@@ -156,13 +156,15 @@ Schedule read_schedule(const Field& options, std::int32_t ranks, std::int32_t mi
                        CancelToken cancel) {
   ScheduleRequest request{.ranks = ranks, .microbatches = microbatches, .times = times, .cancel = cancel};
   if (options["chunks"]) request.chunks = static_cast<std::int32_t>(options["chunks"].integer(1, kMostPipelinePasses));
-  if (options["max_activations"]) request.max_activations = options["max_activations"].number(1);
   request.name = options["schedule"].text_or(request.chunks.value_or(1) > 1 ? "interleaved" : "1f1b");
+  if (const Field limit = options["max_activations"]) {
+    const double most = limit.number(1);
+    if (plain(request.name) == "auto") request.max_activations = most;
+  }
   std::optional<Schedule> from_file = read_schedule_file(options["schedule"]);
   try {
     if (!from_file) return make_schedule(request);
     check_csv_counts(*from_file, request);
-    check_limit(*from_file, request.max_activations);
     return std::move(*from_file);
   } catch (const InputError& error) {
     options["schedule"].fail(error.what());

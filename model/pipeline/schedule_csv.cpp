@@ -64,6 +64,11 @@ bool append_cell(std::string_view cell, std::vector<Action>& row) {
   return true;
 }
 
+/// What may stand before a rank's actions: "3", "rank 3" or "GPU3".
+bool is_row_label(std::string_view cell) {
+  return parse_integer(cell) || kDigits.find(cell.front()) == std::string_view::npos;
+}
+
 class CsvReader {
  public:
   explicit CsvReader(std::string file) : file_(std::move(file)) {}
@@ -88,18 +93,29 @@ class CsvReader {
     throw InputError("{}:{}: {}", file_, line, cause);
   }
 
+  [[noreturn]] void fail_size(int line) const {
+    fail(line, fmt::format("stages times microbatches is past the limit of {}", kMostPipelinePasses));
+  }
+
+  /// Lines without any action above the first rank's are titles or headers.
   void read_line(std::string_view content, int line) {
     if (content.starts_with('#') || lower(content.substr(0, 4)) == "sep=") return;
     std::vector<Action> row;
     int column = 0;
+    std::string fault;
     for (const std::string& cell : split_cells(content)) {
       ++column;
       if (trim(cell).empty() || append_cell(lower(trim(cell)), row)) continue;
-      fail(line,
-           fmt::format("cell {}: '{}' is not an action; expected a stage, F, B, I or W, and a microbatch, as in 2F7",
-                       column, printable(trim(cell).substr(0, 40))));
+      if (column == 1 && is_row_label(trim(cell))) continue;
+      if (fault.empty()) {
+        fault =
+            fmt::format("cell {}: '{}' is not an action; expected a stage, F, B, I or W, and a microbatch, as in 2F7",
+                        column, printable(trim(cell).substr(0, 40)));
+      }
     }
+    if (!fault.empty() && !(row.empty() && schedule_.rows.empty())) fail(line, fault);
     if (row.empty()) return;
+    if ((actions_ += std::ssize(row)) > 3 * kMostPipelinePasses) fail_size(line);
     if (schedule_.ranks() == kMostPipelineRanks) fail(line, fmt::format("the limit is {} ranks", kMostPipelineRanks));
     schedule_.rows.push_back(std::move(row));
     lines_.push_back(line);
@@ -111,9 +127,7 @@ class CsvReader {
       for (const Action& action : schedule_.rows[rank]) {
         schedule_.microbatches = std::max(schedule_.microbatches, action.microbatch + 1);
         if (action.stage >= schedule_.stages()) owners.resize(action.stage + 1, kNone);
-        if (std::int64_t{schedule_.stages()} * schedule_.microbatches > kMostPipelinePasses) {
-          fail(lines_[rank], fmt::format("stages times microbatches is past the limit of {}", kMostPipelinePasses));
-        }
+        if (std::int64_t{schedule_.stages()} * schedule_.microbatches > kMostPipelinePasses) fail_size(lines_[rank]);
         std::int32_t& owner = owners[action.stage];
         if (owner != kNone && owner != rank) {
           fail(lines_[rank],
@@ -156,6 +170,7 @@ class CsvReader {
 
   std::string file_;
   Schedule schedule_;
+  std::int64_t actions_ = 0;
   std::vector<int> lines_;  // of each rank
 };
 

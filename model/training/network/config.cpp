@@ -18,6 +18,8 @@ struct Family {
   std::string_view defaults;
 };
 
+std::string name_or(const Field& field, std::string_view fallback) { return lower(trim(field.text_or(fallback))); }
+
 const Family& find_family(const Field& type) {
   static const std::vector<Family> kFamilies = {
       {"llama", "{}"},
@@ -31,7 +33,7 @@ const Family& find_family(const Field& type) {
           "v_head_dim": 128, "n_shared_experts": 1, "first_k_dense_replace": 3, "norm_topk_prob": true,
           "routed_scaling_factor": 2.5})"},
   };
-  const std::string given = type.text_or("");
+  const std::string given = name_or(type, "");
   std::vector<std::string> types;
   for (const Family& family : kFamilies) {
     if (same_name(family.type, given)) return family;
@@ -63,7 +65,7 @@ Rope read_rope(const Field& config) {
   const Field theta = config["rope_parameters"]["rope_theta"];
   Rope rope;
   if (const Field base = theta ? theta : config["rope_theta"]) rope.theta = base.number(1);
-  rope.scaling = either(given, {"rope_type", "type"}).text_or(rope.scaling);
+  rope.scaling = name_or(either(given, {"rope_type", "type"}), rope.scaling);
   if (given["factor"]) rope.factor = given["factor"].number(1e-3);
   rope.low_frequency_factor = given["low_freq_factor"].number_or(rope.low_frequency_factor);
   rope.high_frequency_factor = given["high_freq_factor"].number_or(rope.high_frequency_factor);
@@ -89,7 +91,7 @@ std::optional<Experts> read_experts(const std::string& type, const Field& config
   experts.normalize_weights = config["norm_topk_prob"].flag_or(false);
   if (deepseek) {
     experts.shared_intermediate = experts.intermediate * config["n_shared_experts"].integer_or(0, 0, 64);
-    experts.sigmoid_scores = config["scoring_func"].text_or("sigmoid") == "sigmoid";
+    experts.sigmoid_scores = name_or(config["scoring_func"], "sigmoid") == "sigmoid";
     experts.routed_scale = config["routed_scaling_factor"].number_or(1);
   }
   return experts;
@@ -106,7 +108,7 @@ Transformer read_gpt2(const Field& config) {
   sizes.positions = either(config, {"max_position_embeddings", "n_positions"}).integer_or(1024, 1, kMostTokens);
   sizes.gated_mlp = false;
   sizes.layer_norm = sizes.qkv_bias = sizes.output_bias = sizes.mlp_bias = true;
-  sizes.activation = config["activation_function"].text_or("gelu_new");
+  sizes.activation = name_or(config["activation_function"], "gelu_new");
   sizes.norm_epsilon = config["layer_norm_epsilon"].number_or(1e-5);
   sizes.attention_dropout = probability(config["attn_pdrop"], 0.1);
   sizes.residual_dropout = probability(config["resid_pdrop"], 0.1);
@@ -146,7 +148,7 @@ Transformer read_llama(const std::string& type, const Field& config) {
   sizes.intermediate = config["intermediate_size"].integer_or(0, 1, kMostWidth);
   sizes.positions = config["max_position_embeddings"].integer_or(0, 1, kMostTokens);
   sizes.mlp_bias = type == "llama" && config["mlp_bias"].flag_or(false);
-  sizes.activation = config["hidden_act"].text_or(sizes.activation);
+  sizes.activation = name_or(config["hidden_act"], sizes.activation);
   sizes.norm_epsilon = config["rms_norm_eps"].number_or(sizes.norm_epsilon);
   sizes.rope = read_rope(config);
   sizes.experts = read_experts(type, config);
@@ -171,7 +173,7 @@ void mark_windows(const std::string& type, const Field& config, std::vector<Bloc
   const std::int64_t first = type == "qwen2" || type == "qwen3" ? config["max_window_layers"].integer_or(0) : 0;
   const std::vector<Field> listed = config["layer_types"].items();
   for (std::int64_t i = 0; i < std::ssize(blocks); ++i) {
-    if (i < std::ssize(listed) ? listed[i].text() == "sliding_attention" : i >= first) blocks[i].window = window;
+    if (i < std::ssize(listed) ? name_or(listed[i], "") == "sliding_attention" : i >= first) blocks[i].window = window;
   }
 }
 

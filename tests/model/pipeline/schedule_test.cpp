@@ -269,7 +269,8 @@ TEST(Csv, ReadsFilesAsPeopleSaveThem) {
   for (const char letter : clean) utf16 += {letter, '\0'};
   const testing::TemporaryFolder folder;
   for (const std::string& text : std::vector<std::string>{
-           clean, utf16, "\xef\xbb\xbf" + clean, "0F0,0F1,0I0,0W0,0B1\r\n1F0,1B0,1F1,1B1",
+           "Our schedule, 2 ranks\nrank,0,1,2\nrank 0,0F0,0F1,0I0,0W0,0B1\n1,1F0,1B0,1F1,1B1\n",
+           "```csv\n" + clean + "```\n", clean, utf16, "\xef\xbb\xbf" + clean, "0F0,0F1,0I0,0W0,0B1\r\n1F0,1B0,1F1,1B1",
            "\n 0f0 , 0f1,,0i0,0w0,0b1,\n\n,1F0,1B0,1F1,1B1,,\n,,,\n",
            "sep=;\n\"0F0\";\"0F1\";0I0;0W0;0B1\n1F0\t1B0\t1F1\t1B1\n", "0F0,0F1,0B0,0W0,0BW1\n1F0,1BW0,1F1,1BW1\n",
            "0UNSHARD,0F0,0SEND_F0,(0F1;0I0)OVERLAP_F_B,0W0,0WAIT_SEND_F0,0RECV_B1,0B1,"
@@ -284,6 +285,7 @@ TEST(Csv, RefusalsNameTheLineAndTheCause) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"", "s.csv: has no actions"},
       {"0F0,0B0\n\n1F0,1X0", "s.csv:3: cell 2: '1X0' is not an action"},
+      {"0F0,0B0\nF0,B0", "s.csv:2: cell 2: 'B0' is not an action"},
       {"0F0,0F0,0B0", "s.csv:1: 0F0 repeats"},
       {"0F0,0I0", "0W0 is missing"},
       {"0F1,0B1", "0F0 is missing"},
@@ -302,7 +304,6 @@ TEST(PipelineJob, RefusalsNameTheKeyAndTheCause) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"schedule: zb-h3", "did you mean"},
       {"schedule: absent.csv", "there is no file"},
-      {"schedule: gpipe, max_activations: 4", "holds 8 microbatches on rank 0"},
       {"schedule: auto, max_activations: 0.5", "max_activations"},
       {"chunks: 100000", "the limit is 250,000"},
       {"times: {forward: 0}", "no action takes any time"},
