@@ -1,4 +1,5 @@
 #include "cli/job_input.h"
+#include "cli/output_file.h"
 #include "cli/report/report.h"
 #include "cli/terminal.h"
 #include "model/base/files.h"
@@ -8,6 +9,7 @@
 #include "model/plan/serialize.h"
 #include "model/plan/text.h"
 #include "model/plan/traffic.h"
+#include "model/plan/verify/effort.h"
 #include "model/reshard/shards.h"
 
 namespace meshwright::cli {
@@ -31,11 +33,13 @@ std::string shard_table(const Value& listing) {
 }
 
 Outcome plan(const Arguments& arguments) {
+  require_output_file(arguments, "--output");
   JobInput input = read_job_input(arguments);
   const std::string name = input.name;
   const Planned planned = plan_input(std::move(input));
   const Plan& plan = planned.plan;
-  const Verdict verdict = require_sound(plan);
+  const bool verified = is_quick_to_verify(plan);
+  const Verdict verdict = verified ? require_sound(plan) : Verdict{};
   const std::string hash = plan_hash(plan);
 
   Outcome outcome;
@@ -44,6 +48,7 @@ Outcome plan(const Arguments& arguments) {
                              {"ranks", plan.ranks()},
                              {"plan_s", planned.plan_s},
                              {"recv_bytes", most_received_bytes(plan)},
+                             {"verified", verified},
                              {"values_proved", verdict.values_proved}});
   if (plan.facts.is_map()) outcome.json.merge(plan.facts);
   std::vector<std::string> paragraphs{bold(headline(name, planned, hash)) + "\n", plan_report(planned)};
@@ -56,10 +61,10 @@ Outcome plan(const Arguments& arguments) {
   if (!arguments.has("--json")) paragraphs.push_back(plan_text(plan, arguments.has("--ops") ? TextLimits{} : kGlimpse));
   std::string closing = good("Verified") + ": transfers match, and nothing races or deadlocks";
   closing += verdict.values_proved ? "; every element arrives exactly once.\n" : ".\n";
+  if (!verified) closing = "The plan is so long that only its structure was checked. `run` verifies it in full.\n";
   if (arguments.has("--output")) {
     write_file(arguments["--output"].text(), plan_to_json(plan));
-    closing +=
-        fmt::format("Saved as {}, which any command takes as a JOB.\n", printable(arguments["--output"].text()));
+    closing += fmt::format("Saved as {}, which any command takes as a JOB.\n", printable(arguments["--output"].text()));
   } else {
     closing += faint("--ops lists every op. Next: `sim` predicts this plan, and `run` executes it.") + "\n";
   }

@@ -15,6 +15,7 @@ namespace {
 using enum CollectiveOp;
 
 constexpr std::size_t kMostSizes = 4096;
+constexpr std::int64_t kMostSizesTimesRanks = 10'000'000;
 
 const std::vector<std::string>& op_names() {
   static const std::vector<std::string> kNames = {"all_reduce", "all_gather", "reduce_scatter", "all_to_all",
@@ -111,6 +112,10 @@ CollectiveJob read_collective_job(const Field& job) {
   for (const std::int64_t bytes : read_sizes(job["bytes"])) read.sizes.push_back(read.whole_size(bytes));
   std::sort(read.sizes.begin(), read.sizes.end());
   read.sizes.erase(std::unique(read.sizes.begin(), read.sizes.end()), read.sizes.end());
+  if (std::ssize(read.sizes) * read.ranks > kMostSizesTimesRanks) {
+    job["bytes"].fail("{} sizes x {} ranks is too much to plan; the limit is {}", read.sizes.size(), read.ranks,
+                      kMostSizesTimesRanks);
+  }
   return read;
 }
 

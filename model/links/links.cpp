@@ -16,10 +16,13 @@ namespace {
 constexpr GroupId kInNode = 0, kBetweenNodes = 1, kBarrier = 2;
 constexpr BufferId kSent = 0, kReceived = 1, kToken = 2;
 constexpr int kMostPeers = 16;
+constexpr int kMostRanksTimesPeers = 200'000;
 constexpr std::size_t kLinksShown = 8;
 
 // A round-robin tournament. With an odd number of players, each rests in one round.
-int rounds_for(int players, int peers) { return players < 2 ? 0 : std::min(peers + players % 2, players - 1 + players % 2); }
+int rounds_for(int players, int peers) {
+  return players < 2 ? 0 : std::min(peers + players % 2, players - 1 + players % 2);
+}
 
 int opponent(int player, int players, int round) {
   const int circle = players - 1 + players % 2;
@@ -40,18 +43,24 @@ std::string link_name(const Cluster& cluster, Rank rank, bool leaves_node) {
 Plan plan_links(const Field& job, const PlanContext& context) {
   job.allow_only(with_common_keys({"bytes", "ranks", "ranks_per_node", "peers"}));
   const std::int64_t bytes = job["bytes"].bytes();
-  if (bytes < 1 || bytes > limits::kTensorBytes) job["bytes"].fail("must be from 1 B to {}", format_bytes(limits::kTensorBytes));
+  if (bytes < 1 || bytes > limits::kTensorBytes)
+    job["bytes"].fail("must be from 1 B to {}", format_bytes(limits::kTensorBytes));
   const Cluster& cluster = context.cluster;
-  const int in_two_nodes = cluster.shared_cores > 0 && cluster.nodes == 0 ? 4 : std::max(cluster.nodes, 2) * cluster.devices_per_node;
+  const int in_two_nodes =
+      cluster.shared_cores > 0 && cluster.nodes == 0 ? 4 : std::max(cluster.nodes, 2) * cluster.devices_per_node;
   const auto ranks = static_cast<Rank>(job["ranks"].integer_or(in_two_nodes, 2, limits::kRanks));
   const auto peers = static_cast<int>(job["peers"].integer_or(3, 1, kMostPeers));
+  if (ranks * peers > kMostRanksTimesPeers) {
+    job["ranks"].fail("{} ranks x {} peers is too much to plan; the limit is {}", ranks, peers, kMostRanksTimesPeers);
+  }
   const int per_node = std::min(ranks, cluster.devices_per_node);
   if (ranks % per_node != 0) job["ranks"].fail("{} do not fill nodes of {}; give ranks_per_node", ranks, per_node);
   const int nodes = ranks / per_node;
 
   Plan plan{.facts = Value::map({{"bytes", bytes}}), .program_of_rank = std::vector<std::int32_t>(ranks)};
   std::iota(plan.program_of_rank.begin(), plan.program_of_rank.end(), 0);
-  for (const char* name : {"in node", "between nodes", "barrier"}) plan.groups.push_back({name, {plan.program_of_rank}});
+  for (const char* name : {"in node", "between nodes", "barrier"})
+    plan.groups.push_back({name, {plan.program_of_rank}});
   for (Rank rank = 0; rank < ranks; ++rank) {
     Program& program = plan.programs.emplace_back();
     program.buffers = {{"sent", bytes, BufferKind::kInput, Lifetime::kPersistent},
@@ -59,10 +68,12 @@ Plan plan_links(const Field& job, const PlanContext& context) {
                        {"token", sizeof(float), BufferKind::kScratch, Lifetime::kPersistent}};
     const auto play = [&](GroupId group, int player, int players, int stride) {
       for (int round = 0; round < rounds_for(players, peers); ++round) {
-        program.ops().push_back({Collective{CollectiveKind::kAllReduce, kBarrier, {kToken}, {kToken}, 1, DType::kFloat32}});
+        program.ops().push_back(
+            {Collective{CollectiveKind::kAllReduce, kBarrier, {kToken}, {kToken}, 1, DType::kFloat32}});
         const int other = opponent(player, players, round);
         const Rank peer = rank + (other - player) * stride;
-        if (other != kNone) program.ops().push_back({Exchange{group, {{peer, {kSent}, bytes}}, {{peer, {kReceived}, bytes}}}});
+        if (other != kNone)
+          program.ops().push_back({Exchange{group, {{peer, {kSent}, bytes}}, {{peer, {kReceived}, bytes}}}});
       }
     };
     play(kInNode, rank % per_node, per_node, 1);
@@ -116,7 +127,8 @@ std::string links_table(const Value& links) {
     const Value& link = links.items()[i];
     rows.push_back({printable(link["host"].text()), link["link"].text(), format_seconds(link["time_s"].number())});
   }
-  return format_table(rows, "llr") + (links.size() > kLinksShown ? fmt::format("  and {} more\n", links.size() - kLinksShown) : "");
+  return format_table(rows, "llr") +
+         (links.size() > kLinksShown ? fmt::format("  and {} more\n", links.size() - kLinksShown) : "");
 }
 
 }  // namespace meshwright

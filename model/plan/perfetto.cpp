@@ -5,7 +5,9 @@
 #include <set>
 
 #include "model/base/document.h"
+#include "model/base/error.h"
 #include "model/base/text.h"
+#include "model/base/units.h"
 #include "model/plan/flatten.h"
 #include "model/plan/text.h"
 
@@ -25,9 +27,19 @@ std::string track(std::size_t rank_class, StreamId stream, StreamId streams) {
   return fmt::format(R"("pid":{},"tid":{})", rank_class + 1, (rank_class + 1) * streams + stream + 1);
 }
 
+void require_viewable(const Trace& trace) {
+  constexpr std::int64_t kMostOps = 2'000'000;  // some 500 MB of JSON
+  std::int64_t count = 0;
+  for (const RankTrace& times : trace.classes) count += std::ssize(times.start);
+  if (count <= kMostOps) return;
+  throw InputError("the timeline is too long to write: it has {} ops, and the limit is {}", format_count(count),
+                   format_count(kMostOps));
+}
+
 }  // namespace
 
 std::string perfetto_json(const Plan& plan, const Trace& trace) {
+  require_viewable(trace);
   std::vector<std::size_t> class_of(plan.ranks());
   std::vector<std::vector<ExecutedOp>> ops(plan.programs.size());
   StreamId streams = 1;

@@ -4,6 +4,8 @@
 #include <span>
 #include <unordered_set>
 
+#include "model/base/units.h"
+
 namespace meshwright {
 
 void Arrangement::add(const std::string& name, const Shape& shape, DType dtype, const Layout& layout) {
@@ -48,6 +50,12 @@ void name_arrays(Plan& plan, const Arrangement& arrangement, BufferKind kind) {
 }  // namespace
 
 std::vector<ShardSet> allocate(Plan& plan, const Arrangement& arrangement, BufferKind kind) {
+  // Every rank has a program of its own, and takes some 7 KB to plan and simulate.
+  constexpr Rank kMostRanks = 1 << 18;
+  if (plan.ranks() > kMostRanks) {
+    throw InputError("a reshard or load of {} ranks is too large; the limit is {}", format_count(plan.ranks()),
+                     format_count(kMostRanks));
+  }
   const bool bound = kind == BufferKind::kInput || kind == BufferKind::kOutput;
   const Binding::Role role = kind == BufferKind::kInput ? Binding::Role::kInput : Binding::Role::kOutput;
   const auto program = [&](Rank rank) -> Program& { return plan.programs[plan.program_of_rank[rank]]; };

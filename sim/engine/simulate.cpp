@@ -1,5 +1,6 @@
 #include "sim/engine/simulate.h"
 
+#include "model/base/units.h"
 #include "sim/engine/explain.h"
 #include "sim/engine/rank_time.h"
 #include "sim/engine/shortcuts.h"
@@ -10,11 +11,28 @@ namespace {
 
 using namespace engine;
 
+/// Each takes about 1 KB.
+constexpr std::int64_t kMostSends = 2'500'000;
+
+const Plan& within_limits(const Plan& plan) {
+  std::int64_t sends = 0;
+  for (const Program& program : plan.programs) {
+    for (const Op& op : program.ops()) {
+      if (const auto* exchange = std::get_if<Exchange>(&op.action)) sends += std::ssize(exchange->sends);
+    }
+  }
+  if (sends > kMostSends) {
+    throw InputError("the plan is too large to simulate: it has {} distinct sends, and the limit is {}",
+                     format_count(sends), format_count(kMostSends));
+  }
+  return plan;
+}
+
 /// Each member is made from those before it, and may point into them.
 struct Prepared {
   Prepared(const Plan& plan, const Cluster& cluster, bool folded, CancelToken cancel)
       : fabric(cluster, plan.ranks()),
-        outlines(outline_plan(plan, cluster)),
+        outlines(outline_plan(within_limits(plan), cluster)),
         wiring(wire_plan(plan, outlines, fabric, cancel)),
         folding(folded ? fold(plan, outlines, wiring, fabric, cancel) : unfolded(plan, wiring)),
         system(fold_system(plan, outlines, wiring, folding, fabric)) {

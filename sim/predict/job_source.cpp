@@ -9,6 +9,7 @@
 #include "model/job/job.h"
 #include "model/plan/serialize.h"
 #include "model/plan/verify.h"
+#include "model/plan/verify/effort.h"
 
 namespace meshwright {
 namespace {
@@ -41,7 +42,7 @@ JobInput parse_job_input(std::string_view text, const Source& source) {
   }
   input.job = parse_document(text, source);
   if (!input.job.is_null() && !input.job.is_map()) {
-    Field(input.job).fail("a job is a map of keys and values, such as `kind: reshard`");
+    Field(input.job).fail("a job is a map of keys and values, such as `kind: reshard`, with a space after each colon");
   }
   return input;
 }
@@ -65,9 +66,15 @@ void apply_overrides(JobInput& input, const std::vector<std::string>& overrides)
 }
 
 Planned plan_job_input(JobInput input, bool for_execution, CancelToken cancel) {
-  if (!input.saved_plan) return plan_on_cluster(input.job, for_execution, cancel);
+  if (!input.saved_plan) {
+    Planned planned = plan_on_cluster(input.job, for_execution, cancel);
+    if (for_execution) require_verifiable(planned.plan);
+    return planned;
+  }
   Planned planned{std::move(*input.saved_plan), cluster_of_job(input.job, for_execution)};
   planned.plan.job = with_absolute_paths(input.job);
+  if (!for_execution && !is_quick_to_verify(planned.plan)) return planned;
+  require_verifiable(planned.plan);
   if (const auto fault = find_fault(planned.plan, cancel)) {
     throw InputError("{}: the saved plan does not verify: {}", input.name, *fault);
   }

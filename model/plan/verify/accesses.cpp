@@ -4,7 +4,9 @@
 #include <map>
 #include <set>
 #include <unordered_map>
+#include <utility>
 
+#include "model/plan/addresses.h"
 #include "model/plan/verify/footprint.h"
 #include "model/plan/verify/structure.h"
 
@@ -42,14 +44,21 @@ class SectionCheck {
  public:
   SectionCheck(const FlatPlan& flat, Rank rank, Section section)
       : flat_(flat), program_(flat.program_of(rank)), ops_(program_.ops(section)), rank_(rank), section_(section) {
+    std::vector<StreamId> last_user(program_.buffers.size(), kNone);
+    shared_.resize(program_.buffers.size());
     for (const Op& op : ops_) {
       lanes_.try_emplace(op.stream, lanes_.size());
+      for (const OpIndex wait : op.waits) ++awaited_[wait].waiters;
+      for_each_address(op, [&](const Address& at) {
+        const StreamId before = std::exchange(last_user[at.buffer], op.stream);
+        if (before != kNone && before != op.stream) shared_[at.buffer] = true;
+      });
       computes_ = computes_ || std::holds_alternative<Kernel>(op.action);
     }
   }
 
   void run() {
-    tails_.assign(lanes_.size(), kNone);
+    clocks_.resize(lanes_.size());
     for (index_ = 0; index_ < std::ssize(ops_); ++index_) {
       const Op& op = ops_[index_];
       std::vector<Span> spans = footprint(flat_, rank_, op);
@@ -73,6 +82,10 @@ class SectionCheck {
   };
   // For each stream, its latest op that is sure to have ended.
   using Clock = std::map<std::size_t, OpIndex>;
+  struct Awaited {
+    int waiters = 0;  // still to come
+    Clock clock;
+  };
 
   [[noreturn]] void fail(const std::string& what) const {
     throw PlanFault("{} {}", flat_.describe(rank_, section_, index_), what);
@@ -125,17 +138,20 @@ class SectionCheck {
 
   void check_races(const Op& op, std::vector<Span> spans) {
     const std::size_t lane = lanes_[op.stream];
-    Clock clock = tails_[lane] == kNone ? Clock{} : clocks_[tails_[lane]];
+    Clock& clock = clocks_[lane];
     for (const OpIndex wait : op.waits) {
-      for (const auto& [other, ended] : clocks_[wait]) clock[other] = std::max(clock[other], ended);
+      Awaited& awaited = awaited_[wait];
+      for (const auto& [other, ended] : awaited.clock) clock[other] = std::max(clock[other], ended);
+      if (--awaited.waiters == 0) awaited_.erase(wait);
     }
-    clock[lane] = tails_[lane] = index_;
+    clock[lane] = index_;
+    std::erase_if(spans, [&](const Span& span) { return !shared_[span.buffer]; });
     for (const Span& span : spans) check_ordered(span, clock);
     for (Span& span : spans) {
       auto& uses = uses_[span.buffer][{lane, span.writes()}];
       uses.push_back({index_, std::move(span)});
     }
-    clocks_.push_back(std::move(clock));
+    if (const auto awaited = awaited_.find(index_); awaited != awaited_.end()) awaited->second.clock = clock;
   }
 
   void check_ordered(const Span& span, const Clock& clock) {
@@ -159,8 +175,9 @@ class SectionCheck {
   OpIndex index_ = 0;
   bool computes_ = false;
   std::unordered_map<StreamId, std::size_t> lanes_;
-  std::vector<OpIndex> tails_;
-  std::vector<Clock> clocks_;
+  std::vector<bool> shared_;   // by buffer: whether several streams use it
+  std::vector<Clock> clocks_;  // by lane
+  std::unordered_map<OpIndex, Awaited> awaited_;
   std::unordered_map<BufferId, ByteSet> written_;
   std::unordered_map<BufferId, std::map<std::pair<std::size_t, bool>, std::vector<Use>>> uses_;
 };

@@ -9,6 +9,9 @@
 namespace meshwright::reshard {
 namespace {
 
+/// Each source term is weighed against each destination term.
+constexpr std::size_t kMostTermPairs = 100'000'000;
+
 double identity_of(Reduction reduction) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   if (reduction == Reduction::kMax) return -kInfinity;
@@ -86,6 +89,10 @@ class Intersection {
     }
     std::vector<std::vector<Views>> dealt(to.terms.size());
     if (terms_carry_over()) {
+      if (from.terms.size() * to.terms.size() > kMostTermPairs) {
+        throw InputError("{} partial terms x {} is too much to plan; the limit is {}", from.terms.size(),
+                         to.terms.size(), kMostTermPairs);
+      }
       const std::size_t most = averaged ? from.terms.size() / to.terms.size() : from.terms.size();
       for (const Views holders : from.terms) dealt[nearest_term({&holders, 1}, to, dealt, most)].push_back(holders);
     } else {
