@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "cli/job_input.h"
+#include "cli/output_file.h"
 #include "cli/run/checkpoints.h"
 #include "cli/run/hosts.h"
 #include "cli/run/measure.h"
@@ -48,13 +49,7 @@ void read_file_options(const Arguments& arguments, const Plan& plan, RunOptions&
     if (fs::equivalent(options.dump_folder, options.input_folder, ignored))
       dump.fail("it would overwrite the shards of --input");
   }
-  if (const Field trace = arguments["--trace"]) {
-    const fs::path path = absolute_path(trace);
-    if (fs::is_directory(path, ignored)) trace.fail("{} is a folder", trace.text());
-    if (!fs::is_directory(path.parent_path(), ignored))
-      trace.fail("there is no folder {}", path.parent_path().string());
-    if (!fs::exists(path, ignored)) require_writable_folder(trace, path);
-  }
+  require_output_file(arguments, "--trace");
 }
 
 // Ranks that never meet make a failed run too, although nothing was planned.

@@ -1,4 +1,5 @@
 #include "cli/job_input.h"
+#include "cli/output_file.h"
 #include "cli/report/figures.h"
 #include "cli/report/report.h"
 #include "cli/terminal.h"
@@ -59,6 +60,7 @@ std::string difference_text(const Simulated& before, const Simulated& after, con
 
 Outcome sim(const Arguments& arguments) {
   const std::vector<std::string> changes = changes_of(arguments);
+  require_output_file(arguments, "--trace");
   const Simulated run = simulate_input(arguments);
   std::optional<Simulated> changed;
   if (!changes.empty()) {

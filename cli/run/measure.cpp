@@ -11,9 +11,9 @@
 #include "exec/runtime/values/collective_bindings.h"
 #include "model/base/units.h"
 #include "model/collective/results.h"
+#include "model/links/links.h"
 #include "model/plan/flatten.h"
 #include "model/plan/memory.h"
-#include "model/plan/traffic.h"
 #include "sim/cost/plan_kernels.h"
 #include "sim/predict/collective.h"
 
@@ -78,18 +78,21 @@ Value kernel_times(const Planned& planned, const Trace& trace) {
   return list;
 }
 
+std::int64_t planned_bytes(const Plan& plan) {
+  std::int64_t peak = 0;
+  for (const Program& program : plan.programs) peak = std::max(peak, peak_memory(program).total());
+  return peak;
+}
+
 Value summary_of(const Planned& planned, const Measurement& result, bool timed) {
   Value steps = Value::list();
   for (const StepResult& step : result.steps) steps.push(step.seconds);
-  std::int64_t planned_peak = 0;
-  for (const Program& program : planned.plan.programs)
-    planned_peak = std::max(planned_peak, peak_memory(program).total());
   Value summary = Value::map({{"time_s", result.time_s},
                               {"backend", result.backend},
                               {"check", {}},
                               {"recv_bytes", most(result.received_bytes)},
                               {"allocated_bytes", most(result.device_bytes)},
-                              {"planned_bytes", planned_peak},
+                              {"planned_bytes", planned_bytes(planned.plan)},
                               {"allocated_host_bytes", most(result.host_bytes)},
                               {"step_times_s", steps}});
   if (!result.backend_reason.empty()) summary.set("backend_reason", result.backend_reason);
@@ -101,6 +104,8 @@ Value summary_of(const Planned& planned, const Measurement& result, bool timed) 
     summary.set("results",
                 beside_predictions(planned.plan.job, measured_results(planned.plan, result.trace), planned.cluster));
   }
+  if (planned.plan.kind == "links")
+    summary.set("link_times", to_value(link_times(planned.plan, result.trace, planned.cluster)));
   if (planned.plan.kind == "train") summary.merge(training_summary(planned.plan, result));
   return summary;
 }
@@ -140,12 +145,11 @@ void run_and_check(Session& session, const Planned& planned, RunOptions options,
   }
 }
 
-void store_both(const Arguments& arguments, const Plan& plan, RunRecord predicted, Measured& run) {
-  predicted.mode = "simulated";
-  predicted.time_s = run.prediction.simulation.time_s;
-  predicted.summary = run.prediction.summary;
-  const std::vector<std::int64_t> received = received_bytes(plan);
-  predicted.summary.set("recv_bytes", most(received));
+void store_both(const Arguments& arguments, const Planned& planned, Measured& run) {
+  const Plan& plan = planned.plan;
+  RunRecord predicted = simulated_record(planned, run.record.name, run.prediction);
+  // Under the measurement's key, so that `compare` sets the two side by side.
+  predicted.summary.set("allocated_bytes", planned_bytes(plan));
   run.record.mode = "executed";
   run.record.predicted_time_s = predicted.time_s;
   run.record.prediction_id = store_run(arguments, std::move(predicted), &plan, &run.prediction.simulation.trace);
@@ -214,20 +218,19 @@ RunOptions run_options(const Arguments& arguments, const Planned& planned, bool 
 Measured measure(Session& session, const Arguments& arguments, const std::string& name, const Planned& planned,
                  RunOptions options) {
   require_store(arguments);
-  const RunRecord blank = record_of(planned, name);
-  Measured run{.prediction = predict_run(planned, bool(options.kernel_seconds)), .record = blank};
+  Measured run{.prediction = predict_run(planned, bool(options.kernel_seconds)), .record = record_of(planned, name)};
   try {
     run_and_check(session, planned, std::move(options), run);
   } catch (const RunError& error) {
     run.record.failure = error.what();
     try {
-      store_both(arguments, planned.plan, blank, run);
+      store_both(arguments, planned, run);
     } catch (const std::exception& second) {
       throw RunError("{}\nThe failure could not be stored: {}", error.what(), second.what());
     }
     throw;
   }
-  store_both(arguments, planned.plan, blank, run);
+  store_both(arguments, planned, run);
   return run;
 }
 

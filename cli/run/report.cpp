@@ -10,6 +10,7 @@
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/collective/results.h"
+#include "model/links/links.h"
 #include "model/plan/traffic.h"
 
 namespace meshwright::cli {
@@ -37,7 +38,6 @@ std::string figures(const Planned& planned, const Measured& run) {
   const std::vector<StepResult>& steps = run.measurement.steps;
   const auto [fastest, slowest] = std::minmax_element(
       steps.begin(), steps.end(), [](const auto& a, const auto& b) { return a.seconds < b.seconds; });
-  const std::vector<std::int64_t> promised = received_bytes(planned.plan);
   Rows rows = {{"", "predicted", "measured"},
                {"time", format_seconds(run.prediction.simulation.time_s), format_seconds(run.measurement.time_s),
                 steps.size() == 1 ? "one step"
@@ -47,7 +47,7 @@ std::string figures(const Planned& planned, const Measured& run) {
     rows.push_back({"tokens a second", format_count(std::llround(run.prediction.summary["tokens_per_s"].number())),
                     format_count(std::llround(summary["tokens_per_s"].number()))});
   }
-  rows.push_back({"received", format_bytes(*std::max_element(promised.begin(), promised.end())),
+  rows.push_back({"received", format_bytes(most_received_bytes(planned.plan)),
                   format_bytes(summary["recv_bytes"].integer()), "most on a rank"});
   rows.push_back({"buffers", format_bytes(summary["planned_bytes"].integer()),
                   format_bytes(summary["allocated_bytes"].integer()), "most on a device"});
@@ -91,6 +91,7 @@ std::string run_report(const Planned& planned, const Measured& run) {
   const Value& summary = run.record.summary;
   return joined_paragraphs({bold(headline(run.record.name, planned, run.record.plan_hash)) + "\n" + backend_line(run),
                             figures(planned, run), summary.contains("results") ? results_table(summary["results"]) : "",
+                            summary.contains("link_times") ? links_table(summary["link_times"]) : "",
                             losses_line(summary["losses"]) + check_line(summary), next_steps(planned, run)});
 }
 

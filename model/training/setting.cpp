@@ -15,7 +15,8 @@ std::string missing_kernels(const TrainJob& job) {
   if (sizes.activation != "silu" && sizes.activation != "swish")
     return fmt::format("the activation {} has no real kernel", sizes.activation);
   if (!rotary_constants(network, job.batch.seq))
-    return fmt::format("{} rotary scaling has no real kernel at this size", sizes.rope->scaling);
+    return fmt::format("{} rotary scaling with a head_dim of {} has no real kernel", sizes.rope->scaling,
+                       sizes.head_dim);
   if (job.parallel.cp > 1) return "context parallelism has no real kernels";
   if (job.precision == Precision::kFp8) return "fp8 has no real kernels";
   return "";

@@ -153,7 +153,10 @@ Stages make_stages(const Setting& setting, LayerLibrary& library, const CostMode
                                          [](const Action& action) { return action.phase == Phase::kBackwardWeight; });
   }
 
-  stages.starts = cut_layers(setting, std::move(to_split), options["split_spec"], stages.schedule.stages());
+  // Where the job does not say how to cut, only the number of stages can be at fault.
+  const Field spec =
+      options["split_spec"] ? options["split_spec"] : Field(options["split_spec"].value(), "parallel.pp");
+  stages.starts = cut_layers(setting, std::move(to_split), spec, stages.schedule.stages());
   for (std::int32_t stage = 0; stage < stages.schedule.stages(); ++stage)
     stages.stage_of.resize(stages.starts[stage + 1], stage);
   choose_recomputation(setting, stages.starts, stages);

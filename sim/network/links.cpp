@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "model/base/field.h"
 #include "model/base/units.h"
 
 namespace meshwright {
@@ -42,13 +43,15 @@ Links::Links(const Cluster& cluster, Rank ranks)
       nodes_(divide_up(ranks_, cluster.devices_per_node)),
       used_per_node_(std::min(ranks_, cluster.devices_per_node)) {
   if (cluster.nodes > 0 && nodes_ > cluster.nodes) {
-    throw InputError("cluster.nodes: too few devices: the job has {}, but {} has {} of {} each",
-                     format_count(ranks, "rank"), cluster.name, format_count(cluster.nodes, "node"),
-                     format_count(cluster.devices_per_node, "device"));
+    throw FieldError("", 0, "cluster.nodes",
+                     fmt::format("too few devices: the job has {}, but {} has {} of {} each",
+                                 format_count(ranks, "rank"), cluster.name, format_count(cluster.nodes, "node"),
+                                 format_count(cluster.devices_per_node, "device")));
   }
   if (nodes_ > cluster.nvlink.nodes && cluster.nic.count == 0) {
-    throw InputError("cluster.nic.count: no route from node 0 to node {}: {} has no NICs", cluster.nvlink.nodes,
-                     cluster.name);
+    throw FieldError(
+        "", 0, "cluster.nic.count",
+        fmt::format("no route from node 0 to node {}: {} has no NICs", cluster.nvlink.nodes, cluster.name));
   }
   int most_links = 1;
   for (const auto& row : cluster.nvlink.mesh)

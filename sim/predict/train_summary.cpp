@@ -47,11 +47,18 @@ Value breakdown(const Plan& plan, const Simulation& simulation) {
   return parts;
 }
 
+/// A rank is busy in all its collectives too. Only waiting, and transfers between stages, make the bubble.
 double bubble(const Simulation& simulation) {
   double busy_s = 0, span_s = 0;
   for (const RankTime& ranks : simulation.classes) {
-    busy_s = std::max(busy_s, ranks.busy_s);
-    span_s = std::max(span_s, ranks.last_end_s - ranks.first_start_s);
+    double working_s = 0, sharding_s = 0;
+    for (const RankTime::Part& part : ranks.parts) {
+      if (part.name != "idle" && part.name != "pp") working_s += part.seconds;
+      if (part.name == "dp" || part.name == "host") sharding_s += part.seconds;
+    }
+    busy_s = std::max(busy_s, working_s);
+    // Weights may be gathered before the first kernel or after the last.
+    span_s = std::max(span_s, std::min(ranks.last_end_s - ranks.first_start_s + sharding_s, simulation.time_s));
   }
   return span_s > busy_s ? 1 - busy_s / span_s : 0.0;
 }

@@ -46,6 +46,7 @@ TEST_F(Commands, OneSavedPlanIsSimulatedRunAndCompared) {
   EXPECT_TRUE(comparison["op_by_op"].flag());
   EXPECT_EQ(comparison["first_s"], measured["predicted_time_s"]);
   EXPECT_EQ(comparison["ranks"].size(), 3);
+  EXPECT_THAT(run({"compare", "last"}).out, HasSubstr("allocated bytes"));
 }
 
 TEST_F(Commands, BadInputSaysWhereAndStoresNothing) {

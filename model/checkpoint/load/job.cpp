@@ -1,6 +1,7 @@
 #include "model/checkpoint/load/job.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 #include <numeric>
 
@@ -99,6 +100,9 @@ LoadJob read_load_job(const Field& job, const PlanContext& context, Folder* gath
   std::vector<std::string> keys = selection_keys();
   keys.insert(keys.end(), {"checkpoint", "visible", "offload", "max_scratch", "ranks_per_node"});
   job.allow_only(with_common_keys(keys));
+  std::error_code ignored;
+  if (gathered == nullptr && !std::filesystem::exists(job["checkpoint"].path(), ignored))
+    job["checkpoint"].fail("there is no file or folder {}", job["checkpoint"].path());
   std::optional<LocalFolder> local;
   Folder& folder = gathered != nullptr ? *gathered : local.emplace(job["checkpoint"].path());
 

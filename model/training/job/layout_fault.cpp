@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "model/base/limits.h"
+#include "model/base/units.h"
 #include "model/training/job/train_job.h"
 
 namespace meshwright {
@@ -9,7 +10,7 @@ namespace {
 
 using Fault = std::optional<LayoutFault>;
 
-constexpr std::int64_t kMostLayerPasses = 1'000'000;
+constexpr std::int64_t kMostLayerPasses = 300'000;
 
 /// The divisors of `whole` on either side of `wanted`: "4 or 8".
 std::string nearest_divisors(std::int64_t whole, std::int64_t wanted) {
@@ -96,9 +97,14 @@ Fault expert_fault(const TrainJob& job) {
   }
   const std::int64_t most = std::gcd(sizes->experts->count, ranks / etp);
   if (most % parallel.ep == 0) return std::nullopt;
-  return {{"parallel.ep",
-           fmt::format("{} must divide both the {} experts and a stage's {} ranks over etp {}; {} would work",
-                       parallel.ep, sizes->experts->count, ranks, etp, nearest_divisors(most, parallel.ep))}};
+  const std::int64_t needed = parallel.ep * etp, dp_step = needed / std::gcd(needed, ranks / parallel.dp);
+  const std::string other = sizes->experts->count % parallel.ep == 0
+                                ? ", as would parallel.dp " + nearest_multiples(dp_step, parallel.dp)
+                                : "";
+  return {
+      {"parallel.ep", fmt::format("{} must divide both the {} experts and a stage's {} over etp {}; {} would work{}",
+                                  parallel.ep, sizes->experts->count, format_count(ranks, "rank"), etp,
+                                  nearest_divisors(most, parallel.ep), other)}};
 }
 
 Fault sharding_fault(const TrainJob& job) {

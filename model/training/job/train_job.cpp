@@ -5,6 +5,7 @@
 #include "model/base/limits.h"
 #include "model/base/text.h"
 #include "model/job/job.h"
+#include "model/pipeline/schedule.h"
 #include "model/training/job/data_files.h"
 #include "model/training/job/lora.h"
 
@@ -29,7 +30,10 @@ std::int32_t read_zero(const Field& field) {
   return static_cast<std::int32_t>(field.choice({"none", "os", "os_g", "p_g_os"}));
 }
 
-bool is_flag(const Field& field) { return field.value().type() == Value::Type::kBool; }
+bool is_flag(const Field& field) {
+  const std::string word = lower(field.value().text());
+  return field.value().type() == Value::Type::kBool || word == "yes" || word == "no" || word == "on" || word == "off";
+}
 
 Offload read_offload(const Field& field, std::int32_t zero) {
   if (!field) return Offload::kNone;
@@ -38,11 +42,34 @@ Offload read_offload(const Field& field, std::int32_t zero) {
   return zero == 3 ? Offload::kParameters : Offload::kOptimizer;
 }
 
-Parallelism read_parallelism(const Field& field, const Field& gpus, const Framework& framework) {
+/// The pipeline ranks that a schedule file or spelled-out cuts call for; else 1.
+std::int32_t implied_pipeline_ranks(const Field& pipeline) {
+  if (const std::optional<Schedule> file = read_schedule_file(pipeline["schedule"])) return file->ranks();
+  const Value& spec = pipeline["split_spec"].value();
+  const bool counts = spec.is_list() && spec.size() > 0 && spec.items().front().is_number();
+  if (!counts && !spec.is_map()) return 1;
+  const auto stages = static_cast<std::int32_t>(spec.size() + (counts ? 0 : 1));
+  return std::max(1, stages / read_schedule(pipeline, 1, 1).stages());
+}
+
+void refuse_misplaced_keys(const Field& job) {
+  for (const std::string_view dotted :
+       {"parallel.dp",       "parallel.tp",     "parallel.pp",         "parallel.cp",
+        "parallel.ep",       "parallel.etp",    "parallel.zero",       "parallel.sequence_parallel",
+        "parallel.offload",  "batch.global",    "batch.micro",         "batch.seq",
+        "pipeline.schedule", "pipeline.chunks", "pipeline.split_spec", "pipeline.global_spec",
+        "optimizer.lr",      "data.weights",    "data.tokens",         "data.steps"}) {
+    const Field given = job[dotted.substr(dotted.find('.') + 1)];
+    if (given) given.fail("unknown key; did you mean '{}'?", dotted);
+  }
+}
+
+Parallelism read_parallelism(const Field& job, const Framework& framework) {
+  const Field field = job["parallel"], gpus = job["gpus"];
   field.allow_only({"dp", "tp", "pp", "cp", "ep", "etp", "zero", "shard", "sequence_parallel", "offload", "order"});
   Parallelism parallel{.dp = read_degree(field["dp"]),
                        .tp = read_degree(field["tp"]),
-                       .pp = read_degree(field["pp"]),
+                       .pp = field["pp"] ? read_degree(field["pp"]) : implied_pipeline_ranks(job["pipeline"]),
                        .cp = read_degree(field["cp"]),
                        .ep = read_degree(field["ep"]),
                        .etp = read_degree(field["etp"], 0),
@@ -154,13 +181,14 @@ DType TrainJob::dtype() const {
 }
 
 TrainJob read_train_job(const Field& job, bool for_execution) {
+  refuse_misplaced_keys(job);
   job.allow_only(with_common_keys({"model", "framework", "gpus", "batch", "parallel", "pipeline", "recompute",
                                    "attention", "precision", "lora", "optimizer", "data", "budget"}));
   job["pipeline"].allow_only({"schedule", "chunks", "max_activations", "split_spec", "global_spec"});
   TrainJob read;
   read.network = std::make_shared<const Network>(read_network(job["model"]));
   read.framework = read_framework(job["framework"], for_execution ? "meshwright" : "megatron-core");
-  read.parallel = read_parallelism(job["parallel"], job["gpus"], read.framework);
+  read.parallel = read_parallelism(job, read.framework);
   read.batch = read_batch(job["batch"], read.parallel, *read.network);
   read.pipeline = job["pipeline"].value();
   read.recompute = read_recompute(job["recompute"]);

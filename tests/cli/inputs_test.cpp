@@ -1,0 +1,148 @@
+#include <fmt/core.h>
+
+#include "tests/support/errors.h"
+#include "tests/support/program.h"
+#include "tests/support/temporary_folder.h"
+
+// Jobs and files as people really write them, through the command line.
+namespace meshwright::testing {
+namespace {
+
+using ::testing::HasSubstr;
+using Words = std::vector<std::string>;
+
+Value answer(Words words, const std::string& input = "") {
+  words.insert(words.end(), {"--json", "--no-store"});
+  const Finished finished = run_meshwright(words, input);
+  EXPECT_EQ(finished.status, 0) << finished.err;
+  return finished.json();
+}
+
+std::string refusal(const Words& words, const std::string& input = "") {
+  const Finished finished = run_meshwright(words, input);
+  EXPECT_EQ(finished.status, 2) << finished.err;
+  return finished.err;
+}
+
+std::string repeated(std::string_view piece, int count) {
+  std::string text;
+  for (int i = 0; i < count; ++i) text += piece;
+  return text;
+}
+
+TEST(PastedJobs, ReadLikeCleanOnes) {
+  const std::string clean = R"({"op": "all_reduce", "bytes": 64, "ranks": 4})";
+  const Value hash = answer({"plan", "-"}, clean)["plan_hash"];
+  for (const std::string& text : {"```json\n" + clean + "\n```\n", "// ours\n" + clean, clean + repeated(" ", 1 << 20),
+                                  "op: all_reduce\nbytes: 64\nranks: 4" + repeated(" ", 1 << 20)}) {
+    EXPECT_EQ(answer({"plan", "-"}, text)["plan_hash"], hash);
+  }
+  EXPECT_THAT(refusal({"plan", "-"}, "batch:\n\tglobal: 4\n  seq: 8\n"), HasSubstr("line 2 is indented with a tab"));
+}
+
+TEST(Logs, MayHaveBeenThroughASpreadsheet) {
+  const TemporaryFolder folder;
+  const auto results = [&](const std::string& row) {
+    return answer({"import", folder.write("a.log", row + "\n"), "op=all_reduce", "ranks=2"})["results"];
+  };
+  const Value clean = results("1024 256 float sum -1 33.25 0.03 0.03 0 33.1 0.03 0.03 0");
+  EXPECT_DOUBLE_EQ(clean.items().at(0)["time_s"].number(), 33.25e-6);
+  EXPECT_EQ(results("1024 256 float sum -1 33,25 0,03 0,03 0 33,1 0,03 0,03 0"), clean);
+  EXPECT_EQ(results("1024;256;\"float\";sum;-1;33,25;0,03;0,03;0;33,1;0,03;0,03;0"), clean);
+  EXPECT_EQ(results("1024,256,float,sum,-1,33.25,0.03,0.03,0,33.1,0.03,0.03,0"), clean);
+  EXPECT_THAT(refusal({"import", folder.write("a.log", "1024;256;float;sum;-1;3,325;0,03;0,03;0\n")}),
+              HasSubstr("a.log:1"));
+}
+
+TEST(TrainJobs, TakeYesAndNoForFlags) {
+  EXPECT_EQ(answer({"plan", "model=gpt2", "recompute=Yes", "parallel.offload=off"})["plan_hash"],
+            answer({"plan", "model=gpt2", "recompute=full"})["plan_hash"]);
+}
+
+TEST(ModelConfigs, IgnoreTheLetterCaseOfNames) {
+  const Words job = {"plan", "model=llama-3.2-1b", "model.num_hidden_layers=1", "data.steps=1"};
+  Words shouted = job;
+  shouted.insert(shouted.end(), {"model.hidden_act=SiLU", "model.rope_scaling.rope_type=' Llama3'"});
+  EXPECT_EQ(answer(shouted)["plan_hash"], answer(job)["plan_hash"]);
+}
+
+TEST(TrainJobs, TakeTheirPipelineRanksFromCutsOrAScheduleFile) {
+  const TemporaryFolder folder;
+  const std::vector<std::pair<std::string, int>> cases = {
+      {"{split_spec: {transformer.h.3: END, transformer.h.7: END}}", 3},
+      {"{split_spec: [3, 3, 3, 3]}", 4},
+      {"{split_spec: [3, 3, 3, 3], schedule: zb-v}", 2},
+      {"{split_spec: transformer.h}", 1},
+      {fmt::format("{{schedule: {}}}", folder.write("s.csv", "0F0,0F1,0B0,0B1\n1F0,1B0,1F1,1B1\n")), 2}};
+  for (const auto& [pipeline, ranks] : cases)
+    EXPECT_EQ(answer({"plan", "model=gpt2", "pipeline=" + pipeline})["ranks"].integer(), ranks) << pipeline;
+}
+
+TEST(TrainJobs, HaveNoBubbleWithoutAPipeline) {
+  for (const std::string layout : {"{tp: 4}", "{dp: 16, zero: 3}", "{dp: 16, zero: 1}"})
+    EXPECT_LT(answer({"sim", "model=llama-3.2-1b", "parallel=" + layout})["bubble"].number(), 0.02) << layout;
+}
+
+TEST(PipelineJobs, KeepTheirLimitForAutoAlone) {
+  const std::string job = "{stages: 4, microbatches: 8, max_activations: 2}";
+  EXPECT_EQ(answer({"sim", "-", "schedule=auto"}, job)["peak_activations"].number(), 2);
+  EXPECT_THAT(run_meshwright({"sim", "-", "schedule=gpipe"}, job).out, Mentions("at most 8", "only schedule auto"));
+}
+
+TEST(Refusals, NameThePlaceAndAWayOut) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"dst: R\ncheckpoint: absent", "input:2: checkpoint: there is no file or folder absent"},
+      {"stages: 2\nmicrobatches: 2\ntimes: {forward: 0,6ms}",
+       "input:3: times.forward: found 0,6ms; write decimals with"},
+      {"model: gpt2\ntp: 2", "input:2: tp: unknown key; did you mean 'parallel.tp'?"},
+      {"model: gpt2\nparallel:\n  pp: 40", "input:3: parallel.pp: 40 stages"},
+      {"model: mixtral-8x7b\nparallel: {tp: 2, ep: 8}", "as would parallel.dp 4"},
+      {"model: gpt2\ngpus: 16\ncluster:\n  nodes: 1", "input:4: cluster.nodes: too few devices"},
+      {"shape: [64]\nmesh: 16\nsrc: S0\ndst: R\ncluster: {nic: {count: 0}}", "input:5: cluster.nic.count: no route"}};
+  for (const auto& [job, message] : cases) EXPECT_THAT(refusal({"plan", "-"}, job), HasSubstr(message));
+}
+
+TEST(Outputs, NeverReplaceAnInput) {
+  const TemporaryFolder folder;
+  const std::string job = folder.write("job.yaml", "{op: all_reduce, bytes: 64, ranks: 2}");
+  const std::string cluster = folder.write("ours.yaml", "preset: ideal"), database = folder / "runs.db";
+  ASSERT_EQ(run_meshwright({"sim", job, "--db", database}).status, 0);
+  for (const Words& words :
+       {Words{"plan", job, "-o", job}, Words{"sim", job, "cluster=" + cluster, "--trace", cluster},
+        Words{"run", job, "--trace", job}, Words{"sim", job, "--db", database, "--trace", database}}) {
+    EXPECT_THAT(refusal(words), HasSubstr("would overwrite"));
+  }
+}
+
+TEST(Outputs, AreUtf8WhateverANameIs) {
+  const TemporaryFolder folder;
+  const std::string job = folder.write("\xe9t\xe9.yaml", "{op: all_reduce, bytes: 64, ranks: 2}");
+  ASSERT_EQ(run_meshwright({"sim", job, "--label", "déjà", "--db", folder / "runs.db"}).status, 0);
+  EXPECT_THAT(run_meshwright({"runs", "list", "--json", "--db", folder / "runs.db"}).out, Mentions("été", "déjà"));
+}
+
+TEST(Limits, RefuseWhatWouldTakeManyGigabytes) {
+  const TemporaryFolder folder;
+  for (const std::string& job :
+       Words{"{kind: links, bytes: 1GiB, ranks: 1048576}", "{op: all_reduce, bytes: 8..1PiB, ranks: 1048576}",
+             "{shape: [4], src: {mesh: [0], placements: R}, dst: {mesh: [300000], placements: R}}",
+             "{shape: [4], src: {mesh: 16384, placements: P}, dst: {mesh: 16383, placements: P}}",
+             "{model: llama-3-8b, batch: {global: 25000}}", "{flows: [" + repeated("1,", 5'000'001) + "1]}",
+             "schedule: " + folder.write("blank.csv", repeated("\n", 5'000'001))}) {
+    EXPECT_THAT(refusal({"sim", "-"}, job), HasSubstr("the limit is")) << job.substr(0, 80);
+  }
+}
+
+TEST(Limits, ALongPlanSaysThatItWasNotVerifiedInFull) {
+  EXPECT_TRUE(answer({"plan", "model=gpt2", "batch.global=2"})["verified"].flag());
+  EXPECT_FALSE(answer({"plan", "model=gpt2", "batch.global=8000"})["verified"].flag());
+  EXPECT_THAT(refusal({"run", "model=gpt2", "batch.global=18000", "--compute", "timed"}),
+              HasSubstr("too long to verify"));
+}
+
+TEST(LinkTests, ReportEachLinkWhenRun) {
+  EXPECT_EQ(answer({"run", "kind=links", "bytes=4KiB", "ranks=2", "--backend", "cpu"})["link_times"].size(), 2);
+}
+
+}  // namespace
+}  // namespace meshwright::testing
