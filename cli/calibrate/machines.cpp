@@ -5,6 +5,7 @@
 #include "cli/run/hosts.h"
 #include "cli/terminal.h"
 #include "exec/runtime/backends.h"
+#include "model/base/statistics.h"
 #include "model/base/table.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
@@ -38,7 +39,8 @@ Value starting_keys(const Value& given, const BackendLibrary& backend, int ranks
     keys.set("devices_per_node", std::max<int>(ranks_per_host, static_cast<int>(backend.devices.size())));
   }
   const Field cluster = Field(given)["cluster"];
-  if (cluster && (!cluster.value().is_map() || cluster.value().contains("preset") || cluster.value().contains("topology")))
+  if (cluster &&
+      (!cluster.value().is_map() || cluster.value().contains("preset") || cluster.value().contains("topology")))
     return read_cluster(cluster, on_cpus ? "local" : nearest_preset(device.name)).description;
   if (cluster) keys.merge(cluster.value());
   return keys;
@@ -75,7 +77,9 @@ Survey survey_launched_machines(Session& session, const Arguments& arguments, co
   Machines machines{.progress = [&](const std::string& what) { progress.show("measuring " + what); }};
   machines.run = [&](const Plan& plan, int steps) {
     Measurement result = session.run(plan, {.steps = arguments["--iters"].integer_or(steps, 1, 1000)});
-    return Machines::Timing{result.time_s, std::move(result.trace)};
+    std::vector<double> seconds;
+    for (const StepResult& step : result.steps) seconds.push_back(step.seconds);
+    return Machines::Timing{result.time_s, std::move(result.trace), quantile(seconds, 0.25)};
   };
   lay_out(machines, session.hosts(), backend);
   Survey survey = survey_machines(starting_keys(given, backend, machines.ranks_per_host), machines, options);
@@ -96,9 +100,10 @@ std::string survey_table(const Value& description) {
   if (description.contains("ranks_per_node")) {
     rows.push_back({"a NIC", description["nic"]["bandwidth"].text()});
     const Switches& network = cluster.network;
-    rows.push_back({"switches", network.oversubscription > 1 ? fmt::format("{} hosts each, oversubscribed {:.3g} times",
-                                                                           network.nodes_per_leaf, network.oversubscription)
-                                                             : "no bottleneck"});
+    rows.push_back({"switches", network.oversubscription > 1
+                                    ? fmt::format("{} hosts each, oversubscribed {:.3g} times", network.nodes_per_leaf,
+                                                  network.oversubscription)
+                                    : "no bottleneck"});
   }
   std::int64_t rates = 0;
   for (const Value& kernel : description["device"]["kernels"].items()) rates += std::ssize(kernel.items());

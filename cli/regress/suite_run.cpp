@@ -47,10 +47,15 @@ class SuiteRun {
   SuiteResult run() {
     require_store(arguments_);
     std::vector<std::optional<RunId>> baselines;
+    bool guessed = false;
     for (const SuiteCase& job : suite_.cases) {
       progress_.show("planning " + job.name);
-      plan(job);
+      guessed = guesses_network(plan(job).plan.job) || guessed;
       baselines.push_back(baseline_of(job));
+    }
+    if (guessed && !arguments_.has("--baseline")) {
+      result_.against =
+          "no predictions, as this network is uncalibrated (see `meshwright calibrate`); links against each other";
     }
     const std::vector<Finding> kept = begin();
     for (std::size_t index = 0; index < suite_.cases.size(); ++index) {
@@ -139,7 +144,8 @@ class SuiteRun {
   std::vector<Finding> measure_until_passed(const SuiteCase& job, const Planned& planned,
                                             std::optional<LoadedRun> reference) {
     // Predictions for a machine that was never calibrated are no reason to refuse a baseline.
-    const bool only_records = !planned.cluster.calibrated && arguments_.has("--label");
+    const bool only_records =
+        guesses_network(planned.plan.job) || (!planned.cluster.calibrated && arguments_.has("--label"));
     std::vector<LoadedRun> attempts;
     for (;;) {
       RunOptions options = run_options(arguments_, planned, planned.plan.facts["timed_only"].is_text());

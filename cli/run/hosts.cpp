@@ -33,4 +33,8 @@ Value on_hosts(Value job, const std::vector<std::string>& hosts) {
   return job;
 }
 
+bool guesses_network(const Value& job) {
+  return job["cluster"]["nic"] == rough_nic() && job["cluster"]["calibrated"] == Value(false);
+}
+
 }  // namespace meshwright::cli

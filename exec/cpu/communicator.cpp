@@ -11,6 +11,9 @@ namespace {
 
 constexpr std::int64_t kSliceBytes = std::int64_t{1} << 20;
 constexpr std::int64_t kSmallestSliceBytes = std::int64_t{16} << 10;
+constexpr std::int64_t kLargePartBytes = std::int64_t{64} << 10;  // sim/network/plain.cpp has it too
+// In a ring, the first pieces of a part are passed on while the others arrive, so that no link waits.
+constexpr std::int32_t kPieces = 4;
 constexpr std::int64_t kScratchBytes = std::int64_t{4} << 20;
 
 struct Span {
@@ -38,6 +41,9 @@ struct Operands {
     const std::int64_t count = whole.bytes / size_of(dtype);
     return whole.slice(position, (count + members - 1) / members * size_of(dtype));
   }
+  Span piece(Span of, std::int32_t index) const {
+    return of.slice(index, (of.bytes / size_of(dtype) + kPieces - 1) / kPieces * size_of(dtype));
+  }
   void combine(std::byte* result, const std::byte* left, const std::byte* right, std::int64_t bytes) const {
     combine_run(dtype, reduction)(result, left, right, bytes / size_of(dtype));
   }
@@ -56,6 +62,11 @@ void copy_unless_in_place(void* to, const void* from, std::int64_t bytes) {
   if (to != from && bytes > 0) std::memmove(to, from, bytes);
 }
 
+std::int64_t slice_length(std::int64_t part, std::int32_t peers) {
+  const std::int64_t fitting = kScratchBytes / peers / kSmallestSliceBytes * kSmallestSliceBytes;
+  return std::min(part, std::clamp(fitting, kSmallestSliceBytes, kSliceBytes));
+}
+
 // All members get the same tag from the list alone (FNV-1a).
 std::uint64_t tag_of(const std::vector<std::int32_t>& ranks) {
   std::uint64_t hash = 0xcbf29ce484222325;
@@ -69,8 +80,18 @@ Communicator::Communicator(Transport& transport, const MwMeeting& meeting)
     : transport_(transport),
       ranks_(meeting.ranks, meeting.ranks + meeting.size),
       position_(meeting.position),
-      tag_(tag_of(ranks_)) {
-  transport.connect(meeting);
+      tag_(tag_of(ranks_)),
+      spans_hosts_(transport.connect(meeting)) {}
+
+bool Communicator::takes_turns(std::int64_t part) const {
+  return spans_hosts_ && size() > 2 && part >= kLargePartBytes;
+}
+
+std::vector<Batch> Communicator::batches(std::int32_t count, std::uint64_t tag) {
+  std::vector<Batch> all;
+  all.reserve(count);
+  for (std::int32_t i = 0; i < count; ++i) all.emplace_back(transport_, tag);
+  return all;
 }
 
 std::byte* Communicator::scratch(std::int64_t bytes) {
@@ -83,15 +104,18 @@ std::int64_t Communicator::run(const MwCollective& collective) {
     copy_unless_in_place(collective.to, collective.from, Operands(collective).whole.bytes);
     return 0;
   }
+  const bool in_ring = takes_turns(Operands(collective).whole.bytes / size());
   switch (collective.kind) {
     case MW_ALL_GATHER:
+      return in_ring ? gather_in_ring(collective) : spread_parts(collective);
     case MW_ALL_TO_ALL:
       return spread_parts(collective);
     case MW_REDUCE_SCATTER:
-      return reduce_parts(collective);
+      return in_ring ? reduce_in_ring(collective) : reduce_parts(collective);
     case MW_ALL_REDUCE:
       // Where the parts are uneven, what a member gets depends on the algorithm; the count is the ring's average.
-      reduce_parts(collective);
+      in_ring ? reduce_in_ring(collective) : reduce_parts(collective);
+      if (in_ring) gather_in_ring(collective);
       return 2 * Operands(collective).whole.bytes * (size() - 1) / size();
     case MW_BROADCAST:
       return broadcast(collective);
@@ -131,6 +155,7 @@ std::int64_t Communicator::spread_parts(const MwCollective& collective) {
   if (stride != 0 && from == data.to) {
     from = static_cast<std::byte*>(std::memcpy(scratch(data.whole.bytes), from, data.whole.bytes));
   }
+  if (takes_turns(part)) return spread_in_turns(from, data.to, part);
   Batch batch(transport_, tag_);
   for (std::int32_t i = 1; i < size(); ++i) batch.receive(ranks_[after(-i)], data.to + after(-i) * part, part);
   for (std::int32_t i = 1; i < size(); ++i) batch.send(ranks_[after(i)], from + after(i) * stride, part);
@@ -145,8 +170,7 @@ std::int64_t Communicator::reduce_parts(const MwCollective& collective) {
   const std::int32_t peers = size() - 1;
   const std::int64_t longest = data.part(0, size()).bytes;
   if (longest == 0) return 0;
-  const std::int64_t fitting = kScratchBytes / peers / kSmallestSliceBytes * kSmallestSliceBytes;
-  const std::int64_t length = std::min(longest, std::clamp(fitting, kSmallestSliceBytes, kSliceBytes));
+  const std::int64_t length = slice_length(longest, peers);
   const std::int64_t slices = data.part(0, size()).slices(length);
   std::byte* const landing = scratch(2 * length * peers);
   const auto slice_of = [&](std::int32_t position, std::int64_t k) {
@@ -181,6 +205,87 @@ std::int64_t Communicator::reduce_parts(const MwCollective& collective) {
     for (std::int32_t i = 1; shares && i <= peers; ++i) results.send(ranks_[after(i)], result, mine.bytes);
   }
   return received + results.finish();
+}
+
+// Each member passes on the piece that it received last. For an all-reduce, its own part is already in place.
+std::int64_t Communicator::gather_in_ring(const MwCollective& collective) {
+  const Operands data(collective);
+  const std::int32_t count = size() * kPieces;
+  const auto piece = [&](std::int32_t i) { return data.piece(data.part(after(-i / kPieces), size()), i % kPieces); };
+  std::vector<Batch> incoming = batches(count, tag_ + 1);
+  Batch outgoing(transport_, tag_ + 1);
+  for (std::int32_t i = kPieces; i < count; ++i)
+    incoming[i].receive(ranks_[after(-1)], data.to + piece(i).offset, piece(i).bytes);
+  const Span mine = data.part(position_, size());
+  const std::byte* const own = collective.kind == MW_ALL_GATHER ? data.from : data.to + mine.offset;
+  for (std::int32_t i = 0; i < kPieces; ++i)
+    outgoing.send(ranks_[after(1)], own + (piece(i).offset - mine.offset), piece(i).bytes);
+  copy_unless_in_place(data.to + mine.offset, own, mine.bytes);
+  std::int64_t received = 0;
+  for (std::int32_t i = kPieces; i < count; ++i) {
+    received += incoming[i].finish();
+    if (i < count - kPieces) outgoing.send(ranks_[after(1)], data.to + piece(i).offset, piece(i).bytes);
+  }
+  return received + outgoing.finish();
+}
+
+// A slice of each part starts just after its owner, and gathers a term at each member on its way round.
+std::int64_t Communicator::reduce_in_ring(const MwCollective& collective) {
+  const Operands data(collective);
+  const std::int32_t peers = size() - 1, count = size() * kPieces;
+  const std::int64_t length = slice_length(data.part(0, size()).bytes, peers);
+  std::byte* const landing = scratch(2 * length * peers);
+  const auto slice = [&](std::int32_t i, std::int64_t k) {
+    return data.part(after(-1 - i / kPieces), size()).slice(k, length);
+  };
+  const auto piece = [&](std::int32_t i, std::int64_t k) { return data.piece(slice(i, k), i % kPieces); };
+  const auto landed = [&](std::int32_t i, std::int64_t k) {
+    return landing + (k % 2 * peers + i / kPieces - 1) * length + (piece(i, k).offset - slice(i, k).offset);
+  };
+  std::vector<Batch> incoming[] = {batches(count, tag_), batches(count, tag_)};
+  std::vector<Batch> outgoing = batches(2, tag_);
+  const auto post = [&](std::int64_t k) {
+    outgoing[k % 2].finish();
+    for (std::int32_t i = kPieces; i < count; ++i)
+      incoming[k % 2][i].receive(ranks_[after(-1)], landed(i, k), piece(i, k).bytes);
+  };
+  const std::int64_t skipped = collective.kind == MW_ALL_REDUCE ? 0 : data.part(position_, size()).offset;
+  std::int64_t received = 0;
+  post(0);
+  for (std::int64_t k = 0; k < data.part(0, size()).slices(length); ++k) {
+    for (std::int32_t i = 0; i < kPieces; ++i)
+      outgoing[k % 2].send(ranks_[after(1)], data.from + piece(i, k).offset, piece(i, k).bytes);
+    post(k + 1);
+    for (std::int32_t i = kPieces; i < count; ++i) {
+      received += incoming[k % 2][i].finish();
+      const auto [offset, bytes] = piece(i, k);
+      const bool mine = i >= count - kPieces;
+      std::byte* const sum = mine ? data.to + (offset - skipped) : landed(i, k);
+      data.combine(sum, data.from + offset, landed(i, k), bytes);
+      mine ? data.finish_average(sum, bytes, size()) : outgoing[k % 2].send(ranks_[after(1)], sum, bytes);
+    }
+  }
+  for (Batch& batch : outgoing) batch.finish();
+  return received;
+}
+
+// An all-to-all, in shifted rounds. A round starts while the last piece of the one before is still on its way.
+std::int64_t Communicator::spread_in_turns(const std::byte* from, std::byte* to, std::int64_t part) {
+  const std::int64_t head = part - std::min(part / kPieces, kSliceBytes / kPieces);
+  std::vector<Batch> heads = batches(size(), tag_);
+  Batch rest(transport_, tag_);
+  for (std::int32_t i = 1; i < size(); ++i) {
+    heads[i].receive(ranks_[after(-i)], to + after(-i) * part, head);
+    rest.receive(ranks_[after(-i)], to + after(-i) * part + head, part - head);
+  }
+  std::int64_t received = 0;
+  for (std::int32_t i = 1; i < size(); ++i) {
+    rest.send(ranks_[after(i)], from + after(i) * part, head);
+    rest.send(ranks_[after(i)], from + after(i) * part + head, part - head);
+    if (i == 1) copy_unless_in_place(to + position_ * part, from + position_ * part, part);
+    received += heads[i].finish();
+  }
+  return received + rest.finish();
 }
 
 // Slices flow down a chain that starts at the root.

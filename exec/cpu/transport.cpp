@@ -4,6 +4,8 @@
 #include <gloo/transport/tcp/device.h>
 #include <sched.h>
 
+#include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstring>
 #include <future>
@@ -18,6 +20,7 @@ namespace {
 constexpr std::chrono::hours kNoTimeLimit(24 * 365);
 
 struct PairAddress {
+  std::array<char, 64> host = {};
   std::int64_t size = 0;
   char bytes[gloo::transport::Address::kMaxByteSize] = {};
 };
@@ -45,16 +48,18 @@ std::shared_ptr<gloo::transport::Device> make_device(const char* address) {
 
 }  // namespace
 
-Transport::Transport(const MwContextOptions& options) : device_(make_device(options.address)) {
+Transport::Transport(const MwContextOptions& options)
+    : address_(options.address), device_(make_device(options.address)) {
   context_ = device_->createContext(options.rank, options.ranks);
   context_->setTimeout(std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(options.timeout_s)));
 }
 
-void Transport::connect(const MwMeeting& meeting) {
+bool Transport::connect(const MwMeeting& meeting) {
   const std::size_t size = meeting.size;
   std::vector<PairAddress> mine(size), all(size * size);
   std::vector<std::int32_t> strangers;
   for (std::int32_t i = 0; i < meeting.size; ++i) {
+    address_.copy(mine[i].host.data(), mine[i].host.size());
     if (i == meeting.position || context_->getPair(meeting.ranks[i])) continue;
     const std::vector<char> address = context_->createPair(meeting.ranks[i])->address().bytes();
     mine[i].size = static_cast<std::int64_t>(std::min(address.size(), sizeof mine[i].bytes));
@@ -73,6 +78,7 @@ void Transport::connect(const MwMeeting& meeting) {
       throw connection_error(meeting.ranks[i], error);
     }
   }
+  return std::any_of(all.begin(), all.end(), [&](const PairAddress& other) { return other.host != all[0].host; });
 }
 
 void Transport::abort() {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <set>
+#include <string>
 #include <vector>
 
 #include "exec/backend.h"
@@ -22,13 +23,15 @@ class Transport {
  public:
   explicit Transport(const MwContextOptions& options);
 
-  void connect(const MwMeeting& meeting);
+  /// Whether the members listen on more than one address, and so are on several hosts. All get the same answer.
+  bool connect(const MwMeeting& meeting);
   /// Ends every wait, present and future, with an error.
   void abort();
 
  private:
   friend class Batch;
 
+  std::string address_;
   std::shared_ptr<gloo::transport::Device> device_;
   std::shared_ptr<gloo::transport::Context> context_;
   std::mutex mutex_;

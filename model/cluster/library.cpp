@@ -49,6 +49,7 @@ constexpr LibraryConstant kGlooConstants[] = {
     {"message_cpu", &Costs::message_cpu_s, kSeconds, 1.5, "the time for which a message holds all of a host's cores"},
     {"efficiency", &Costs::efficiency, kShare, 0.2, "the share of the loopback that reducing collectives reach"},
     {"nic_efficiency", &Costs::nic_efficiency, kShare, 0.2, "the share of a NIC that is payload"},
+    {"crowding", &Costs::crowding, kFactor, 0, "what a send loses each time that the peers of its exchange double"},
     {"copy_bandwidth", &Costs::copy_bandwidth, kBandwidth, 1.5, "copying a rank's own part"},
 };
 

@@ -27,6 +27,17 @@ Plan shift_probe(int hosts, int ranks_per_host, std::int64_t bytes) {
   return plan;
 }
 
+Plan crowd_probe(Rank ranks, std::int64_t bytes) {
+  Plan plan = blank_probe(ranks, 1, bytes * ranks);
+  Exchange exchange{.group = kAll, .relative = true};
+  for (Rank distance = 1; distance < ranks; ++distance) {
+    exchange.sends.push_back({distance, Address{kFrom} + distance * bytes, bytes});
+    exchange.receives.push_back({ranks - distance, Address{kTo} + distance * bytes, bytes});
+  }
+  plan.programs[0].ops() = {{exchange}};
+  return plan;
+}
+
 Plan ping_pong_probe(Rank peer, std::int64_t bytes) {
   Plan plan = blank_probe(peer + 1, 3, bytes);
   plan.program_of_rank.front() = 1;

@@ -17,6 +17,7 @@
 #include "sim/calibrate/probes.h"
 #include "sim/calibrate/switch_fit.h"
 #include "sim/cost/plan_kernels.h"
+#include "sim/engine/simulate.h"
 #include "sim/predict/planning.h"
 
 namespace meshwright {
@@ -36,9 +37,10 @@ struct ProbeModel {
 
   double flops() const { return 6.0 * static_cast<double>(batch * seq * width * (22 * width + vocabulary + 2 * seq)); }
 };
-constexpr ProbeModel kProbeModels[] = {{64, 16, 512, 1, 32},        {128, 32, 2048, 2, 128},     {512, 64, 4096, 1, 64},
-                                       {256, 64, 8192, 1, 1024},    {768, 64, 16384, 2, 192},    {1536, 128, 16384, 1, 256},
-                                       {1024, 64, 32768, 1, 2048},  {4096, 128, 32768, 2, 1024}, {4096, 128, 65536, 1, 8192}};
+constexpr ProbeModel kProbeModels[] = {
+    {64, 16, 512, 1, 32},       {128, 32, 2048, 2, 128},     {512, 64, 4096, 1, 64},
+    {256, 64, 8192, 1, 1024},   {768, 64, 16384, 2, 192},    {1536, 128, 16384, 1, 256},
+    {1024, 64, 32768, 1, 2048}, {4096, 128, 32768, 2, 1024}, {4096, 128, 65536, 1, 8192}};
 
 Value probe_job(const ProbeModel& model, const char* precision) {
   const std::int64_t heads = model.width / model.head_width;
@@ -60,13 +62,19 @@ Value probe_job(const ProbeModel& model, const char* precision) {
 double op_seconds(const Trace& trace, std::size_t first, std::size_t count) {
   std::vector<double> means;
   for (const RankTrace& rank : trace.classes)
-    means.push_back(1e-9 * static_cast<double>(rank.end[first + count - 1] - rank.start[first]) / static_cast<double>(count));
+    means.push_back(1e-9 * static_cast<double>(rank.end[first + count - 1] - rank.start[first]) /
+                    static_cast<double>(count));
   return std::max(1e-9, median(means));
 }
 
 Value link_speed(double bytes_per_second) {
   const double megabits = bytes_per_second * 8e-6;
   return megabits < 1000 ? fmt::format("{:.4g}Mb/s", megabits) : fmt::format("{:.4g}Gb/s", megabits / 1000);
+}
+
+// The share of a NIC that a plain send reaches. Only its product with the NIC's speed can be measured.
+double LibraryCosts::*payload_share(const Cluster& cluster) {
+  return cluster.library == Library::kNccl ? &LibraryCosts::send_nic_efficiency : &LibraryCosts::nic_efficiency;
 }
 
 class Surveyor {
@@ -86,9 +94,11 @@ class Surveyor {
     measure_copies();
     if (machines_.hosts > 1) measure_network();
     measure_collectives();
+    if (on_cpus_ && machines_.hosts > 1 && machines_.ranks() > 2) measure_crowding();
     if (options_.kernels) measure_kernels();
     if (machines_.hosts == 1) {
-      result_.notes.emplace_back("there was one host, so no network was measured; start calibrate on several with a launcher");
+      result_.notes.emplace_back(
+          "there was one host, so no network was measured; start calibrate on several with a launcher");
     } else if (machines_.ranks_per_host == 1) {
       result_.notes.emplace_back("each host had one rank, so the links inside a host keep their preset figures");
     }
@@ -109,7 +119,7 @@ class Surveyor {
     const double longest_s = kTransferShare * options_.seconds;
     std::vector<Point> points;
     for (std::int64_t bytes = 4 * unit;;) {
-      points.push_back({bytes, machines_.run(plan_of(bytes), kSteps).seconds});
+      points.push_back({bytes, machines_.run(plan_of(bytes), kSteps).quick_s});
       const double growth = std::min({16.0, longest_s / points.back().seconds, 1.0 * largest_ / bytes});
       if (growth < 1.5 && points.size() > 1) return points;
       bytes = static_cast<std::int64_t>(std::max(growth, 1.5) * static_cast<double>(bytes)) / unit * unit;
@@ -118,10 +128,11 @@ class Surveyor {
 
   // Tiny copies behind large ones were issued long ago, so they show the device's time. Alone they show the host's too.
   void measure_copies() {
-    constexpr int kLarge = 4, kTiny = 256;
+    constexpr int kLarge = 4, kTiny = 4096;
     machines_.progress("copies and launches");
     const Cluster before = cluster();
-    const Rank ranks = on_cpus_ && machines_.hosts == 1 ? std::min(machines_.ranks(), before.shared_cores) : machines_.ranks();
+    const Rank ranks =
+        on_cpus_ && machines_.hosts == 1 ? std::min(machines_.ranks(), before.shared_cores) : machines_.ranks();
     const auto bytes = static_cast<double>(largest_);
     const Trace large = machines_.run(copy_probe(ranks, Space::kDevice, largest_, kLarge, 0), kSteps).trace;
     const double rate = 2 * bytes / op_seconds(large, 0, kLarge) * ranks_per_core(before, ranks);
@@ -132,7 +143,8 @@ class Surveyor {
     set("device.launch", describe_constant(kSeconds, issuing_s / kTiny));
     if (on_cpus_) return;
     const Trace uploads = machines_.run(copy_probe(1, Space::kHost, largest_, kLarge, 0), kSteps).trace;
-    set("pcie.bandwidth", describe_constant(kBandwidth, bytes / op_seconds(uploads, 0, kLarge) / before.pcie.efficiency));
+    set("pcie.bandwidth",
+        describe_constant(kBandwidth, bytes / op_seconds(uploads, 0, kLarge) / before.pcie.efficiency));
   }
 
   void measure_network() {
@@ -141,24 +153,26 @@ class Surveyor {
     if (cluster().nic.count == 0) set("nic", rough_nic());
     const Cluster before = cluster();
     const std::int64_t bytes = sweep([&](std::int64_t size) { return shift_probe(2, per_host, size); }).back().bytes;
+    long_transfer_ = bytes * per_host;
     std::vector<ShiftRate> rates;
     for (int hosts = 2; rates.empty() || rates.back().hosts < machines_.hosts;) {
-      const double seconds = machines_.run(shift_probe(hosts, per_host, bytes), kSteps).seconds;
+      const double seconds = machines_.run(shift_probe(hosts, per_host, bytes), 2 * kSteps).quick_s;
       rates.push_back({hosts, static_cast<double>(bytes * per_host) / seconds});
       hosts = std::min(machines_.hosts, hosts + static_cast<int>(std::bit_floor(static_cast<unsigned>(hosts))) / 2);
     }
-    const LibraryCosts& costs = *before.library_costs;
-    const double payload = before.library == Library::kNccl ? costs.send_nic_efficiency : costs.nic_efficiency;
+    const double payload = (*before.library_costs).*payload_share(before);
     const double nics = (before.port_of(per_host - 1) + 1.0) * before.nic.count / before.ports_per_node();
     const double own_link = rates.front().bytes_per_second;
     set("nic.bandwidth", link_speed(own_link / payload / nics));
     if (const auto leaves = fit_leaves(rates)) {
       result_.description.erase("network");
-      set("network", Value::map({{"topology", before.description["network"]["topology"].is_text()
-                                                  ? before.description["network"]["topology"]
-                                                  : Value("fat-tree")},
-                                 {"nodes_per_leaf", leaves->hosts},
-                                 {"oversubscription", describe_constant(kFactor, std::max(1.0, leaves->hosts * own_link / leaves->uplink))}}));
+      set("network",
+          Value::map({{"topology", before.description["network"]["topology"].is_text()
+                                       ? before.description["network"]["topology"]
+                                       : Value("fat-tree")},
+                      {"nodes_per_leaf", leaves->hosts},
+                      {"oversubscription",
+                       describe_constant(kFactor, std::max(1.0, leaves->hosts * own_link / leaves->uplink))}}));
     }
     if (on_cpus_) measure_burst(own_link, std::max(bytes * per_host / 4, kKiB), payload);
   }
@@ -166,15 +180,31 @@ class Surveyor {
   // A shaped link that has rested passes its first bytes at once, so a ping-pong beats the link's steady rate.
   void measure_burst(double rate, std::int64_t bytes, double payload) {
     const Rank peer = machines_.ranks_per_host;
-    const auto one_way_s = [&](std::int64_t size) { return machines_.run(ping_pong_probe(peer, size), kSteps).seconds / 4; };
+    const auto one_way_s = [&](std::int64_t size) {
+      return op_seconds({{machines_.run(ping_pong_probe(peer, size), 2 * kSteps).trace.classes.front()}}, 2, 2);
+    };
     const double early = static_cast<double>(bytes) - rate * (one_way_s(bytes) - one_way_s(1));
     const bool shaped = early > 0.04 * static_cast<double>(bytes) && early < 0.5 * static_cast<double>(bytes);
     if (shaped) set("nic.burst", fmt::format("{:.0f}KiB", early / payload / kKiB));
   }
 
+  // The time is linear in the constant, so two predictions give the value that matches.
+  void measure_crowding() {
+    machines_.progress("many flows on a link");
+    const Rank ranks = machines_.ranks(), per_host = machines_.ranks_per_host;
+    const Plan plan = crowd_probe(ranks, std::max<std::int64_t>(1, long_transfer_ / per_host / (ranks - per_host)));
+    const auto predicted_s = [&](double crowding) {
+      set("gloo.crowding", crowding);
+      return simulate_seconds(plan, cluster());
+    };
+    const double none_s = predicted_s(0), slope_s = predicted_s(1) - none_s;
+    const double excess_s = machines_.run(plan, 2 * kSteps).seconds - none_s;
+    set("gloo.crowding", describe_constant(kFactor, slope_s > 0 ? std::clamp(excess_s / slope_s, 0.0, 1.0) : 0));
+  }
+
   void measure_collectives() {
     const int per_host = machines_.ranks_per_host;
-    for (const Rank ranks : std::set<Rank>{2, per_host, std::min(2 * per_host, machines_.ranks()), machines_.ranks()}) {
+    for (const Rank ranks : std::set<Rank>{std::min(2, per_host), per_host, machines_.ranks()}) {
       if (ranks < 2 || ranks > machines_.ranks()) continue;
       for (const char* op : {"send_recv", "all_gather", "all_to_all", "reduce_scatter", "all_reduce", "broadcast"}) {
         machines_.progress(fmt::format("{} on {} ranks", op, ranks));
@@ -185,8 +215,14 @@ class Surveyor {
     machines_.progress("fitting");
     // What a probe has measured directly stays.
     const Cluster start = cluster();
-    FitOptions fit{.keys = {fmt::format("{}.*", name_of(start.library))}};
-    if (per_host > 1 && (on_cpus_ || start.nvlink.bandwidth > 0)) fit.keys.emplace_back(on_cpus_ ? "loopback" : "nvlink.bandwidth");
+    FitOptions fit;
+    for (const LibraryConstant& constant : constants_of(start.library)) {
+      const bool sets_nic_speed = constant.member == payload_share(start);
+      if (constant.spread > 0 && (*start.library_costs).*constant.member > 0 && !sets_nic_speed)
+        fit.keys.push_back(fmt::format("{}.{}", name_of(start.library), constant.key));
+    }
+    if (per_host > 1 && (on_cpus_ || start.nvlink.bandwidth > 0))
+      fit.keys.emplace_back(on_cpus_ ? "loopback" : "nvlink.bandwidth");
     result_.fit = calibrate_cluster(start, result_.sweeps, fit);
     result_.description.merge(result_.fit.overrides);
   }
@@ -226,7 +262,8 @@ class Surveyor {
       if (flops_per_second > 0 && (kTrainingSteps + kStepsOfSetUp) * model.flops() / flops_per_second > left_s) return;
       const Plan plan = side_by_side(plan_job(probe_job(model, precision), {on, SimulatedCost(on), true}), ranks);
       if (peak_memory(plan.programs.front()).total() * (on_cpus_ ? ranks : 1) > on.device.memory_bytes / 2) return;
-      machines_.progress(fmt::format("{} kernels of width {} on {}", precision, model.width, format_count(ranks, "rank")));
+      machines_.progress(
+          fmt::format("{} kernels of width {} on {}", precision, model.width, format_count(ranks, "rank")));
       const Machines::Timing timing = machines_.run(plan, kTrainingSteps);
       add_timed_kernels(result_.description, plan, timing.trace, on);
       flops_per_second = std::max(flops_per_second, model.flops() / timing.seconds);
@@ -241,7 +278,8 @@ class Surveyor {
   SurveyOptions options_;
   Survey result_;
   bool on_cpus_ = false;
-  std::int64_t largest_ = 0;  // bytes of any one buffer
+  std::int64_t long_transfer_ = 0;  // bytes that keep a host's link busy for long enough to time
+  std::int64_t largest_ = 0;        // bytes of any one buffer
 };
 
 }  // namespace

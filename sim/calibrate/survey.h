@@ -17,6 +17,7 @@ struct Machines {
   struct Timing {
     double seconds = 0;  // of the median step
     Trace trace;         // of that step
+    double quick_s = 0;  // the lower quartile of the steps, which other work on the machines moves less
   };
 
   int hosts = 1;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "model/cluster/library.h"
 #include "model/collective/bandwidth.h"
@@ -9,7 +10,9 @@ namespace {
 
 using enum CollectiveKind;
 
-constexpr double kSliceBytes = 1 << 20;  // as in exec/cpu/communicator.cpp
+// As in exec/cpu/communicator.cpp.
+constexpr double kSliceBytes = 1 << 20;
+constexpr double kLargePartBytes = 64 << 10;
 
 double hop_seconds(const Cluster& cluster, bool over_network) {
   const LibraryCosts& costs = *cluster.library_costs;
@@ -54,16 +57,24 @@ Algorithm pairwise(const Cluster& cluster, CollectiveKind kind, const GroupShape
 
 Algorithm plain_collective(const Cluster& cluster, CollectiveKind kind, const GroupShape& group, double bytes) {
   if (is_rooted(kind)) return chain(cluster, kind, group, bytes);
-  if (kind == kAllToAll || cluster.library == Library::kGloo) return pairwise(cluster, kind, group, bytes);
+  const bool small_or_local = group.domains == 1 || group.ranks == 2 || bytes / group.ranks < kLargePartBytes;
+  if (kind == kAllToAll || (cluster.library == Library::kGloo && small_or_local))
+    return pairwise(cluster, kind, group, bytes);
+  const LibraryCosts& costs = *cluster.library_costs;
   const double steps = (kind == kAllReduce ? 2 : 1) * (group.ranks - 1);
   const double passed = bytes * bus_factor(kind, group.ranks);
-  return {"ring", steps * hop_seconds(cluster, group.domains > 1), 0, passed, passed};
+  const double hop_s = hop_seconds(cluster, group.domains > 1);
+  if (cluster.library != Library::kGloo) return {"ring", steps * hop_s, 0, passed, passed};
+  // Parts go in pieces, so the steps' latencies pass while the links are busy.
+  return {"ring", costs.call_s + hop_s, steps * hop_s, passed, passed / costs.nic_efficiency};
 }
 
 Algorithm plain_send(const Cluster& cluster, const Send& send) {
   const LibraryCosts& costs = *cluster.library_costs;
+  // TCP flows that share a link finish unevenly, and their acknowledgements queue behind data.
+  const double crowded = 1 + costs.crowding * std::log2(send.peers);
   return {"send", costs.call_s + hop_seconds(cluster, send.over_network), 0, send.bytes + message_bytes(cluster),
-          send.bytes / costs.nic_efficiency};
+          send.bytes * crowded / costs.nic_efficiency};
 }
 
 }  // namespace meshwright

@@ -29,14 +29,16 @@ def placements_of(text: str) -> list[Any]:
     return [Replicate() if p == "R" else Partial() if p == "P" else Shard(int(p[1:])) for p in text.split(",")]
 
 
-def time_dtensor(mesh_shape: tuple[int, ...], src: str, dst: str) -> float:
+def time_dtensor(
+    mesh_shape: tuple[int, ...], src: str, dst: str, shape: tuple[int, ...] = SHAPE, iterations: int = ITERATIONS
+) -> float:
     mesh = DeviceMesh("cpu", torch.arange(RANKS).view(mesh_shape))
-    local = list(SHAPE)
+    local = list(shape)
     for size, placement in zip(mesh_shape, placements_of(src), strict=True):
         if isinstance(placement, Shard):
             local[placement.dim] //= size
     tensor = DTensor.from_local(torch.ones(local), mesh, placements_of(src))
-    times = torch.zeros(WARM_UPS + ITERATIONS, dtype=torch.float64)
+    times = torch.zeros(WARM_UPS + iterations, dtype=torch.float64)
     for i in range(len(times)):
         dist.barrier()
         start = time.perf_counter()
