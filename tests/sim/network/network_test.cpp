@@ -1,6 +1,5 @@
 #include <gmock/gmock.h>
 
-
 #include "model/base/bundled.h"
 #include "model/base/document.h"
 #include "model/plan/verify.h"
@@ -34,15 +33,16 @@ double seconds(const std::string& cluster, CollectiveOp op, Rank ranks, std::int
 
 Cluster random_cluster(testing::Random& random) {
   const std::vector<std::string> presets = bundled_names("clusters");
-  const std::vector<std::string> changes = {"", "nvlink: none", "nic: {count: 2, bandwidth: 1GB/s}", "ranks_per_node: 1",
-                                            "network: {nodes_per_leaf: 2, oversubscription: 4}"};
+  const std::vector<std::string> changes = {"", "nvlink: none", "nic: {count: 2, bandwidth: 1GB/s}",
+                                            "ranks_per_node: 1", "network: {nodes_per_leaf: 2, oversubscription: 4}"};
   return cluster_of(fmt::format("{{preset: {}, {}}}", random.pick(presets), random.pick(changes)));
 }
 
 TEST(Collectives, OnBareLinksTakeTheTextbookTimes) {
   const double one_pass = kGiB / 50e9;
   EXPECT_DOUBLE_EQ(seconds("ideal", kAllReduce, 8), 2 * 7.0 / 8 * one_pass);
-  for (const CollectiveOp op : {kAllGather, kReduceScatter, kAllToAll}) EXPECT_DOUBLE_EQ(seconds("ideal", op, 8), 7.0 / 8 * one_pass);
+  for (const CollectiveOp op : {kAllGather, kReduceScatter, kAllToAll})
+    EXPECT_DOUBLE_EQ(seconds("ideal", op, 8), 7.0 / 8 * one_pass);
   for (const CollectiveOp op : {kBroadcast, kReduce, kSendRecv}) EXPECT_DOUBLE_EQ(seconds("ideal", op, 8), one_pass);
 }
 
@@ -98,8 +98,11 @@ TEST(Nccl, SendsChangeRailOverNvLinkWithPxn) {
     for (const Demand::Load& load : fabric.transfer(0, 11, kGiB, 1).loads) names.push_back(fabric.link_name(load.link));
     return names;
   };
-  EXPECT_THAT(route("true"), ::testing::ElementsAre("node 0 GPU 0 NVLink out", "node 0 GPU 3 NVLink in", "node 0 NIC 3 out", "node 1 NIC 3 in"));
-  EXPECT_THAT(route("false"), ::testing::ElementsAre("node 0 NIC 0 out", "node 1 NIC 3 in", "leaf 0 of rail 0 to the spine", "leaf 0 of rail 3 from the spine"));
+  EXPECT_THAT(route("true"), ::testing::ElementsAre("node 0 GPU 0 NVLink out", "node 0 GPU 3 NVLink in",
+                                                    "node 0 NIC 3 out", "node 1 NIC 3 in"));
+  EXPECT_THAT(route("false"),
+              ::testing::ElementsAre("node 0 NIC 0 out", "node 1 NIC 3 in", "leaf 0 of rail 0 to the spine",
+                                     "leaf 0 of rail 3 from the spine"));
 }
 
 TEST(Nccl, TwoCollectivesAtOnceSlowEachOther) {
@@ -120,11 +123,13 @@ TEST(Clusters, ADegradedLinkIsNamedAsTheLimit) {
   EXPECT_EQ(Fabric(cluster_of("{slow_devices: [{rank: 3, slowdown: 1.5}]}"), 8).slowdown(3), 1.5);
 }
 
-// Each of a switch's two hosts sends a quarter of the buffer to each of two hosts beyond the uplink.
+// Each of a switch's two hosts sends a quarter of the buffer to each of two hosts beyond the uplink, or in a
+// ring three quarters cross it.
 TEST(Clusters, CpuHostsShareTheirUplink) {
   const std::string bed = "{preset: local, devices_per_node: 1, nic: {bandwidth: 10MB/s}, gloo: {nic_efficiency: 1}";
   EXPECT_NEAR(seconds(bed + "}", kAllGather, 4, 100'000'000), 7.5, 0.01);
-  EXPECT_NEAR(seconds(bed + ", network: {nodes_per_leaf: 2, uplink: 5MB/s}}", kAllGather, 4, 100'000'000), 20, 0.01);
+  EXPECT_NEAR(seconds(bed + ", network: {nodes_per_leaf: 2, uplink: 5MB/s}}", kAllToAll, 4, 100'000'000), 20, 0.01);
+  EXPECT_NEAR(seconds(bed + ", network: {nodes_per_leaf: 2, uplink: 5MB/s}}", kAllGather, 4, 100'000'000), 15, 0.01);
 }
 
 TEST(Clusters, ADescriptionReadsBackAsTheSameCluster) {
@@ -175,7 +180,8 @@ TEST(Topology, ReadsADirectMeshAndItsComputeNics) {
       "GPU1\tNV2\t X \tSYS\tNV1\tPXB\tSYS\tNODE\t0-7\t0\r\n"
       "GPU2\tNV1\tSYS\t X \tNV2\tSYS\tPIX\tSYS\t8-15\t1\r\n"
       "GPU3\tSYS\tNV1\tNV2\t X \tSYS\tPIX\tSYS\t8-15\t1\r\n");
-  EXPECT_EQ(cluster.nvlink.mesh, (std::vector<std::vector<int>>{{0, 2, 1, 0}, {2, 0, 0, 1}, {1, 0, 0, 2}, {0, 1, 2, 0}}));
+  EXPECT_EQ(cluster.nvlink.mesh,
+            (std::vector<std::vector<int>>{{0, 2, 1, 0}, {2, 0, 0, 1}, {1, 0, 0, 2}, {0, 1, 2, 0}}));
   EXPECT_EQ(cluster.nic.count, 2);
   EXPECT_EQ(cluster.pcie.devices_per_switch, 2);
   EXPECT_EQ(cluster.pcie.devices_per_socket, 2);
@@ -187,7 +193,9 @@ TEST(Topology, ReadsADirectMeshAndItsComputeNics) {
 
 TEST(Topology, TellsASwitchFromAFullMeshAndFromPcie) {
   const auto three = [](const char* link) {
-    return with_topology(fmt::format("GPU0 GPU1 GPU2\nGPU0 X {0} {0}\nGPU1 {0} X {0}\nGPU2 {0} {0} X\n", link), "dgx-b200").nvlink;
+    return with_topology(fmt::format("GPU0 GPU1 GPU2\nGPU0 X {0} {0}\nGPU1 {0} X {0}\nGPU2 {0} {0} X\n", link),
+                         "dgx-b200")
+        .nvlink;
   };
   EXPECT_EQ(three("NV18").bandwidth, 900e9);
   EXPECT_TRUE(three("NV18").mesh.empty());
@@ -199,10 +207,10 @@ TEST(Topology, TellsASwitchFromAFullMeshAndFromPcie) {
 TEST(Topology, ReadsNcclXml) {
   const std::string gpu = R"(<pci busid="{}" class="0x030200" link_speed="16.0 GT/s PCIe" link_width="8">
       <gpu sm="80"><nvlink target="s0" count="2" tclass="0x068000"/><nvlink target="s1" count="4" tclass="0x068000"/></gpu></pci>)";
-  const Cluster cluster = with_topology(
-      R"(<system version="1"><cpu numaid="0"><pci busid="b" class="0x060400">)" + fmt::format(fmt::runtime(gpu), "g0") +
-      fmt::format(fmt::runtime(gpu), "g1") +
-      R"(<pci busid="n" class="0x020700"><nic><net speed="100000"/></nic></pci></pci></cpu></system>)");
+  const Cluster cluster =
+      with_topology(R"(<system version="1"><cpu numaid="0"><pci busid="b" class="0x060400">)" +
+                    fmt::format(fmt::runtime(gpu), "g0") + fmt::format(fmt::runtime(gpu), "g1") +
+                    R"(<pci busid="n" class="0x020700"><nic><net speed="100000"/></nic></pci></pci></cpu></system>)");
   EXPECT_EQ(cluster.devices_per_node, 2);
   EXPECT_EQ(cluster.nvlink.bandwidth, 150e9);
   EXPECT_EQ(cluster.pcie.bandwidth, 16e9);
@@ -219,7 +227,8 @@ TEST(Topology, ABadFileNamesItsLine) {
       {"<system>\n<cpu>\n</system>", "topo.txt:3: bad XML"},
       {"<system/>", "0 GPUs"},
       {"hello", "neither"}};
-  for (const auto& bad : cases) EXPECT_THAT([&] { with_topology(bad.first); }, ThrowsMessage<InputError>(HasSubstr(bad.second)));
+  for (const auto& bad : cases)
+    EXPECT_THAT([&] { with_topology(bad.first); }, ThrowsMessage<InputError>(HasSubstr(bad.second)));
 }
 
 }  // namespace
