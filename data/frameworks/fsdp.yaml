@@ -1,5 +1,12 @@
 # PyTorch's fully sharded data parallelism, as torchtitan and LLM Foundry run it.
 name: fsdp
+supports:
+  zero: [2, 3]
+  sequence_parallel: [true]
+  optimizer_offload: []
+  recompute: [none, selective, full]
+  schedules: [gpipe, 1f1b, interleaved, zb-v, dualpipev]
+  whole_rounds: true
 validated: true
 split: slots
 vocabulary_multiple: 1

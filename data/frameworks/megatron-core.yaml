@@ -1,5 +1,12 @@
 # Megatron Core with Transformer Engine and the distributed optimiser, as NeMo's recipes run it.
 name: megatron-core
+supports:
+  pipeline_zero: 1  # stages 2 and 3 are Megatron-FSDP
+  experts_need_sequence_parallel: true
+  optimizer_offload: [1]
+  parameter_offload: false
+  schedules: [1f1b, interleaved]
+  whole_rounds: true
 validated: true
 split: even
 vocabulary_multiple: 128

@@ -1,6 +1,15 @@
 # Megatron's layers under DeepSpeed's pipeline engine and fp16 optimiser.
 preset: megatron-lm
 name: megatron-deepspeed
+supports:
+  expert_parallel: true
+  zero: [0, 1, 2, 3]
+  pipeline_zero: 1
+  sequence_parallel: [false]
+  optimizer_offload: [1, 2, 3]
+  recompute: [none, full]
+  schedules: [1f1b]
+  equal_stages: false
 fp32_gradients: false
 fused_accumulation: false
 overlap_tensor: false

@@ -1,5 +1,14 @@
 # Megatron-LM of 2021 to 2023, with its own layers: gradients are reduced after the last backward pass.
 name: megatron-lm
+supports:
+  context_parallel: false
+  expert_parallel: false
+  zero: [0, 1]
+  optimizer_offload: []
+  schedules: [1f1b, interleaved]
+  whole_rounds: true
+  any_split: false
+  equal_stages: true
 validated: true
 split: even
 vocabulary_multiple: 128

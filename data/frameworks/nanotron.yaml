@@ -1,5 +1,13 @@
 # huggingface/nanotron, as in the Ultra-Scale Playbook's benchmarks.
 name: nanotron
+supports:
+  context_parallel: false
+  expert_parallel: false
+  zero: [0, 1]
+  optimizer_offload: []
+  recompute: [none, full]
+  schedules: [gpipe, 1f1b]
+  any_split: false
 validated: true
 split: threshold
 vocabulary_multiple: 1

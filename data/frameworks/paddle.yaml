@@ -1,6 +1,15 @@
 # PaddlePaddle's auto-parallel `parallelize`. No measured runs stand behind it: the overheads are Megatron Core's.
 preset: megatron-core
 name: paddle
+supports:
+  context_parallel: false
+  expert_parallel: false
+  pipeline_zero: 1
+  optimizer_offload: []
+  recompute: [none, layers, full]
+  schedules: [gpipe, 1f1b, interleaved]
+  any_split: false
+  equal_stages: true
 validated: false
 vocabulary_multiple: 1
 fused_accumulation: false

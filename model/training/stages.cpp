@@ -87,22 +87,6 @@ double threshold_cost(const Transformer& sizes, const Layer& layer) {
                                                                          : 0));
 }
 
-std::vector<std::int32_t> cut_layers(const Setting& setting, std::vector<SplitLayer> layers, const Field& spec,
-                                     std::int32_t count) {
-  const Value rule_name(setting.framework().split);
-  StageRule rule = read_stage_rule(Field(rule_name));
-  if (const std::optional<Transformer>& sizes = setting.network().transformer) {
-    // Megatron's users count the embedding and the head as layers where that makes the stages equal.
-    if (rule == StageRule::kEven && sizes->blocks % count != 0 && (sizes->blocks + 2) % count == 0)
-      rule = StageRule::kSlots;
-    if (spec ? spec.value() == Value("threshold") : rule == StageRule::kThreshold) {
-      for (std::size_t i = 0; i < layers.size(); ++i)
-        layers[i].cost = threshold_cost(*sizes, setting.network().layers[i]);
-    }
-  }
-  return split_stages(layers, count, spec, rule);
-}
-
 void link_stages(const Setting& setting, Stages& stages) {
   std::set<std::pair<std::int32_t, std::int32_t>> linked;
   std::set<std::int32_t> globals(stages.globals.begin(), stages.globals.end());
@@ -128,7 +112,23 @@ Variant Stages::variant_of(std::int32_t layer, bool short_rank) const {
   return variant;
 }
 
-Stages make_stages(const Setting& setting, LayerLibrary& library, const CostModel& cost, CancelToken cancel) {
+std::vector<std::int32_t> cut_layers(const Setting& setting, std::vector<SplitLayer> layers, const Field& spec,
+                                     std::int32_t count) {
+  const Value rule_name(setting.framework().split);
+  StageRule rule = read_stage_rule(Field(rule_name));
+  if (const std::optional<Transformer>& sizes = setting.network().transformer) {
+    // Megatron's users count the embedding and the head as layers where that makes the stages equal.
+    if (rule == StageRule::kEven && sizes->blocks % count != 0 && (sizes->blocks + 2) % count == 0)
+      rule = StageRule::kSlots;
+    if (spec ? spec.value() == Value("threshold") : rule == StageRule::kThreshold) {
+      for (std::size_t i = 0; i < layers.size(); ++i)
+        layers[i].cost = threshold_cost(*sizes, setting.network().layers[i]);
+    }
+  }
+  return split_stages(layers, count, spec, rule);
+}
+
+UncutStages trace_layers(const Setting& setting, LayerLibrary& library, const CostModel& cost) {
   const TrainJob& job = setting.job;
   const std::vector<Layer>& layers = setting.network().layers;
   const Field options(job.pipeline, "pipeline");
@@ -146,6 +146,13 @@ Stages make_stages(const Setting& setting, LayerLibrary& library, const CostMode
   choose_recomputation(setting, {0, static_cast<std::int32_t>(layers.size())}, stages);
   if (job.recompute.layers) stages.recompute.assign(layers.size(), Recompute::Kind::kNone);  // they depend on the cut
   if (job.parallel.pp > 1) time_layers(setting, library, cost, to_split, stages);
+  return {std::move(stages), std::move(to_split)};
+}
+
+Stages make_stages(const Setting& setting, LayerLibrary& library, const CostModel& cost, CancelToken cancel) {
+  const TrainJob& job = setting.job;
+  const Field options(job.pipeline, "pipeline");
+  auto [stages, to_split] = trace_layers(setting, library, cost);
   stages.schedule =
       read_schedule(options, job.parallel.pp, static_cast<std::int32_t>(job.microbatches()), stages.times, cancel);
   for (const std::vector<Action>& row : stages.schedule.rows) {
@@ -161,7 +168,7 @@ Stages make_stages(const Setting& setting, LayerLibrary& library, const CostMode
     stages.stage_of.resize(stages.starts[stage + 1], stage);
   choose_recomputation(setting, stages.starts, stages);
   link_stages(setting, stages);
-  return stages;
+  return std::move(stages);
 }
 
 }  // namespace meshwright::training

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "model/pipeline/lowering.h"
+#include "model/pipeline/split.h"
 #include "model/training/layers/library.h"
 
 namespace meshwright::training {
@@ -38,6 +39,16 @@ struct Stages {
   std::int32_t rank_of_layer(std::int32_t layer) const { return schedule.rank_of_stage[stage_of[layer]]; }
   Variant variant_of(std::int32_t layer, bool short_rank = false) const;
 };
+
+/// What is known before there is a schedule or a cut: who reads what, and what each layer costs.
+struct UncutStages {
+  Stages stages;
+  std::vector<SplitLayer> layers;
+};
+UncutStages trace_layers(const Setting& setting, LayerLibrary& library, const CostModel& cost);
+/// Stages::starts for a `split_spec`, which may be absent.
+std::vector<std::int32_t> cut_layers(const Setting& setting, std::vector<SplitLayer> layers, const Field& spec,
+                                     std::int32_t count);
 
 Stages make_stages(const Setting& setting, LayerLibrary& library, const CostModel& cost, CancelToken cancel);
 

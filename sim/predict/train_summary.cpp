@@ -63,6 +63,8 @@ double bubble(const Simulation& simulation) {
   return span_s > busy_s ? 1 - busy_s / span_s : 0.0;
 }
 
+}  // namespace
+
 void add_budget(const Plan& plan, double step_s, Value& summary) {
   const Value& budget = plan.facts["budget"];
   if (budget.is_null()) return;
@@ -73,16 +75,18 @@ void add_budget(const Plan& plan, double step_s, Value& summary) {
     summary.set("cost", hours * plan.ranks() * price);
 }
 
-}  // namespace
+double model_flops_utilization(const Plan& plan, const Cluster& cluster, double step_s) {
+  // As is usual, fp8 is held against the 16-bit peak.
+  const double peak =
+      cluster.device.peak_flops(plan.facts["precision"].text() == "fp32" ? DType::kFloat32 : DType::kBFloat16);
+  return step_s * peak > 0 ? plan.facts["model_flops"].number() / (step_s * peak * plan.ranks()) : 0.0;
+}
 
 void summarize_training(const Plan& plan, const Cluster& cluster, Prediction& prediction) {
   Value& summary = prediction.summary;
   const double step_s = prediction.simulation.time_s;
-  // As is usual, fp8 is held against the 16-bit peak.
-  const double peak =
-      cluster.device.peak_flops(plan.facts["precision"].text() == "fp32" ? DType::kFloat32 : DType::kBFloat16);
   summary.set("tokens_per_s", step_s > 0 ? plan.facts["tokens"].number() / step_s : 0.0);
-  summary.set("mfu", step_s * peak > 0 ? plan.facts["model_flops"].number() / (step_s * peak * plan.ranks()) : 0.0);
+  summary.set("mfu", model_flops_utilization(plan, cluster, step_s));
   summary.set("bubble", bubble(prediction.simulation));
   summary.set("breakdown", breakdown(plan, prediction.simulation));
   add_memory(plan, cluster, summary);

@@ -27,6 +27,8 @@ struct FoundLayout {
   std::int64_t peak_bytes = 0;
   /// What the fullest device has left; negative if it does not fit.
   std::int64_t spare_bytes = 0;
+  /// days, gpu_hours and cost, as far as the job has a budget.
+  Value budget;
   /// The simulator's error could hide that it beats the winner. Set in SearchResult::best alone.
   bool too_close = false;
 };
@@ -51,6 +53,9 @@ struct SearchOptions {
   bool prune = true;
   /// Off, SearchResult::front is left empty, and the search ends sooner.
   bool front = true;
+  /// It is one search of a sweep: no valid layout is an answer, with the cause as a note, and no other number of GPUs
+  /// is tried.
+  bool sweeping = false;
   /// The layouts are for `run`: its default cluster and framework apply.
   bool for_execution = false;
   /// Ends the search with what it has found, and SearchResult::complete off. It does not throw Cancelled.
@@ -87,5 +92,8 @@ struct SearchResult {
 /// The keys that the job leaves out, or gives as a list, are searched. It has one `gpus` and one `cluster`; without
 /// `gpus`, the product of its degrees stands. Throws InputError for a bad job, or if it leaves no valid layout.
 SearchResult search_layouts(const Value& job, const SearchOptions& options = {});
+
+/// One job for each pair of the job's `cluster` and `gpus`, either of which may be a list.
+std::vector<Value> sweep_jobs(const Value& job);
 
 }  // namespace meshwright

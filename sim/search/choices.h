@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "model/training/job/supports.h"
+
+namespace meshwright::search {
+
+/// What a job says of each key that can be searched. An empty list leaves the key open.
+struct Choices {
+  /// The job without those keys, as it was written and as it reads.
+  Value rest;
+  TrainJob base;
+  Supports supports;
+  std::int64_t gpus = 0;
+
+  std::vector<std::int64_t> dp, tp, pp, cp, ep, etp, shard, micro, zero, chunks;
+  std::vector<bool> sequence_parallel;
+  std::vector<Offload> offload;
+  std::vector<Recompute> recompute;
+  /// As a job gives them.
+  std::vector<Value> schedules, splits;
+
+  /// The keys that have one value. It stands even where the framework could not follow it.
+  std::vector<std::string> pinned;
+  std::vector<std::string> notes;
+
+  bool is_pinned(std::string_view key) const;
+};
+
+/// `free` is SearchOptions::free.
+Choices read_choices(const Value& job, const std::vector<std::string>& free, bool for_execution);
+
+}  // namespace meshwright::search

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <span>
+#include <tuple>
+#include <vector>
+
+#include "model/training/setting.h"
+#include "sim/network/fabric.h"
+
+namespace meshwright::search {
+
+/// The least time that ops can take on the ranks of a mesh's first pipeline: with the links to themselves, no late
+/// peer and a host that is always ahead. Safe to call from many threads.
+class Floors {
+ public:
+  /// `plan` has the setting's groups. The cluster and the fabric must outlive this.
+  Floors(const Cluster& cluster, const Fabric& fabric, const training::Setting& setting, const Plan& plan);
+
+  /// The longest path through the ops' streams and waits. Without a program, all memory is the device's.
+  double of_ops(std::span<const Op> ops, const Program* program = nullptr) const;
+  /// Between two pipeline ranks.
+  double of_hop(std::int32_t from, std::int32_t to, std::int64_t bytes) const;
+  /// Of a kernel whose time is given.
+  double of_wait(double seconds) const { return seconds * slowdown_; }
+  /// The host's time to issue so many ops.
+  double of_issue(double ops) const { return ops * launch_s_; }
+
+ private:
+  enum class Use : std::uint8_t { kCollective, kSend, kReceive, kHop, kHostCopy };
+  using Key = std::tuple<Use, std::int32_t, std::int32_t, std::int64_t>;
+
+  double of_op(const Op& op, const Program* program) const;
+  double of_exchange(const Exchange& exchange) const;
+  double alone(const Demand& demand) const;
+  template <typename Price>
+  double remembered(const Key& key, const Price& price) const;
+  template <typename Price>
+  double least_over_lists(const Key& key, GroupId group, const Price& price) const;
+
+  const Cluster& cluster_;
+  const Fabric& fabric_;
+  std::vector<Rank> pipeline_;
+  /// By group: the lists that the pipeline's ranks are in, one for each way in which they lie over the nodes.
+  std::vector<std::vector<std::vector<Rank>>> lists_;
+  double slowdown_;
+  double kernel_slowdown_;
+  double launch_s_;
+  mutable std::mutex mutex_;
+  mutable std::map<Key, double> known_;
+};
+
+}  // namespace meshwright::search

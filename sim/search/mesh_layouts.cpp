@@ -1,0 +1,322 @@
+#include "sim/search/mesh_layouts.h"
+
+#include <algorithm>
+#include <set>
+
+namespace meshwright::search {
+namespace {
+
+using namespace training;
+using Kind = Recompute::Kind;
+
+/// Open recomputation tries this many counts of a stage's blocks, all of them included.
+constexpr std::int32_t kRecomputeRungs = 8;
+const Value kBalanced = "balanced";
+
+template <typename Item>
+std::vector<Item> given_or(const std::vector<Item>& given, std::vector<Item> open) {
+  return given.empty() ? std::move(open) : given;
+}
+
+bool is_block(const Layer& layer) {
+  return layer.kind == Layer::Kind::kBlock || (layer.kind == Layer::Kind::kOpaque && !layer.aside);
+}
+
+}  // namespace
+
+std::vector<std::int64_t> divisors(std::int64_t number) {
+  std::set<std::int64_t> found;
+  for (std::int64_t small = 1; small * small <= number; ++small) {
+    if (number % small == 0) found.insert({small, number / small});
+  }
+  return {found.begin(), found.end()};
+}
+
+void Candidate::apply_to(TrainJob& job) const {
+  job.parallel = mesh->degrees();
+  job.parallel.zero = static_cast<std::uint8_t>(zero);
+  job.parallel.offload = offload;
+  job.parallel.sequence_parallel = sequence_parallel;
+  job.batch.micro = micro;
+  job.recompute = recompute;
+  job.pipeline = pipeline->keys;
+  if (split != nullptr) job.pipeline.set("split_spec", *split);
+}
+
+/// Lists the layouts of one microbatch size, with or without sequence parallelism. They share their layers' code.
+class MeshLayouts::Lister {
+ public:
+  Lister(MeshLayouts& mesh, Candidate shape, const std::vector<Sharding>& shardings, std::vector<Candidate>& found)
+      : mesh_(mesh),
+        choices_(mesh.choices_),
+        shape_(shape),
+        shardings_(shardings),
+        found_(found),
+        setting_(mesh.setting()),
+        library_(setting_),
+        layers_(setting_, mesh.floors()) {
+    setting_.job.batch.micro = shape.micro;
+    setting_.job.parallel.sequence_parallel = shape.sequence_parallel;
+  }
+
+  void add(const PipelineChoice& pipeline) {
+    shape_.pipeline = &pipeline;
+    std::set<std::pair<Cut, std::int32_t>> listed;  // with the blocks that a stage recomputes; -1 if selectively
+    for (const Recompute& recompute : recomputations(pipeline)) {
+      for (const Value* split : splits(pipeline)) {
+        const Cut& starts = cut(recompute.layers ? Kind::kNone : recompute.kind, split, pipeline);
+        if (starts.empty()) continue;
+        const std::int32_t most = most_blocks(starts);
+        const std::int32_t repeated = recompute.kind == Kind::kFull   ? std::min(recompute.layers.value_or(most), most)
+                                      : recompute.kind == Kind::kNone ? 0
+                                                                      : -1;
+        if (!listed.emplace(starts, repeated).second) continue;
+        shape_.recompute = recompute;
+        shape_.split = split;
+        add_shardings(starts);
+      }
+    }
+  }
+
+ private:
+  using Cut = std::vector<std::int32_t>;
+
+  const std::vector<Layer>& layers() const { return setting_.network().layers; }
+
+  std::int32_t most_blocks(const Cut& starts) const {
+    std::ptrdiff_t most = 0;
+    for (std::size_t stage = 0; stage + 1 < starts.size(); ++stage)
+      most = std::max(most, std::count_if(&layers()[starts[stage]], layers().data() + starts[stage + 1], is_block));
+    return static_cast<std::int32_t>(most);
+  }
+
+  std::vector<Recompute> recomputations(const PipelineChoice& pipeline) const {
+    std::vector<Recompute> all = choices_.recompute;
+    if (all.empty()) {
+      all = {{Kind::kNone}, {Kind::kFull}};
+      if (setting_.network().transformer) all.push_back({Kind::kSelective});
+      const std::int64_t blocks = divide_up(std::count_if(layers().begin(), layers().end(), is_block),
+                                            std::ssize(pipeline.outline.rank_of_stage));
+      for (std::int64_t rung = 1, last = 0; rung < kRecomputeRungs; ++rung) {
+        const std::int64_t count = divide_up(blocks * rung, kRecomputeRungs);
+        if (count > std::exchange(last, count) && count < blocks)
+          all.push_back({Kind::kFull, static_cast<std::int32_t>(count)});
+      }
+    }
+    if (!choices_.is_pinned("recompute"))
+      std::erase_if(all, [&](const Recompute& recompute) { return !choices_.supports.allows(recompute); });
+    return all;
+  }
+
+  std::vector<const Value*> splits(const PipelineChoice& pipeline) const {
+    const bool single = pipeline.outline.rank_of_stage.size() == 1;
+    if (single || (choices_.splits.empty() && !choices_.supports.any_split)) return {nullptr};
+    if (choices_.splits.empty()) return {nullptr, &kBalanced};
+    std::vector<const Value*> given;
+    for (const Value& split : choices_.splits) given.push_back(&split);
+    return given;
+  }
+
+  const UncutStages& uncut(Kind kind) {
+    std::optional<UncutStages>& known = uncut_[static_cast<int>(kind)];
+    setting_.job.recompute = {kind};
+    if (!known) known = trace_layers(setting_, library_, mesh_.cost_);
+    return *known;
+  }
+
+  /// Empty if the layers cannot be cut so.
+  const Cut& cut(Kind kind, const Value* split, const PipelineChoice& pipeline) {
+    const auto count = static_cast<std::int32_t>(pipeline.outline.rank_of_stage.size());
+    // Of the rules, only the balanced one reads the layers' times, but the others may fall back on it.
+    const auto [entry, fresh] = cuts_.try_emplace({kind, split, count});
+    if (!fresh) return entry->second;
+    const std::vector<SplitLayer>& to_cut = uncut(kind).layers;
+    const Value absent;
+    try {
+      entry->second =
+          cut_layers(setting_, to_cut, Field(split != nullptr ? *split : absent, "pipeline.split_spec"), count);
+    } catch (const InputError& error) {
+      mesh_.obstacle_ = error.what();
+    }
+    return entry->second;
+  }
+
+  const std::vector<const LayerFloor*>& floors_by_layer(Kind kind, bool split_backward) {
+    std::vector<const LayerFloor*>& floors = floors_[static_cast<int>(kind)][split_backward ? 1 : 0];
+    if (!floors.empty()) return floors;
+    const Stages& stages = uncut(kind).stages;
+    for (std::int32_t layer = 0; layer < std::ssize(layers()); ++layer) {
+      Variant variant = stages.variant_of(layer);
+      variant.split_backward = split_backward;
+      floors.push_back(&layers_.of(layers()[layer], variant, library_.code(layers()[layer], variant)));
+    }
+    return floors;
+  }
+
+  void add_shardings(const Cut& starts) {
+    const ScheduleOutline& outline = shape_.pipeline->outline;
+    const auto& repeated = floors_by_layer(shape_.recompute.kind, outline.split_backward);
+    const auto& plain = shape_.recompute.layers ? floors_by_layer(Kind::kNone, outline.split_backward) : repeated;
+    std::vector<LayerFloor> stages(starts.size() - 1);
+    for (std::size_t stage = 0; stage < stages.size(); ++stage) {
+      std::int32_t left = shape_.recompute.layers.value_or(0);
+      for (std::int32_t layer = starts[stage]; layer < starts[stage + 1]; ++layer)
+        stages[stage] += *(is_block(layers()[layer]) && left-- > 0 ? repeated : plain)[layer];
+    }
+    const PipelineFloor floor(setting_, mesh_.floors(), layers_, outline, stages);
+    for (const Sharding& sharding : shardings_) {
+      Candidate& candidate = found_.emplace_back(shape_);
+      candidate.zero = sharding.zero;
+      candidate.offload = sharding.offload;
+      candidate.bound = floor.with(sharding.zero, sharding.offload);
+    }
+  }
+
+  MeshLayouts& mesh_;
+  const Choices& choices_;
+  Candidate shape_;
+  const std::vector<Sharding>& shardings_;
+  std::vector<Candidate>& found_;
+  Setting setting_;
+  LayerLibrary library_;
+  LayerFloors layers_;
+  /// These two are by Recompute::Kind.
+  std::array<std::optional<UncutStages>, 3> uncut_;
+  std::array<std::array<std::vector<const LayerFloor*>, 2>, 3> floors_;
+  std::map<std::tuple<Kind, const Value*, std::int32_t>, Cut> cuts_;
+};
+
+MeshLayouts::MeshLayouts(const Choices& choices, Parallelism degrees, const Cluster& cluster, const Fabric& fabric,
+                         const CostModel& cost)
+    : choices_(choices), degrees_(std::move(degrees)), cluster_(cluster), fabric_(fabric), cost_(cost) {}
+
+bool MeshLayouts::passes(const std::optional<std::string>& refused_key) {
+  if (!refused_key || choices_.is_pinned(*refused_key)) return true;
+  obstacle_ = fmt::format("{}: {} runs none of the choices that are left", *refused_key, choices_.base.framework.name);
+  return false;
+}
+
+bool MeshLayouts::is_sound(const TrainJob& job) {
+  const std::optional<LayoutFault> fault = find_layout_fault(job);
+  if (fault) obstacle_ = fmt::format("{}: {}", fault->key, fault->cause);
+  return !fault;
+}
+
+std::vector<MeshLayouts::Sharding> MeshLayouts::shardings(TrainJob job) {
+  const bool alone = degrees_.dp * degrees_.cp == 1 && !(job.network->transformer && job.network->transformer->experts);
+  std::vector<Sharding> found;
+  for (const Offload offload :
+       given_or(choices_.offload, {Offload::kNone, Offload::kOptimizer, Offload::kParameters})) {
+    std::set<std::int64_t> levels;
+    for (const std::int64_t zero : given_or<std::int64_t>(choices_.zero, {0, 1, 2, 3})) {
+      job.parallel.zero = static_cast<std::int32_t>(zero);
+      job.parallel.offload = offload;
+      if (!passes(choices_.supports.refused_sharding(job.parallel)) || !is_sound(job)) continue;
+      // With no one to share it, a stage matters only for what it lets go to the host.
+      const std::int64_t level = !alone ? zero : offload == Offload::kNone || zero < 2 ? 0 : zero;
+      if (levels.insert(level).second) found.push_back({static_cast<std::int8_t>(zero), offload});
+    }
+  }
+  return found;
+}
+
+/// Of all counts that give chunks as many layers at most, only the least: more would only leave some of them short.
+std::vector<std::int64_t> MeshLayouts::chunk_counts(const Value& schedule) const {
+  if (!choices_.chunks.empty()) return choices_.chunks;
+  if (read_schedule_file(Field(schedule)) || make_schedule({.name = schedule.text()}).name != "interleaved") return {};
+  const std::vector<Layer>& layers = choices_.base.network->layers;
+  const std::int64_t blocks = std::count_if(layers.begin(), layers.end(), is_block);
+  const std::int64_t slots = blocks + (choices_.base.network->transformer ? 2 : 0);
+  std::set<std::int64_t> counts = {2};
+  for (std::int64_t size = 1; size <= blocks; ++size) {
+    for (const std::int64_t units : {blocks, slots}) {
+      const std::int64_t count = divide_up(units, size * degrees_.pp);
+      if (count > 1 && count * degrees_.pp <= slots) counts.insert(count);
+    }
+  }
+  return {counts.begin(), counts.end()};
+}
+
+void MeshLayouts::add_pipeline(const TrainJob& job, const Value& schedule, std::optional<std::int64_t> chunks,
+                               std::vector<const PipelineChoice*>& found) {
+  PipelineChoice choice{.keys = choices_.base.pipeline};
+  if (!schedule.is_null()) choice.keys.set("schedule", schedule);
+  if (chunks) choice.keys.set("chunks", *chunks);
+  try {
+    choice.outline =
+        outline_schedule(Field(choice.keys, "pipeline"), degrees_.pp, static_cast<std::int32_t>(job.microbatches()));
+  } catch (const InputError& error) {
+    obstacle_ = error.what();
+    return;
+  }
+  choice.chunks = static_cast<std::int32_t>(divide_up(std::ssize(choice.outline.rank_of_stage), degrees_.pp));
+  if (choice.chunks == 1 && choice.outline.name == "interleaved") choice.outline.name = "1f1b";
+  const std::vector<std::string>& known = choices_.supports.schedules;
+  choice.supported = schedule.is_null() || std::count(known.begin(), known.end(), choice.outline.name) > 0;
+  const auto is_same = [&](const PipelineChoice* other) {
+    return other->chunks == choice.chunks && other->outline.name == choice.outline.name;
+  };
+  if (std::any_of(found.begin(), found.end(), is_same) || (!choice.supported && !passes("pipeline.schedule"))) return;
+  if (passes(choices_.supports.refused_stages(job, choice.chunks)))
+    found.push_back(&pipelines_.emplace_back(std::move(choice)));
+}
+
+std::vector<const PipelineChoice*> MeshLayouts::pipelines(const TrainJob& job) {
+  std::vector<const PipelineChoice*> found;
+  if (degrees_.pp == 1) {
+    add_pipeline(job, {}, std::nullopt, found);
+    return found;
+  }
+  std::vector<Value> schedules = choices_.schedules;
+  if (schedules.empty()) {
+    // GPipe has 1F1B's bubble with more memory, and `auto` is a search of its own.
+    for (const std::string& name : choices_.supports.schedules) {
+      if ((name != "gpipe" && name != "auto") || choices_.supports.schedules.size() == 1) schedules.emplace_back(name);
+    }
+  }
+  for (const Value& schedule : schedules) {
+    const std::vector<std::int64_t> counts = chunk_counts(schedule);
+    if (counts.empty()) add_pipeline(job, schedule, std::nullopt, found);
+    for (const std::int64_t chunks : counts) add_pipeline(job, schedule, chunks, found);
+  }
+  return found;
+}
+
+void MeshLayouts::prepare(TrainJob job) {
+  job.parallel.zero = 1;
+  Plan plan;
+  setting_ = make_setting(job, plan);
+  floors_.emplace(cluster_, fabric_, *setting_, plan);
+  setting_->teams.pipelines = {};  // the one part that grows with the ranks
+}
+
+std::vector<Candidate> MeshLayouts::list(CancelToken cancel) {
+  std::vector<Candidate> found;
+  TrainJob job = choices_.base;
+  job.parallel = degrees_;
+  const std::vector<bool> sequence_choices =
+      degrees_.tp == 1 ? std::vector{false} : given_or(choices_.sequence_parallel, {true, false});
+  for (const std::int64_t micro :
+       given_or(choices_.micro, divisors(std::max<std::int64_t>(job.batch.global / degrees_.dp, 1)))) {
+    job.batch.micro = micro;
+    const std::vector<Sharding> sharded = shardings(job);
+    if (sharded.empty()) continue;
+    std::optional<std::vector<const PipelineChoice*>> schedules;
+    for (const bool sequence_parallel : sequence_choices) {
+      job.parallel.sequence_parallel = sequence_parallel;
+      if (!passes(choices_.supports.refused_degree(job))) continue;
+      if (!schedules) schedules = pipelines(job);
+      if (!setting_) prepare(job);
+      Lister lister(*this,
+                    {.mesh = this, .micro = static_cast<std::int32_t>(micro), .sequence_parallel = sequence_parallel},
+                    sharded, found);
+      for (const PipelineChoice* pipeline : *schedules) {
+        cancel.check();
+        lister.add(*pipeline);
+      }
+    }
+  }
+  return found;
+}
+
+}  // namespace meshwright::search

@@ -1,0 +1,143 @@
+#include "sim/search/search.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <bit>
+#include <chrono>
+#include <thread>
+
+#include "model/base/bundled.h"
+#include "model/base/limits.h"
+#include "model/base/text.h"
+#include "model/training/planner.h"
+#include "sim/search/description.h"
+#include "sim/search/ranking.h"
+
+namespace meshwright {
+namespace {
+
+using namespace search;
+
+/// Each point of the front is the fastest layout that needs no more than this share of the memory of the one before.
+constexpr double kFrontStep = 0.85;
+/// The front ends at this many times the winner's time, or after so many points.
+constexpr double kFrontReach = 1.25;
+constexpr std::size_t kFrontPoints = 8;
+/// The fewest GPUs are looked for in so many doublings, then in so many steps of the last.
+constexpr int kMostDoublings = 10;
+constexpr std::int64_t kStepsOfADoubling = 8;
+
+int usable_cores() {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
+  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+}
+
+std::vector<FoundLayout> trace_front(Ranking& ranking, const FoundLayout& winner, CancelToken cancel) {
+  std::vector<FoundLayout> front = {winner};
+  while (front.size() < kFrontPoints) {
+    const std::vector<Trial> next =
+        ranking.fastest(1, kFrontStep * static_cast<double>(front.back().peak_bytes), kFrontReach * winner.time_s);
+    if (next.empty() || cancel.requested()) break;
+    front.push_back(next.front().layout);
+  }
+  return front;
+}
+
+std::optional<FoundLayout> best_on(Choices choices, std::int64_t gpus, const Cluster& cluster, SearchOptions options) {
+  options.progress = nullptr;
+  options.prune = true;
+  choices.gpus = gpus;
+  const LayoutSpace space(choices, cluster, options.threads, options.cancel);
+  const std::vector<Trial> best = Ranking(space, options, options.threads).fastest(1);
+  if (best.empty() || options.cancel.requested()) return std::nullopt;
+  return best.front().layout;
+}
+
+/// More GPUs need not divide as well as fewer, so counts are tried in turn: in whole nodes, once past one.
+std::optional<FoundLayout> on_fewest_gpus(Choices choices, Cluster cluster, const SearchOptions& options) {
+  choices.dp.clear();
+  cluster.nodes = 0;
+  const std::int64_t given = choices.gpus, node = cluster.devices_per_node;
+  std::int64_t enough = given;
+  std::optional<FoundLayout> found;
+  for (int i = 0; i < kMostDoublings && !found; ++i) {
+    enough = 2 * static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(enough)));
+    if (enough > limits::kRanks || options.cancel.requested()) return std::nullopt;
+    found = best_on(choices, enough, cluster, options);
+  }
+  const std::int64_t step = enough <= node ? 1 : std::max(node, enough / 2 / kStepsOfADoubling);
+  for (std::int64_t gpus = std::max(given, enough / 2) / step * step + step; found && gpus < enough; gpus += step) {
+    if (std::optional<FoundLayout> fewer = best_on(choices, gpus, cluster, options)) return fewer;
+  }
+  return found;
+}
+
+void add_notes(const LayoutSpace& space, const Candidate& candidate, const SearchOptions& options,
+               SearchResult& result) {
+  const std::vector<std::string> refused = space.refused_keys(candidate);
+  if (!refused.empty()) {
+    result.notes.push_back(fmt::format("{} cannot run this with the job's {}; --free opens a key to the search.",
+                                       result.framework, join(refused, " and ")));
+  }
+  const Plan plan = plan_training(space.job_of(candidate), {space.cluster(), space.cost(), false, options.cancel});
+  for (const Value& note : plan.facts["notes"].items()) result.notes.push_back(note.text());
+}
+
+void answer(const LayoutSpace& space, Ranking& ranking, const SearchOptions& options, SearchResult& result) {
+  if (space.candidates().empty()) {
+    options.cancel.check();
+    result.notes.push_back(fmt::format("No layout is valid on {} GPUs; {}", result.gpus, space.obstacle()));
+    if (options.sweeping) return;
+    throw InputError(result.notes.back());
+  }
+  const std::vector<Trial> best = ranking.fastest(options.top);
+  for (const Trial& trial : best) {
+    FoundLayout& layout = result.best.emplace_back(trial.layout);
+    layout.too_close = &trial != &best.front() && layout.time_s <= best.front().layout.time_s * (1 + result.margin);
+  }
+  if (best.empty()) {
+    const std::optional<Trial> nearest = ranking.smallest();
+    options.cancel.check();
+    if (!nearest) throw InputError("no layout that the job leaves open is within the planner's limits");
+    result.nearest_miss = nearest->layout;
+    if (!options.sweeping) result.on_fewest_gpus = on_fewest_gpus(space.choices(), space.cluster(), options);
+    return;
+  }
+  if (options.front) result.front = trace_front(ranking, result.best.front(), options.cancel);
+  add_notes(space, *best.front().candidate, options, result);
+  if (best.size() > 1) result.why = explain_lead(space, *best[0].candidate, *best[1].candidate, options.cancel);
+}
+
+}  // namespace
+
+SearchResult search_layouts(const Value& job, const SearchOptions& given) {
+  const auto began = std::chrono::steady_clock::now();
+  SearchOptions options = given;
+  options.top = std::max(options.top, 1);
+  if (options.threads <= 0) options.threads = usable_cores();
+  const Choices choices = read_choices(job, options.free, options.for_execution);
+  const Cluster cluster = cluster_of_job(job, options.for_execution);
+  const LayoutSpace space(choices, cluster, options.threads, options.cancel);
+
+  SearchResult result{.cluster = cluster.name,
+                      .framework = choices.base.framework.name,
+                      .gpus = choices.gpus,
+                      .layouts = std::ssize(space.candidates()),
+                      .margin = (*bundled_document("measurements", "ranking"))["margin"].number(),
+                      .notes = choices.notes};
+  Ranking ranking(space, options, options.threads);
+  try {
+    answer(space, ranking, options, result);
+  } catch (const Cancelled&) {
+    result.complete = false;
+  }
+  result.complete &= !options.cancel.requested();
+  result.covered = ranking.covered();
+  result.simulated = ranking.simulated();
+  result.wall_s = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
+  return result;
+}
+
+}  // namespace meshwright
