@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "cli/import_job.h"
 #include "cli/job_input.h"
 #include "cli/measured_input.h"
 #include "model/base/table.h"
@@ -47,6 +48,8 @@ std::vector<std::string> table_row(const MeasuredSweep& sweep, const RunRecord& 
 }
 
 Outcome import_logs(const Arguments& arguments) {
+  if (arguments.has("--from")) return import_job(arguments);
+  if (arguments.has("--output")) throw InputError("--output: writes the job that --from makes; logs go to the store");
   const MeasuredInput input = read_measured_input(arguments);
   if (input.sources.empty()) throw InputError("give the nccl-tests output to import: files, or - for standard input");
   // Every file is read before any run is stored, so that a bad one leaves the store as it was.
@@ -84,10 +87,15 @@ Outcome import_logs(const Arguments& arguments) {
 
 const Registration kImport({.name = "import",
                             .position = 80,
-                            .summary = "Store nccl-tests output as measured runs",
-                            .words = "LOG ... [key=value ...]",
+                            .summary = "Store nccl-tests output as runs, or make a job of a framework's settings",
+                            .words = "FILE ... [key=value ...]",
+                            .options = {{"--from", "The file is a megatron command line or a torchtitan configuration",
+                                         Option::Takes::kOne, "FRAMEWORK"},
+                                        {"-o,--output", "With --from, write the job to a file", Option::Takes::kOne,
+                                         "FILE"}},
                             .examples = {"meshwright import all_reduce.log",
-                                         "meshwright import table.txt op=all_gather ranks=16 cluster=aws-p5"},
+                                         "meshwright import table.txt op=all_gather ranks=16 cluster=aws-p5",
+                                         "meshwright import --from megatron pretrain.sh gpus=256 -o job.yaml"},
                             .run = import_logs});
 
 }  // namespace

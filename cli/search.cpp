@@ -5,6 +5,7 @@
 
 #include "cli/job_input.h"
 #include "cli/output_file.h"
+#include "cli/run/hosts.h"
 #include "cli/run/measure.h"
 #include "cli/search/report.h"
 #include "cli/terminal.h"
@@ -123,11 +124,11 @@ std::vector<MeasuredLayout> measure_best(Session& session, const Arguments& argu
   return measured;
 }
 
-Outcome search(const Arguments& arguments) {
+/// `session` is null without --measure.
+Outcome answer(const Arguments& arguments, Session* session) {
   const SearchOptions options = options_of(arguments);
-  std::optional<Session> session;
-  if (options.for_execution) session.emplace(open_session(arguments, "search"));
-  const JobInput input = read_job_input(arguments);
+  JobInput input = read_job_input(arguments);
+  if (session) input.job = on_hosts(std::move(input.job), session->hosts());
   if (arguments.has("--output")) require_writable_file(arguments["--output"].text());
   const std::vector<Value> jobs = sweep_jobs(input.job);
   if (jobs.size() > 1 && session)
@@ -156,6 +157,12 @@ Outcome search(const Arguments& arguments) {
   }
   outcome.text = joined_paragraphs(paragraphs);
   return outcome;
+}
+
+Outcome search(const Arguments& arguments) {
+  if (!arguments.has("--measure")) return answer(arguments, nullptr);
+  Session session = open_session(arguments, "search");
+  return answer(arguments, &session);
 }
 
 constexpr auto kOne = Option::Takes::kOne;

@@ -2,6 +2,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(yaml-cpp REQUIRED)
 find_library(DEFLATE_LIBRARY deflate REQUIRED)
 find_package(pugixml REQUIRED)
+find_library(TOML_LIBRARY tomlplusplus REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
 set(data ${PROJECT_SOURCE_DIR}/data)
@@ -20,4 +21,4 @@ meshwright_target(meshwright_model)
 set_source_files_properties(base/version.cpp PROPERTIES COMPILE_DEFINITIONS MESHWRIGHT_VERSION="${PROJECT_VERSION}")
 # Lets the casts vectorise, which makes them three to six times as fast.
 set_source_files_properties(checkpoint/cast.cpp PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>;-fno-trapping-math")
-target_link_libraries(meshwright_model PUBLIC fmt::fmt Threads::Threads PRIVATE nlohmann_json::nlohmann_json yaml-cpp pugixml::pugixml ${XXHASH_LIBRARY} ${DEFLATE_LIBRARY})
+target_link_libraries(meshwright_model PUBLIC fmt::fmt Threads::Threads PRIVATE nlohmann_json::nlohmann_json yaml-cpp pugixml::pugixml ${XXHASH_LIBRARY} ${DEFLATE_LIBRARY} ${TOML_LIBRARY})

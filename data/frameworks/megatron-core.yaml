@@ -14,6 +14,7 @@ gradient_norm: true
 overlap_tensor: true
 scatter_pipeline: false
 recompute_whole: true
+selective_activation: false
 logit_bytes: 2
 logit_traffic: 8
 fragmentation: 0.01

@@ -20,6 +20,7 @@ overlap_tensor: true
 overlap_pipeline: false
 scatter_pipeline: true
 recompute_whole: true
+selective_activation: false
 dropout: true
 logit_bytes: 4
 logit_traffic: 55.9

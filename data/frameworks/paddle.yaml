@@ -10,6 +10,7 @@ supports:
   schedules: [gpipe, 1f1b, interleaved]
   any_split: false
   equal_stages: true
+  end_slots: false
 validated: false
 vocabulary_multiple: 1
 fused_accumulation: false

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "sim/cost/kernel_cost.h"
+#include "sim/cost/plan_kernels.h"
 
 namespace meshwright::search {
 namespace {
@@ -22,9 +23,10 @@ Floors::Floors(const Cluster& cluster, const Fabric& fabric, const training::Set
       fabric_(fabric),
       pipeline_(setting.teams.pipelines.front()),
       slowdown_(kEndless),
-      kernel_slowdown_(setting.framework().runtime.kernel_slowdown),
       launch_s_(setting.framework().runtime.launch_s > 0 ? setting.framework().runtime.launch_s
                                                          : cluster.device.launch_s) {
+  pace_.program_of_rank.resize(std::min<std::int64_t>(setting.job.parallel.ranks(), cluster.devices_per_node));
+  pace_.runtime.kernel_slowdown = setting.framework().runtime.kernel_slowdown * setting.pace.straggling;
   for (const Rank rank : pipeline_) slowdown_ = std::min(slowdown_, fabric.slowdown(rank));
   // The pipeline's ranks come first in their lists, which differ only by where they start.
   const std::set<Rank> firsts(pipeline_.begin(), pipeline_.end());
@@ -93,9 +95,8 @@ double Floors::of_exchange(const Exchange& exchange) const {
 
 double Floors::of_op(const Op& op, const Program* program) const {
   if (const auto* kernel = std::get_if<Kernel>(&op.action)) {
-    if (kernel->work.seconds) return of_wait(*kernel->work.seconds);
     const Space space = kernel->operands.empty() ? Space::kDevice : space_of(kernel->operands.front().at, program);
-    return kernel_seconds(cluster_, kernel->work, space) * kernel_slowdown_ * slowdown_;
+    return planned_kernel_seconds(cluster_, pace_, *kernel, space) * slowdown_;
   }
   if (const auto* copy = std::get_if<Copy>(&op.action); copy != nullptr && !copy->moves.empty()) {
     const Move& move = copy->moves.front();

@@ -45,7 +45,8 @@ class Floors {
   /// By group: the lists that the pipeline's ranks are in, one for each way in which they lie over the nodes.
   std::vector<std::vector<std::vector<Rank>>> lists_;
   double slowdown_;
-  double kernel_slowdown_;
+  /// Empty, but for what a kernel's time depends on: the framework's pace, and the ranks on a node.
+  Plan pace_;
   double launch_s_;
   mutable std::mutex mutex_;
   mutable std::map<Key, double> known_;

@@ -47,6 +47,11 @@ const LayerFloor& LayerFloors::of(const Layer& layer, const Variant& variant, co
     floor.device_s[pass] = floors_.of_ops(code.ops[pass]);
     for (const Op& op : code.ops[pass]) floor.ops += std::holds_alternative<Mark>(op.action) ? 0 : 1;
   }
+  if (layer.kind == Layer::Kind::kBlock) {
+    const Pace& pace = setting_.pace;
+    const double repeat_s = variant.recompute == Recompute::Kind::kFull ? pace.forward_issue_s : 0;
+    floor.host_s = {floors_.of_wait(pace.forward_issue_s), floors_.of_wait(pace.backward_issue_s + repeat_s), 0};
+  }
   // In a network given layer by layer, several layers may take one output.
   if (layer.kind != Layer::Kind::kOpaque) add_held_bytes(variant, code, floor);
   if (layer.kind != Layer::Kind::kHead || !setting_.sizes().tied)

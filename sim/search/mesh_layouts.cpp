@@ -257,7 +257,7 @@ void MeshLayouts::add_pipeline(const TrainJob& job, const Value& schedule, std::
     return other->chunks == choice.chunks && other->outline.name == choice.outline.name;
   };
   if (std::any_of(found.begin(), found.end(), is_same) || (!choice.supported && !passes("pipeline.schedule"))) return;
-  if (passes(choices_.supports.refused_stages(job, choice.chunks)))
+  if (passes(choices_.supports.refused_stages(job, choice.outline.name, choice.chunks)))
     found.push_back(&pipelines_.emplace_back(std::move(choice)));
 }
 
@@ -286,6 +286,7 @@ void MeshLayouts::prepare(TrainJob job) {
   job.parallel.zero = 1;
   Plan plan;
   setting_ = make_setting(job, plan);
+  setting_->pace = pace_of(job, cluster_);
   floors_.emplace(cluster_, fabric_, *setting_, plan);
   setting_->teams.pipelines = {};  // the one part that grows with the ranks
 }

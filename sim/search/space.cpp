@@ -95,7 +95,7 @@ std::vector<std::string> LayoutSpace::refused_keys(const Candidate& candidate) c
   const Supports& supports = choices_.supports;
   std::vector<std::string> keys;
   for (const auto& key : {supports.refused_degree(job), supports.refused_sharding(job.parallel),
-                          supports.refused_stages(job, candidate.pipeline->chunks)}) {
+                          supports.refused_stages(job, candidate.pipeline->outline.name, candidate.pipeline->chunks)}) {
     if (key) keys.push_back(*key);
   }
   if (!supports.allows(job.recompute)) keys.emplace_back("recompute");

@@ -51,6 +51,7 @@ std::vector<Setting> settings_of(Framework& profile) {
           {"scatter_pipeline", &profile.scatter_pipeline},
           {"dispatch_by_node", &profile.dispatch_by_node},
           {"recompute_whole", &profile.recompute_whole},
+          {"selective_activation", &profile.selective_activation},
           {"dropout", &profile.dropout},
           {"elementwise_traffic", Factor{&profile.elementwise_traffic, 0}},
           {"score_traffic", Factor{&profile.score_traffic, 0}},

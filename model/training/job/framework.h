@@ -63,6 +63,8 @@ struct Framework {
   bool dispatch_by_node = false;
   /// Full recomputation repeats even the ops whose results the backward pass does not read.
   bool recompute_whole = false;
+  /// With fused attention, selective recomputation drops the result of a dense MLP's activation, as it does a norm's.
+  bool selective_activation = true;
   /// It applies the dropout that the model's config names.
   bool dropout = false;
 

@@ -47,11 +47,14 @@ std::optional<std::string> Supports::refused_sharding(const Parallelism& paralle
   return std::nullopt;
 }
 
-std::optional<std::string> Supports::refused_stages(const TrainJob& job, std::int32_t chunks) const {
+std::optional<std::string> Supports::refused_stages(const TrainJob& job, std::string_view schedule,
+                                                    std::int32_t chunks) const {
   if (whole_rounds && chunks > 1 && job.microbatches() % job.parallel.pp != 0) return "pipeline.chunks";
+  if (whole_rounds && schedule == "dualpipev" && job.microbatches() < 2 * std::int64_t{job.parallel.pp})
+    return "pipeline.schedule";
   if (!equal_stages || !job.network->transformer) return std::nullopt;
   const std::int64_t blocks = job.network->transformer->blocks, stages = std::int64_t{job.parallel.pp} * chunks;
-  if (blocks % stages == 0 || (blocks + 2) % stages == 0) return std::nullopt;
+  if (blocks % stages == 0 || (end_slots && (blocks + 2) % stages == 0)) return std::nullopt;
   return chunks > 1 ? "pipeline.chunks" : "parallel.pp";
 }
 
@@ -64,13 +67,14 @@ Supports read_supports(const Framework& framework) {
   const Field field(framework.supports, "framework.supports");
   field.allow_only({"context_parallel", "expert_parallel", "zero", "pipeline_zero", "sequence_parallel",
                     "experts_need_sequence_parallel", "optimizer_offload", "parameter_offload", "recompute",
-                    "schedules", "whole_rounds", "any_split", "equal_stages"});
+                    "schedules", "whole_rounds", "any_split", "equal_stages", "end_slots"});
   Supports supports;
   for (const auto& [key, flag] : {std::pair{"context_parallel", &supports.context_parallel},
                                   {"expert_parallel", &supports.expert_parallel},
                                   {"experts_need_sequence_parallel", &supports.experts_need_sequence_parallel},
                                   {"parameter_offload", &supports.parameter_offload},
                                   {"whole_rounds", &supports.whole_rounds},
+                                  {"end_slots", &supports.end_slots},
                                   {"any_split", &supports.any_split},
                                   {"equal_stages", &supports.equal_stages}})
     *flag = field[key].flag_or(*flag);

@@ -26,17 +26,19 @@ struct Supports {
   std::vector<std::string> recompute = {"none", "selective", "layers", "full"};
 
   std::vector<std::string> schedules = {"gpipe", "1f1b", "interleaved", "zb-h1", "zb-h2", "zb-v", "dualpipev", "auto"};
-  /// With several chunks a rank, the microbatches are a multiple of the pipeline's ranks.
+  /// With several chunks a rank, the microbatches are a multiple of the pipeline's ranks; for DualPipeV, at least
+  /// twice.
   bool whole_rounds = false;
   /// Stages can be cut anywhere, and not only by the framework's own rule.
   bool any_split = true;
-  /// Every stage has as many layers, with or without a slot each for the embedding and the head.
+  /// Every stage has as many blocks, or with `end_slots` as many layers if the embedding and the head count.
   bool equal_stages = false;
+  bool end_slots = true;
 
   /// Each of these three gives the key that the framework cannot follow, if any. They leave the rest unread.
   std::optional<std::string> refused_degree(const TrainJob& job) const;
   std::optional<std::string> refused_sharding(const Parallelism& parallel) const;
-  std::optional<std::string> refused_stages(const TrainJob& job, std::int32_t chunks) const;
+  std::optional<std::string> refused_stages(const TrainJob& job, std::string_view schedule, std::int32_t chunks) const;
   bool allows(const Recompute& choice) const;
 };
 

@@ -80,14 +80,15 @@ Matrix add(LayerBuilder& b, const Matrix& x, const Matrix& y) {
 }
 
 Matrix activation(LayerBuilder& b, const Matrix& x) {
+  const bool droppable = b.layer.routed || b.setting.framework().selective_activation;
   if (!b.setting.sizes().gated_mlp) {
     const Matrix y = timed_operator(b, "gelu", {x}, x.rows, x.width, true);
-    forget_if_selective(b, y);
+    if (droppable) forget_if_selective(b, y);
     return y;
   }
   const Matrix y = b.tape.variable("gated", x.rows, x.width / 2, x.dtype);
   b.kernel(kernels::kSwiglu, {x.read(), y.write()}, {y.rows, y.width});
-  forget_if_selective(b, y);
+  if (droppable) forget_if_selective(b, y);
   b.tape.on_backward([=, &b] {
     const Matrix dx = b.tape.like(x, "d_gate_up");
     b.kernel(kernels::kSwigluBackward, {x.read(), b.tape.gradient(y).read(), dx.write()}, {y.rows, y.width});

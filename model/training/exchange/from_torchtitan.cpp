@@ -1,0 +1,202 @@
+#define TOML_HEADER_ONLY 0
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "model/base/bundled.h"
+#include "model/base/document.h"
+#include "model/base/limits.h"
+#include "model/base/text.h"
+#include "model/training/exchange/import.h"
+#include "model/training/exchange/settings.h"
+#include "model/training/network/network.h"
+
+namespace meshwright {
+namespace {
+
+using namespace exchange;
+
+Value value_of(const toml::node& node) {
+  if (const toml::array* items = node.as_array()) {
+    Value list = Value::list();
+    for (const toml::node& item : *items) list.push(value_of(item));
+    return list;
+  }
+  if (node.is_boolean()) return node.value_or(false);
+  if (node.is_integer()) return node.value_or(std::int64_t{0});
+  if (node.is_floating_point()) return node.value_or(0.0);
+  return node.value_or(std::string("..."));
+}
+
+void add_keys(const toml::table& table, const std::string& prefix, Settings& keys) {
+  for (const auto& [key, node] : table) {
+    const std::string name = prefix + std::string(key.str());
+    if (const toml::table* inner = node.as_table()) {
+      add_keys(*inner, name + ".", keys);
+      continue;
+    }
+    const Value value = value_of(node);
+    keys.add(name, value, fmt::format("{} = {}", name, to_json(value)), static_cast<int>(node.source().begin.line));
+  }
+}
+
+Settings read_keys(std::string_view text, const Source& source) {
+  // The parser goes a level deeper for each dot of a key, without a limit of its own.
+  for (const std::string_view line : split(text, '\n')) {
+    const std::string_view key = line.substr(0, std::min(line.find('='), line.find('#')));
+    if (!key.starts_with('"') && std::count(key.begin(), key.end(), '.') > limits::kNesting)
+      throw InputError("{}: a key is nested too deeply", source.name);
+  }
+  Settings keys(source);
+  try {
+    add_keys(toml::parse(text), "", keys);
+  } catch (const toml::parse_error& error) {
+    throw InputError("{}:{}: not valid TOML: {}", source.name, error.source().begin.line, error.description());
+  }
+  if (!keys.mentions("model.flavor")) throw InputError("{}: has no [model] with a name and a flavor", source.name);
+  return keys;
+}
+
+Value read_model(Settings& keys) {
+  const Value models = *bundled_document("exchange", "torchtitan-models");
+  const Field name = keys["model.name"];
+  const Value& flavors = models.items()[name ? name.choice(models.keys()) : 0];
+  return flavors.items()[keys["model.flavor"].choice(flavors.keys())];
+}
+
+std::int64_t degree(Settings& keys, const std::string& axis) {
+  return keys[fmt::format("parallelism.{}_degree", axis)].integer_or(1, 1, limits::kRanks);
+}
+
+/// Sets the pipeline's keys, and returns the most blocks in a stage.
+std::int64_t read_pipeline(Settings& keys, std::int64_t pp, std::int64_t blocks, Value& job) {
+  const std::vector<std::string> theirs = {"1F1B",          "GPipe",     "Interleaved1F1B",      "LoopedBFS",
+                                           "ZBVZeroBubble", "DualPipeV", "InterleavedZeroBubble"};
+  const std::vector<std::string> ours = {"1f1b", "gpipe", "interleaved", "gpipe", "zb-v", "dualpipev", "auto"};
+  const Field name = keys["parallelism.pipeline_parallel_schedule"],
+              csv = keys["parallelism.pipeline_parallel_schedule_csv"];
+  const std::size_t schedule = name ? name.choice(theirs) : 0;
+  std::vector<std::int64_t> counts;
+  if (const Field parts = keys["parallelism.module_fqns_per_model_part"]) {
+    for (const Field& part : parts.items()) {
+      const std::vector<Value>& names = part.value().items();
+      counts.push_back(std::count_if(names.begin(), names.end(),
+                                     [](const Value& module) { return module.text().starts_with("layers."); }));
+    }
+    if (counts.empty()) parts.fail("lists no stages");
+  } else {
+    const std::int64_t front = keys["parallelism.pipeline_parallel_first_stage_less_layers"].integer_or(1, 0, blocks);
+    const std::int64_t back = keys["parallelism.pipeline_parallel_last_stage_less_layers"].integer_or(1, 0, blocks);
+    const std::int64_t slots = blocks + front + back;
+    const Field size = keys["parallelism.pipeline_parallel_layers_per_stage"];
+    const std::int64_t stages = size ? 1 + (slots - 1) / size.integer(1) : pp * (schedule < 2 ? 1 : 2);
+    for (std::int64_t stage = 0; stage < stages; ++stage)
+      counts.push_back(slots / stages + (stage < slots % stages ? 1 : 0));
+    counts.front() -= front;
+    counts.back() -= back;
+  }
+  job.set("pipeline", Value::map({{"schedule", csv.text_or("").empty() ? ours[schedule] : csv.path()},
+                                  {"chunks", std::max<std::int64_t>(1, std::ssize(counts) / pp)},
+                                  {"split_spec", Value::list(counts)}}));
+  return *std::max_element(counts.begin(), counts.end());
+}
+
+Value read_recompute(Settings& keys, std::int64_t blocks_a_stage, std::vector<std::string>& notes) {
+  const Field mode = keys["activation_checkpoint.mode"];
+  const std::string option = keys["activation_checkpoint.selective_ac_option"].text_or("2");
+  const std::size_t kind = mode ? mode.choice({"selective", "full", "none", "memory_budget"}) : 0;
+  if (kind == 1 || kind == 2) return kind == 1 ? "full" : "none";
+  if (const std::optional<std::int64_t> period = parse_integer(option); period && kind == 0)
+    return *period <= 1 ? Value("full") : Value::map({{"layers", blocks_a_stage / *period}});
+  notes.emplace_back(
+      "Its per-op recomputation repeats more than `selective` does, so it is slower and smaller than predicted.");
+  return "selective";
+}
+
+Value read_parallel(Settings& keys, std::optional<std::int64_t> gpus, std::vector<std::string>& notes) {
+  const std::int64_t tp = degree(keys, "tensor_parallel"), pp = degree(keys, "pipeline_parallel");
+  const std::int64_t cp = degree(keys, "context_parallel"), ep = degree(keys, "expert_parallel");
+  const std::int64_t copies = degree(keys, "data_parallel_replicate");
+  const Field given = keys["parallelism.data_parallel_shard_degree"];
+  if (static_cast<double>(tp * pp) * static_cast<double>(cp * copies) > limits::kRanks)
+    given.fail("the degrees make more than {} ranks", limits::kRanks);
+  const std::int64_t others = tp * pp * cp * copies;
+  std::int64_t shards = given.integer_or(-1, -1, limits::kRanks);
+  if (shards < 1) shards = std::max<std::int64_t>(1, (gpus ? *gpus : assume_gpus(others * ep, notes)) / others);
+  const Field reshard = keys["parallelism.fsdp_reshard_after_forward"];
+  const std::size_t policy = reshard ? reshard.choice({"default", "always", "never"}) : 0;
+  const bool offload = keys["training.enable_cpu_offload"].flag_or(false),
+             keeps = policy == 2 || (policy == 0 && pp > 1);
+  Value parallel = Value::map({{"dp", copies * shards},
+                               {"tp", tp},
+                               {"pp", pp},
+                               {"cp", cp},
+                               {"ep", ep},
+                               {"zero", offload            ? 3
+                                        : shards * cp == 1 ? 0
+                                        : keeps            ? 2
+                                                           : 3},
+                               {"sequence_parallel", tp > 1},
+                               {"offload", offload ? "parameters" : "none"}});
+  if (copies > 1 && shards * cp > 1) parallel.set("shard", shards * cp);
+  if (const std::int64_t etp = degree(keys, "expert_tensor_parallel"); ep > 1) parallel.set("etp", etp);
+  keys.is("parallelism.context_parallel_rotate_method", "alltoall");
+  return parallel;
+}
+
+Value read_optimizer(Settings& keys) {
+  keys.is("optimizer.name", "AdamW");
+  const Field norm = keys["training.max_norm"];
+  return Value::map({{"lr", keys["optimizer.lr"].number_or(8e-4)},
+                     {"betas", Value::list(std::array{keys["optimizer.beta1"].number_or(0.9),
+                                                      keys["optimizer.beta2"].number_or(0.95)})},
+                     {"eps", keys["optimizer.eps"].number_or(1e-8)},
+                     {"weight_decay", keys["optimizer.weight_decay"].number_or(0.1)},
+                     {"clip", std::isinf(norm.value().number()) ? 0 : norm.number_or(1)}});
+}
+
+std::string read_precision(Settings& keys) {
+  const Field type = keys["training.mixed_precision_param"];
+  const bool wide = type && type.choice({"bfloat16", "float32"}) == 1;
+  for (const Field& converter : keys["model.converters"].items()) {
+    if (converter.text().find("float8") != std::string::npos) return "fp8";
+    converter.fail("we model float8 converters alone, not '{}'", converter.text());
+  }
+  return wide ? "fp32" : "bf16";
+}
+
+}  // namespace
+
+Imported import_torchtitan(std::string_view text, const Source& source, std::optional<std::int64_t> gpus) {
+  Settings keys = read_keys(text, source);
+  Imported imported;
+  const Value model = read_model(keys), parallel = read_parallel(keys, gpus, imported.notes);
+  const std::int64_t pp = parallel["pp"].integer();
+  const std::int64_t local = keys["training.local_batch_size"].integer_or(8, 1, limits::kRanks);
+  const std::int64_t in_pipeline = keys["parallelism.pipeline_parallel_microbatch_size"].integer_or(1, 1);
+  const std::int64_t given = keys["training.global_batch_size"].integer_or(-1, -1);
+  const std::int64_t at_once = local * parallel["dp"].integer(), global = given > 0 ? given : at_once;
+  if (pp > 1 && global > at_once)
+    imported.notes.emplace_back(
+        "torchtitan drains its pipeline after each local batch; the job has one pipeline a step.");
+  const std::int64_t seq = keys["training.seq_len"].integer_or(2048, 1);
+  Value& job = imported.job =
+      Value::map({{"kind", "train"},
+                  {"model", model},
+                  {"framework", "fsdp"},
+                  {"batch", Value::map({{"global", global}, {"micro", pp > 1 ? in_pipeline : local}, {"seq", seq}})},
+                  {"parallel", parallel}});
+  const std::int64_t blocks = read_network(Field(model)).transformer.value().blocks;
+  const std::int64_t blocks_a_stage = pp > 1 ? read_pipeline(keys, pp, blocks, job) : blocks;
+  job.set("recompute", read_recompute(keys, blocks_a_stage, imported.notes));
+  job.set("precision", read_precision(keys));
+  job.set("optimizer", read_optimizer(keys));
+  if (const Field steps = keys["training.steps"])
+    job.set("budget",
+            Value::map({{"tokens", steps.number(1) * static_cast<double>(global) * static_cast<double>(seq)}}));
+  imported.not_modelled = keys.unread();
+  return imported;
+}
+
+}  // namespace meshwright

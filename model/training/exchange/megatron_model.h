@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/training/exchange/settings.h"
+
+namespace meshwright::exchange {
+
+/// A Hugging Face config of the family that the flags describe.
+Value read_megatron_model(Settings& flags, std::vector<std::string>& notes);
+
+/// The field's text without brackets, and with its repeats written out: (ab)*2 is abab, and t*3 is ttt.
+std::string unrolled(const Field& field);
+
+}  // namespace meshwright::exchange

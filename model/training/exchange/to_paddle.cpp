@@ -1,0 +1,174 @@
+#include <algorithm>
+
+#include "model/base/document.h"
+#include "model/base/text.h"
+#include "model/training/exchange/handover.h"
+
+namespace meshwright::exchange {
+namespace {
+
+/// A JSON string is a Python one too, whatever a layer is called.
+std::string literal(std::string_view text) { return to_json(Value(text)); }
+
+std::string literals(const std::vector<std::string>& texts) { return to_json(Value::list(texts)); }
+
+/// Outermost axis first.
+std::string mesh_line(const Parallelism& parallel) {
+  std::vector<std::string> names, sizes;
+  for (auto axis = parallel.order.rbegin(); axis != parallel.order.rend(); ++axis) {
+    if (*axis == Axis::kContext) continue;
+    names.emplace_back(*axis == Axis::kTensor ? "mp" : name_of(*axis));
+    sizes.push_back(std::to_string(*axis == Axis::kTensor ? parallel.tp
+                                   : *axis == Axis::kData ? parallel.dp
+                                                          : parallel.pp));
+  }
+  return fmt::format("mesh = dist.ProcessMesh(np.arange({}).reshape({}), dim_names={})\n", parallel.ranks(),
+                     join(sizes, ", "), literals(names));
+}
+
+std::string tensor_config(Handover& layout) {
+  const TrainJob& job = layout.job;
+  if (job.parallel.tp == 1) return "";
+  const Transformer& sizes = *job.network->transformer;
+  layout.refuse_if(!sizes.gated_mlp || sizes.latent || sizes.experts, "parallel.tp",
+                   "its plan is written for dense models with Llama's layers");
+  const std::string columns = "dist.ColWiseParallel()", rows = "dist.RowWiseParallel()";
+  std::vector<std::pair<std::string, std::string>> plan = {
+      {"model.embed_tokens",
+       job.parallel.sequence_parallel ? fmt::format("[{}, dist.SequenceParallelBegin()]", rows) : rows}};
+  for (const std::string_view name :
+       {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "mlp.gate_proj", "mlp.up_proj"})
+    plan.emplace_back(fmt::format("model.layers.*.{}", name), columns);
+  plan.insert(plan.end(), {{"model.layers.*.self_attn.o_proj", rows}, {"model.layers.*.mlp.down_proj", rows}});
+  if (!sizes.tied) plan.emplace_back("lm_head.weight", columns);
+  if (job.parallel.sequence_parallel) {
+    plan.insert(plan.end(), {{"model.layers.*.self_attn", "dist.SequenceParallelDisable()"},
+                             {"model.layers.*.mlp", "dist.SequenceParallelDisable(need_transpose=False)"},
+                             {"lm_head", "dist.SequenceParallelEnd()"}});
+  }
+  std::string text = "    \"mp_config\": {\n        \"parallelize_plan\": {\n";
+  for (const auto& [name, how] : plan) text += fmt::format("            {}: {},\n", literal(name), how);
+  return text + "        }\n    },\n";
+}
+
+/// With several chunks a rank, Paddle cuts the blocks evenly by itself.
+std::string split_spec(Handover& layout) {
+  const std::vector<std::int64_t> blocks = layout.blocks();
+  if (layout.chunks() > 1) {
+    const bool even =
+        blocks.front() > 0 && std::count(blocks.begin(), blocks.end(), blocks.front()) == std::ssize(blocks);
+    layout.refuse_if(!even, "pipeline.chunks", "each of its chunks has as many of a transformer's blocks");
+    const std::string& name = layout.stages[1].front()->name;
+    return literal(name.substr(0, name.rfind('.')));
+  }
+  std::string text = "{\n";
+  for (std::size_t stage = 0; stage + 1 < layout.stages.size(); ++stage) {
+    const std::vector<const Layer*>& layers = layout.stages[stage];
+    const auto last =
+        std::find_if(layers.rbegin(), layers.rend() - 1, [](const Layer* layer) { return !layer->aside; });
+    text += fmt::format("            {}: dist.SplitPoint.END,\n", literal((*last)->name));
+  }
+  return text + "        }";
+}
+
+std::string pipeline_config(Handover& layout) {
+  if (layout.job.parallel.pp == 1) return "";
+  std::string text = fmt::format("    \"pp_config\": {{\n        \"split_spec\": {},\n", split_spec(layout));
+  std::vector<std::string> globals;
+  for (const Field& name : Field(layout.job.pipeline)["global_spec"].items()) globals.push_back(name.text());
+  if (!globals.empty()) text += fmt::format("        \"global_spec\": {},\n", literals(globals));
+  return text + "    },\n";
+}
+
+std::string strategy_lines(Handover& layout) {
+  const TrainJob& job = layout.job;
+  std::string text;
+  const auto set = [&](std::string_view key, const auto& value) {
+    text += fmt::format("strategy.{} = {}\n", key, value);
+  };
+  if (job.precision != Precision::kFp32) {
+    set("amp.enable", "True");
+    set("amp.level", literal("o2"));
+    set("amp.dtype", literal(job.precision == Precision::kFp16 ? "float16" : "bfloat16"));
+    set("amp.use_master_grad", job.framework.fp32_gradients ? "True" : "False");
+  }
+  if (job.parallel.pp == 1) {
+    set("gradient_merge.enable", job.microbatches() > 1 ? "True" : "False");
+    set("gradient_merge.k_steps", job.microbatches());
+    return text;
+  }
+  const std::string& ours = layout.schedule;
+  const std::string_view mode = ours == "1f1b"                            ? "1F1B"
+                                : ours == "interleaved"                   ? "VPP"
+                                : ours == "gpipe" && layout.chunks() == 1 ? "FThenB"
+                                : ours == "zb-h1"                         ? "ZBH1"
+                                                                          : "";
+  layout.refuse_if(mode.empty(), "pipeline.schedule", "it runs 1f1b, interleaved, zb-h1, and gpipe with one chunk");
+  set("pipeline.enable", "True");
+  set("pipeline.schedule_mode", literal(mode));
+  set("pipeline.pp_degree", job.parallel.pp);
+  set("pipeline.micro_batch_size", job.batch.micro);
+  set("pipeline.accumulate_steps", job.microbatches());
+  if (layout.chunks() == 1) return text;
+  set("pipeline.vpp_degree", layout.chunks());
+  set("pipeline.vpp_seg_method", literal("DecoderLayer"));
+  layout.notes.emplace_back("Set vpp_seg_method to the class name of your model's blocks.");
+  return text;
+}
+
+std::vector<std::string> recomputed_layers(Handover& layout) {
+  const Recompute& recompute = layout.job.recompute;
+  layout.refuse_if(recompute.kind == Recompute::Kind::kSelective, "recompute", "it recomputes whole layers");
+  std::vector<std::string> names;
+  for (const std::vector<const Layer*>& stage : layout.stages) {
+    std::int64_t left = recompute.kind == Recompute::Kind::kFull ? recompute.layers.value_or(kMostLayers) : 0;
+    for (const Layer* layer : stage) {
+      const bool block = layer->kind == Layer::Kind::kBlock || (layer->kind == Layer::Kind::kOpaque && !layer->aside);
+      if (block && left-- > 0) names.push_back(layer->name);
+    }
+  }
+  return names;
+}
+
+constexpr std::string_view kHead =
+    R"("""A layout for Paddle: call parallelize(model, optimizer), and give `strategy` to dist.to_static."""
+
+import functools
+
+import numpy as np
+import paddle.distributed as dist
+from paddle.distributed.fleet.utils import recompute
+
+)";
+constexpr std::string_view kTail = R"(
+
+def parallelize(model, optimizer):
+    for name, layer in model.named_sublayers():
+        if name in recomputed:
+            layer.forward = functools.partial(recompute, layer.forward)
+    return dist.parallelize(model, optimizer, mesh=mesh, config=config)
+)";
+
+}  // namespace
+
+std::string write_paddle(Handover& layout) {
+  const TrainJob& job = layout.job;
+  const Parallelism& parallel = job.parallel;
+  layout.refuse_if(parallel.cp > 1, "parallel.cp", "it needs the attention kernel as a layer with a name");
+  layout.refuse_if(parallel.ep > 1, "parallel.ep", "parallelize has no expert parallelism");
+  layout.refuse_if(parallel.offload != Offload::kNone, "parallel.offload", "parallelize has none");
+  layout.refuse_if(parallel.shard > 0 && parallel.shard != parallel.dp, "parallel.shard", "it shards over all of dp");
+  layout.refuse_if(job.precision == Precision::kFp8, "precision", "its mixed precision has no fp8");
+  layout.notes.push_back(fmt::format(
+      "Layers have Hugging Face's names. Your script gives the model{}, the optimiser, and batches of {} x {}.",
+      job.lora ? " with its LoRA adapter" : "", parallel.pp > 1 ? job.batch.global : job.batch.micro * parallel.dp,
+      job.batch.seq));
+  const std::string tensor = tensor_config(layout), pipeline = pipeline_config(layout);
+  const std::string recomputed = literals(recomputed_layers(layout)), strategy = strategy_lines(layout);
+  return fmt::format(
+      "{}{}config = {{\n    \"dp_config\": {{\"sharding_level\": {}}},\n{}{}}}\nrecomputed = {}\n\n"
+      "strategy = dist.Strategy()\n{}{}",
+      kHead, mesh_line(parallel), parallel.zero, tensor, pipeline, recomputed, strategy, kTail);
+}
+
+}  // namespace meshwright::exchange
