@@ -211,6 +211,8 @@ RunOptions run_options(const Arguments& arguments, const Planned& planned, bool 
   } else if (plan.kind == "train") {
     options.warm_ups = 0;
   }
+  if (const std::int64_t most = plan.facts["steps_of_tokens"].integer(); most > 0 && !arguments.has("--iters"))
+    options.steps = std::min(options.steps, most);
   if (plan.facts["steps"].integer() > 0) options.steps = plan.facts["steps"].integer();
   return options;
 }

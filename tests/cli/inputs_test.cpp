@@ -83,6 +83,13 @@ TEST(TrainJobs, HaveNoBubbleWithoutAPipeline) {
     EXPECT_LT(answer({"sim", "model=llama-3.2-1b", "parallel=" + layout})["bubble"].number(), 0.02) << layout;
 }
 
+TEST(TrainJobs, TakeTheirModelAndStepsFromTheirFiles) {
+  const std::string folder = "tests/exec/training/qwen3";
+  const Value run = answer({"run", "batch={global: 4, seq: 7}", "data.weights=" + folder,
+                            "data.tokens=" + folder + "/tokens/ids.safetensors", "--backend", "cpu"});
+  EXPECT_EQ(run["losses"].size(), 4);
+}
+
 TEST(PipelineJobs, KeepTheirLimitForAutoAlone) {
   const std::string job = "{stages: 4, microbatches: 8, max_activations: 2}";
   EXPECT_EQ(answer({"sim", "-", "schedule=auto"}, job)["peak_activations"].number(), 2);

@@ -72,7 +72,7 @@ std::int64_t saved_batches(const Field& folder) {
   return static_cast<std::int64_t>(count);
 }
 
-void check_data_files(const Field& field, const TrainJob& job, const Plan& plan) {
+void check_data_files(const Field& field, const TrainJob& job, Plan& plan) {
   if (plan.tensors.empty()) return;
   const auto weights_in = [&](const Field& key, const std::string& path) {
     check_at(key, path, [&](const Checkpoint& file) { check_weights(file, path, plan); });
@@ -80,7 +80,10 @@ void check_data_files(const Field& field, const TrainJob& job, const Plan& plan)
   weights_in(field["data"]["weights"], job.data.weights);
   weights_in(field["data"]["resume"], job.data.resume);
   if (job.lora) weights_in(field["lora"]["adapter"], job.lora->adapter);
-  check_at(field["data"]["tokens"], job.data.tokens, [&](const Checkpoint& file) { check_tokens(file, job); });
+  check_at(field["data"]["tokens"], job.data.tokens, [&](const Checkpoint& file) {
+    check_tokens(file, job);
+    plan.facts.set("steps_of_tokens", file.tensor(kTokensName).shape[0] - job.data.first_step);
+  });
 }
 
 }  // namespace meshwright

@@ -185,8 +185,9 @@ TrainJob read_train_job(const Field& job, bool for_execution) {
   job.allow_only(with_common_keys({"model", "framework", "gpus", "batch", "parallel", "pipeline", "recompute",
                                    "attention", "precision", "lora", "optimizer", "data", "budget"}));
   job["pipeline"].allow_only({"schedule", "chunks", "max_activations", "split_spec", "global_spec"});
+  const Field weights = job["data"]["weights"];
   TrainJob read;
-  read.network = std::make_shared<const Network>(read_network(job["model"]));
+  read.network = std::make_shared<const Network>(read_network(!job["model"] && weights ? weights : job["model"]));
   read.framework = read_framework(job["framework"], for_execution ? "meshwright" : "megatron-core");
   read.parallel = read_parallelism(job, read.framework);
   read.batch = read_batch(job["batch"], read.parallel, *read.network);
