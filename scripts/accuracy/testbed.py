@@ -102,7 +102,7 @@ def strategy_picks(times: Mapping[str, Point]) -> list[bool]:
 def predictions() -> None:
     by_bed: dict[str, dict[str, Point]] = {}
     for name, (ranks, bed) in BEDS.items():
-        on_bed(bed, "calibrate", "--no-kernels")
+        on_bed(bed, "calibrate", "--no-kernels", "--seconds", "40")
         by_bed[name] = time_jobs(bed, unseen_jobs(ranks), steps=3)
         for job, (measured, predicted) in by_bed[name].items():
             print(f"{name}: {job:46}{measured * 1e3:7.1f} ms{predicted / measured - 1:+8.1%}", file=sys.stderr)
@@ -146,9 +146,11 @@ def faults() -> None:
         return ", ".join(str(verdict[key]) for verdict in verdicts if verdict["job"] == job) or "nothing"
 
     regress([], suite, "--label", "sound")
+    host = named(failures("--slow-host", "2"), "links", "host")
+    rank = named(failures("--slow-rank", "1"), "training", "rank")
     rows = [
-        ["host2's link halved", f"the link test names {named(failures('--slow-host', '2'), 'links', 'host')}", "host2"],
-        ["rank 1 slowed", f"the training job names rank {named(failures('--slow-rank', '1'), 'training', 'rank')}", "1"],
+        ["host2's link halved", f"the link test names {host}", "host2"],
+        ["rank 1 slowed", f"the training job names rank {rank}", "1"],
         [f"none, {reruns} times", f"false alarms: {sum(bool(failures()) for _ in range(reruns))}", "at most 1"],
     ]
     replace_figures("testbed-regress", table(["Change", "`regress --baseline`", "Target"], rows))
@@ -162,7 +164,8 @@ def in_peers_environment(code: str) -> str:
 def beside_dtensor() -> None:
     shape, steps = [1024, 2048], 5
     cases = [([4], "S0", "R"), ([4], "S0", "S1"), ([4], "P", "R"), ([4], "P", "S0")]
-    cases += [([2, 2], *sides.split()) for sides in ("S0,S1 S1,S0", "S0,R R,S0", "S0,S0 S1,S1", "P,S0 S1,R", "P,P S0,S1")]
+    cases += [([2, 2], "S0,S1", "S1,S0"), ([2, 2], "S0,R", "R,S0"), ([2, 2], "S0,S0", "S1,S1")]
+    cases += [([2, 2], "P,S0", "S1,R"), ([2, 2], "P,P", "S0,S1")]
     python = in_peers_environment("import sys; print(sys.executable)")
     peer = [python, "tests/bench/dtensor_launched.py", json.dumps({"shape": shape, "steps": steps, "cases": cases})]
     theirs = output_of(["scripts/testbed.sh", "--", *peer])
