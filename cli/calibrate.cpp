@@ -1,10 +1,9 @@
-#include <unistd.h>
-
 #include <filesystem>
 
 #include "cli/calibrate/machines.h"
 #include "cli/job_input.h"
 #include "cli/measured_input.h"
+#include "cli/output_file.h"
 #include "cli/run/measure.h"
 #include "model/base/document.h"
 #include "model/base/files.h"
@@ -49,7 +48,8 @@ void add_stored_run(const Arguments& arguments, const std::string& word, const V
   if (!computed) return evidence.sweeps.push_back({origin, job, run.summary["results"]});
   std::optional<Plan> plan = store.plan(run.id);
   if (!plan) throw InputError("{} was stored without its plan", origin);
-  evidence.runs.push_back({origin, job, read_cluster(Field(run.cluster, "cluster"), "none"), std::move(*plan), store.trace(run.id)});
+  evidence.runs.push_back(
+      {origin, job, read_cluster(Field(run.cluster, "cluster"), "none"), std::move(*plan), store.trace(run.id)});
 }
 
 // A word is a file, or else a stored run.
@@ -70,14 +70,16 @@ Evidence read_evidence(const Arguments& arguments, const MeasuredInput& input) {
 
 Cluster starting_cluster(const Evidence& evidence) {
   std::vector<std::pair<std::string, Cluster>> all;
-  const auto add = [&](const auto& source) { all.emplace_back(source.origin, read_cluster(Field(source.job)["cluster"], "dgx-h100")); };
+  const auto add = [&](const auto& source) {
+    all.emplace_back(source.origin, read_cluster(Field(source.job)["cluster"], "dgx-h100"));
+  };
   for (const MeasuredSweep& sweep : evidence.sweeps) add(sweep);
   for (const KernelRun& run : evidence.runs) add(run);
   const auto& [first_origin, start] = all.front();
   for (const auto& [origin, own] : all) {
     if (own.description == start.description) continue;
-    throw InputError("{} is from {}, but {} is from {}; say which to start from with cluster=...", first_origin, start.name,
-                     origin, own.name);
+    throw InputError("{} is from {}, but {} is from {}; say which to start from with cluster=...", first_origin,
+                     start.name, origin, own.name);
   }
   return start;
 }
@@ -131,7 +133,8 @@ std::string errors_text(const Calibration& calibration) {
 }
 
 // The file names no preset or other file, so it means the same anywhere, and may replace the one that it started from.
-void conclude(Outcome& outcome, Value description, const std::string& path, const std::string& how, bool could_be_local) {
+void conclude(Outcome& outcome, Value description, const std::string& path, const std::string& how,
+              bool could_be_local) {
   description.erase("name");
   description.erase("calibrated");
   outcome.json.set("cluster", description);
@@ -146,7 +149,8 @@ void conclude(Outcome& outcome, Value description, const std::string& path, cons
     outcome.text += printable(fmt::format("Wrote {}, which the cluster `local` reads.", path));
   } else {
     outcome.text += printable(fmt::format("Wrote {0}. Use it with cluster={0}", path));
-    if (could_be_local) outcome.text += printable(fmt::format(", or copy it to {} to make it `local`", local_cluster_path()));
+    if (could_be_local)
+      outcome.text += printable(fmt::format(", or copy it to {} to make it `local`", local_cluster_path()));
   }
   outcome.text += "\n";
 }
@@ -155,6 +159,8 @@ Outcome fit_to_evidence(const Arguments& arguments, const MeasuredInput& input) 
   for (const char* option : {"--seconds", "--no-kernels", "--backend", "--iters"}) {
     if (arguments.has(option)) throw InputError("{} is for measuring: give it without logs or runs", option);
   }
+  // The cluster that it starts from may be replaced, but no log.
+  require_output_file({input.sources, arguments.options}, "--output");
   Evidence evidence = read_evidence(arguments, input);
   const Cluster start = starting_cluster(evidence);
   Value description = start.description;
@@ -163,11 +169,13 @@ Outcome fit_to_evidence(const Arguments& arguments, const MeasuredInput& input) 
     FitOptions options;
     for (const Field& key : arguments["--fit"].items()) options.keys.push_back(key.text());
     const Calibration calibration = calibrate_cluster(start, evidence.sweeps, options);
-    if (calibration.left_out.empty()) evidence.notes.emplace_back("no sweep has three sizes, so none was left out as a check");
+    if (calibration.left_out.empty())
+      evidence.notes.emplace_back("no sweep has three sizes, so none was left out as a check");
     description.merge(calibration.overrides);
     outcome.json = to_value(calibration, evidence.sweeps);
-    outcome.text = printable(fmt::format("Fitted {} to {}", start.name, format_count(std::ssize(evidence.sweeps), "sweep"))) +
-                   "\n\n" + changes_text(calibration) + "\n" + errors_text(calibration);
+    outcome.text =
+        printable(fmt::format("Fitted {} to {}", start.name, format_count(std::ssize(evidence.sweeps), "sweep"))) +
+        "\n\n" + changes_text(calibration) + "\n" + errors_text(calibration);
   }
   for (const KernelRun& run : evidence.runs) {
     add_timed_kernels(description, run.plan, run.trace, run.cluster);
@@ -181,22 +189,21 @@ Outcome fit_to_evidence(const Arguments& arguments, const MeasuredInput& input) 
 
 // Found out before the minute of measuring.
 std::string writable_output(const Arguments& arguments) {
-  namespace fs = std::filesystem;
   std::error_code ignored;
-  if (!arguments.has("--output")) fs::create_directories(user_data_folder(), ignored);
+  if (!arguments.has("--output")) std::filesystem::create_directories(user_data_folder(), ignored);
   std::string path = arguments["--output"].text_or(local_cluster_path());
-  const fs::path folder = fs::absolute(path, ignored).parent_path();
-  if (path.empty() || fs::is_directory(path, ignored) || (!fs::exists(path, ignored) && access(folder.c_str(), W_OK) != 0))
-    throw InputError("--output: '{}' cannot be written", path);
+  require_writable_file(path);
   return path;
 }
 
 Outcome measure_machines(const Arguments& arguments, const Value& given) {
   if (arguments.has("--fit")) throw InputError("--fit needs logs or stored runs to fit to");
   Session session = open_session(arguments, "calibrate");
+  require_output_file({{}, arguments.options}, "--output");
   const std::string path = writable_output(arguments);
   const Survey survey = survey_launched_machines(session, arguments, given);
-  Outcome outcome{to_value(survey.fit, survey.sweeps), "Measured " + survey.subject + "\n\n" + survey_table(survey.description)};
+  Outcome outcome{to_value(survey.fit, survey.sweeps),
+                  "Measured " + survey.subject + "\n\n" + survey_table(survey.description)};
   if (!survey.sweeps.empty()) outcome.text += "\n" + errors_text(survey.fit);
   outcome.text += notes_text(survey.notes);
   outcome.json.set("notes", Value::list(survey.notes));
@@ -217,11 +224,14 @@ const Registration kCalibrate(
      .position = 90,
      .summary = "Measure the machines, or fit to logs and stored runs, and write a cluster file",
      .words = "[LOG|ID ...] [key=value ...]",
-     .options = with_session_options({{"-o,--output", "Write the cluster here; measuring writes the file of `local` by default", Option::Takes::kOne, "CLUSTER.yaml"},
-                 {"--seconds", "Measure for at most about this long; 60 by default", Option::Takes::kOne, "S"},
-                 {"--no-kernels", "Measure links and copies only"},
-                 {"--fit", "Fit only these keys, such as nic.bandwidth or 'nccl.*'", Option::Takes::kMany, "KEY"}}),
-     .examples = {"meshwright calibrate", "srun meshwright calibrate -o ours.yaml", "meshwright calibrate all_reduce.log all_gather.log -o ours.yaml",
+     .options = with_session_options(
+         {{"-o,--output", "Write the cluster here; measuring writes the file of `local` by default",
+           Option::Takes::kOne, "CLUSTER.yaml"},
+          {"--seconds", "Measure for at most about this long; 60 by default", Option::Takes::kOne, "S"},
+          {"--no-kernels", "Measure links and copies only"},
+          {"--fit", "Fit only these keys, such as nic.bandwidth or 'nccl.*'", Option::Takes::kMany, "KEY"}}),
+     .examples = {"meshwright calibrate", "srun meshwright calibrate -o ours.yaml",
+                  "meshwright calibrate all_reduce.log all_gather.log -o ours.yaml",
                   "meshwright calibrate 12 13 cluster=dgx-a100 cluster.nic.count=4 -o ours.yaml"},
      .run = calibrate});
 

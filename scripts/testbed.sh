@@ -100,17 +100,20 @@ add_host() {
       ip link set dev lo up; ip link set dev eth0 up; tc $(shape eth0 "$speed")"
 }
 
+# The slowed rank gets a process group of its own, since it may work in a child.
 start_rank() {
+  [[ $1 != "$slow_rank" ]] || set -m
   RANK=$1 LOCAL_RANK=$(($1 % ranks_per_host)) \
     nsenter --target "${holders[$1 / ranks_per_host]}" --net --uts "${program[@]}" <&0 &
   ranks+=($!)
+  set +m
 }
 
 throttle() {
   local never
   exec {never}<> <(:)
-  while kill -STOP "$1" 2>/dev/null; do
-    read -rt 0.004 -u "$never" || kill -CONT "$1"
+  while kill -STOP -- "-$1" 2>/dev/null; do
+    read -rt 0.004 -u "$never" || kill -CONT -- "-$1" 2>/dev/null || return 0
     read -rt 0.002 -u "$never" || true
   done
 }

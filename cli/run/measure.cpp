@@ -38,9 +38,9 @@ std::int64_t most(const std::vector<std::int64_t>& numbers) {
 // Kernels that only wait do not compete for the cores that ranks share.
 Prediction predict_run(const Planned& planned, bool timed) {
   Cluster cluster = planned.cluster;
-  if (timed && cluster.shared_cores > 0)
-    cluster.shared_cores = std::max<int>(cluster.shared_cores, planned.plan.ranks());
-  return predict(planned.plan, cluster);
+  if (!timed || cluster.shared_cores == 0) return predict(planned.plan, cluster);
+  cluster.shared_cores = std::max<int>(cluster.shared_cores, planned.plan.ranks());
+  return predict(with_kernels_timed(planned.plan, planned.cluster), cluster);
 }
 
 // Each kernel's calls and time in a step, on the rank that spends longest in it.

@@ -16,11 +16,8 @@ using Case = std::tuple<std::string, DType, std::int64_t, std::int64_t, std::int
 
 Case case_of(const Kernel& kernel) {
   const Work& work = kernel.work;
-  return {kernel.name, work.dtype, work.batch, work.m, work.n, work.k, work.kind == Work::Kind::kMemory ? work.bytes : 0};
-}
-
-Space space_of(const Program& program, const Kernel& kernel) {
-  return kernel.operands.empty() ? Space::kDevice : program.buffers[kernel.operands.front().at.buffer].space;
+  return {
+      kernel.name, work.dtype, work.batch, work.m, work.n, work.k, work.kind == Work::Kind::kMemory ? work.bytes : 0};
 }
 
 }  // namespace
@@ -39,7 +36,8 @@ std::vector<TimedKernel> timed_kernels(const Plan& plan, const Trace& trace, con
       means[case_of(*kernel)].first = kernel;
     }
     for (const auto& [key, seconds] : calls)
-      means[key].second.push_back(std::accumulate(seconds.begin(), seconds.end(), 0.0) / static_cast<double>(seconds.size()));
+      means[key].second.push_back(std::accumulate(seconds.begin(), seconds.end(), 0.0) /
+                                  static_cast<double>(seconds.size()));
   }
   const double stretch = ranks_per_core(cluster, plan.ranks()) * plan.runtime.kernel_slowdown;
   std::vector<TimedKernel> timed;

@@ -25,7 +25,11 @@ std::vector<Key> by_number(const std::map<Key, std::int32_t>& numbers) {
 class Outliner {
  public:
   Outliner(const Plan& plan, const Cluster& cluster, const Program& program, std::map<Message, MessageId>& messages)
-      : plan_(plan), cluster_(cluster), program_(program), messages_(messages) {}
+      : plan_(plan),
+        cluster_(cluster),
+        program_(program),
+        messages_(messages),
+        in_turn_(streams_on_busy_cores(cluster, plan, program)) {}
 
   Outline run() {
     outline_.lists.resize(program_.routines.size() + 1);
@@ -55,7 +59,7 @@ class Outliner {
     std::vector<Step> steps;
     steps.reserve(ops.size());
     for (const Op& op : ops) {
-      Step step{.op = &op, .stream = number_of(streams_, op.stream)};
+      Step step{.op = &op, .stream = number_of(streams_, in_turn_.contains(op.stream) ? 0 : op.stream)};
       step.first_use = static_cast<std::int32_t>(outline_.uses.size());
       std::visit([&](const auto& action) { describe(action, step); }, op.action);
       step.end_use = static_cast<std::int32_t>(outline_.uses.size());
@@ -132,6 +136,7 @@ class Outliner {
   const Cluster& cluster_;
   const Program& program_;
   std::map<Message, MessageId>& messages_;
+  std::set<StreamId> in_turn_;  // with the compute stream
   std::map<Port, std::int32_t> ports_;
   std::map<StreamId, std::int32_t> streams_;
   std::vector<bool> called_;

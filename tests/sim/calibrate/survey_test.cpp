@@ -9,6 +9,7 @@
 #include "model/job/job.h"
 #include "model/plan/verify.h"
 #include "sim/calibrate/probes.h"
+#include "sim/cost/plan_kernels.h"
 #include "sim/engine/simulate.h"
 #include "sim/predict/planning.h"
 
@@ -81,6 +82,16 @@ TEST(Burst, ARestedLinkPassesItAtOnce) {
   EXPECT_NEAR(simulate_seconds(ping_pong_probe(1, 5000), shaped), 5e-3 + 3 * 4e-3, 1e-8);
   // Each rests for as long as the other sends, so small ones pass in no time until the buckets run dry.
   EXPECT_NEAR(simulate_seconds(ping_pong_probe(1, 600), shaped), 2 * 0.6e-3, 1e-8);
+}
+
+TEST(SharedCores, CollectivesOverlapOnlyKernelsThatWait) {
+  const Cluster host = cluster_of(cpu_hosts("{shared_cores: 2}"));
+  Plan plan = plan_job(yaml("{op: all_reduce, bytes: 64MiB, ranks: 2}"), {host, SimulatedCost(host)});
+  const double collective_s = simulate_seconds(plan, host);
+  plan.programs[0].ops()[0].stream = 1;
+  plan.programs[0].ops().push_back({Kernel{.name = "add", .work = {.bytes = host.device.memory_bandwidth}}});
+  EXPECT_NEAR(simulate_seconds(plan, host), 1 + collective_s, 1e-4);
+  EXPECT_NEAR(simulate_seconds(with_kernels_timed(plan, host), host), 1, 1e-4);
 }
 
 TEST(KernelRates, AMeasuredShapeKeepsItsTimeAndOthersLieBetween) {
