@@ -7,6 +7,7 @@
 #include "model/training/job/data_files.h"
 #include "model/training/rank_program.h"
 #include "model/training/state/bindings.h"
+#include "model/training/unsupported.h"
 
 namespace meshwright {
 namespace {
@@ -91,6 +92,10 @@ Plan plan_train_job(const Field& job, const PlanContext& context) {
   if (const std::optional<LayoutFault> fault = find_layout_fault(read)) refuse(job, *fault);
   Plan plan = plan_training(read, context);
   check_data_files(job, read, plan);
+  if (const std::vector<std::string> keys = unsupported_keys(read, plan); !keys.empty()) {
+    plan.facts.find("notes")->push(
+        fmt::format("As its profile has it, {} cannot run this choice of {}.", read.framework.name, join(keys, ", ")));
+  }
   return plan;
 }
 

@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "model/training/footprint.h"
+#include "model/training/job/supports.h"
 #include "model/training/planner.h"
+#include "model/training/unsupported.h"
 
 namespace meshwright {
 namespace {
@@ -93,8 +95,12 @@ std::vector<std::string> differences(const TrainJob& from, const TrainJob& to) {
 
 class RemedySearch {
  public:
-  RemedySearch(TrainJob job, const Cluster& cluster, CancelToken cancel)
-      : job_(std::move(job)), cost_(cluster, cancel), context_{cluster, cost_, false, cancel} {}
+  RemedySearch(TrainJob job, const Plan& plan, const Cluster& cluster, CancelToken cancel)
+      : job_(std::move(job)),
+        supports_(read_supports(job_.framework)),
+        given_unsupported_(unsupported_keys(job_, plan)),
+        cost_(cluster, cancel),
+        context_{cluster, cost_, false, cancel} {}
 
   std::optional<Remedy> run() {
     // Each round tries every saving on its own, then builds on the one that came nearest without fitting.
@@ -121,10 +127,20 @@ class RemedySearch {
   }
 
  private:
-  /// The device's spare bytes, or nothing if the layout cannot work.
+  /// Whether the framework can follow the changes. What the user chose and they leave alone is not held against them.
+  bool is_supported(const TrainJob& job, const Plan& plan) const {
+    const std::vector<std::string> changes = differences(job_, job), keys = unsupported_keys(job, plan);
+    return std::all_of(keys.begin(), keys.end(), [&](const std::string& key) {
+      return std::count(given_unsupported_.begin(), given_unsupported_.end(), key) > 0 &&
+             std::none_of(changes.begin(), changes.end(), [&](const auto& change) { return change.starts_with(key); });
+    });
+  }
+
+  /// The device's spare bytes, or nothing if the layout cannot work or its framework cannot run it.
   std::optional<std::int64_t> attempt(const TrainJob& job) {
     try {
       const Plan plan = plan_training(job, context_);
+      if (!is_supported(job, plan)) return std::nullopt;
       const TrainingFootprint footprint = training_footprint(plan, context_.cluster);
       if (footprint.spare_host_bytes < 0) return std::nullopt;
       if (footprint.fits()) {
@@ -144,8 +160,10 @@ class RemedySearch {
   std::optional<std::int64_t> climb(const Saving& saving, TrainJob& job) {
     std::optional<std::int64_t> spare;
     for (TrainJob next = job; spare.value_or(-1) < 0 && saving(next);) {
+      if (next.parallel.tp != job_.parallel.tp && supports_.refused_degree(next) == "parallel.sequence_parallel")
+        next.parallel.sequence_parallel = true;
       const std::optional<std::int64_t> found = attempt(next);
-      if (!found) break;
+      if (!found) continue;
       spare = found;
       job = next;
     }
@@ -161,12 +179,18 @@ class RemedySearch {
     for (int i = 0; i < kMostDoublings && !best_; ++i) {
       const bool wider = lean.batch.global % (2 * std::int64_t{lean.parallel.dp}) == 0;
       (wider ? lean.parallel.dp : lean.parallel.pp) *= 2;
-      if (lean.parallel.dp > 1) lean.parallel.zero = 3;
+      if (lean.parallel.dp > 1) {
+        lean.parallel.zero = 3;
+        while (lean.parallel.zero > 0 && supports_.refused_sharding(lean.parallel) == "parallel.zero")
+          --lean.parallel.zero;
+      }
       if (!attempt(lean)) return;
     }
   }
 
   TrainJob job_;
+  Supports supports_;
+  std::vector<std::string> given_unsupported_;
   SimulatedCost cost_;
   PlanContext context_;
   std::optional<Remedy> best_;
@@ -183,7 +207,7 @@ std::optional<Remedy> cheapest_remedy(const Plan& plan, const Cluster& cluster, 
     return std::nullopt;  // a saved plan can outlive its model's files
   }
   job.bind_tensors = false;
-  std::optional<Remedy> remedy = RemedySearch(std::move(job), cluster, cancel).run();
+  std::optional<Remedy> remedy = RemedySearch(std::move(job), plan, cluster, cancel).run();
   if (!remedy) return remedy;
   if (remedy->ranks != plan.ranks() && plan.job.contains("gpus"))
     remedy->changes.push_back(fmt::format("gpus={}", remedy->ranks));

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "model/base/document.h"
 #include "tests/support/errors.h"
 #include "tests/support/program.h"
 #include "tests/support/temporary_folder.h"
@@ -88,6 +89,21 @@ TEST(TrainJobs, TakeTheirModelAndStepsFromTheirFiles) {
   const Value run = answer({"run", "batch={global: 4, seq: 7}", "data.weights=" + folder,
                             "data.tokens=" + folder + "/tokens/ids.safetensors", "--backend", "cpu"});
   EXPECT_EQ(run["losses"].size(), 4);
+}
+
+TEST(TrainJobs, AreToldWhatTheirFrameworkCannotRun) {
+  const Words job = {"sim", "model=llama-3-8b", "gpus=8", "batch={global: 8, seq: 8192}"};
+  for (const std::string framework : {"nanotron", "fsdp", "paddle"}) {
+    Words words = job;
+    words.push_back("framework=" + framework);
+    const Value remedy = answer(words)["remedy"];
+    for (const Value& change : remedy["changes"].items()) words.push_back(change.text());
+    const Value changed = answer(words);
+    EXPECT_TRUE(changed["fits"].flag()) << framework;
+    EXPECT_THAT(to_json(changed["notes"]), ::testing::Not(HasSubstr("cannot run"))) << framework;
+  }
+  EXPECT_THAT(to_json(answer({"plan", "model=gpt2", "framework=nanotron", "parallel={dp: 2, zero: 3}"})["notes"]),
+              HasSubstr("nanotron cannot run this choice of parallel.zero"));
 }
 
 TEST(PipelineJobs, KeepTheirLimitForAutoAlone) {

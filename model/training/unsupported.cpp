@@ -1,0 +1,28 @@
+#include "model/training/unsupported.h"
+
+#include <algorithm>
+
+#include "model/pipeline/schedule.h"
+#include "model/training/job/supports.h"
+
+namespace meshwright {
+
+std::vector<std::string> unsupported_keys(const TrainJob& job, const Plan& plan) {
+  const Supports supports = read_supports(job.framework);
+  const std::string& schedule = plan.facts["schedule"].text();
+  const auto chunks = static_cast<std::int32_t>(plan.facts["stages"].size()) / job.parallel.pp;
+  std::vector<std::string> keys;
+  for (const auto& key : {supports.refused_degree(job), supports.refused_sharding(job.parallel),
+                          supports.refused_stages(job, schedule, chunks)}) {
+    if (key) keys.push_back(*key);
+  }
+  if (!supports.allows(job.recompute)) keys.emplace_back("recompute");
+  const auto lists = [&](const std::vector<std::string>& names) {
+    return std::count(names.begin(), names.end(), schedule) > 0;
+  };
+  if (job.parallel.pp > 1 && lists(schedule_names()) && !lists(supports.schedules))
+    keys.emplace_back("pipeline.schedule");
+  return keys;
+}
+
+}  // namespace meshwright
