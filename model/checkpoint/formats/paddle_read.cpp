@@ -155,8 +155,18 @@ class Indexer {
       const Object indexed_sizes = place->second.first.attribute("local_shape");
       if (indexed_sizes.is_none() || indexed_sizes.integers() == sizes) {
         const std::int32_t file = file_named(std::string(place->second.second.text()));
+        require_one_chunk_a_file(file, listed);
         listed_[file].push_back(listed);
       }
+    }
+  }
+
+  /// A file has one array under each name, which would otherwise pass for both chunks.
+  void require_one_chunk_a_file(std::int32_t file, const Listed& listed) const {
+    const Listed* last = listed_[file].empty() ? nullptr : &listed_[file].back();
+    if (last != nullptr && last->tensor == listed.tensor && (last->box != listed.box || last->flat != listed.flat)) {
+      throw Malformed("places two chunks of {} in {}", checkpoint_.tensors[listed.tensor].name,
+                      checkpoint_.files[file].name);
     }
   }
 

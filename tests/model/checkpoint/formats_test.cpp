@@ -91,6 +91,12 @@ TEST(Formats, APathThatLeavesTheFolderIsRefused) {
   }
 }
 
+TEST(Formats, OnePaddleArrayCannotPassForTwoChunks) {
+  MemoryFolder folder(checkpoint_fixture("paddle"));
+  replace_all(folder.files["0.metadata"], "1_0.distcp", "0_0.distcp");
+  EXPECT_THAT(error_of([&] { survey_checkpoint(folder); }), Mentions("0.metadata", "two chunks of model."));
+}
+
 TEST(Formats, HolesAndOverlapsAreFound) {
   for (const CheckpointFormat format : {kTorch, kPaddle}) {
     const TemporaryFolder holed, doubled;
