@@ -1,0 +1,93 @@
+#pragma once
+
+#include <QObject>
+#include <QTextDocument>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gui/app/background.h"
+#include "gui/models/analysis.h"
+#include "gui/models/axes.h"
+#include "gui/models/job_text.h"
+
+namespace meshwright::gui {
+
+/// What all the views have in common.
+struct Selection {
+  Rank rank = kNone;
+  OpIndex op = kNone;  // of that rank
+  /// Under the pointer, ascending.
+  std::vector<Rank> lit;
+  TimeWindow window;
+};
+
+/// The open job: its text, what that comes to, and the selection. Views follow its signals and never each other.
+class Workspace : public QObject {
+  Q_OBJECT
+
+ public:
+  Workspace();
+
+  /// Every edit goes through it, the form's and the views' too, so that one undo stack holds them all.
+  QTextDocument& document() { return document_; }
+  std::string text() const;
+  const std::string& name() const { return name_; }
+  const std::string& path() const { return path_; }
+  /// What the job's paths are relative to.
+  std::string folder() const;
+
+  void open(const Opened& opened);
+  /// Throws InputError or RunError, and then the file is as it was.
+  void save(const std::string& path);
+  /// Each is key=value, as on the command line; an empty value removes the key. They undo as one.
+  void assign(const std::vector<std::string>& assignments);
+  void replace_text(const std::string& text);
+
+  /// As last parsed, even if it cannot be planned.
+  const Value& job() const { return job_; }
+  const std::string& kind() const { return kind_; }
+  /// The last that succeeded; null if none has.
+  const SharedAnalysis& analysis() const { return analysis_; }
+  /// Why the text as it stands has no result.
+  const std::optional<Failure>& failure() const { return failure_; }
+  bool is_planning() const { return planning_; }
+
+  const Selection& selection() const { return selection_; }
+  void select(Rank rank, OpIndex op = kNone);
+  void light(std::vector<Rank> ranks);
+  void show_time(const TimeWindow& window);
+
+  const std::string& database() const { return database_; }
+  void use_database(const std::string& path);
+
+ Q_SIGNALS:
+  void opened();
+  void parsed();
+  /// Planning began, failed or ended.
+  void progressed();
+  void analysed();
+  void selected();
+  /// `newest` is a run that has just been stored, or 0.
+  void runs_changed(qint64 newest);
+  /// For the window to act on: it may have to ask about unsaved edits first.
+  void open_wanted(const meshwright::gui::Opened& opened);
+  void view_wanted(const QString& name);
+  void said(const QString& message);
+
+ private:
+  void parse();
+  void analyse();
+  void fail(Failure failure);
+
+  QTextDocument document_;
+  std::string name_, path_, database_, kind_, parsed_text_;
+  Value job_;
+  SharedAnalysis analysis_;
+  std::optional<Failure> failure_;
+  bool planning_ = false;
+  Selection selection_;
+  Background background_;
+};
+
+}  // namespace meshwright::gui

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <QWidget>
+#include <vector>
+
+#include "gui/app/workspace.h"
+#include "gui/editor/form_fields.h"
+
+class QGridLayout;
+class QLabel;
+class QPlainTextEdit;
+class QScrollArea;
+
+namespace meshwright::gui {
+
+/// A form above the YAML. Both edit the workspace's one document, so they cannot disagree.
+class JobEditor : public QWidget {
+ public:
+  explicit JobEditor(Workspace& workspace);
+
+ private:
+  struct Control {
+    FormField field;
+    QWidget* input;
+    int row;
+  };
+
+  void build_form(const std::string& kind);
+  QWidget* make_input(const FormField& field);
+  void assign(const FormField& field, const QString& text);
+  void show_job();
+  void show_failure();
+  const Control* control_for(const std::string& key) const;
+  bool eventFilter(QObject* watched, QEvent* event) override;
+
+  Workspace& workspace_;
+  QScrollArea* scroller_;
+  QGridLayout* grid_ = nullptr;
+  QPlainTextEdit* yaml_;
+  QLabel* field_error_ = nullptr;
+  QLabel* text_error_;
+  std::string form_kind_;
+  std::vector<Control> controls_;
+};
+
+}  // namespace meshwright::gui

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "gui/models/analysis.h"
+
+namespace meshwright::gui {
+
+/// One of the few numbers that sum a result up.
+struct Figure {
+  std::string title;
+  std::string text;
+  std::string note;
+  double number = 0;
+  /// -1 where less is better, 1 where more is, else 0.
+  int better = 0;
+  bool alarming = false;
+};
+
+/// The time first.
+std::vector<Figure> figures_of(const Analysis& analysis);
+
+/// Where the time goes, in seconds: a rank's step for training, else the critical path.
+std::vector<std::pair<std::string, double>> time_parts(const Analysis& analysis);
+
+}  // namespace meshwright::gui

@@ -1,0 +1,83 @@
+#include "gui/models/pipeline.h"
+
+#include <map>
+#include <numeric>
+
+#include "model/base/text.h"
+#include "model/training/network/network.h"
+
+namespace meshwright::gui {
+namespace {
+
+std::vector<StagedLayer> staged_layers(const Analysis& analysis) {
+  const Value& facts = analysis.plan().facts;
+  const Network network = read_network(Field(analysis.job)["model"]);
+  std::vector<StagedLayer> layers;
+  for (int stage = 0; stage < std::ssize(facts["stages"].items()); ++stage) {
+    for (const Value& name : facts["stages"].items()[stage].items()) {
+      const Layer& layer = network.layers.at(layers.size());
+      layers.push_back({name.text(), stage,
+                        layer.kind == Layer::Kind::kBlock || (layer.kind == Layer::Kind::kOpaque && !layer.aside)});
+      for (const Value& global : facts["globals"].items()) {
+        if (global["name"] == name) layers.back().global = &global;
+      }
+    }
+  }
+  return layers;
+}
+
+void add_costs(const Analysis& analysis, const PlannedSchedule& planned, std::vector<StagedLayer>& layers) {
+  std::map<std::string, StagedLayer*> by_name;
+  for (StagedLayer& layer : layers) by_name[layer.name] = &layer;
+  std::vector<StagedLayer*> named;
+  for (const std::string& name : analysis.plan().names) named.push_back(by_name[name]);
+  for (const Rank rank : planned.ranks) {
+    const RankTrace& times = analysis.traced.times(rank);
+    const std::vector<ExecutedOp>& ops = analysis.traced.ops(rank);
+    for (std::size_t index = 0; index < ops.size(); ++index) {
+      const auto& [op, label] = ops[index];
+      if (label.microbatch != 0 || label.name == kNone || named[label.name] == nullptr ||
+          !std::holds_alternative<Kernel>(op->action))
+        continue;
+      StagedLayer& layer = *named[label.name];
+      (label.phase == Phase::kForward ? layer.forward_s : layer.backward_s) +=
+          to_seconds(times.end[index] - times.start[index]);
+    }
+  }
+}
+
+}  // namespace
+
+PipelinePicture::PipelinePicture(const Analysis& analysis)
+    : planned(schedule_of_plan(analysis.plan())), timetable(traced_timetable(planned, analysis.traced.trace)) {
+  if (analysis.plan().kind != "train") return;
+  layers = staged_layers(analysis);
+  stages = layers.empty() ? 0 : layers.back().stage + 1;
+  add_costs(analysis, planned, layers);
+}
+
+std::vector<int> PipelinePicture::blocks_before() const {
+  std::vector<int> totals(stages + 1);
+  for (const StagedLayer& layer : layers) totals[layer.stage + 1] += layer.is_block ? 1 : 0;
+  std::partial_sum(totals.begin(), totals.end(), totals.begin());
+  return totals;
+}
+
+std::pair<int, int> PipelinePicture::split_range(int stage) const {
+  const std::vector<int> totals = blocks_before();
+  // The embedding and the head can each fill a stage alone.
+  const auto is_end = [](const StagedLayer& layer) { return !layer.is_block && layer.backward_s > 0; };
+  const int least = totals[stage - 1] + (stage == 1 && is_end(layers.front()) ? 0 : 1);
+  const int most = totals[stage + 1] - (stage + 1 == stages && is_end(layers.back()) ? 0 : 1);
+  return {std::min(least, totals[stage]), std::max(most, totals[stage])};
+}
+
+std::string PipelinePicture::split_spec(int stage, int blocks) const {
+  std::vector<int> totals = blocks_before();
+  totals[stage] = blocks;
+  Shape counts;
+  for (int at = 0; at < stages; ++at) counts.push_back(totals[at + 1] - totals[at]);
+  return format_shape(counts);
+}
+
+}  // namespace meshwright::gui

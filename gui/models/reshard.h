@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "gui/models/traffic_matrix.h"
+#include "model/reshard/reshard_job.h"
+
+namespace meshwright::gui {
+
+/// A rectangle of a tensor, and every rank that holds it.
+struct Tile {
+  Interval rows;
+  Interval columns;
+  std::vector<Rank> ranks;
+};
+
+/// The two dims that a picture shows; kNone where the tensor has too few. The others are taken at index 0.
+struct ShownDims {
+  int rows = kNone;
+  int columns = kNone;
+};
+
+/// The dims that either side cuts, where it can.
+ShownDims telling_dims(const ReshardJob& job, TensorId tensor);
+std::vector<Tile> tiles_of(const Arrangement& side, TensorId tensor, ShownDims dims);
+
+/// What all ranks can do at once, before any goes on.
+struct ReshardStep {
+  std::string title;  // "all_gather", "send and receive", "local copies"
+  /// Bytes, by the blocks of the sender and the receiver.
+  std::map<std::pair<int, int>, double> arrows;
+  /// The blocks that work on their own memory.
+  std::vector<int> local;
+  OpRef example;
+};
+std::vector<ReshardStep> reshard_steps(const TracedPlan& traced, const RankBlocks& blocks, CancelToken cancel);
+
+struct StrategyCost {
+  std::string name;
+  std::string refusal;  // why it cannot plan this job
+  double time_s = 0;
+  std::int64_t received_bytes = 0;
+  std::int64_t lower_bound_bytes = 0;
+  std::int64_t scratch_bytes = 0;
+};
+/// Plans and simulates the job under each strategy but auto.
+std::vector<StrategyCost> strategy_costs(const Analysis& analysis, CancelToken cancel);
+
+}  // namespace meshwright::gui

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "gui/models/timeline.h"
+#include "gui/paint/scene.h"
+#include "sim/compare/comparison.h"
+
+/// What the runs view draws below its table.
+namespace meshwright::gui {
+
+/// A stored run, with its timeline if it kept a trace.
+struct ShownRun {
+  ShownRun(LoadedRun loaded, CancelToken cancel);
+  ShownRun(const ShownRun&) = delete;
+
+  LoadedRun run;
+  std::optional<TracedPlan> traced;
+  std::optional<Timeline> timeline;
+};
+
+/// One run, or two and how they differ.
+struct RunPair {
+  /// With one id, a measured run comes with its prediction.
+  RunPair(const std::string& database, const std::vector<RunId>& ids, CancelToken cancel);
+
+  std::vector<std::unique_ptr<ShownRun>> runs;
+  std::optional<Comparison> comparison;
+};
+
+void draw_runs(Scene& scene, QRectF area, const RunPair& pair);
+/// A suite's verdicts, failures first, from the one at `first`.
+void draw_verdicts(Scene& scene, QRectF area, const RunRecord& suite, int first);
+inline constexpr double kVerdictRow = 23;
+
+/// Measured and predicted time of one job's runs, oldest first.
+void draw_trend(Scene& scene, QRectF area, const std::vector<const RunRecord*>& runs, RunId marked,
+                const std::function<void(RunId)>& choose);
+
+}  // namespace meshwright::gui

@@ -1,0 +1,308 @@
+#include "gui/window/main_window.h"
+
+#include <QApplication>
+#include <QBoxLayout>
+#include <QClipboard>
+#include <QCloseEvent>
+#include <QFileDialog>
+#include <QMenuBar>
+#include <QMessageBox>
+#include <QMimeData>
+#include <QSettings>
+#include <QSplitter>
+#include <QStackedWidget>
+#include <QStatusBar>
+#include <QTabBar>
+
+#include "gui/app/strings.h"
+#include "gui/editor/job_editor.h"
+#include "gui/views/view.h"
+#include "gui/window/run_button.h"
+#include "gui/window/start_page.h"
+#include "gui/window/summary_bar.h"
+#include "model/base/text.h"
+#include "model/base/units.h"
+#include "model/base/version.h"
+
+namespace meshwright::gui {
+namespace {
+
+constexpr int kMessageMilliseconds = 12'000;
+
+constexpr const char* kKeys = R"(<table cellspacing="5">
+<tr><th colspan="2" align="left">Any picture</th></tr>
+<tr><td>Arrow keys, Enter</td><td>Move between its parts, and click one</td></tr>
+<tr><td>Shift and an arrow</td><td>Move a pipeline split</td></tr>
+<tr><td>Page Up, Page Down</td><td>Scroll</td></tr>
+<tr><td>Esc</td><td>Clear the selection</td></tr>
+<tr><th colspan="2" align="left">Any time axis</th></tr>
+<tr><td>W, S, or Ctrl and the wheel</td><td>Zoom in and out</td></tr>
+<tr><td>A, D, or Shift and a drag</td><td>Pan</td></tr>
+<tr><td>Drag, Backspace</td><td>Zoom to a range, and back</td></tr>
+<tr><td>Home</td><td>Show the whole step</td></tr>
+<tr><th colspan="2" align="left">Timeline</th></tr>
+<tr><td>, and .</td><td>The op before and after; Up and Down change track</td></tr>
+<tr><td>[ and ]</td><td>What the op waited for, and where it sends</td></tr>
+<tr><td>F</td><td>Fit the selected op</td></tr>
+<tr><td>C</td><td>The critical path</td></tr>
+<tr><td>/</td><td>Find ops</td></tr></table>)";
+
+template <typename Function>
+void add_action(QMenu* menu, const QString& text, const QKeySequence& keys, Function function) {
+  QAction* action = menu->addAction(text);
+  action->setShortcut(keys);
+  QObject::connect(action, &QAction::triggered, menu, function);
+}
+
+std::string first_view_for(const std::string& kind) {
+  if (kind == "train" || kind == "pipeline") return "pipeline";
+  return kind == "reshard" ? "reshard" : kind == "load" ? "timeline" : "traffic";
+}
+
+}  // namespace
+
+MainWindow::MainWindow() : screens_(new QStackedWidget), splitter_(new QSplitter) {
+  setWindowIcon(QIcon(":/icon.svg"));
+  setAcceptDrops(true);
+  splitter_->setHandleWidth(1);
+  splitter_->addWidget(new JobEditor(workspace_));
+  splitter_->addWidget(make_results());
+  splitter_->setStretchFactor(1, 1);
+  splitter_->setCollapsible(1, false);
+  splitter_->setSizes({316, 1050});
+  screens_->addWidget(new StartPage([this](const std::string& path) { open_path(path); }));
+  screens_->addWidget(splitter_);
+  setCentralWidget(screens_);
+  make_menus();
+  statusBar()->hide();
+  connect(statusBar(), &QStatusBar::messageChanged, this,
+          [this](const QString& text) { statusBar()->setVisible(!text.isEmpty()); });
+  connect(&workspace_, &Workspace::said, this,
+          [this](const QString& text) { statusBar()->showMessage(text, kMessageMilliseconds); });
+  connect(&workspace_, &Workspace::parsed, this, &MainWindow::show_tabs);
+  connect(&workspace_, &Workspace::open_wanted, this, &MainWindow::open);
+  connect(&workspace_, &Workspace::view_wanted, this, [this](const QString& name) { show_view(name.toStdString()); });
+  connect(&workspace_.document(), &QTextDocument::modificationChanged, this, &MainWindow::show_title);
+
+  const QSettings settings;
+  resize(1366, 768);
+  restoreGeometry(settings.value("geometry").toByteArray());
+  splitter_->restoreState(settings.value("splitter").toByteArray());
+  screens_->currentWidget()->setFocus();
+  show_title();
+}
+
+// The views refer to the workspace, which as a member would die before them.
+MainWindow::~MainWindow() {
+  workspace_.disconnect();
+  workspace_.document().disconnect(this);
+  delete takeCentralWidget();
+}
+
+QWidget* MainWindow::make_results() {
+  tabs_ = new QTabBar;
+  tabs_->setObjectName("views");
+  tabs_->setDrawBase(false);
+  tabs_->setExpanding(false);
+  pages_ = new QStackedWidget;
+  for (const auto make : {make_mesh_view, make_reshard_view, make_pipeline_view, make_timeline_view, make_memory_view,
+                          make_traffic_view, make_runs_view}) {
+    View* view = views_.emplace_back(make(workspace_));
+    tabs_->addTab(view->objectName().left(1).toUpper() + view->objectName().mid(1));
+    pages_->addWidget(view->page());
+  }
+  connect(tabs_, &QTabBar::currentChanged, pages_, &QStackedWidget::setCurrentIndex);
+  connect(tabs_, &QTabBar::tabBarClicked, this, [this](int index) {
+    if (index >= 0) show_view(views_[index]->objectName().toStdString());
+  });
+
+  auto* strip = new QWidget;
+  strip->setObjectName("tabs");
+  auto* row = new QHBoxLayout(strip);
+  row->setContentsMargins(5, 0, 0, 0);
+  row->addWidget(tabs_, 1);
+  row->addWidget(run_ = new RunButton(workspace_));
+  auto* results = new QWidget;
+  results->setObjectName("results");
+  auto* column = new QVBoxLayout(results);
+  column->setContentsMargins({});
+  column->setSpacing(0);
+  column->addWidget(new SummaryBar(workspace_));
+  column->addWidget(strip);
+  column->addWidget(pages_, 1);
+  return results;
+}
+
+void MainWindow::make_menus() {
+  QMenu* file = menuBar()->addMenu("&File");
+  add_action(file, "Start &page", QKeySequence::New, [this] {
+    screens_->setCurrentIndex(0);
+    screens_->currentWidget()->setFocus();
+  });
+  add_action(file, "&Open…", QKeySequence::Open, [this] { open_path(""); });
+  add_action(file, "&Save", QKeySequence::Save, [this] { save(false); });
+  add_action(file, "Save &as…", {"Ctrl+Shift+S"}, [this] { save(true); });
+  file->addSeparator();
+  add_action(file, "&Export the picture…", {"Ctrl+E"}, [this] { ask_to_export(); });
+  file->addSeparator();
+  add_action(file, "&Quit", {"Ctrl+Q"}, [this] { close(); });
+
+  QMenu* edit = menuBar()->addMenu("&Edit");
+  add_action(edit, "&Undo", QKeySequence::Undo, [this] { workspace_.document().undo(); });
+  add_action(edit, "&Redo", QKeySequence::Redo, [this] { workspace_.document().redo(); });
+  edit->addSeparator();
+  add_action(edit, "Copy as &command", {"Ctrl+Shift+C"}, [this] {
+    QApplication::clipboard()->setText(qt(as_command(workspace_.job(), "sim")));
+    Q_EMIT workspace_.said("Copied: " + QApplication::clipboard()->text());
+  });
+  add_action(edit, "Copy the &picture", {"Ctrl+Shift+P"},
+             [this] { QApplication::clipboard()->setPixmap(current_view().grab()); });
+
+  make_view_menu();
+  QMenu* run = menuBar()->addMenu("&Run");
+  add_action(run, "&Run here", {"Ctrl+R"}, [this] { run_->run(); });
+  add_action(run, "Run and &check the result", {}, [this] { run_->run({"--check"}); });
+  add_action(run, "Run with &timed compute", {}, [this] { run_->run({"--compute", "timed"}); });
+
+  add_action(menuBar()->addMenu("&Help"), "&Keys", {"?"}, [this] {
+    auto* box = new QMessageBox(QMessageBox::NoIcon, qt(fmt::format("meshwright {}: keys", version())), kKeys,
+                                QMessageBox::Close, this);
+    box->setAttribute(Qt::WA_DeleteOnClose);
+    box->open();
+  });
+}
+
+void MainWindow::make_view_menu() {
+  QMenu* menu = menuBar()->addMenu("&View");
+  for (int index = 0; index < std::ssize(views_); ++index) {
+    add_action(menu, tabs_->tabText(index), {QString("Ctrl+%1").arg(index + 1)}, [this, view = views_[index]] {
+      if (view->applies()) return show_view(view->objectName().toStdString());
+      Q_EMIT workspace_.said("That view does not apply to this kind of job.");
+    });
+  }
+  menu->addSeparator();
+  add_action(menu, "Show or hide the &editor", {"Ctrl+B"}, [this] {
+    splitter_->setSizes({splitter_->sizes()[0] > 0 ? 0 : 316, width() - 316});
+  });
+  add_action(menu, "Light or &dark", {"Ctrl+D"}, [] {
+    apply_theme(!theme().dark);
+    QSettings().setValue("dark", theme().dark);
+  });
+}
+
+void MainWindow::open(const Opened& opened) {
+  const bool is_database = !opened.database.empty();
+  if (!is_database && !may_lose_edits()) return;
+  if (is_database || !opened.path.empty()) StartPage::remember(is_database ? opened.database : opened.path);
+  view_chosen_ = false;
+  workspace_.open(opened);
+  screens_->setCurrentWidget(splitter_);
+  if (is_database) show_view("runs");
+  show_title();
+}
+
+void MainWindow::open_path(std::string path) {
+  if (path.empty())
+    path = QFileDialog::getOpenFileName(this, "Open", qt(workspace_.folder()),
+                                        "Jobs, configs and runs (*.yaml *.yml *.json *.db);;All files (*)")
+               .toStdString();
+  try {
+    if (!path.empty()) open(open_file(path));
+  } catch (const std::exception& error) {
+    show_problem(this, "That cannot be opened", error.what());
+  }
+}
+
+bool MainWindow::save(bool ask_where) {
+  std::string path = workspace_.path();
+  if (ask_where || path.empty())
+    path = QFileDialog::getSaveFileName(this, "Save the job", qt(path.empty() ? workspace_.name() + ".yaml" : path),
+                                        "Jobs (*.yaml *.yml *.json)")
+               .toStdString();
+  if (path.empty()) return false;
+  try {
+    workspace_.save(path);
+  } catch (const std::exception& error) {
+    show_problem(this, "The job was not saved", error.what());
+    return false;
+  }
+  StartPage::remember(path);
+  show_title();
+  return true;
+}
+
+bool MainWindow::may_lose_edits() {
+  if (!workspace_.document().isModified()) return true;
+  const auto answer =
+      QMessageBox::question(this, "Unsaved edits", "Save your edits to the job first?",
+                            QMessageBox::Save | QMessageBox::Discard | QMessageBox::Cancel, QMessageBox::Save);
+  return answer == QMessageBox::Discard || (answer == QMessageBox::Save && save(false));
+}
+
+View& MainWindow::current_view() const { return *views_[tabs_->currentIndex()]; }
+
+void MainWindow::show_view(const std::string& name) {
+  std::vector<std::string> names;
+  for (const View* view : views_) names.push_back(view->objectName().toStdString());
+  const auto found = std::find(names.begin(), names.end(), meshwright::lower(name));
+  if (found == names.end()) throw InputError("--view: there is no view '{}'; {}", name, suggest(name, names));
+  view_chosen_ = true;
+  screens_->setCurrentWidget(splitter_);
+  tabs_->setCurrentIndex(static_cast<int>(found - names.begin()));
+  current_view().setFocus();
+}
+
+void MainWindow::show_tabs() {
+  const bool picks = !view_chosen_ || !current_view().applies();
+  for (int index = 0; index < std::ssize(views_); ++index) {
+    // Setting it again would cancel the layout that an earlier change asked for.
+    if (tabs_->isTabVisible(index) != views_[index]->applies()) tabs_->setTabVisible(index, views_[index]->applies());
+  }
+  if (!picks) return;
+  QWidget* typing_in = view_chosen_ ? focusWidget() : nullptr;
+  show_view(first_view_for(workspace_.kind()));
+  if (typing_in != nullptr) typing_in->setFocus();
+}
+
+void MainWindow::show_title() {
+  const QString mark = workspace_.document().isModified() ? " (edited)" : "";
+  setWindowTitle(workspace_.name().empty() ? "meshwright" : qt(workspace_.name()) + mark + " - meshwright");
+}
+
+void MainWindow::export_picture(const std::string& path) {
+  const SharedAnalysis& analysis = workspace_.analysis();
+  std::string caption = "meshwright";
+  if (analysis && current_view().objectName() != "runs")
+    caption = fmt::format("{}: {} on {}, {} predicted by meshwright", workspace_.name(),
+                          format_count(analysis->plan().ranks(), "rank"), analysis->cluster().name,
+                          format_seconds(analysis->time_s()));
+  current_view().export_to(path, caption);
+}
+
+void MainWindow::ask_to_export() {
+  const QString name = qt(workspace_.name()) + "-" + current_view().objectName() + ".png";
+  const QString path =
+      QFileDialog::getSaveFileName(this, "Export the picture as PNG or SVG", name, "Pictures (*.png *.svg)");
+  try {
+    if (!path.isEmpty()) export_picture(path.toStdString());
+  } catch (const std::exception& error) {
+    show_problem(this, "The picture was not exported", error.what());
+  }
+}
+
+void MainWindow::closeEvent(QCloseEvent* event) {
+  if (!may_lose_edits()) return event->ignore();
+  QSettings settings;
+  settings.setValue("geometry", saveGeometry());
+  settings.setValue("splitter", splitter_->saveState());
+}
+
+void MainWindow::dragEnterEvent(QDragEnterEvent* event) {
+  if (event->mimeData()->urls().value(0).isLocalFile()) event->acceptProposedAction();
+}
+
+void MainWindow::dropEvent(QDropEvent* event) {
+  open_path(event->mimeData()->urls().value(0).toLocalFile().toStdString());
+}
+
+}  // namespace meshwright::gui

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "gui/models/job_text.h"
+#include "gui/paint/canvas.h"
+
+namespace meshwright::gui {
+
+/// A gallery of examples, and the recent files.
+class StartPage : public Canvas {
+ public:
+  /// `open` takes a path or an example's name, or nothing to ask for a file.
+  explicit StartPage(std::function<void(const std::string&)> open);
+
+  static void remember(const std::string& path);
+
+ private:
+  void draw(Scene& scene) override;
+  void draw_side(Scene& scene, QRectF area);
+  void draw_card(Scene& scene, QRectF card, const Example& example);
+
+  std::function<void(const std::string&)> open_;
+  std::vector<Example> examples_ = examples();
+};
+
+}  // namespace meshwright::gui

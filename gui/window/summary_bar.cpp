@@ -1,0 +1,131 @@
+#include "gui/window/summary_bar.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "model/base/text.h"
+#include "model/base/units.h"
+
+namespace meshwright::gui {
+namespace {
+
+constexpr int kHeight = 112;
+constexpr double kNarrowestParts = 230;
+
+}  // namespace
+
+SummaryBar::SummaryBar(Workspace& workspace) : workspace_(workspace) {
+  setObjectName("summary");
+  setFixedHeight(kHeight);
+  connect(&workspace, &Workspace::analysed, this, [this] { take_result(); });
+  connect(&workspace, &Workspace::progressed, this, [this] { changed(); });
+}
+
+void SummaryBar::take_result() {
+  const SharedAnalysis& analysis = workspace_.analysis();
+  earlier_ = std::exchange(figures_, analysis ? figures_of(*analysis) : std::vector<Figure>());
+  std::vector<std::string> spoken;
+  for (const Figure& figure : figures_) spoken.push_back(figure.title + " " + figure.text);
+  setAccessibleName(QString::fromStdString(join(spoken, ", ")));
+  remedy_.reset();
+  background_.cancel();
+  changed();
+  if (!analysis || !analysis->summary().contains("fits") || analysis->summary()["fits"].flag()) return;
+  background_.start(
+      [analysis](CancelToken cancel) { return cheapest_remedy(analysis->plan(), analysis->cluster(), cancel); },
+      [this](std::optional<Remedy> remedy) {
+        remedy_ = std::move(remedy);
+        changed();
+      },
+      [](const Failure&) {});  // the verdict stands without a remedy
+}
+
+void SummaryBar::draw(Scene& scene) {
+  QRectF area = scene.bounds.adjusted(16, 10, -16, -4);
+  draw_verdict(scene, cut_bottom(area, 30));
+  if (figures_.empty()) {
+    scene.text(area, workspace_.is_planning() ? "Planning…" : "No result yet", muted(Qt::AlignLeft, 22));
+    return;
+  }
+  scene.painter.setOpacity(workspace_.failure() ? 0.3 : workspace_.is_planning() ? 0.6 : 1);
+  for (const Figure& figure : figures_) {
+    const double width =
+        22 + std::max({scene.width_of(figure.text, {.size = 21, .bold = true}), scene.width_of(figure.note, muted()),
+                       scene.width_of(figure.title, muted(Qt::AlignLeft, 12)) + 44});
+    if (width <= area.width()) draw_figure(scene, cut_left(area, width), figure);
+  }
+  if (area.width() >= kNarrowestParts) draw_parts(scene, area);
+  scene.painter.setOpacity(1);
+}
+
+void SummaryBar::draw_figure(Scene& scene, QRectF area, const Figure& figure) const {
+  QRectF title = cut_top(area, 18);
+  cut_left(title, scene.text(title, figure.title, muted(Qt::AlignLeft, 12)) + 6);
+  const auto before =
+      std::find_if(earlier_.begin(), earlier_.end(), [&](const Figure& each) { return each.title == figure.title; });
+  if (before != earlier_.end() && before->number > 0 && std::abs(figure.number / before->number - 1) >= 0.0005) {
+    const double gain = figure.better * (figure.number - before->number);
+    scene.text(title, format_change(before->number, figure.number),
+               {gain > 0   ? theme().good
+                : gain < 0 ? theme().bad
+                           : theme().muted,
+                11, true});
+    scene.add({.area = title, .tip = says("Before the last edit: " + before->text)});
+  }
+  scene.text(cut_top(area, 30), figure.text, {figure.alarming ? theme().bad : theme().text, 21, true});
+  scene.text(cut_top(area, 16), figure.note, {figure.alarming ? theme().bad : theme().muted, 11});
+}
+
+void SummaryBar::draw_parts(Scene& scene, QRectF area) const {
+  const Analysis& analysis = *workspace_.analysis();
+  const auto parts = time_parts(analysis);
+  double total = 0;
+  for (const auto& [name, seconds] : parts) total += seconds;
+  if (total <= 0) return;
+  scene.text(cut_top(area, 18),
+             analysis.summary().contains("breakdown") ? "Where a rank's step goes" : "On the critical path",
+             muted(Qt::AlignLeft, 12));
+  const QRectF bar = cut_top(area, 19).adjusted(0, 3, 0, -2);
+  std::vector<LegendEntry> entries;
+  double left = bar.left();
+  for (const auto& [name, seconds] : parts) {
+    const QRectF piece(left, bar.top(), bar.width() * seconds / total, bar.height());
+    scene.fill(piece.adjusted(0, 0, -1, 0), colour_of(name), 2);
+    scene.add({.area = piece,
+               .tip = says(fmt::format("{}: {}, {}", name, format_seconds(seconds), format_percent(seconds / total)))});
+    if (seconds / total >= 0.005 && entries.size() < 5)
+      entries.push_back({fmt::format("{} {:.0f}%", name, 100 * seconds / total), colour_of(name)});
+    left = piece.right();
+  }
+  scene.legend(area, entries);
+}
+
+void SummaryBar::draw_verdict(Scene& scene, QRectF row) {
+  const SharedAnalysis& analysis = workspace_.analysis();
+  if (const std::optional<Failure>& failure = workspace_.failure()) {
+    const std::string text = (failure->key.empty() ? "" : failure->key + ": ") + failure->cause;
+    cut_left(row, scene.text(row, analysis ? "Out of date until the job is mended." : "The job needs mending.",
+                             {theme().bad, 12, true}) +
+                      6);
+    scene.text(row, text);
+    return scene.add({.area = row, .tip = says(text)});
+  }
+  if (!analysis) return;
+  if (remedy_) {
+    cut_left(row, scene.text(row, "Does not fit.", {theme().bad, 12, true}) + 6);
+    cut_left(row, scene.text(row, fmt::format("The cheapest change that does takes {} a step:",
+                                              format_seconds(remedy_->time_s))) +
+                      6);
+    scene.link(row, "remedy", "apply " + join(remedy_->changes, " "),
+               [this, changes = remedy_->changes] { workspace_.assign(changes); });
+    return;
+  }
+  std::string text = analysis->explanation().bottleneck;
+  for (const Value& note : analysis->summary()["notes"].items()) text += " " + note.text();
+  if (!analysis->cluster().calibrated) text += " This cluster is not calibrated: run `meshwright calibrate`.";
+  const bool one_line = scene.width_of(text) <= row.width();
+  scene.paragraph(row.adjusted(0, one_line ? 7 : 0, 0, 2), text);
+  scene.add({.area = row, .tip = says(one_line ? "" : text)});
+}
+
+}  // namespace meshwright::gui
