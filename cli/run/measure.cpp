@@ -96,6 +96,7 @@ Value summary_of(const Planned& planned, const Measurement& result, bool timed) 
                               {"allocated_host_bytes", most(result.host_bytes)},
                               {"step_times_s", steps}});
   if (!result.backend_reason.empty()) summary.set("backend_reason", result.backend_reason);
+  if (result.shared_devices) summary.set("shared_devices", true);
   if (Value kernels = kernel_times(planned, result.trace); kernels.size() > 0) {
     summary.set("compute", timed ? "timed" : "real");
     summary.set("kernels", std::move(kernels));
@@ -231,6 +232,9 @@ Measured measure(Session& session, const Arguments& arguments, const std::string
       throw RunError("{}\nThe failure could not be stored: {}", error.what(), second.what());
     }
     throw;
+  }
+  if (run.measurement.shared_devices) {
+    fmt::print(stderr, "warning: there are more ranks than GPUs on a host, so the measured times mean nothing\n");
   }
   store_both(arguments, planned, run);
   return run;

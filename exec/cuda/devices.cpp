@@ -1,6 +1,7 @@
 #include "exec/cuda/devices.h"
 
 #include <cstdio>
+#include <cstdlib>
 
 #include "exec/cuda/check.h"
 
@@ -25,6 +26,9 @@ int gpu_count() {
 }  // namespace
 
 int device_count() {
+  // Streams that share a hardware queue wait for each other, and a plan's and NCCL's outnumber the default of 8.
+  // This is the first call to CUDA, which reads the setting once.
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", /*overwrite=*/0);
   const int count = gpu_count();
   for (int gpu = 0; gpu < count; ++gpu) {
     int major = 0;

@@ -96,13 +96,13 @@ bool share_a_device(const std::vector<Value>& needs, const std::vector<std::stri
   return false;
 }
 
-void execute(Hub& hub, const Plan& plan, const RunOptions& options, bool shared_devices, Measurement& result) {
+void execute(Hub& hub, const Plan& plan, const RunOptions& options, Measurement& result) {
   const Rank ranks = plan.ranks();
   const auto tell = [&](const std::string& status) {
     if (options.progress) options.progress(status);
   };
   tell("filling the inputs");
-  hub.ask(ranks, "load", shared_devices);
+  hub.ask(ranks, "load", result.shared_devices);
   for (const ServiceRequest& call : options.before) call_service(hub, ranks, call);
   tell("connecting " + format_count(ranks, "rank"));
   hub.ask(ranks, "connect");
@@ -156,7 +156,9 @@ Measurement Session::run(const Plan& plan, const RunOptions& options) {
     ranks_->release(count);
     throw RunError(*misfit);
   }
-  execute(hub, plan, options, share_a_device(needs, ranks_->hosts), result);
+  if (share_a_device(needs, ranks_->hosts)) ranks_->have_shared_devices = true;
+  result.shared_devices = ranks_->have_shared_devices;
+  execute(hub, plan, options, result);
   ranks_->release(count);
   for (Rank rank = 0; rank < count; ++rank) {
     result.device_bytes.push_back(needs[rank]["device_bytes"].integer());

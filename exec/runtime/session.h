@@ -68,6 +68,8 @@ struct Measurement {
   std::string backend;
   /// Why `auto` chose it.
   std::string backend_reason;
+  /// Some ranks take turns on one device, or did in an earlier run of the session, so the times mean nothing.
+  bool shared_devices = false;
   std::vector<StepResult> steps;
   /// The median step.
   double time_s = 0;

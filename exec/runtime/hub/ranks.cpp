@@ -49,10 +49,15 @@ void Session::Ranks::meet(const Launch& launch) {
   hub_ = std::make_unique<Hub>(meeting.patience, options.cancel);
   hub_->start(0);
   addresses_.resize(launch.ranks);
+  // A rank on this host reaches any of its addresses, so only one from elsewhere shows which of them all can use.
   std::string own_address;
+  bool proven = false;
   const auto admit = [&](Rank rank, Descriptor socket) {
-    addresses_[rank] = far_end(socket).host;
-    if (own_address.empty() || is_loopback(own_address)) own_address = own_end(socket).host;
+    const std::string ours = own_end(socket).host, theirs = far_end(socket).host;
+    const bool remote = theirs != ours && !is_loopback(theirs);
+    if (remote) addresses_[rank] = theirs;
+    if (!proven) own_address = ours;
+    proven = proven || remote;
     hub_->admit(rank, std::move(socket));
   };
   const Interrupts interrupts;
@@ -62,10 +67,7 @@ void Session::Ranks::meet(const Launch& launch) {
     if (hub_->has_failed()) throw;
     hub_->fail(error.what());
   }
-  // Ranks that came over loopback share this host, and those elsewhere must reach them too.
-  for (std::string& address : addresses_) {
-    if (address.empty() || is_loopback(address)) address = own_address;
-  }
+  std::replace(addresses_.begin(), addresses_.end(), std::string(), own_address);
   introduce();
 }
 
@@ -93,6 +95,7 @@ Hub& Session::Ranks::hub_for(Rank count) {
   if (!hub_ || hub_->has_failed()) {
     hub_ = std::make_unique<Hub>(duration_of(options.timeout_s), options.cancel);
     open_backend_.reset();
+    have_shared_devices = false;
   }
   while (hub_->size() < count) hub_->start(hub_->size());
   hosts.assign(hub_->size(), host_name());

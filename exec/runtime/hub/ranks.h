@@ -28,6 +28,8 @@ class Session::Ranks {
   const SessionOptions options;
   std::string launcher;
   std::vector<std::string> hosts;
+  /// In any plan so far. NCCL keeps the settings for that as long as a process lives.
+  bool have_shared_devices = false;
 
  private:
   void meet(const Launch& launch);

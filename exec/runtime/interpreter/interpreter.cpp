@@ -43,6 +43,31 @@ std::set<std::vector<Rank>> lists_to_join(const RankProgram& own) {
   return lists;
 }
 
+/// The other members of one communicator that a rank ever sends to and receives from, by position.
+struct Contacts {
+  std::set<std::int32_t> targets, sources;
+};
+
+std::map<std::vector<Rank>, Contacts> contacts_of(const RankProgram& own) {
+  std::map<std::vector<Rank>, Contacts> contacts;
+  for (const std::vector<Op>& ops : own.flat.sections) {
+    for (const Op& op : ops) {
+      const auto* exchange = std::get_if<Exchange>(&op.action);
+      if (exchange == nullptr) continue;
+      const auto note = [&](const std::vector<Transfer>& transfers, std::set<std::int32_t> Contacts::*side) {
+        for (const Transfer& transfer : transfers) {
+          if (transfer.bytes == 0 || own.membership.peer(*exchange, transfer, own.rank) == own.rank) continue;
+          Contacts& found = contacts[own.membership.members(exchange->group, own.rank)];
+          (found.*side).insert(own.membership.peer_position(*exchange, transfer, own.rank));
+        }
+      };
+      note(exchange->sends, &Contacts::targets);
+      note(exchange->receives, &Contacts::sources);
+    }
+  }
+  return contacts;
+}
+
 std::string peers_text(const RankProgram& own, const Op& op) {
   std::set<Rank> peers;
   if (const auto* exchange = std::get_if<Exchange>(&op.action)) {
@@ -90,10 +115,28 @@ void Interpreter::connect() {
   std::byte* const token = context_.allocate(Space::kDevice, std::ssize(all));
   barrier_ = {MW_ALL_REDUCE, token, token, std::ssize(all), MW_UINT8, MW_SUM, 0};
   name_ = "set-up";
+  greet_peers();
   const std::int64_t before = context_.received_bytes();
   enqueue_barrier();
   await(start_);
   barrier_bytes_ = context_.received_bytes() - before;
+}
+
+// NCCL connects two ranks at their first message, which is slow, and deadlocks unless both sides group their first
+// messages alike. So one exchange a communicator sends a byte along every path that the plan uses.
+void Interpreter::greet_peers() {
+  MwStream* const stream = context_.stream(0);
+  for (const auto& [members, contacts] : contacts_of(program_)) {
+    std::byte* next = context_.allocate(Space::kDevice, std::ssize(contacts.targets) + std::ssize(contacts.sources));
+    std::vector<MwTransfer> sends, receives;
+    for (const std::int32_t peer : contacts.targets) sends.push_back({peer, next++, 1});
+    for (const std::int32_t peer : contacts.sources) receives.push_back({peer, next++, 1});
+    const MwExchange greeting{sends.data(), std::ssize(sends), receives.data(), std::ssize(receives)};
+    context_.call(&MwBackend::exchange, context_.communicator(members), &greeting, stream);
+    context_.peers().progress();
+  }
+  context_.call(&MwBackend::record, start_, stream);
+  await(start_);
 }
 
 // The back end's own all-reduce lets ranks go more closely together than a message from the hub could.

@@ -38,6 +38,7 @@ class Interpreter {
   };
 
   void connect();
+  void greet_peers();
   void enqueue_barrier();
   void enqueue();
   void await(MwEvent* event);

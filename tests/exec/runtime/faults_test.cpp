@@ -152,7 +152,7 @@ TEST_F(Ranks, ARankThatAnswersButGetsNoFurtherEndsTheRun) {
   expect_failure(job, AllOf(HasSubstr("no rank got any further"), HasSubstr("op 0: all_reduce with ranks 0-1")));
 }
 
-TEST_F(Ranks, TwoHostsMeetThroughAFolderAndShareOneTimeline) {
+TEST_P(Faults, TwoHostsMeetThroughAFolderAndShareOneTimeline) {
   if (!has_namespaces()) GTEST_SKIP() << "this system does not allow user, network and time namespaces";
   const TemporaryFolder meeting;
   const Finished end = Background(on_two_hosts("keep", run(kShortJob + Words{"--meet", meeting.path()}))).finish();

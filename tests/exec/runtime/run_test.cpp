@@ -11,6 +11,7 @@
 #include "model/plan/memory.h"
 #include "model/plan/serialize.h"
 #include "model/plan/traffic.h"
+#include "model/plan/verify.h"
 #include "sim/predict/planning.h"
 #include "sim/store/store.h"
 #include "tests/exec/runtime/background.h"
@@ -236,10 +237,37 @@ TEST(PlugIn, RunsJobsUnchanged) {
   EXPECT_THAT(small.err, ::testing::ContainsRegex("cuda:0 on .* has 100 B free"));
 }
 
+TEST(PlugIn, RanksThatShareADeviceAreWarnedOf) {
+  const Finished crowded = with_plug_in(kGather + Words{"mesh=3", "--backend", "cuda"});
+  EXPECT_THAT(crowded.err, HasSubstr("more ranks than GPUs"));
+  EXPECT_TRUE(crowded.json()["shared_devices"].flag());
+  EXPECT_FALSE(with_plug_in(kGather).json().contains("shared_devices"));
+}
+
 TEST(PlugIn, WrongDataFailsTheCheck) {
   const Finished end = with_plug_in(kGather + Words{"--check"}, {"ACME_FAULT=flip"});
   EXPECT_EQ(end.status, 1);
   EXPECT_THAT(end.json()["check_detail"].text(), HasSubstr("1 of 64 elements wrong; tensor[3, 7] is"));
+}
+
+// Rank 0 sends and receives in one exchange, and rank 1 in two: NCCL could not make its connections that way.
+TEST(Backends, FirstExchangesNeedNotBeGroupedAlikeOnCuda) {
+  Plan plan;
+  plan.programs.resize(2);
+  plan.program_of_rank = {0, 1};
+  const GroupId both = plan.add_group({"both", {{0, 1}}});
+  for (const Rank rank : {0, 1}) {
+    Program& program = plan.programs[rank];
+    const Address start{program.add_buffer({.name = "data", .bytes = 16, .lifetime = Lifetime::kPersistent})};
+    const Transfer out{1 - rank, start, 8}, in{1 - rank, start + 8, 8};
+    program.ops().emplace_back().action = rank == 0 ? Exchange{both, {out}, {in}} : Exchange{both, {}, {in}};
+    if (rank == 1) program.ops().emplace_back().action = Exchange{both, {out}, {}};
+  }
+  ASSERT_EQ(find_fault(plan), std::nullopt);
+  setenv("MESHWRIGHT_BACKEND_PATH", built("lib/stand-in").c_str(), 1);
+  Session session({.backend = "cuda", .timeout_s = 20, .use_launcher = false});
+  EXPECT_NO_THROW(EXPECT_EQ(session.run(plan, {.steps = 1}).received_bytes, received_bytes(plan)));
+  unsetenv("MESHWRIGHT_BACKEND_PATH");
 }
 
 TEST(Backends, CudaWithoutAGpuIsAnErrorAndAutoSaysWhy) {

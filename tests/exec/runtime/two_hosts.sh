@@ -19,10 +19,13 @@ on_beta() { nsenter --target "$beta" --net --uts "$@"; }
 
 hostname alpha
 on_beta hostname beta
+# Alpha's first interface leads nowhere, like a server's link to its management controller.
+ip link add name aside type veth peer name stub
+ip address add 10.78.0.1/24 dev aside
 ip link add name near type veth peer name far netns "$beta"
 ip address add 10.77.0.1/24 dev near
 on_beta ip address add 10.77.0.2/24 dev far
-for device in lo near; do ip link set dev "$device" up; done
+for device in lo aside stub near; do ip link set dev "$device" up; done
 for device in lo far; do on_beta ip link set dev "$device" up; done
 
 export WORLD_SIZE=3

@@ -222,6 +222,25 @@ TEST(StandInNccl, ARingShiftNeedsAGroup) {
   }
 }
 
+TEST(StandInNccl, TheGroupsThatFirstUseAConnectionMustMatch) {
+  for (const bool connected : {true, false}) {
+    const std::string result = two_ranks([&](const Member& member) {
+      const auto shift = [&](bool grouped) {
+        if (grouped) ncclGroupStart();
+        member.send();
+        if (!grouped) settle(member.comms[0]);
+        member.receive();
+        if (grouped) ncclGroupEnd();
+        settle(member.comms[0]);
+      };
+      if (connected) shift(true);
+      shift(member.rank == 0);
+      return member.verdict(connected);
+    });
+    EXPECT_EQ(result, connected ? "" : "stuckstuck");
+  }
+}
+
 TEST(StandInNccl, CommunicatorsMustBeIssuedInOneOrder) {
   for (const bool crossed : {false, true}) {
     const std::string result = two_ranks([&](const Member& member) {

@@ -111,6 +111,7 @@ class Turn {
 void run_kernel(ncclComm& comm, const Turn& turn, const std::vector<Call>& calls) {
   while (!comm.aborted && !turn.has_come()) comm.gpu.pause();
   try {
+    if (!comm.aborted) connect_new_peers(comm, calls);
     if (!comm.aborted) run_calls(comm, calls);
     return;
   } catch (const PeerLost& error) {
@@ -138,7 +139,8 @@ ncclResult_t launch_group() {
 ncclResult_t add(const Call& added, ncclComm_t handle, cudaStream_t stream) {
   return call([&] {
     const Comm comm = find_ready(handle);
-    require(!group.comm || (group.comm == comm && group.stream == stream), "it plays one communicator and stream a group");
+    require(!group.comm || (group.comm == comm && group.stream == stream),
+            "it plays one communicator and stream a group");
     group.comm = comm;
     group.stream = stream;
     group.calls.push_back(added);
@@ -148,7 +150,9 @@ ncclResult_t add(const Call& added, ncclComm_t handle, cudaStream_t stream) {
 
 }  // namespace
 
-const char* ncclGetErrorString(ncclResult_t result) { return result == ncclRemoteError ? "remote error" : "invalid usage"; }
+const char* ncclGetErrorString(ncclResult_t result) {
+  return result == ncclRemoteError ? "remote error" : "invalid usage";
+}
 const char* ncclGetLastError(ncclComm_t /*comm*/) { return last_message().c_str(); }
 
 ncclResult_t ncclGetVersion(int* version) {
@@ -271,6 +275,7 @@ ncclResult_t ncclSend(const void* from, std::size_t count, ncclDataType_t type, 
   return add({Kind::kSend, from, nullptr, count, type, ncclSum, peer}, comm, stream);
 }
 
-ncclResult_t ncclRecv(void* to, std::size_t count, ncclDataType_t type, int peer, ncclComm_t comm, cudaStream_t stream) {
+ncclResult_t ncclRecv(void* to, std::size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                      cudaStream_t stream) {
   return add({Kind::kReceive, nullptr, to, count, type, ncclSum, peer}, comm, stream);
 }

@@ -16,10 +16,10 @@ using meshwright::Reduction;
 using Bytes = std::span<char>;
 
 DType dtype_of(ncclDataType_t type) {
-  static const std::map<ncclDataType_t, DType> kTypes{
-      {ncclInt8, DType::kInt8},       {ncclUint8, DType::kUInt8},     {ncclInt32, DType::kInt32},
-      {ncclInt64, DType::kInt64},     {ncclFloat16, DType::kFloat16}, {ncclFloat32, DType::kFloat32},
-      {ncclFloat64, DType::kFloat64}, {ncclBfloat16, DType::kBFloat16}};
+  static const std::map<ncclDataType_t, DType> kTypes{{ncclInt8, DType::kInt8},       {ncclUint8, DType::kUInt8},
+                                                      {ncclInt32, DType::kInt32},     {ncclInt64, DType::kInt64},
+                                                      {ncclFloat16, DType::kFloat16}, {ncclFloat32, DType::kFloat32},
+                                                      {ncclFloat64, DType::kFloat64}, {ncclBfloat16, DType::kBFloat16}};
   return kTypes.at(type);
 }
 
@@ -61,7 +61,8 @@ struct Label {
   bool operator==(const Label&) const = default;
 
   std::string text() const {
-    constexpr const char* kNames[] = {"all-reduce", "reduce", "reduce-scatter", "all-gather", "broadcast", "send/receive"};
+    constexpr const char* kNames[] = {"all-reduce", "reduce",    "reduce-scatter",
+                                      "all-gather", "broadcast", "send/receive"};
     return fmt::format("{} of {} (type {}, reduction {}, root {})", kNames[kind], count, type, reduction, root);
   }
 };
@@ -119,7 +120,8 @@ class Messages {
       if (done < bytes.size()) awaited.push_back({socket.number(), static_cast<short>(writes ? POLLOUT : POLLIN), 0});
       return done == bytes.size();
     };
-    if (!move(!message.sends, {reinterpret_cast<char*>(&message.on_wire), sizeof(Label)}, message.label_done)) return false;
+    if (!move(!message.sends, {reinterpret_cast<char*>(&message.on_wire), sizeof(Label)}, message.label_done))
+      return false;
     require_agreed(message.mine, message.on_wire, message.peer);
     return move(message.sends, message.data, message.data_done);
   }
@@ -131,7 +133,8 @@ class Messages {
 
 // As in NCCL, an average of floats scales each term, and one of integers divides the sum.
 void reduce(const Call& call, const char* terms, int members) {
-  constexpr Reduction kReductions[] = {Reduction::kSum, Reduction::kProd, Reduction::kMax, Reduction::kMin, Reduction::kSum};
+  constexpr Reduction kReductions[] = {Reduction::kSum, Reduction::kProd, Reduction::kMax, Reduction::kMin,
+                                       Reduction::kSum};
   meshwright::visit_dtype(dtype_of(call.type), [&]<class T>(T) {
     const bool scales_terms = call.reduction == ncclAvg && !std::is_integral_v<T>;
     const bool scales_sum = call.reduction == ncclAvg && std::is_integral_v<T>;
@@ -139,7 +142,8 @@ void reduce(const Call& call, const char* terms, int members) {
       T total{};
       for (int member = 0; member < members; ++member) {
         T term = reinterpret_cast<const T*>(terms)[member * call.count + i];
-        if (scales_terms) term = meshwright::scale(term, meshwright::convert<double>(meshwright::convert<T>(1.0 / members)), 1);
+        if (scales_terms)
+          term = meshwright::scale(term, meshwright::convert<double>(meshwright::convert<T>(1.0 / members)), 1);
         total = member == 0 ? term : meshwright::combine(kReductions[call.reduction], total, term);
       }
       static_cast<T*>(call.to)[i] = scales_sum ? meshwright::scale(total, 1, members) : total;
@@ -182,6 +186,17 @@ void require_sound(const Team& team, std::span<const Call> calls) {
               "one call of a group writes what another uses");
     }
   }
+}
+
+void connect_new_peers(Team& team, std::span<const Call> calls) {
+  char token = 0;
+  std::vector<Call> handshakes;
+  for (const Call& call : calls) {
+    if (is_collective(call) || call.peer == team.rank || !team.connected.emplace(call.kind, call.peer).second) continue;
+    handshakes.push_back({call.kind, &token, &token, 1, ncclUint8, ncclSum, call.peer});
+  }
+  run_calls(team, handshakes);
+  run_calls(team, handshakes);
 }
 
 void run_calls(const Team& team, std::span<const Call> calls) {
