@@ -7,7 +7,7 @@ device:
   memory_bandwidth: 7700GB/s       # vendor
   tflops: {fp64: 37, fp32: 75, bf16: 2250, fp8: 4500}   # vendor, dense
   multiprocessors: 148             # vendor
-  efficiency: {matmul: 0.70, attention: 0.40}           # estimates; stas00/ml-engineering's best matmul is 78%
+  efficiency: {matmul: 0.66, attention: 0.45}           # estimates; stas00/ml-engineering's best matmul is 78%
 host: {name: Xeon 8570}
 nvlink: {bandwidth: 900GB/s}       # vendor: 18 links of 50 GB/s
 nccl: blackwell

@@ -13,16 +13,20 @@ vocabulary_multiple: 1
 fp32_gradients: false
 gradient_norm: true
 regather: false
-logit_traffic: 14.6
+
+# Estimates
 fragmentation: 0.03
 context_bytes: 1GiB
 communicator_bytes: 300MiB
 block_issue: 2ms
+optimizer_traffic: 1.5
+
+# Fitted by `./dev accuracy training`
+logit_traffic: 14.6
 portable_attention_slowdown: 1.71
 biased_attention_slowdown: 1.87
 fp8_slowdown: 1.29
 straggling: 0.00886
 elementwise_traffic: 1.38
 sharding_traffic: 21.3
-optimizer_traffic: 1.5
 kernel_slowdown: 0.991

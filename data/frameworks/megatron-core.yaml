@@ -15,16 +15,20 @@ overlap_tensor: true
 scatter_pipeline: false
 recompute_whole: true
 selective_activation: false
+overlap_pipeline: false
+dispatch_by_node: true
+
+# Estimates
 logit_bytes: 2
 logit_traffic: 8
 fragmentation: 0.01
 context_bytes: 1GiB
 communicator_bytes: 300MiB
-overlap_pipeline: false
-tensor_pipelining: 0.517
 block_issue: 2ms
+
+# Fitted by `./dev accuracy training`
+tensor_pipelining: 0.517
 microbatch_overhead: 0.0991ms
 elementwise_traffic: 1.25
 fp8_slowdown: 1.05
 straggling: 0.00253
-dispatch_by_node: true

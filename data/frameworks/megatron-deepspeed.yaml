@@ -15,12 +15,9 @@ fused_accumulation: false
 overlap_tensor: false
 bucket_bytes: 1GB
 zero1_all_reduce: true
-tensor_issue: 2.79ms
-tensor_network_delay: 2.85ms
-microbatch_overhead: 0.497ms
-elementwise_traffic: 1.41
-score_traffic: 0.858
-logit_traffic: 40
-optimizer_traffic: 1.97
-straggling: 0.00638
-kernel_slowdown: 1.04
+
+# Fitted by `./dev accuracy training`
+tensor_issue: 2.84ms
+tensor_network_delay: 3.14ms
+score_traffic: 1.2
+kernel_slowdown: 1.025

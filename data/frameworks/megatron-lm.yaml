@@ -22,13 +22,17 @@ scatter_pipeline: true
 recompute_whole: true
 selective_activation: false
 dropout: true
+
+# Estimates
 logit_bytes: 4
-logit_traffic: 55.9
-optimizer_traffic: 1.55
 fragmentation: 0.04
 context_bytes: 1.5GiB
 communicator_bytes: 300MiB
 block_issue: 2ms
+
+# Fitted by `./dev accuracy training`
+logit_traffic: 55.9
+optimizer_traffic: 1.55
 microbatch_overhead: 0.425ms
 elementwise_traffic: 1.17
 score_traffic: 1.57

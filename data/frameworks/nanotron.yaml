@@ -19,20 +19,23 @@ zero1_all_reduce: true
 overlap_tensor: true
 overlap_pipeline: false
 recompute_whole: true
-elementwise_traffic: 2.38
-logit_bytes: 10.3
-logit_traffic: 44.4
-optimizer_traffic: 2.91
-fragmentation: 0.0229
+staging_copy: true
+
+# Estimates
 context_bytes: 1.5GiB
 communicator_bytes: 300MiB
-staging_copy: true
 block_issue: 2.5ms
-tensor_issue: 1.95ms
-pipelined_tensor_issue: 2.05ms
-tensor_network_delay: 3.23ms
-microbatch_overhead: 0.149ms
+
+# Fitted by `./dev accuracy training`
+elementwise_traffic: 2.74
+logit_bytes: 5.26
+logit_traffic: 43.8
+optimizer_traffic: 2.56
+fragmentation: 0.0555
+tensor_issue: 1.98ms
+pipelined_tensor_issue: 2.13ms
+tensor_network_latency: 0.45ms
 portable_attention_slowdown: 1.75
-straggling: 0.0101
-extra_activation_bytes: 13.8
-gathered_activation_bytes: 0.671
+straggling: 0.0109
+extra_activation_bytes: 12
+cached_collective_bytes: 100

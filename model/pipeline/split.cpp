@@ -120,6 +120,8 @@ Indices cut_balanced(const Layers& layers, const Indices& units, std::int32_t st
   return cut_at_units(units, balance_runs(costs, stages));
 }
 
+/// nanotron's main branch goes on past a threshold that a layer meets exactly. Its published runs' times and memory
+/// show that they stopped there, and we follow the runs.
 Indices cut_at_thresholds(const Layers& layers, std::int32_t stages) {
   double total = 0;
   for (const SplitLayer& layer : layers) total += layer.cost;
@@ -127,7 +129,7 @@ Indices cut_at_thresholds(const Layers& layers, std::int32_t stages) {
   double running = 0;
   for (std::int32_t i = 0; i < count_of(layers) && std::ssize(cuts) < stages; ++i) {
     running += layers[i].cost;
-    if (running > total * static_cast<double>(cuts.size()) / stages * (1 + 1e-12)) cuts.push_back(i + 1);
+    if (running > total * static_cast<double>(cuts.size()) / stages * (1 - 1e-12)) cuts.push_back(i + 1);
   }
   cuts.resize(stages + 1, count_of(layers));
   return cuts;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "model/base/text.h"
+#include "model/base/units.h"
 
 namespace meshwright::training {
 namespace {
@@ -84,6 +85,8 @@ Value notes(const TrainJob& job, const Setting& setting, const Cluster& cluster)
   if (sizes && cluster.shared_cores == 0) {
     if (!job.framework.validated) unchecked.push_back(fmt::format("the framework {}", job.framework.name));
     if (job.precision == Precision::kFp32) unchecked.emplace_back("fp32");
+    if (job.precision == Precision::kFp8 && cluster.device.fp8_flops == cluster.device.fp16_flops)
+      unchecked.emplace_back("fp8 on a device without it");
     const std::string device = lower(cluster.device.name);
     const auto is = [&](std::string_view model) { return device.find(model) != std::string::npos; };
     if (!is("a100") && !is("h100") && !is("h200"))
@@ -92,6 +95,11 @@ Value notes(const TrainJob& job, const Setting& setting, const Cluster& cluster)
   Value all = Value::list();
   if (!unchecked.empty())
     all.push(fmt::format("Predictions are not validated against measured runs for: {}.", join(unchecked, "; ")));
+  if (setting.pace.spread_issue_s > 0)
+    all.push(fmt::format(
+        "The host takes {} longer to issue a block, as measured for {} with tensor parallelism in a "
+        "pipeline over several nodes. The cause is unknown; framework.pipelined_tensor_issue=0 leaves it out.",
+        format_seconds(setting.pace.spread_issue_s), job.framework.name));
   if (!job.flash_attention && (setting.job.flash_attention || job.parallel.cp > 1))
     all.push(fmt::format("Attention is fused: {} has no unfused form.",
                          job.parallel.cp > 1 ? "context parallelism" : "a real run"));

@@ -10,13 +10,10 @@ namespace {
 /// The backward pass has more ops than the forward, but most of them are issued without Python.
 constexpr double kForwardShareOfIssue = 0.45;
 
-double block_issue_seconds(const TrainJob& job, const Cluster& cluster) {
-  const Framework& framework = job.framework;
+double spread_issue_seconds(const TrainJob& job, const Cluster& cluster) {
   const Parallelism& parallel = job.parallel;
-  if (parallel.tp == 1) return framework.block_issue_s;
-  const bool spread = parallel.pp > 1 && parallel.ranks() > cluster.devices_per_node;
-  return framework.block_issue_s + framework.tensor_issue_s +
-         (spread ? framework.pipelined_tensor_issue_s * parallel.tp : 0);
+  const bool spread = parallel.tp > 1 && parallel.pp > 1 && parallel.ranks() > cluster.devices_per_node;
+  return spread ? job.framework.pipelined_tensor_issue_s * parallel.tp : 0;
 }
 
 double dispatch_share(const TrainJob& job, const Cluster& cluster) {
@@ -35,12 +32,15 @@ Pace pace_of(const TrainJob& job, const Cluster& cluster) {
   const Framework& framework = job.framework;
   const bool hopper_or_later = cluster.device.fp8_flops > cluster.device.fp16_flops;
   const bool crosses_network = job.parallel.tp > cluster.devices_per_node * cluster.nvlink.nodes;
-  const double issue_s = block_issue_seconds(job, cluster);
+  const double spread_s = spread_issue_seconds(job, cluster);
+  const double issue_s = framework.block_issue_s + (job.parallel.tp > 1 ? framework.tensor_issue_s : 0) + spread_s;
   return {.attention_slowdown = (hopper_or_later ? framework.portable_attention_slowdown : 1) *
                                 (job.network->transformer->rope ? 1 : framework.biased_attention_slowdown),
           .straggling = 1 + framework.straggling * std::log2(static_cast<double>(job.parallel.ranks())),
           .forward_issue_s = issue_s * kForwardShareOfIssue,
           .backward_issue_s = issue_s * (1 - kForwardShareOfIssue),
+          .spread_issue_s = spread_s,
+          .tensor_latency_s = crosses_network ? framework.tensor_network_latency_s : 0,
           .tensor_delay_s = crosses_network ? framework.tensor_network_delay_s / 1e9 : 0,
           .dispatch_share = dispatch_share(job, cluster)};
 }

@@ -16,7 +16,10 @@ struct Pace {
   /// Host time to issue one block.
   double forward_issue_s = 0;
   double backward_issue_s = 0;
-  /// For each byte of a tensor-parallel collective.
+  /// The part of their sum that comes from Framework::pipelined_tensor_issue_s.
+  double spread_issue_s = 0;
+  /// For each tensor-parallel collective, and for each of its bytes.
+  double tensor_latency_s = 0;
   double tensor_delay_s = 0;
   /// The copies of a token that are sent, over the experts that it chose.
   double dispatch_share = 1;

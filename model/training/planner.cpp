@@ -1,5 +1,6 @@
 #include "model/training/planner.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "model/base/text.h"
@@ -40,6 +41,19 @@ void assign_programs(const Setting& setting, std::int32_t programs_a_stage, Plan
     for (const Rank rank : setting.teams.pipelines[line])
       plan.program_of_rank[rank] = std::exchange(program, program + programs_a_stage);
   }
+}
+
+/// See Framework::cached_collective_bytes. A host that is slower than its device never gets ahead.
+double cached_bytes(const Setting& setting, const Stages& stages, LayerLibrary& library, const CostModel& cost) {
+  const std::vector<Layer>& layers = setting.network().layers;
+  const auto block = std::ranges::find(layers, Layer::Kind::kBlock, &Layer::kind);
+  if (block == layers.end() || !setting.teams.tensor) return 0;
+  const LayerCode& code = library.code(*block, stages.variant_of(static_cast<std::int32_t>(block - layers.begin())));
+  const double device_s = code.seconds(Pass::kForward, cost) + code.seconds(Pass::kInput, cost);
+  const double ahead = device_s / std::max(device_s, setting.pace.forward_issue_s + setting.pace.backward_issue_s);
+  const TrainJob& job = setting.job;
+  const std::int64_t elements = job.batch.micro * job.batch.seq / job.parallel.cp * setting.sizes().hidden;
+  return job.framework.cached_collective_bytes * static_cast<double>(elements) * ahead * ahead;
 }
 
 [[noreturn]] void refuse(const Field& job, const LayoutFault& fault) {
@@ -84,6 +98,8 @@ Plan plan_training(const TrainJob& job, const PlanContext& context) {
   }
   assign_programs(setting, programs_a_stage, plan);
   plan.facts = training_facts(job, setting, stages, context.cluster);
+  if (job.framework.cached_collective_bytes > 0)
+    plan.facts.set("cached_bytes", cached_bytes(setting, stages, library, context.cost));
   return plan;
 }
 

@@ -5,7 +5,7 @@ configure python3
 
 # Each script in scripts/accuracy owns one section of the page. A fit rewrites data/, which the program embeds.
 names=("$@")
-((${#names[@]})) || mapfile -t names < <(find scripts/accuracy -name '*.py' ! -name page.py -printf '%f\n' | sed 's/\.py$//' | sort)
+((${#names[@]})) || mapfile -t names < <(find scripts/accuracy -maxdepth 1 -name '*.py' ! -name page.py -printf '%f\n' | sed 's/\.py$//' | sort)
 for name in "${names[@]}"; do
   build meshwright
   python3 -B "scripts/accuracy/$name.py"

@@ -3,14 +3,13 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstdlib>
-#include <fstream>
 
 #include "model/base/bundled.h"
 #include "model/base/document.h"
 #include "model/job/job.h"
 #include "sim/predict/planning.h"
 #include "sim/predict/prediction.h"
+#include "tests/accuracy/published_runs.h"
 
 namespace meshwright {
 namespace {
@@ -35,25 +34,20 @@ void llama_405b(benchmark::State& state, const std::string& change, double limit
   state.counters["peak_MB"] = static_cast<double>(usage.ru_maxrss) / 1e3;
 }
 
-/// The file has a JSON object a line, with the key `job`.
 void published_runs(benchmark::State& state) {
-  const char* given = std::getenv("MESHWRIGHT_TRAINING_RUNS");
-  const std::string path = given != nullptr ? given : "data/measurements/training_steps.jsonl";
-  std::ifstream rows(path);
-  std::vector<Value> jobs;
-  for (std::string line; std::getline(rows, line);) jobs.push_back(parse_json(line, {path})["job"]);
-  if (jobs.empty()) return state.SkipWithError(("there are no jobs in " + path).c_str());
+  const std::vector<testing::PublishedRun> runs = testing::read_published_runs();
+  if (runs.empty()) return state.SkipWithError("run it in the repository's root, where data/measurements is");
   std::vector<double> times, plans;
   for ([[maybe_unused]] auto iteration : state) {
-    for (const Value& job : jobs) {
+    for (const testing::PublishedRun& run : runs) {
       const auto began = std::chrono::steady_clock::now();
-      plans.push_back(answer(job) * 1e3);
+      plans.push_back(answer(run.job) * 1e3);
       times.push_back(std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - began).count());
     }
   }
   std::sort(times.begin(), times.end());
   std::sort(plans.begin(), plans.end());
-  state.counters["jobs"] = static_cast<double>(jobs.size());
+  state.counters["jobs"] = static_cast<double>(runs.size());
   state.counters["median_ms"] = times[times.size() / 2];
   state.counters["median_limit_ms"] = 20;
   state.counters["median_plan_ms"] = plans[plans.size() / 2];

@@ -77,8 +77,6 @@ struct Framework {
   double logit_traffic = 0;
   /// Bytes that a block keeps for each element of its input, beyond what its kernels need.
   double extra_activation_bytes = 0;
-  /// The same for each element of the input of all tensor-parallel ranks.
-  double gathered_activation_bytes = 0;
   /// Memory traffic in each microbatch for each byte of a layer's weights, from stage 2 on: casts, copies into and out
   /// of flat buffers, and what the collectives take from the kernels beside them.
   double sharding_traffic = 0;
@@ -104,12 +102,17 @@ struct Framework {
   double layer_overhead_s = 0;
   double microbatch_overhead_s = 0;
   double step_overhead_s = 0;
-  /// For each gigabyte of a tensor-parallel collective that crosses the network, beyond its time in a benchmark.
+  /// What a tensor-parallel collective that crosses the network takes beyond its time in a benchmark: once, and for
+  /// each gigabyte.
+  double tensor_network_latency_s = 0;
   double tensor_network_delay_s = 0;
   RuntimeProfile runtime;
 
   /// The share of live bytes that the allocator reserves on top of them.
   double fragmentation = 0;
+  /// What it also reserves under tensor parallelism, for each element of a whole hidden state: it cannot reuse a
+  /// collective's buffers while the host is ahead of the device. It gives them back when memory runs short.
+  double cached_collective_bytes = 0;
   /// Device memory outside the allocator: the CUDA context and libraries, and NCCL's for each communicator.
   std::int64_t context_bytes = 0;
   std::int64_t communicator_bytes = 0;

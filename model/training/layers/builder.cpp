@@ -133,8 +133,9 @@ Matrix LayerBuilder::collective(CollectiveKind kind, const Team& team, const Mat
                                                                        : x.rows;
   const Matrix y = tape.variable(std::string(name_of(kind)), height, x.width, x.dtype);
   tape.add({Collective{kind, team.group, x.at, y.at, std::max(x.elements(), y.elements()), x.dtype}, stream});
-  if (setting.pace.tensor_delay_s > 0 && team.group == setting.teams.tensor.group) {
-    const double seconds = setting.pace.tensor_delay_s * static_cast<double>(std::max(x.bytes(), y.bytes()));
+  const double seconds =
+      setting.pace.tensor_latency_s + setting.pace.tensor_delay_s * static_cast<double>(std::max(x.bytes(), y.bytes()));
+  if (seconds > 0 && team.group == setting.teams.tensor.group) {
     tape.add({Kernel{.name = std::string(kernels::kOverhead), .operands = {y.update()}, .work = {.seconds = seconds}},
               stream});
   }

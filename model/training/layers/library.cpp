@@ -70,9 +70,7 @@ Matrix rotary_table(LayerBuilder& b) {
 Matrix block(LayerBuilder& b, const Matrix& x, const Matrix& table) {
   const Framework& framework = b.setting.framework();
   const double rate = b.setting.sizes().residual_dropout;
-  overhead(b, framework.layer_overhead_s, 0,
-           framework.extra_activation_bytes * static_cast<double>(x.elements()) +
-               framework.gathered_activation_bytes * static_cast<double>(b.tokens * x.width));
+  overhead(b, framework.layer_overhead_s, 0, framework.extra_activation_bytes * static_cast<double>(x.elements()));
   const Matrix attended = self_attention(b, norm(b, x, Role::kAttentionNorm, b.uncut_store()), table);
   const Matrix middle = add(b, x, dropout(b, attended, rate));
   const Matrix normed = norm(b, middle, Role::kMlpNorm, b.uncut_store());

@@ -26,7 +26,7 @@ def read_constant(constant: Constant) -> float:
 def write_constants(values: Values) -> None:
     for constant, value in values.items():
         path, found = locate(constant)
-        line = f"{found[1]}{value / MILLISECOND:.3g}ms" if found[3] else f"{found[1]}{value:.3g}"
+        line = f"{found[1]}{value / MILLISECOND:.4g}ms" if found[3] else f"{found[1]}{value:.4g}"
         rest = found.string[found.end() :]
         if rest.startswith("#"):
             line = f"{line} ".ljust(len(found[0]))

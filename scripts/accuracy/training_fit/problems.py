@@ -14,13 +14,6 @@ MEMORY_MARGIN = 0.02  # of a device, by which a run should be on its side of fit
 DEVICE_BYTES = 80 * 2**30
 
 EVERY_FRAMEWORK: dict[str, Guess] = {"elementwise_traffic": (1.5, 0.4), "straggling": (0.003, 0.8)}
-MEGATRON: dict[str, Guess] = EVERY_FRAMEWORK | {
-    "kernel_slowdown": (1, 0.03),
-    "score_traffic": (1.2, 0.4),
-    "logit_traffic": (40, 0.3),
-    "optimizer_traffic": (2, 0.5),
-    "microbatch_overhead": (5e-4, 1),
-}
 TIME: dict[str, dict[str, Guess]] = {
     "dgx-a100": {"device.efficiency.matmul": (0.85, 0.05, 0.95), "device.efficiency.attention": (0.62, 0.05)},
     "dgx-h100": {"device.efficiency.matmul": (0.72, 0.08), "device.efficiency.attention": (0.58, 0.1)},
@@ -31,8 +24,7 @@ TIME: dict[str, dict[str, Guess]] = {
         "optimizer_traffic": (3, 0.5),
         "tensor_issue": (1.5e-3, 0.5),
         "pipelined_tensor_issue": (2.2e-3, 0.5),
-        "microbatch_overhead": (5e-4, 1),
-        "tensor_network_delay": (2e-3, 1),
+        "tensor_network_latency": (3e-4, 1),
     },
     "fsdp": EVERY_FRAMEWORK
     | {
@@ -43,8 +35,22 @@ TIME: dict[str, dict[str, Guess]] = {
         "logit_traffic": (15, 0.5),
         "sharding_traffic": (15, 0.7),
     },
-    "megatron-lm": MEGATRON,
-    "megatron-deepspeed": MEGATRON | {"tensor_issue": (3e-3, 0.7), "tensor_network_delay": (2e-3, 1)},
+    "megatron-lm": EVERY_FRAMEWORK
+    | {
+        "kernel_slowdown": (1, 0.03),
+        "score_traffic": (1.2, 0.4),
+        "logit_traffic": (40, 0.3),
+        "optimizer_traffic": (2, 0.5),
+        "microbatch_overhead": (5e-4, 1),
+    },
+    # Its two sources disagree by 15%. The first two are held where both have about the same median error; free, they
+    # bend to unphysical values that follow one source.
+    "megatron-deepspeed": {
+        "score_traffic": (1.2, 0.01),
+        "kernel_slowdown": (1.025, 0.001),
+        "tensor_issue": (4e-3, 0.7),
+        "tensor_network_delay": (2e-3, 1),
+    },
     "megatron-core": EVERY_FRAMEWORK
     | {"tensor_pipelining": (0.4, 0.7, 0.85), "fp8_slowdown": (1.1, 0.2), "microbatch_overhead": (2e-4, 1)},
 }
@@ -52,7 +58,7 @@ MEMORY: dict[str, dict[str, Guess]] = {
     "nanotron": {
         "logit_bytes": (8, 0.5),
         "extra_activation_bytes": (6, 1),
-        "gathered_activation_bytes": (0.5, 1),
+        "cached_collective_bytes": (60, 1),
         "fragmentation": (0.05, 0.7),
     }
 }

@@ -113,7 +113,7 @@ def descend(problem: Problem, runs: Sequence[Run], values: Values, slopes: Slope
     for share in (1, 0.5, 0.2):
         trial = dict(values)
         for each, step in zip(problem.unknowns, steps):
-            trial[each.constant] = float(f"{values[each.constant] * math.exp(share * step):.3g}")
+            trial[each.constant] = float(f"{values[each.constant] * math.exp(share * step):.4g}")
         if loss(problem, runs, trial) < loss(problem, runs, values):
             return trial
     return values

@@ -89,8 +89,8 @@ TEST(Split, RulesCountTheEnds) {
   EXPECT_THAT(Counts(many.begin(), many.end() - 1), ::testing::Each(::testing::AnyOf(2, 3)));
   EXPECT_EQ(blocks_a_stage(llama(5), 4, "even"), (Counts{2, 1, 1, 1}));
   EXPECT_EQ(blocks_a_stage(llama(14), 4, "slots"), (Counts{3, 4, 4, 3}));
-  EXPECT_EQ(blocks_a_stage(llama(14, 2), 2, "threshold"), (Counts{9, 5}));
-  EXPECT_EQ(blocks_a_stage(llama(16, 4), 8, "threshold"), (Counts{3, 3, 2, 3, 2, 2, 1, 0}));
+  EXPECT_EQ(blocks_a_stage(llama(14, 2), 2, "threshold"), (Counts{8, 6}));
+  EXPECT_EQ(blocks_a_stage(llama(16, 4), 8, "threshold"), (Counts{3, 2, 3, 2, 3, 2, 1, 0}));
   EXPECT_EQ(cuts(llama(2), 4, ""), (Counts{0, 2, 3, 4, 6}));
 }
 

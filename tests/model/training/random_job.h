@@ -49,12 +49,17 @@ inline void add_random_layout(Random& random, Value& job, int most_ranks) {
   job.set("recompute", yaml(random.pick(std::vector<std::string>{"none", "none", "selective", "full", "{layers: 1}"})));
 
   Value& framework = job.set("framework", Value::map({{"preset", "meshwright"}}));
-  for (const char* habit :
-       {"fused_accumulation", "holds_gradients", "gradient_norm", "overlap_reduce", "overlap_gather",
-        "zero1_all_reduce", "overlap_tensor", "regather", "overlap_pipeline", "scatter_pipeline", "recompute_whole"}) {
+  for (const char* habit : {"fused_accumulation", "holds_gradients", "gradient_norm", "overlap_reduce",
+                            "overlap_gather", "zero1_all_reduce", "overlap_tensor", "regather", "overlap_pipeline",
+                            "scatter_pipeline", "recompute_whole", "staging_copy", "dispatch_by_node"}) {
     framework.set(habit, random.chance());
   }
   framework.set("bucket_bytes", random.chance() ? 1000 : 1 << 20);
+  if (random.chance()) {
+    framework.set("tensor_pipelining", 0.5);
+    framework.set("sharding_traffic", 4);
+    framework.set("block_issue", "10us");
+  }
   framework.set("prefetch", random.between(0, 2));
   framework.set("split", random.pick(std::vector{"balanced", "even", "slots", "threshold"}));
 }

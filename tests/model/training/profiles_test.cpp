@@ -1,0 +1,100 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <map>
+
+#include "model/base/document.h"
+#include "model/training/footprint.h"
+#include "model/training/layers/operators.h"
+#include "sim/calibrate/least_squares.h"
+#include "sim/cost/kernel_cost.h"
+#include "sim/engine/simulate.h"
+#include "sim/predict/planning.h"
+#include "sim/predict/prediction.h"
+#include "tests/accuracy/published_runs.h"
+
+namespace meshwright {
+namespace {
+
+Value summary_of(std::initializer_list<std::string_view> changes) {
+  Value job = parse_document(
+      "{kind: train, model: llama-3-8b, framework: {preset: meshwright}, batch: {global: 4, micro: 1, seq: 4096},"
+      " parallel: {tp: 8, sequence_parallel: true}}",
+      {"job"});
+  for (const std::string_view change : changes) apply_override(job, change);
+  const Planned planned = plan_on_cluster(job);
+  return predict(planned.plan, planned.cluster).summary;
+}
+
+TEST(Profiles, PredictThePublishedRuns) {
+  const std::vector<testing::PublishedRun> runs = testing::read_published_runs();
+  ASSERT_GT(runs.size(), 500);
+  std::map<std::string, std::vector<double>> by_source;
+  std::vector<double> times, peaks;
+  double right = 0;
+  for (const testing::PublishedRun& run : runs) {
+    const Planned planned = plan_on_cluster(run.job);
+    const TrainingFootprint footprint = training_footprint(planned.plan, planned.cluster);
+    right += footprint.fits() == run.fits ? 1 : 0;
+    if (run.first_stage_peak_bytes > 0)
+      peaks.push_back(std::log(static_cast<double>(footprint.reserved.front()) / run.first_stage_peak_bytes));
+    if (run.time_s == 0) continue;
+    times.push_back(std::log(simulate_seconds(planned.plan, planned.cluster) / run.time_s));
+    by_source[run.source].push_back(times.back());
+  }
+  EXPECT_LT(summarize_errors(times).median, 0.05);
+  EXPECT_LT(summarize_errors(times).p90, 0.2);
+  for (const auto& [source, errors] : by_source) EXPECT_LT(summarize_errors(errors).median, 0.1) << source;
+  EXPECT_LT(summarize_errors(peaks).median, 0.08);
+  EXPECT_GT(right / static_cast<double>(runs.size()), 0.95);
+}
+
+TEST(Profiles, APassTakesTheLongerOfTheHostsTimeAndTheDevices) {
+  const Value plain = summary_of({});
+  const double step_s = plain["time_s"].number(), compute_s = plain["breakdown"]["compute"].number();
+  EXPECT_NEAR(summary_of({"framework.block_issue=0.2ms"})["time_s"].number(), step_s, 1e-3 * step_s);
+
+  const Value slow = summary_of({"framework.block_issue=100ms"});
+  const double issue_s = 4 * 32 * 0.1;
+  EXPECT_NEAR(slow["time_s"].number(), issue_s, 0.002 * issue_s);
+  EXPECT_NEAR(slow["breakdown"]["compute"].number(), compute_s, 1e-3 * compute_s);
+  EXPECT_NEAR(slow["breakdown"]["framework"].number(), issue_s - step_s, 0.01 * issue_s);
+}
+
+TEST(Profiles, PipeliningHidesCollectivesAndKeepsTheArithmetic) {
+  const Value whole = summary_of({"framework.overlap_tensor=true"});
+  const Value pieces = summary_of({"framework.overlap_tensor=true", "framework.tensor_pipelining=0.8"});
+  const double compute_s = whole["breakdown"]["compute"].number();
+  EXPECT_NEAR(pieces["breakdown"]["compute"].number(), compute_s, 0.02 * compute_s);
+  EXPECT_LT(pieces["breakdown"]["tp"].number(), 0.7 * whole["breakdown"]["tp"].number());
+}
+
+TEST(Profiles, TheAllocatorsCacheNeverDecidesWhetherAJobFits) {
+  const Value plain = summary_of({"batch.micro=4"});
+  const Value cached = summary_of({"batch.micro=4", "framework.cached_collective_bytes=1000"});
+  EXPECT_GT(cached["peak_bytes"].integer(), plain["peak_bytes"].integer());
+  EXPECT_TRUE(cached["fits"].flag());
+}
+
+TEST(Profiles, SelectiveRecomputationDropsFp8Copies) {
+  const auto saving = [](std::string_view precision) {
+    return summary_of({precision})["peak_bytes"].integer() -
+           summary_of({precision, "recompute=selective"})["peak_bytes"].integer();
+  };
+  EXPECT_GT(saving("precision=fp8"), 0);
+}
+
+TEST(KernelCost, SmallAndShallowProductsReachLessOfThePeak) {
+  const Cluster cluster = preset_cluster("dgx-h100");
+  const auto efficiency = [&](std::int64_t m, std::int64_t n, std::int64_t k) {
+    const Work work = training::matmul_work(1, m, n, k, DType::kBFloat16);
+    return work.flops / kernel_seconds(cluster, work) / cluster.device.fp16_flops;
+  };
+  const double best = cluster.device.matmul_efficiency;
+  EXPECT_NEAR(efficiency(65536, 65536, 65536), best, 0.01 * best);
+  EXPECT_LT(efficiency(1024, 1024, 65536), 0.6 * best);
+  EXPECT_LT(efficiency(65536, 65536, 256), 0.6 * best);
+}
+
+}  // namespace
+}  // namespace meshwright
