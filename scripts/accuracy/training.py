@@ -45,8 +45,8 @@ def fit_and_check(runs: Sequence[Run]) -> tuple[Values, Results]:
             without[fold] |= {each.constant: found[each.constant] for each in problem.unknowns}
     left_out: Results = []
     for fold in range(FOLDS):
-        members = [run for run, its_fold in zip(runs, folds) if its_fold == fold]
-        left_out += zip(members, predict(members, without[fold]))
+        members = [run for run, its_fold in zip(runs, folds, strict=True) if its_fold == fold]
+        left_out += zip(members, predict(members, without[fold]), strict=True)
     return values, left_out
 
 
@@ -94,7 +94,7 @@ def main() -> None:
     subprocess.run(["cmake", "--build", "build", "--target", "predict_steps"], check=True)
     runs = read_runs()
     values, left_out = fit_and_check(runs)
-    fitted = list(zip(runs, predict(runs, values)))
+    fitted = list(zip(runs, predict(runs, values), strict=True))
     write_constants(values)
     ours, theirs = other_figures(fitted), other_figures(left_out)
     others = table(["", "Fitted", "Model left out"], [[name, ours[name], theirs[name]] for name in ours])

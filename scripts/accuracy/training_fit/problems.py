@@ -1,4 +1,4 @@
-"""What is fitted, and to what. Each unknown has the value that we would guess without the runs, and how sure that is."""
+"""What is fitted, and to what. Each unknown has a prior, and how far from it the truth may be."""
 
 import math
 from collections import Counter, defaultdict
@@ -69,7 +69,9 @@ def unknowns_of(table: dict[str, dict[str, Guess]]) -> list[Unknown]:
 
 
 def time_errors(runs: Sequence[Run], values: Values) -> list[float]:
-    return [math.log(prediction.time_s / run.time_s) for run, prediction in zip(runs, predict(runs, values))]
+    return [
+        math.log(prediction.time_s / run.time_s) for run, prediction in zip(runs, predict(runs, values), strict=True)
+    ]
 
 
 def time_terms(runs: Sequence[Run]) -> list[Term]:
@@ -91,7 +93,7 @@ def time_terms(runs: Sequence[Run]) -> list[Term]:
 def memory_errors(runs: Sequence[Run], values: Values) -> list[float]:
     """Against the measured peak; for a run that ran out of memory, against what the device has."""
     errors = []
-    for run, prediction in zip(runs, predict(runs, values, timed=False)):
+    for run, prediction in zip(runs, predict(runs, values, timed=False), strict=True):
         needed = 1 - prediction.spare_bytes / DEVICE_BYTES - MEMORY_MARGIN
         errors.append(math.log(prediction.peak_bytes / run.peak_bytes if run.peak_bytes else needed))
     return errors

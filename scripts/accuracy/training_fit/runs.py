@@ -27,7 +27,9 @@ class Run(NamedTuple):
 
     def model_size(self) -> int:
         model = self.job["model"]
-        layers, width = (model.get(a) or model[b] for a, b in [("n_layer", "num_hidden_layers"), ("n_embd", "hidden_size")])
+        layers, width = (
+            model.get(a) or model[b] for a, b in [("n_layer", "num_hidden_layers"), ("n_embd", "hidden_size")]
+        )
         return int(layers * width**2)
 
     def presets(self) -> list[str]:

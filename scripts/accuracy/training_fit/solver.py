@@ -46,18 +46,18 @@ def measure_slopes(problem: Problem, runs: Sequence[Run], values: Values) -> Slo
     slopes: Slopes = [{} for _ in runs]
     for index, unknown in enumerate(problem.unknowns):
         beside = {**values, unknown.constant: values[unknown.constant] * (1 + DERIVATIVE_STEP) ** unknown.power()}
-        for row, before, after in zip(slopes, errors, problem.errors(runs, beside)):
+        for row, before, after in zip(slopes, errors, problem.errors(runs, beside), strict=True):
             if after != before:
                 row[index] = math.expm1(after - before) / DERIVATIVE_STEP
     return slopes
 
 
 def solve_symmetric(matrix: list[list[float]], right: list[float]) -> list[float]:
-    rows = [[*row, value] for row, value in zip(matrix, right)]
+    rows = [[*row, value] for row, value in zip(matrix, right, strict=True)]
     for index, pivot in enumerate(rows):
         for row in rows:
             if row is not pivot and (factor := row[index] / pivot[index]):
-                row[:] = [a - factor * b for a, b in zip(row, pivot)]
+                row[:] = [a - factor * b for a, b in zip(row, pivot, strict=True)]
     return [row[-1] / row[index] for index, row in enumerate(rows)]
 
 
@@ -77,9 +77,9 @@ def linear_fit(problem: Problem, runs: Sequence[Run], values: Values, slopes: Sl
     unknowns, terms, start = problem.unknowns, problem.terms(runs), problem.errors(runs, values)
     steps = [0.0] * len(unknowns)
     for _ in range(40):
-        growth = [math.exp(step * each.power()) for step, each in zip(steps, unknowns)]
+        growth = [math.exp(step * each.power()) for step, each in zip(steps, unknowns, strict=True)]
         scales = [max(0.1, 1 + sum(slope * (growth[i] - 1) for i, slope in row.items())) for row in slopes]
-        errors = [error + math.log(scale) for error, scale in zip(start, scales)]
+        errors = [error + math.log(scale) for error, scale in zip(start, scales, strict=True)]
         matrix = [[0.0] * len(unknowns) for _ in unknowns]
         right = []
         for i, each in enumerate(unknowns):
@@ -92,7 +92,9 @@ def linear_fit(problem: Problem, runs: Sequence[Run], values: Values, slopes: Sl
             gradient: dict[int, float] = {}
             for run, share in term.parts:
                 for i, slope in slopes[run].items():
-                    gradient[i] = gradient.get(i, 0) + share * slope * growth[i] * unknowns[i].power() / scales[run] / NOISE
+                    gradient[i] = (
+                        gradient.get(i, 0) + share * slope * growth[i] * unknowns[i].power() / scales[run] / NOISE
+                    )
             weight = term.weight / math.hypot(1, value)
             for i, a in gradient.items():
                 right[i] -= weight * a * value
@@ -103,7 +105,10 @@ def linear_fit(problem: Problem, runs: Sequence[Run], values: Values, slopes: Sl
             if steps[i] >= most and right[i] > 0 or steps[i] <= least and right[i] < 0:
                 matrix[i][i] = 1e12  # it stays at its limit
         changes = solve_symmetric(matrix, right)
-        steps = [min(max(step + change, least), most) for step, change, (least, most) in zip(steps, changes, limits)]
+        steps = [
+            min(max(step + change, least), most)
+            for step, change, (least, most) in zip(steps, changes, limits, strict=True)
+        ]
     return steps
 
 
@@ -112,7 +117,7 @@ def descend(problem: Problem, runs: Sequence[Run], values: Values, slopes: Slope
     steps = linear_fit(problem, runs, values, slopes)
     for share in (1, 0.5, 0.2):
         trial = dict(values)
-        for each, step in zip(problem.unknowns, steps):
+        for each, step in zip(problem.unknowns, steps, strict=True):
             trial[each.constant] = float(f"{values[each.constant] * math.exp(share * step):.4g}")
         if loss(problem, runs, trial) < loss(problem, runs, values):
             return trial
