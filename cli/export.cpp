@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "cli/job_input.h"
+#include "cli/output_file.h"
 #include "model/base/files.h"
 #include "model/base/text.h"
 
@@ -11,6 +12,7 @@ namespace {
 
 Outcome export_job(const Arguments& arguments) {
   if (arguments.has("--to")) arguments["--to"].choice(export_targets());
+  require_output_file(arguments, "--output");
   const Planned planned = plan_input(read_job_input(arguments));
   const std::string target = arguments["--to"].text_or(usual_export_target(planned.plan.facts["framework"].text()));
   const Exported exported = export_layout(planned.plan, planned.cluster, target);

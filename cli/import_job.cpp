@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "cli/output_file.h"
 #include "model/base/document.h"
 #include "model/base/files.h"
 #include "model/base/limits.h"
@@ -41,6 +42,7 @@ Outcome import_job(const Arguments& arguments) {
     if (change) apply_override(given, word);
   }
   if (files.size() != 1) throw InputError("--from: give one file to import, or - for standard input");
+  require_output_file(arguments, "--output");
   const Field gpus = Field(given)["gpus"];
   Imported imported = (megatron ? import_megatron : import_torchtitan)(
       read_text_file(files.front()), source_of_file(files.front()),

@@ -41,15 +41,13 @@ class GentleInterrupt {
 };
 
 SearchOptions options_of(const Arguments& arguments) {
-  SearchOptions options{.threads = static_cast<int>(arguments["--threads"].integer_or(0, 1, 1024)),
-                        .prune = !arguments.has("--no-prune"),
-                        .for_execution = arguments.has("--measure"),
-                        .cancel = CancelToken(interrupted)};
+  SearchOptions options{.prune = !arguments.has("--no-prune"), .for_execution = arguments.has("--measure"), .cancel = CancelToken(interrupted)};
+  options.threads = static_cast<int>(arguments["--threads"].integer_or(0, 1, 1024));
   options.top = static_cast<int>(std::max(arguments["--top"].integer_or(options.top, 1, kMostListed),
                                           arguments["--measure"].integer_or(1, 1, kMostListed)));
   for (const Field& word : arguments["--free"].items()) {
     const std::string keys = word.text();
-    if (is_override(keys)) word.fail("'{}' is not a key's name; put key=value before --free", keys);
+    if (is_override(keys)) continue;
     for (const std::string_view key : split(keys, ',')) options.free.emplace_back(key);
   }
   return options;
@@ -129,7 +127,7 @@ Outcome answer(const Arguments& arguments, Session* session) {
   const SearchOptions options = options_of(arguments);
   JobInput input = read_job_input(arguments);
   if (session) input.job = on_hosts(std::move(input.job), session->hosts());
-  if (arguments.has("--output")) require_writable_file(arguments["--output"].text());
+  require_output_file(arguments, "--output");
   const std::vector<Value> jobs = sweep_jobs(input.job);
   if (jobs.size() > 1 && session)
     throw InputError("--measure: runs on one cluster and one number of GPUs, not a sweep");
@@ -159,7 +157,12 @@ Outcome answer(const Arguments& arguments, Session* session) {
   return outcome;
 }
 
-Outcome search(const Arguments& arguments) {
+Outcome search(const Arguments& given) {
+  // --free takes every word up to the next option, and those with a value are the job's.
+  Arguments arguments = given;
+  for (const Field& word : given["--free"].items()) {
+    if (is_override(word.text())) arguments.words.push_back(word.text());
+  }
   if (!arguments.has("--measure")) return answer(arguments, nullptr);
   Session session = open_session(arguments, "search");
   return answer(arguments, &session);

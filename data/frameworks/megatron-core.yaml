@@ -1,7 +1,7 @@
 # Megatron Core with Transformer Engine and the distributed optimiser, as NeMo's recipes run it.
 name: megatron-core
 supports:
-  pipeline_zero: 1  # stages 2 and 3 are Megatron-FSDP
+  zero: [0, 1]  # stages 2 and 3 are Megatron-FSDP, another runtime with other costs
   experts_need_sequence_parallel: true
   optimizer_offload: [1]
   parameter_offload: false

@@ -4,6 +4,7 @@ name: paddle
 supports:
   context_parallel: false
   expert_parallel: false
+  zero: [0, 1, 2, 3]
   pipeline_zero: 1
   optimizer_offload: []
   recompute: [none, layers, full]

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "model/base/limits.h"
 #include "model/base/text.h"
 #include "model/job/job.h"
 #include "model/pipeline/schedule.h"
@@ -63,14 +62,14 @@ bool lists_splits(const Value& spec) {
 }
 
 std::int64_t read_gpus(const Field& job) {
-  if (job["gpus"]) return job["gpus"].integer(1, limits::kRanks);
+  if (job["gpus"]) return job["gpus"].integer(1, kMostGpus);
   std::int64_t count = 1;
   bool given = false;
   for (const std::string_view axis : {"dp", "tp", "pp", "cp"}) {
     const Field degree = job["parallel"][axis];
     if (degree.value().is_list()) job["gpus"].fail("missing; with a list of degrees, say how many GPUs there are");
-    count *= degree.integer_or(1, 1, limits::kRanks);
-    if (count > limits::kRanks) job["parallel"].fail("the limit is {} ranks", limits::kRanks);
+    count *= degree.integer_or(1, 1, kMostGpus);
+    if (count > kMostGpus) job["parallel"].fail("the limit is {} ranks", kMostGpus);
     given |= bool(degree);
   }
   if (!given) job["gpus"].fail("missing; say how many GPUs there are, as in gpus=64");
@@ -155,7 +154,10 @@ Choices read_choices(const Value& job, const std::vector<std::string>& free, boo
   if (const std::string kind = job_kind(given); kind != "train")
     given["kind"].fail("search finds layouts of training jobs, and this is a {} job", kind);
   for (const Key& key : kKeys) key.in(given);  // fails if a section is not a map
-  Choices choices{.rest = with_absolute_paths(job), .gpus = read_gpus(given)};
+  // Not in an initialiser list, whose members GCC 12 can destroy twice when a later one throws.
+  Choices choices;
+  choices.rest = with_absolute_paths(job);
+  choices.gpus = read_gpus(given);
   const Value open = without_freed(choices.rest, free);
   for (const Key& key : kKeys) key.erase_from(choices.rest);
   choices.rest.erase("gpus");

@@ -8,6 +8,8 @@
 
 namespace meshwright::search {
 
+inline constexpr std::int64_t kMostGpus = 131'072;
+
 /// What a job says of each key that can be searched. An empty list leaves the key open.
 struct Choices {
   /// The job without those keys, as it was written and as it reads.

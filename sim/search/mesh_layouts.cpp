@@ -34,7 +34,7 @@ std::vector<std::int64_t> divisors(std::int64_t number) {
 
 void Candidate::apply_to(TrainJob& job) const {
   job.parallel = mesh->degrees();
-  job.parallel.zero = static_cast<std::uint8_t>(zero);
+  job.parallel.zero = zero;
   job.parallel.offload = offload;
   job.parallel.sequence_parallel = sequence_parallel;
   job.batch.micro = micro;
@@ -43,7 +43,8 @@ void Candidate::apply_to(TrainJob& job) const {
   if (split != nullptr) job.pipeline.set("split_spec", *split);
 }
 
-/// Lists the layouts of one microbatch size, with or without sequence parallelism. They share their layers' code.
+/// Lists layouts that share their layers' code: those of one microbatch size, with or without sequence parallelism, and
+/// with or without sharded gradients.
 class MeshLayouts::Lister {
  public:
   Lister(MeshLayouts& mesh, Candidate shape, const std::vector<Sharding>& shardings, std::vector<Candidate>& found)
@@ -56,6 +57,7 @@ class MeshLayouts::Lister {
         library_(setting_),
         layers_(setting_, mesh.floors()) {
     setting_.job.batch.micro = shape.micro;
+    setting_.job.parallel.zero = shardings.front().zero;
     setting_.job.parallel.sequence_parallel = shape.sequence_parallel;
   }
 
@@ -127,7 +129,6 @@ class MeshLayouts::Lister {
   /// Empty if the layers cannot be cut so.
   const Cut& cut(Kind kind, const Value* split, const PipelineChoice& pipeline) {
     const auto count = static_cast<std::int32_t>(pipeline.outline.rank_of_stage.size());
-    // Of the rules, only the balanced one reads the layers' times, but the others may fall back on it.
     const auto [entry, fresh] = cuts_.try_emplace({kind, split, count});
     if (!fresh) return entry->second;
     const std::vector<SplitLayer>& to_cut = uncut(kind).layers;
@@ -214,7 +215,7 @@ std::vector<MeshLayouts::Sharding> MeshLayouts::shardings(TrainJob job) {
       if (!passes(choices_.supports.refused_sharding(job.parallel)) || !is_sound(job)) continue;
       // With no one to share it, a stage matters only for what it lets go to the host.
       const std::int64_t level = !alone ? zero : offload == Offload::kNone || zero < 2 ? 0 : zero;
-      if (levels.insert(level).second) found.push_back({static_cast<std::int8_t>(zero), offload});
+      if (levels.insert(level).second) found.push_back({static_cast<std::uint8_t>(zero), offload});
     }
   }
   return found;
@@ -308,12 +309,17 @@ std::vector<Candidate> MeshLayouts::list(CancelToken cancel) {
       if (!passes(choices_.supports.refused_degree(job))) continue;
       if (!schedules) schedules = pipelines(job);
       if (!setting_) prepare(job);
-      Lister lister(*this,
-                    {.mesh = this, .micro = static_cast<std::int32_t>(micro), .sequence_parallel = sequence_parallel},
-                    sharded, found);
-      for (const PipelineChoice* pipeline : *schedules) {
-        cancel.check();
-        lister.add(*pipeline);
+      const Candidate shape{
+          .mesh = this, .micro = static_cast<std::int32_t>(micro), .sequence_parallel = sequence_parallel};
+      for (const bool sharded_gradients : {false, true}) {
+        std::vector<Sharding> alike = sharded;
+        std::erase_if(alike, [&](const Sharding& sharding) { return (sharding.zero >= 2) != sharded_gradients; });
+        if (alike.empty()) continue;
+        Lister lister(*this, shape, alike, found);
+        for (const PipelineChoice* pipeline : *schedules) {
+          cancel.check();
+          lister.add(*pipeline);
+        }
       }
     }
   }

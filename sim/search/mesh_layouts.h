@@ -33,7 +33,7 @@ struct Candidate {
   const Value* split = nullptr;
   Recompute recompute;
   std::int32_t micro = 1;
-  std::int8_t zero = 0;
+  std::uint8_t zero = 0;
   Offload offload = Offload::kNone;
   bool sequence_parallel = false;
 
@@ -59,7 +59,7 @@ class MeshLayouts {
  private:
   class Lister;
   struct Sharding {
-    std::int8_t zero = 0;
+    std::uint8_t zero = 0;
     Offload offload = Offload::kNone;
   };
 

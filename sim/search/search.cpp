@@ -8,7 +8,6 @@
 #include <thread>
 
 #include "model/base/bundled.h"
-#include "model/base/limits.h"
 #include "model/base/text.h"
 #include "model/training/planner.h"
 #include "sim/search/description.h"
@@ -64,7 +63,7 @@ std::optional<FoundLayout> on_fewest_gpus(Choices choices, Cluster cluster, cons
   std::optional<FoundLayout> found;
   for (int i = 0; i < kMostDoublings && !found; ++i) {
     enough = 2 * static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(enough)));
-    if (enough > limits::kRanks || options.cancel.requested()) return std::nullopt;
+    if (enough > kMostGpus || options.cancel.requested()) return std::nullopt;
     found = best_on(choices, enough, cluster, options);
   }
   const std::int64_t step = enough <= node ? 1 : std::max(node, enough / 2 / kStepsOfADoubling);
@@ -78,8 +77,8 @@ void add_notes(const LayoutSpace& space, const Candidate& candidate, const Searc
                SearchResult& result) {
   const std::vector<std::string> refused = space.refused_keys(candidate);
   if (!refused.empty()) {
-    result.notes.push_back(fmt::format("{} cannot run this with the job's {}; --free opens a key to the search.",
-                                       result.framework, join(refused, " and ")));
+    result.notes.push_back(fmt::format("The job's {} is not among what the profile {} supports; --free opens a key.",
+                                       join(refused, " and "), result.framework));
   }
   const Plan plan = plan_training(space.job_of(candidate), {space.cluster(), space.cost(), false, options.cancel});
   for (const Value& note : plan.facts["notes"].items()) result.notes.push_back(note.text());
@@ -88,7 +87,7 @@ void add_notes(const LayoutSpace& space, const Candidate& candidate, const Searc
 void answer(const LayoutSpace& space, Ranking& ranking, const SearchOptions& options, SearchResult& result) {
   if (space.candidates().empty()) {
     options.cancel.check();
-    result.notes.push_back(fmt::format("No layout is valid on {} GPUs; {}", result.gpus, space.obstacle()));
+    result.notes.push_back(fmt::format("No layout is valid on {} GPUs: {}", result.gpus, space.obstacle()));
     if (options.sweeping) return;
     throw InputError(result.notes.back());
   }

@@ -11,7 +11,7 @@ namespace {
 
 /// Context parallelism that the job leaves open keeps at least this many positions on a rank.
 constexpr std::int64_t kFewestPositions = 512;
-constexpr std::int64_t kMostLayouts = 20'000'000;
+constexpr std::int64_t kMostLayouts = 5'000'000;
 
 std::vector<std::int64_t> given_or(const std::vector<std::int64_t>& given, std::vector<std::int64_t> open) {
   return given.empty() ? std::move(open) : given;
@@ -86,7 +86,7 @@ LayoutSpace::LayoutSpace(const Choices& choices, const Cluster& cluster, int thr
   for (const std::vector<Candidate>& some : found) candidates_.insert(candidates_.end(), some.begin(), some.end());
   std::stable_sort(candidates_.begin(), candidates_.end(),
                    [](const Candidate& a, const Candidate& b) { return a.bound.time_s < b.bound.time_s; });
-  obstacle_ = meshes_.empty() ? fmt::format("gpus: no dp x tp x pp x cp that the job allows makes {}", choices.gpus)
+  obstacle_ = meshes_.empty() ? fmt::format("no dp x tp x pp x cp that the job allows makes {}", choices.gpus)
                               : meshes_.front()->obstacle();
 }
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "model/base/limits.h"
 #include "model/job/job.h"
+#include "sim/search/choices.h"
 #include "sim/search/search.h"
 
 namespace meshwright {
@@ -27,7 +27,7 @@ std::vector<Value> sweep_jobs(const Value& job) {
   if (prices.value().is_list() && prices.value().size() != clusters.size())
     prices.fail("give one price, or one for each of the {} clusters", clusters.size());
   std::int64_t most = 0;
-  for (const Field& count : counts) most = std::max(most, count.integer_or(0, 1, limits::kRanks));
+  for (const Field& count : counts) most = std::max(most, count.integer_or(0, 1, search::kMostGpus));
 
   std::vector<Value> jobs;
   for (std::size_t cluster = 0; cluster < clusters.size(); ++cluster) {

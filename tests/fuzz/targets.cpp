@@ -16,6 +16,7 @@
 #include "model/pipeline/schedule_csv.h"
 #include "model/plan/serialize.h"
 #include "model/plan/verify.h"
+#include "model/training/exchange/import.h"
 #include "model/training/network/network.h"
 #include "tests/support/checkpoints.h"
 #include "tests/support/temporary_folder.h"
@@ -132,6 +133,8 @@ std::vector<FuzzTarget> fuzz_targets() {
       {"model-config", [](std::string_view input) { read_network(Field(document(input))); }, bundled_seeds("models")},
       {"schedule-csv", [](std::string_view input) { parse_schedule_csv(decode_text(std::string(input)), "input"); },
        seeds_of("schedule-csv")},
+      {"megatron", [](std::string_view input) { import_megatron(decode_text(std::string(input)), {"input"}, std::nullopt); }, seeds_of("megatron")},
+      {"torchtitan", [](std::string_view input) { import_torchtitan(decode_text(std::string(input)), {"input"}, std::nullopt); }, seeds_of("torchtitan")},
       {"nccl-log", [=](std::string_view input) { read_measured(scratch->write("input.log", input)); },
        seeds_of("nccl-log")},
       {"topology", [](std::string_view input) { read_topology(decode_text(std::string(input)), "input", 25e9); },

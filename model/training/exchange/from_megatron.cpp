@@ -71,6 +71,7 @@ std::int64_t read_zero(Settings& flags) {
   const bool distributed = flags.has("--use-distributed-optimizer");
   if (flags.has("--use-torch-fsdp2")) return flags.has("--torch-fsdp2-no-reshard-after-forward") ? 2 : 3;
   if (!flags.has("--use-megatron-fsdp") && !flags.has("--use-custom-fsdp")) return distributed ? 1 : 0;
+  flags.is("--ckpt-format", "fsdp_dtensor");
   const Field strategy = flags["--data-parallel-sharding-strategy"];
   return strategy
              ? static_cast<std::int64_t>(strategy.choice({"no_shard", "optim", "optim_grads", "optim_grads_params"}))
@@ -165,7 +166,7 @@ Value read_recompute(Settings& flags, bool fused, std::vector<std::string>& note
 }
 
 /// The profile, less the overlap that the flags do not ask for.
-Value read_profile(Settings& flags, const Value& parallel, bool interleaved) {
+Value read_profile(Settings& flags, const Value& parallel) {
   const Value name(flags.has("--use-legacy-models") ? "megatron-lm" : "megatron-core");
   const Framework usual = read_framework(Field(name), name.text());
   Value profile = Value::map({{"preset", name}});
@@ -174,7 +175,6 @@ Value read_profile(Settings& flags, const Value& parallel, bool interleaved) {
   };
   follow("overlap_reduce", flags.has("--overlap-grad-reduce"), usual.overlap_reduce, true);
   follow("overlap_gather", flags.has("--overlap-param-gather"), usual.overlap_gather, parallel["zero"].integer() > 0);
-  follow("overlap_pipeline", !flags.has("--no-overlap-p2p-communication"), usual.overlap_pipeline, interleaved);
   const bool wide = flags.has("--accumulate-allreduce-grads-in-fp32") || !flags.mentions("--fp16");
   follow("fp32_gradients", !flags.has("--grad-reduce-in-bf16") && wide, usual.fp32_gradients, true);
   follow("fused_accumulation", !flags.has("--no-gradient-accumulation-fusion"), usual.fused_accumulation, true);
@@ -241,7 +241,7 @@ Imported import_megatron(std::string_view text, const Source& source, std::optio
   const bool fused = has_fused_attention(flags);
   Value& job = imported.job = Value::map({{"kind", "train"},
                                           {"model", model},
-                                          {"framework", read_profile(flags, parallel, pipeline.contains("chunks"))},
+                                          {"framework", read_profile(flags, parallel)},
                                           {"gpus", *gpus},
                                           {"batch", Value::map({{"global", global}, {"micro", micro}, {"seq", seq}})},
                                           {"parallel", parallel}});

@@ -186,8 +186,6 @@ class Command {
     const bool interleaved = layout_.chunks() > 1;
     layout_.refuse_if(interleaved && job_.microbatches() % parallel_.pp != 0, "pipeline.chunks",
                       fmt::format("its rounds are ours only if pp divides the {} microbatches", job_.microbatches()));
-    // It refuses to interleave two ranks without overlap.
-    add_if(interleaved && !job_.framework.overlap_pipeline && parallel_.pp > 2, "no-overlap-p2p-communication");
     const std::vector<std::int64_t> blocks = layout_.blocks();
     if (std::count(blocks.begin(), blocks.end(), blocks.front()) != std::ssize(blocks))
       return add("pipeline-model-parallel-layout", stage_layout());

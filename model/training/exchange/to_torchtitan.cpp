@@ -15,7 +15,10 @@ std::string entry(std::string_view key, const Number& value) {
 std::string quoted_entry(std::string_view key, std::string_view word) {
   return fmt::format("{} = \"{}\"\n", key, word);
 }
-std::string real_entry(std::string_view key, double value) { return fmt::format("{} = {:#}\n", key, value); }
+std::string real_entry(std::string_view key, double value) {
+  const std::string text = fmt::format("{}", value);
+  return entry(key, text.find_first_of(".e") == std::string::npos ? text + ".0" : text);
+}
 
 bool same_network(const Network& a, const Network& b) {
   const auto sizes = [](const Transformer& s) { return std::tuple(s.blocks, s.hidden, s.heads, s.key_value_heads); };

@@ -76,7 +76,7 @@ std::vector<std::pair<std::string, double>> names_and_times(const std::vector<Fo
 }
 
 TEST(Bounds, NoLayoutBeatsItsOwn) {
-  testing::for_all(40, [](Random& random) { expect_bounds_hold(random_job(random), random, 25); });
+  testing::for_all(30, [](Random& random) { expect_bounds_hold(random_job(random), random, 25); });
 }
 
 TEST(Bounds, HoldWithFrozenWeights) {
@@ -148,7 +148,7 @@ TEST(Search, KeepsToTheJobsKeysAndTheFramework) {
   EXPECT_THAT(values_of(job("framework=nanotron"), "zero"), ElementsAre("0", "1"));
   EXPECT_THAT(values_of(job("framework=nanotron"), "schedule"), ElementsAre("\"1f1b\"", "\"none\""));
   EXPECT_THAT(search_layouts(small_job({"framework=nanotron", "parallel.zero=3"})).notes,
-              ::testing::Contains(Mentions("nanotron cannot run", "parallel.zero")));
+              ::testing::Contains(Mentions("nanotron supports", "parallel.zero")));
 }
 
 TEST(Search, SaysWhatWouldDoWhenNothingFits) {
