@@ -59,7 +59,9 @@ void Workspace::open(const Opened& file) {
 
 void Workspace::save(const std::string& path) {
   const bool moves = fs::path(path).parent_path() != folder();
-  if (moves && job_.is_map() && !(with_absolute_paths(job_) == job_)) replace_text(to_yaml(with_absolute_paths(job_)));
+  // Relative paths would point elsewhere from another folder. The parsed job is good only while it is current.
+  if (moves && !failure_ && !planning_ && !(with_absolute_paths(job_) == job_))
+    replace_text(to_yaml(with_absolute_paths(job_)));
   write_file(path, text());
   path_ = path;
   name_ = fs::path(path).stem();

@@ -11,9 +11,9 @@ namespace {
 
 std::string short_count(double count) {
   if (count < 1e4) return format_count(std::llround(count));
-  return count >= 999.5e6   ? fmt::format("{:.3g}B", count / 1e9)
-         : count >= 999.5e3 ? fmt::format("{:.3g}M", count / 1e6)
-                            : fmt::format("{:.3g}k", count / 1e3);
+  std::string_view suffixes = "kMBT";
+  for (count /= 1e3; count >= 999.5 && suffixes.size() > 1; count /= 1e3) suffixes.remove_prefix(1);
+  return fmt::format("{:.3g}{}", count, suffixes[0]);
 }
 
 void add_training(const Analysis& analysis, std::vector<Figure>& figures) {
@@ -30,7 +30,7 @@ void add_training(const Analysis& analysis, std::vector<Figure>& figures) {
                      static_cast<double>(need), -1, !fits});
   if (!summary.contains("days")) return;
   const double days = summary["days"].number();
-  figures.push_back({short_count(analysis.plan().facts["budget"]["tokens"].number() / 1e9) + "B tokens",
+  figures.push_back({short_count(analysis.plan().facts["budget"]["tokens"].number()) + " tokens",
                      fmt::format("{:.1f} days", days),
                      summary.contains("cost") ? "cost " + short_count(summary["cost"].number())
                                               : short_count(summary["gpu_hours"].number()) + " GPU hours",
@@ -77,7 +77,8 @@ std::vector<std::pair<std::string, double>> time_parts(const Analysis& analysis)
   const Value& parts = summary.contains("breakdown") ? summary["breakdown"] : summary["critical_path"]["parts"];
   std::vector<std::pair<std::string, double>> found;
   for (std::size_t i = 0; i < parts.keys().size(); ++i) {
-    if (parts.items()[i].number() > 0) found.emplace_back(parts.keys()[i], parts.items()[i].number());
+    if (parts.items()[i].number() > 0)
+      found.emplace_back(parts.keys()[i] == "bubble" ? "idle" : parts.keys()[i], parts.items()[i].number());
   }
   std::stable_sort(found.begin(), found.end(), [](const auto& a, const auto& b) { return a.second > b.second; });
   return found;

@@ -6,9 +6,9 @@
 #include <set>
 
 #include "gui/models/memory.h"
+#include "gui/models/reshard.h"
 #include "model/base/units.h"
 #include "model/plan/traffic.h"
-#include "model/reshard/reshard_job.h"
 
 namespace meshwright::gui {
 namespace {
@@ -51,7 +51,7 @@ void add_training_axes(const Plan& plan, std::vector<Colouring>& all) {
 }
 
 void add_reshard_axes(const Analysis& analysis, std::vector<Colouring>& all) {
-  const ReshardJob job = read_reshard_job(Field(analysis.job));
+  const ReshardJob job = reshard_job_of(analysis, {});
   const Rank ranks = analysis.plan().ranks();
   Colouring roles{"Role", std::vector<std::int64_t>(ranks), 0, 0, {"source", "destination", "both"}};
   for (const LocalTensor& local : job.src.locals) roles.values[local.rank] |= 1;

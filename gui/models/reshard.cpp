@@ -4,6 +4,7 @@
 #include <set>
 
 #include "model/base/text.h"
+#include "model/job/job.h"
 #include "model/plan/traffic.h"
 
 namespace meshwright::gui {
@@ -149,6 +150,12 @@ StrategyCost cost_of(const Plan& plan, double time_s) {
 }
 
 }  // namespace
+
+ReshardJob reshard_job_of(const Analysis& analysis, CancelToken cancel) {
+  const SimulatedCost cost(analysis.cluster(), cancel);
+  const PlanContext context{analysis.cluster(), cost, false, cancel};
+  return read_reshard_job(Field(analysis.job), &context);
+}
 
 ShownDims telling_dims(const ReshardJob& job, TensorId tensor) {
   const Shape& shape = job.tensors[tensor].shape;

@@ -22,6 +22,8 @@ struct ShownDims {
   int columns = kNone;
 };
 
+/// Both sides of an analysed reshard.
+ReshardJob reshard_job_of(const Analysis& analysis, CancelToken cancel);
 /// The dims that either side cuts, where it can.
 ShownDims telling_dims(const ReshardJob& job, TensorId tensor);
 std::vector<Tile> tiles_of(const Arrangement& side, TensorId tensor, ShownDims dims);

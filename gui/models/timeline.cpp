@@ -58,7 +58,7 @@ std::vector<Track> tracks_of(const TracedPlan& traced, int rank_class, Categorie
     const std::string* group = traced.group_name(op);
     auto track = std::find_if(tracks.begin(), tracks.end(), [&](const Track& t) { return is_track_for(t, op, group); });
     if (track == tracks.end()) {
-      const std::string name = group != nullptr ? *group : op.stream == 0 ? "compute" : "local work";
+      const std::string name = group != nullptr ? *group : op.stream == 0 ? "compute" : "other work";
       track = tracks.insert(track, {rank_class, op.stream, name, group != nullptr});
     }
     const Nanoseconds start = times.start[index], busy = group != nullptr ? traced.busy_from({rank, index}) : start;
@@ -69,6 +69,10 @@ std::vector<Track> tracks_of(const TracedPlan& traced, int rank_class, Categorie
   std::sort(tracks.begin(), tracks.end(), [](const Track& a, const Track& b) {
     return std::tie(a.communicates, a.stream, a.name) < std::tie(b.communicates, b.stream, b.name);
   });
+  std::map<std::string, int> bands;
+  for (Track& track : tracks)
+    track.band = bands.try_emplace(track.communicates ? track.name : "", bands.size()).first->second;
+  for (Track& track : tracks) track.bands = static_cast<int>(bands.size());
   return tracks;
 }
 

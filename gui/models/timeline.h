@@ -55,6 +55,9 @@ struct Track {
   StreamId stream = 0;
   std::string name;
   bool communicates = false;
+  /// A folded class has a band for its own work, then one for each group. Tracks of one name share a band.
+  int band = 0;
+  int bands = 1;
   Lane work;
   Lane waits;  // for a late peer, ahead of the same op's work
 };

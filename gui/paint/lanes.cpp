@@ -22,9 +22,9 @@ void LanePainter::work(const QRectF& area, const Lane& lane, Rank rank, double s
   for (const Bar& bar : lane.bars(window_, row.width())) {
     QColor& colour = shades[bar.slice->category][bar.slice->odd][bar.fullness - 1];
     if (!colour.isValid()) {
-      const double fullness = 0.3 + 0.7 * bar.fullness / kFullBar;
-      colour =
-          faded(colour_of(timeline_.categories[bar.slice->category]), strength * fullness * (bar.slice->odd ? 0.8 : 1));
+      const double fullness = 0.2 + 0.8 * bar.fullness / kFullBar;
+      colour = faded(colour_of(timeline_.categories[bar.slice->category]),
+                     strength * fullness * (bar.slice->odd ? 0.86 : 1));
     }
     const int width = bar.right - bar.left;
     const QRect box(row.left() + bar.left, row.top(), bar.whole && width > 4 ? width - 1 : width, row.height());
@@ -52,16 +52,16 @@ void LanePainter::track(const QRectF& area, std::size_t index, const std::vector
 
 void LanePainter::folded(const QRectF& area, int rank_class, const std::vector<Lane>& emphasis) {
   for (std::size_t index = timeline_.first_track[rank_class]; index < timeline_.first_track[rank_class + 1]; ++index)
-    track(folded_part(area, timeline_, timeline_.tracks[index]), index, emphasis);
+    track(folded_part(area, timeline_.tracks[index]), index, emphasis);
 }
 
-QRectF LanePainter::folded_part(const QRectF& area, const Timeline& timeline, const Track& track) {
-  const Track& first = timeline.tracks[timeline.first_track[track.rank_class]];
-  const Track& last = timeline.tracks[timeline.first_track[track.rank_class + 1] - 1];
-  if (first.communicates == last.communicates) return area;
-  QRectF rest = area;
-  const QRectF own = cut_top(rest, area.height() * 0.62);
-  return track.communicates ? rest.adjusted(0, 1, 0, 0) : own;
+QRectF LanePainter::folded_part(const QRectF& area, const Track& track) {
+  // The first band is three times as tall as the others.
+  const auto edge = [&](int band) {
+    return area.top() + std::round(area.height() * (band > 0 ? band + 2 : 0) / (track.bands + 2));
+  };
+  const double top = edge(track.band), height = edge(track.band + 1) - top;
+  return {area.left(), top, area.width(), height >= 4 && track.bands > 1 ? height - 1 : height};
 }
 
 std::vector<LegendEntry> LanePainter::legend(const Timeline& timeline) {

@@ -17,7 +17,7 @@ class LanePainter {
   void folded(const QRectF& area, int rank_class, const std::vector<Lane>& emphasis = {});
   void track(const QRectF& area, std::size_t index, const std::vector<Lane>& emphasis);
 
-  static QRectF folded_part(const QRectF& area, const Timeline& timeline, const Track& track);
+  static QRectF folded_part(const QRectF& area, const Track& track);
   static std::vector<LegendEntry> legend(const Timeline& timeline);
 
  private:

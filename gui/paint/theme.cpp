@@ -30,7 +30,7 @@ QPalette palette_of(const Theme& colours) {
   for (const auto role : {QPalette::Base, QPalette::ToolTipBase}) palette.setColor(role, colours.paper);
   palette.setColor(QPalette::Highlight, colours.accent);
   palette.setColor(QPalette::HighlightedText, Qt::white);
-  palette.setColor(QPalette::PlaceholderText, colours.muted);
+  palette.setColor(QPalette::PlaceholderText, mixed(colours.muted, colours.faint, 0.5));
   return palette;
 }
 
@@ -102,7 +102,7 @@ QColor colour_of(std::string_view name) {
                                                           {"scratch", kYellow},
                                                           {"CUDA and NCCL", kSlate}};
   if (const auto named = kNamed.find(name); named != kNamed.end()) return named->second;
-  if (name == "bubble" || name == "idle" || name == "launch" || name == "allocator slack") return theme().faint;
+  if (name == "idle" || name == "launch" || name == "allocator slack") return theme().faint;
   return series_colour(
       std::accumulate(name.begin(), name.end(), 0U, [](unsigned sum, unsigned char c) { return sum + c; }));
 }

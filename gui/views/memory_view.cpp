@@ -142,7 +142,8 @@ class MemoryView : public TimeView {
     const MemoryHistory& history = shown_->history;
     std::vector<LegendEntry> entries;
     for (const BufferKind kind : kStackOrder) {
-      if (history.peak().use[kind] > 0) entries.push_back({band_name(kind), colour_of(band_name(kind))});
+      if (history.peak().use[kind] > history.peak().total / 1000)
+        entries.push_back({band_name(kind), colour_of(band_name(kind))});
     }
     scene.heading(area, fmt::format("Rank {} over the step", shown_->rank), "click a moment to list what is live",
                   entries);

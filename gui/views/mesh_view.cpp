@@ -43,7 +43,10 @@ class MeshView : public View {
   }
 
  private:
-  void forget() override { data_.reset(); }
+  void forget() override {
+    data_.reset();
+    choice_->clear();
+  }
 
   void refresh(const SharedAnalysis& analysis) override {
     derive(data_, analysis, [this] {
@@ -85,7 +88,7 @@ class MeshView : public View {
     std::vector<LegendEntry> entries;
     const std::int64_t stops = is_categorical(shown) ? shown.most : shown.most > shown.least ? 4 : 0;
     for (std::int64_t stop = 0; stop <= stops; ++stop) {
-      const std::int64_t value = stop == stops ? shown.most : shown.least + (shown.most - shown.least) / stops * stop;
+      const std::int64_t value = shown.least + (shown.most - shown.least) * stop / std::max<std::int64_t>(stops, 1);
       entries.push_back({shown.text(value), colour_for(shown, value)});
     }
     scene.heading(area, format_count(ranks, "rank"),

@@ -11,7 +11,7 @@
 namespace meshwright::gui {
 namespace {
 
-constexpr double kGutter = 62, kTallestRow = 54, kShortestRow = 5;
+constexpr double kGutter = 62, kTallestRow = 72, kShortestRow = 5;
 
 struct PipelineData {
   PipelineData(const SharedAnalysis& shared, CancelToken /*cancel*/) : analysis(shared), picture(*shared) {}
@@ -42,7 +42,7 @@ class PipelineView : public TimeView {
     if (!area) return;
     if (!picture().layers.empty()) {
       const double spare = area->height() - 64 - kTallestRow * schedule().ranks();
-      draw_layers(scene, cut_top(*area, std::clamp(spare, std::min(170.0, area->height() * 0.42), 230.0)));
+      draw_layers(scene, cut_top(*area, std::clamp(spare, std::min(190.0, area->height() * 0.36), 230.0)));
       cut_top(*area, 10);
     }
     if (schedule().ranks() > 0) draw_schedule(scene, *area);
@@ -177,7 +177,7 @@ class PipelineView : public TimeView {
     std::vector<LegendEntry> entries;
     for (const Phase phase : phases) entries.push_back({phase_name(phase), colour_of(phase_name(phase))});
     const bool chunked = schedule().stages() > schedule().ranks();
-    if (chunked) entries.push_back({"paler: a later chunk", faded(colour_of("forward"), 0.5)});
+    if (chunked) entries.push_back({"a later chunk", faded(colour_of("forward"), 0.58)});
     const Analysis& analysis = *data_->analysis;
     scene.heading(
         area, "Schedule",
@@ -220,11 +220,11 @@ class PipelineView : public TimeView {
       const double right = std::min(std::max(std::round(x_of(to_seconds(span.end))), left + 1), area.right());
       if (right <= drawn_to || right <= left || to_seconds(span.end) < window().begin()) continue;
       drawn_to = right;
-      const QRectF cell(left, area.top() + margin, right - left - (right - left >= 4 ? 1 : 0),
+      const QRectF cell(left, area.top() + margin, right - left - (right - left >= 7 ? 1 : 0),
                         area.height() - 2 * margin);
       const auto chunk = static_cast<double>(std::find(stages.begin(), stages.end(), action.stage) - stages.begin());
       const QColor colour = faded(colour_of(phase_name(action.phase)),
-                                  1 - 0.5 * chunk / std::max(1.0, static_cast<double>(stages.size()) - 1));
+                                  1 - 0.42 * chunk / std::max(1.0, static_cast<double>(stages.size()) - 1));
       scene.fill(cell, colour, cell.width() >= 10 && margin > 1 ? 2 : 0);
       scene.label(cell, std::to_string(action.microbatch), ink_on(colour), cell.width() >= 18 ? 11 : 9);
       const auto [first, last] = picture().planned.kernels[row][at];

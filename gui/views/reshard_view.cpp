@@ -20,7 +20,7 @@ constexpr double kStrategiesHeight = 118;
 struct ReshardData {
   ReshardData(const SharedAnalysis& shared, CancelToken cancel)
       : analysis(shared),
-        job(read_reshard_job(Field(shared->job))),
+        job(reshard_job_of(*shared, cancel)),
         blocks(shared->plan().ranks(), kMostBlocks),
         steps(reshard_steps(shared->traced, blocks, cancel)) {
     for (const ReshardStep& step : steps) {

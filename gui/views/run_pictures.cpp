@@ -1,6 +1,7 @@
 #include "gui/views/run_pictures.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 
 #include "gui/paint/lanes.h"
@@ -14,8 +15,9 @@ namespace {
 constexpr int kMostRanksDrawn = 8;
 constexpr double kDifferenceRow = 22;
 
-QColor first_colour() { return series_colour(0); }
-QColor second_colour() { return series_colour(1); }
+// Not the colours of forward and backward, which stand beside them.
+QColor first_colour() { return theme().faint; }
+QColor second_colour() { return series_colour(5); }
 
 std::string name_in_pair(const RunPair& pair, std::size_t at) {
   const RunRecord& record = pair.runs[at]->run.record;
@@ -73,9 +75,9 @@ void draw_differences(Scene& scene, QRectF area, std::string_view title, const s
                .tip = says(fmt::format("{}\n{} against {}\nWaiting for late peers, not counted: {} against {}",
                                        row.name, format_seconds(row.first.own_s), format_seconds(row.second.own_s),
                                        format_seconds(row.first.waited_s), format_seconds(row.second.waited_s)))});
-    scene.text(cut_right(line, 72), (row.change_s() < 0 ? "−" : "+") + format_seconds(std::abs(row.change_s())),
+    scene.text(cut_right(line, 66), (row.change_s() < 0 ? "−" : "+") + format_seconds(std::abs(row.change_s())),
                {.align = Qt::AlignRight});
-    const QRectF bars = cut_right(line, line.width() * 0.36);
+    const QRectF bars = cut_right(line, line.width() * 0.2);
     scene.text(line.adjusted(0, 0, -8, 0), row.name);
     scene.fill({bars.left(), bars.top() + 4, std::max(1.0, bars.width() * row.first.own_s / most), 6}, first_colour(),
                1);
@@ -109,12 +111,12 @@ void draw_runs(Scene& scene, QRectF area, const RunPair& pair) {
     return draw_timelines(scene, area, pair);
   }
   const Comparison& comparison = *pair.comparison;
-  QRectF right = cut_right(area, area.width() * 0.44).adjusted(22, 0, 0, 0);
-  const std::string spread = comparison.spread_s > 0 ? fmt::format("; the middle half of the steps spans {}",
-                                                                   format_seconds(comparison.spread_s))
-                                                     : "";
-  scene.heading(area, fmt::format("{} against {}", name_in_pair(pair, 1), name_in_pair(pair, 0)),
-                format_change(comparison.first_s, comparison.second_s) + spread);
+  QRectF right = cut_right(area, area.width() * 0.5).adjusted(22, 0, 0, 0);
+  const std::string spread =
+      comparison.spread_s > 0 ? fmt::format(", spread {}", format_seconds(comparison.spread_s)) : "";
+  std::string title = fmt::format("{} against {}", name_in_pair(pair, 1), name_in_pair(pair, 0));
+  title[0] = static_cast<char>(std::toupper(title[0]));
+  scene.heading(area, title, format_change(comparison.first_s, comparison.second_s) + spread);
   cut_top(area, scene.paragraph({area.topLeft() - QPointF(0, 4), QSizeF(area.width(), 46)}, comparison.cause) + 2);
   draw_timelines(scene, area, pair);
   const double kinds =

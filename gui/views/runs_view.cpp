@@ -34,7 +34,7 @@ class RunsView : public View {
   explicit RunsView(Workspace& workspace)
       : View(workspace, "runs"),
         model_(new TableModel(columns(), this)),
-        table_(make_table(model_, "history", {52, 170, 80, 84, 84, 58, 84, 126, 70})) {
+        table_(make_table(model_, "history", {56, 190, 86, 84, 100, 66, 96, 146, 84})) {
     filter_->setObjectName("filter");
     filter_->setPlaceholderText("Filter by job, label, kind or cluster");
     filter_->setClearButtonEnabled(true);
@@ -197,7 +197,7 @@ class RunsView : public View {
       return draw_verdicts(scene, *area, shown(), static_cast<int>(scrolled(scene, *area, rows) / kVerdictRow));
     }
     if (trend_.size() > 1) {
-      draw_trend(scene, cut_right(*area, area->width() * 0.27).adjusted(22, 0, 0, 0), trend_, shown().id,
+      draw_trend(scene, cut_right(*area, area->width() * 0.26).adjusted(22, 0, 0, 0), trend_, shown().id,
                  [this](RunId id) { choose(id, QItemSelectionModel::ClearAndSelect); });
     }
     draw_runs(scene, *area, *pair_);

@@ -110,7 +110,7 @@ class TimelineView : public TimeView {
     open_by_default_ = tracks > classes && classes * kHeaderRow + tracks * 13 <= height;
     track_row_ =
         open_by_default_ ? std::clamp(std::floor((height - classes * kHeaderRow) / tracks), 13.0, 30.0) : kTrackRow;
-    const double folded = std::clamp(std::floor(height / classes), 22.0, 48.0);
+    const double folded = std::clamp(std::floor(height / classes), 22.0, tracks > classes ? 120.0 : 48.0);
     tops_.assign(1, 0);
     for (int at = 0; at < classes; ++at)
       tops_.push_back(tops_.back() + (is_open(at) ? kHeaderRow + tracks_in(at) * track_row_ : folded));
@@ -122,7 +122,7 @@ class TimelineView : public TimeView {
 
   QRectF area_of_track(const Track& track) const {
     const QRectF whole = area_of_class(track.rank_class).adjusted(kGutter, 0, 0, 0);
-    if (!is_open(track.rank_class)) return LanePainter::folded_part(whole.adjusted(0, 3, 0, -2), timeline(), track);
+    if (!is_open(track.rank_class)) return LanePainter::folded_part(whole.adjusted(0, 4, 0, -3), track);
     const auto row = static_cast<double>(&track - &timeline().tracks[timeline().first_track[track.rank_class]]);
     return {whole.left(), whole.top() + kHeaderRow - 2 + row * track_row_, whole.width(), track_row_ - 2};
   }
@@ -159,12 +159,12 @@ class TimelineView : public TimeView {
 
   void draw_class(Scene& scene, LanePainter& lanes, int at) {
     const QRectF whole = area_of_class(at);
-    const QRectF title(whole.left(), whole.top() + 1, kGutter - 6, (is_open(at) ? kHeaderRow - 3 : whole.height() - 1));
+    const QRectF title(whole.left(), whole.top() + 1, kGutter - 6, kHeaderRow - 2);
     const Rank chosen = workspace_.selection().rank;
     if (traced().has(chosen) && traced().class_of(chosen) == at) scene.fill(title, theme().tint, 3);
     scene.line(whole.topLeft(), whole.topRight(), theme().line);
     scene.label({title.left(), title.top(), 14, title.height()}, is_open(at) ? "▾" : "▸", theme().muted, 12);
-    scene.text(title.adjusted(16, 0, 0, 0), traced().class_name(at), {.bold = is_open(at)});
+    scene.text(title.adjusted(16, 0, 0, 0), traced().class_name(at), {.bold = whole.height() > 2 * kHeaderRow});
     const std::int64_t alike = std::ssize(traced().trace.classes[at].ranks);
     scene.add(
         {.area = title,
@@ -175,6 +175,7 @@ class TimelineView : public TimeView {
          .click = [this, at](QPointF) {
            if (toggled_.erase(at) == 0) toggled_.insert(at);
          }});
+    std::set<int> named;
     for (std::size_t index = timeline().first_track[at]; index < timeline().first_track[at + 1]; ++index) {
       const Track& track = timeline().tracks[index];
       const QRectF row = area_of_track(track);
@@ -184,6 +185,8 @@ class TimelineView : public TimeView {
         scene.text(name, track.name, {.size = 11});
         scene.text(name, fmt::format("stream {}", track.stream), muted(Qt::AlignRight, 10));
         if (emphasis_.empty()) lanes.waits(row, track.waits);
+      } else if (track.band > 0 && row.height() >= 10 && named.insert(track.band).second) {
+        scene.text({whole.left(), row.top(), kGutter - 10, row.height()}, track.name, muted(Qt::AlignRight));
       }
       lanes.track(row, index, emphasis_);
     }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "gui/models/traffic_matrix.h"
@@ -87,8 +88,9 @@ class TrafficView : public TimeView {
     }
     scene.paragraph(
         {area.left(), grid.bottom() + 22, area.width(), 32},
-        fmt::format("Rows send and columns receive. The strongest colour is {} a step; paler is less, on a log scale.",
-                    format_bytes(std::llround(matrix().most))),
+        fmt::format(
+            "Rows send and columns receive. The strongest colour is {} a step; fainter is less, on a log scale.",
+            format_bytes(std::llround(matrix().most))),
         muted());
     const auto block_at = [=, count = blocks.count](double offset) {
       return std::clamp(static_cast<int>(offset / cell), 0, count - 1);
@@ -191,7 +193,7 @@ class TrafficView : public TimeView {
     constexpr double kNames = 200, kMeans = 46;
     const std::vector<Explanation::Link>& links = explanation().links;
     scene.heading(area, "Link load", "over the step, and its mean",
-                  {{"25%", load_colour(0.25)}, {"50%", load_colour(0.5)}, {"100% of capacity", load_colour(1)}});
+                  {{"10%", load_colour(0.1)}, {"50%", load_colour(0.5)}, {"100% of capacity", load_colour(1)}});
     const auto count = static_cast<double>(links.size());
     const double pitch = std::clamp(std::floor((area.height() - 20) / count), 17.0, 30.0);
     area.setHeight(std::min(std::floor((area.height() - 20) / pitch), count) * pitch);
@@ -219,7 +221,9 @@ class TrafficView : public TimeView {
     finish_time_plot(scene);
   }
 
-  static QColor load_colour(double share) { return faded(theme().accent, 0.12 + 0.88 * std::min(share, 1.0)); }
+  static QColor load_colour(double share) {
+    return faded(theme().accent, 0.15 + 0.85 * std::sqrt(std::clamp(share, 0.0, 1.0)));
+  }
 
   std::shared_ptr<const TrafficData> data_;
 };

@@ -106,7 +106,7 @@ QWidget* MainWindow::make_results() {
   tabs_->setExpanding(false);
   pages_ = new QStackedWidget;
   for (const auto make : {make_mesh_view, make_reshard_view, make_pipeline_view, make_timeline_view, make_memory_view,
-                          make_traffic_view, make_runs_view}) {
+                          make_traffic_view, make_search_view, make_runs_view}) {
     View* view = views_.emplace_back(make(workspace_));
     tabs_->addTab(view->objectName().left(1).toUpper() + view->objectName().mid(1));
     pages_->addWidget(view->page());

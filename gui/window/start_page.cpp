@@ -60,7 +60,7 @@ void StartPage::draw(Scene& scene) {
   const int columns = std::clamp(static_cast<int>((area.width() + kGap) / kCardWidth), 1, 5);
   const int rows = (static_cast<int>(examples_.size()) + columns - 1) / columns;
   const double width = std::floor((area.width() + kGap) / columns),
-               height = std::clamp(std::floor((area.height() + kGap) / rows), 126.0, 168.0);
+               height = std::clamp(std::floor((area.height() + kGap) / rows), 126.0, 152.0);
   const double offset = scrolled(scene, area, rows * height - kGap);
   scene.clipped(area, [&] {
     for (int at = 0; at < std::ssize(examples_); ++at) {

@@ -93,7 +93,7 @@ void SummaryBar::draw_parts(Scene& scene, QRectF area) const {
     scene.fill(piece.adjusted(0, 0, -1, 0), colour_of(name), 2);
     scene.add({.area = piece,
                .tip = says(fmt::format("{}: {}, {}", name, format_seconds(seconds), format_percent(seconds / total)))});
-    if (seconds / total >= 0.005 && entries.size() < 5)
+    if (seconds / total >= 0.01 && entries.size() < 5)
       entries.push_back({fmt::format("{} {:.0f}%", name, 100 * seconds / total), colour_of(name)});
     left = piece.right();
   }

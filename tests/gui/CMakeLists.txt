@@ -1,0 +1,16 @@
+if(NOT TARGET meshwright_window)
+  message(STATUS "The window is not built, so its tests are left out")
+  return()
+endif()
+
+add_executable(test_gui driver.cpp models_test.cpp window_test.cpp views_test.cpp)
+meshwright_target(test_gui)
+target_compile_options(test_gui PRIVATE -O0)
+target_link_libraries(test_gui PRIVATE meshwright_window test_support Qt6::Test)
+add_dependencies(test_gui meshwright-gui)
+add_test(NAME gui COMMAND test_gui --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(gui PROPERTIES TIMEOUT 900)
+
+add_executable(bench_window EXCLUDE_FROM_ALL bench.cpp)
+meshwright_target(bench_window)
+target_link_libraries(bench_window PRIVATE meshwright_window Qt6::Test)
