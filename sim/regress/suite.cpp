@@ -23,7 +23,8 @@ constexpr int kMostCases = 10'000;
 
 Value load_file_or_bundled(const std::string& path, const std::string& folder, const std::string& name) {
   std::error_code ignored;
-  const auto bundled = fs::exists(path, ignored) ? std::nullopt : bundled_text(folder, name);
+  const bool is_file = fs::exists(path, ignored) && !fs::is_directory(path, ignored);
+ const auto bundled = is_file ? std::nullopt : bundled_text(folder, name);
   return bundled ? parse_document(*bundled, {.name = name}) : load_document(path);
 }
 

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <filesystem>
 
 #include "model/base/document.h"
 #include "model/base/field.h"
@@ -110,6 +111,32 @@ TEST(Overrides, KeepAPresetAndItsOtherKeys) {
   apply_override(job, "parallel.tp=8");
   apply_override(job, "shape=[4,8]");
   EXPECT_EQ(job, parsed("cluster: {preset: dgx-h100, nic: {count: 4}}\nparallel: {tp: 8, dp: 4}\nshape: [4, 8]"));
+}
+
+TEST(Paths, APresetStaysOneBesideAFileOrFolderOfItsName) {
+  for (const bool folders : {true, false}) {
+    const TemporaryFolder folder;
+    for (const char* name : {"local", "gpt2", "fsdp", "auto", "rail", "hopper"}) {
+      folders ? void(std::filesystem::create_directory(folder / name)) : void(folder.write(name, ""));
+    }
+    for (const char* text : {"{cluster: local, model: gpt2, framework: fsdp, pipeline: {schedule: auto}}",
+                             "{cluster: {preset: local, network: {topology: rail}, nccl: {preset: hopper}}}"}) {
+      const Value job = load_document(folder.write("job.yaml", text));
+      EXPECT_EQ(to_json(with_absolute_paths(job)), to_json(job));
+    }
+  }
+}
+
+TEST(Paths, FilesAndAModelsOwnFolderBecomeAbsolute) {
+  const TemporaryFolder folder;
+  std::filesystem::create_directory(folder / "gpt2");
+  for (const char* name : {"gpt2/config.json", "ours.yaml", "topo.txt"}) folder.write(name, "");
+  const Value job = with_absolute_paths(load_document(
+      folder.write("job.yaml", "{model: gpt2, cluster: {preset: ours.yaml, topology: topo.txt}, data: {weights: gpt2}}")));
+  EXPECT_EQ(job["model"].text(), folder / "gpt2");
+  EXPECT_EQ(job["cluster"]["preset"].text(), folder / "ours.yaml");
+  EXPECT_EQ(job["cluster"]["topology"].text(), folder / "topo.txt");
+  EXPECT_EQ(job["data"]["weights"].text(), folder / "gpt2");
 }
 
 TEST(Text, CannotSteerATerminal) { EXPECT_EQ(printable("a\x1b[2Jb").find('\x1b'), std::string::npos); }

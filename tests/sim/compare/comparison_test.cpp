@@ -4,6 +4,9 @@
 #include "model/plan/serialize.h"
 #include "sim/engine/simulate.h"
 #include "tests/support/errors.h"
+#include <filesystem>
+#include "sim/regress/suite.h"
+#include "tests/support/temporary_folder.h"
 
 namespace meshwright::testing {
 namespace {
@@ -65,6 +68,14 @@ TEST(Comparison, DifferentPlansCompareByKind) {
 TEST(Comparison, AFailedRunSaysWhy) {
   const LoadedRun failed{{.id = 4, .failure = "rank 1 died"}};
   EXPECT_THAT(error_of([&] { compare_runs(failed, failed); }), Mentions("run 4", "rank 1 died"));
+}
+
+TEST(Suite, AFolderDoesNotHideAnExampleOfItsName) {
+  const TemporaryFolder folder;
+  std::filesystem::create_directory(folder / "all-gather");
+  const Suite suite = read_suite(folder.write("suite.yaml", "jobs: [all-gather]"));
+  ASSERT_EQ(suite.cases.size(), 1);
+  EXPECT_TRUE(suite.cases[0].job.contains("shape"));
 }
 
 }  // namespace
