@@ -1,88 +1,22 @@
 #include <filesystem>
 
+#include "cli/calibrate/evidence.h"
 #include "cli/calibrate/machines.h"
-#include "cli/job_input.h"
 #include "cli/measured_input.h"
 #include "cli/output_file.h"
 #include "cli/run/measure.h"
+#include "model/base/absent.h"
 #include "model/base/document.h"
 #include "model/base/files.h"
 #include "model/base/table.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/cluster/description.h"
-#include "model/job/job.h"
 #include "sim/calibrate/cluster_fit.h"
 #include "sim/calibrate/kernel_times.h"
-#include "sim/store/store.h"
 
 namespace meshwright::cli {
 namespace {
-
-/// A stored run in which kernels did their arithmetic.
-struct KernelRun {
-  std::string origin;
-  Value job;
-  Cluster cluster;  // as its ranks were laid out
-  Plan plan;
-  Trace trace;
-};
-
-struct Evidence : MeasuredFile {
-  std::vector<KernelRun> runs;
-};
-
-void add_stored_run(const Arguments& arguments, const std::string& word, const Value& given, Evidence& evidence) {
-  const Store store(store_path(arguments), Store::Access::kRead);
-  const RunRecord run = store.find(word);
-  const bool computed = run.summary["compute"].text() == "real";
-  if ((run.kind != "collective" && !computed) || run.mode == "simulated" || !run.failure.empty()) {
-    throw InputError("run {} measured neither a collective nor real kernels: it is a {} {} run", run.id,
-                     run.failure.empty() ? run.mode : "failed", run.kind);
-  }
-  const std::string origin = fmt::format("run {}", run.id);
-  Value job = run.job;
-  if (!job["cluster"].is_text() && !job["cluster"].contains("preset") && run.mode == "executed")
-    set_dotted_key(job, "cluster.preset", "local");
-  apply_given(job, given);
-  if (!computed) return evidence.sweeps.push_back({origin, job, run.summary["results"]});
-  std::optional<Plan> plan = store.plan(run.id);
-  if (!plan) throw InputError("{} was stored without its plan", origin);
-  evidence.runs.push_back(
-      {origin, job, read_cluster(Field(run.cluster, "cluster"), "none"), std::move(*plan), store.trace(run.id)});
-}
-
-// A word is a file, or else a stored run.
-Evidence read_evidence(const Arguments& arguments, const MeasuredInput& input) {
-  Evidence all;
-  for (const std::string& source : input.sources) {
-    std::error_code ignored;
-    if (source != "-" && source.find_first_of("./") == std::string::npos && !std::filesystem::exists(source, ignored)) {
-      add_stored_run(arguments, source, input.given, all);
-      continue;
-    }
-    const MeasuredFile file = read_measured(source, input.given);
-    all.sweeps.insert(all.sweeps.end(), file.sweeps.begin(), file.sweeps.end());
-    all.notes.insert(all.notes.end(), file.notes.begin(), file.notes.end());
-  }
-  return all;
-}
-
-Cluster starting_cluster(const Evidence& evidence) {
-  std::vector<std::pair<std::string, Cluster>> all;
-  const auto add = [&](const auto& source) {
-    all.emplace_back(source.origin, read_cluster(Field(source.job)["cluster"], "dgx-h100"));
-  };
-  for (const MeasuredSweep& sweep : evidence.sweeps) add(sweep);
-  for (const KernelRun& run : evidence.runs) add(run);
-  const auto& [first_origin, start] = all.front();
-  for (const auto& [origin, own] : all) {
-    if (own.description == start.description) continue;
-    throw InputError("{} is from {}, but {} is from {}; say which to start from with cluster=...", first_origin,
-                     start.name, origin, own.name);
-  }
-  return start;
-}
 
 Value to_value(const ErrorSummary& errors) {
   if (errors.count == 0) return {};
@@ -138,7 +72,7 @@ void conclude(Outcome& outcome, Value description, const std::string& path, cons
   description.erase("name");
   description.erase("calibrated");
   outcome.json.set("cluster", description);
-  outcome.json.set("output", path.empty() ? Value() : Value(path));
+  outcome.json.set("output", or_null(path));
   if (path.empty()) {
     outcome.text += "Add -o CLUSTER.yaml to keep the fitted cluster.\n";
     return;

@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "cli/terminal.h"
 #include "exec/launch/process.h"
+#include "model/base/stopwatch.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/checkpoint/convert.h"
@@ -40,9 +41,9 @@ Outcome convert(const Arguments& arguments) {
     if (const auto cause = Interrupts::cause()) throw RunError("{}; {} is as it was", *cause, request.destination);
     progress.show(fmt::format("converting: {} of {}", format_bytes(done), format_bytes(total)));
   };
-  const auto began = std::chrono::steady_clock::now();
+  const Stopwatch stopwatch;
   const Conversion done = convert_checkpoint(request, Field(keys));
-  const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
+  const double seconds = stopwatch.seconds();
 
   Outcome outcome{Value::map({{"path", request.destination},
                               {"from", name_of(done.from)},

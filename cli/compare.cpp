@@ -1,13 +1,13 @@
 #include <cmath>
 
 #include "cli/job_input.h"
+#include "cli/report/collective_report.h"
 #include "cli/report/figures.h"
 #include "cli/terminal.h"
 #include "model/base/statistics.h"
 #include "model/base/table.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
-#include "model/collective/results.h"
 #include "sim/compare/comparison.h"
 #include "sim/predict/collective.h"
 #include "sim/store/store.h"

@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "cli/terminal.h"
 #include "exec/runtime/backends.h"
+#include "model/base/absent.h"
 #include "model/base/table.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
@@ -10,13 +11,12 @@ namespace {
 
 Value device_json(const BackendLibrary& library, int index) {
   const MwDeviceProperties& device = library.devices[index];
-  const auto free_bytes = library.free_bytes(index);
   return Value::map(
       {{"device", library.device_name(index)},
        {"backend", library.name},
        {"name", device.name},
        {"memory_bytes", device.memory_bytes},
-       {"free_bytes", free_bytes ? Value(*free_bytes) : Value()},
+       {"free_bytes", or_null(library.free_bytes(index))},
        {"processors", device.processors},
        {"capability", device.major == 0 ? Value() : Value(fmt::format("{}.{}", device.major, device.minor))},
        {"bus_id", device.bus_id[0] == 0 ? Value() : Value(device.bus_id)}});
@@ -39,10 +39,8 @@ Outcome devices(const Arguments&) {
   std::string troubles;
   for (const BackendLibrary* library : all_backends()) {
     const bool usable = library->trouble.empty();
-    backends.push(Value::map({{"name", library->name},
-                              {"path", library->path},
-                              {"usable", usable},
-                              {"reason", usable ? Value() : Value(library->trouble)}}));
+    backends.push(Value::map(
+        {{"name", library->name}, {"path", library->path}, {"usable", usable}, {"reason", or_null(library->trouble)}}));
     if (!usable)
       troubles += printable(fmt::format("The {} back end cannot be used: {}.\n", library->name, library->trouble));
     for (int index = 0; usable && index < std::ssize(library->devices); ++index) {

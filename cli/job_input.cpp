@@ -12,16 +12,11 @@
 #include "sim/store/store.h"
 
 namespace meshwright::cli {
-namespace {
-
-namespace fs = std::filesystem;
 
 bool names_a_file(const std::string& word) {
   std::error_code ignored;
-  return !is_override(word) || fs::is_regular_file(word, ignored);
+  return !is_override(word) || std::filesystem::is_regular_file(word, ignored);
 }
-
-}  // namespace
 
 JobInput read_job_input(const Arguments& arguments) {
   if (arguments.words.empty())

@@ -12,6 +12,8 @@
 
 namespace meshwright::cli {
 
+/// Whether a word is not key=value. A file that exists may have a = in its name.
+bool names_a_file(const std::string& word);
 /// What the words [JOB] [key=value ...] stand for.
 JobInput read_job_input(const Arguments& arguments);
 /// Plans the job, or verifies the saved plan. A plan for execution is always verified.

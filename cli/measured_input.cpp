@@ -1,7 +1,6 @@
 #include "cli/measured_input.h"
 
-#include <filesystem>
-
+#include "cli/job_input.h"
 #include "cli/terminal.h"
 #include "model/base/text.h"
 #include "model/job/job.h"
@@ -11,11 +10,10 @@ namespace meshwright::cli {
 MeasuredInput read_measured_input(const Arguments& arguments) {
   MeasuredInput input;
   for (const std::string& word : arguments.words) {
-    std::error_code ignored;
-    if (is_override(word) && !std::filesystem::is_regular_file(word, ignored)) {
-      apply_override(input.given, word);
-    } else {
+    if (names_a_file(word)) {
       input.sources.push_back(word);
+    } else {
+      apply_override(input.given, word);
     }
   }
   input.given = with_absolute_paths(input.given);

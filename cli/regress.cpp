@@ -5,6 +5,7 @@
 #include "cli/regress/suite_run.h"
 #include "cli/run/measure.h"
 #include "cli/terminal.h"
+#include "model/base/absent.h"
 #include "model/base/files.h"
 #include "model/base/table.h"
 #include "model/base/text.h"
@@ -36,14 +37,13 @@ std::vector<SuiteResult> earlier_results(const Arguments& arguments, const Suite
 }
 
 std::string verdict_text(const SuiteResult& result, bool measured) {
-  const auto seconds = [](std::optional<double> time) { return time ? format_seconds(*time) : ""; };
   std::vector<std::vector<std::string>> rows{
       {"verdict", "job", "expected", measured ? "measured" : "simulated", "change", ""}};
   std::string causes;
   std::int64_t failed = 0;
   for (const Finding& finding : result.findings) {
-    rows.push_back({std::string(status_of(finding)), printable(finding.job), seconds(finding.expected_s),
-                    seconds(finding.measured_s),
+    rows.push_back({std::string(status_of(finding)), printable(finding.job), seconds_or_blank(finding.expected_s),
+                    seconds_or_blank(finding.measured_s),
                     format_change(finding.expected_s.value_or(0), finding.measured_s.value_or(0)),
                     finding.passed ? finding.note : ""});
     if (finding.passed) continue;

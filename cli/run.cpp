@@ -8,6 +8,7 @@
 #include "cli/run/hosts.h"
 #include "cli/run/measure.h"
 #include "cli/run/report.h"
+#include "model/base/absent.h"
 #include "model/job/job.h"
 
 namespace meshwright::cli {
@@ -85,7 +86,7 @@ Outcome run(const Arguments& arguments) {
                            {"plan_hash", record.plan_hash},
                            {"ranks", record.ranks},
                            {"run_id", record.id != 0 ? Value(record.id) : Value()},
-                           {"prediction_id", record.prediction_id ? Value(*record.prediction_id) : Value()},
+                           {"prediction_id", or_null(record.prediction_id)},
                            {"predicted_time_s", result.prediction.simulation.time_s}});
   for (std::size_t i = 0; i < record.summary.size(); ++i) json.set(record.summary.keys()[i], record.summary.items()[i]);
   Outcome outcome{std::move(json), run_report(planned, result), record.failure.empty() ? 0 : 1};

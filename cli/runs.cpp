@@ -3,6 +3,7 @@
 #include "cli/job_input.h"
 #include "cli/report/figures.h"
 #include "cli/terminal.h"
+#include "model/base/absent.h"
 #include "model/base/document.h"
 #include "model/base/files.h"
 #include "model/base/table.h"
@@ -28,8 +29,6 @@ RunFilter filter_of(const Arguments& arguments, std::int64_t default_limit) {
           .limit = arguments["--limit"].integer_or(default_limit)};
 }
 
-std::string seconds_or_blank(std::optional<double> seconds) { return seconds ? format_seconds(*seconds) : ""; }
-
 std::string to_the_minute(std::string created) {
   std::replace(created.begin(), created.end(), 'T', ' ');
   return printable(created.substr(0, std::string_view("2000-01-01 00:00").size()));
@@ -51,7 +50,8 @@ Outcome list(const Arguments& arguments, const Words& /*none*/) {
                     run.failure.empty() ? seconds_or_blank(run.time_s) : "failed",
                     seconds_or_blank(run.predicted_time_s), printable(run.label)});
   }
-  outcome.text = runs.empty() ? fmt::format("No such runs in {}. `sim`, `run` and `import` store them.\n", printable(store_path(arguments)))
+  outcome.text = runs.empty() ? fmt::format("No such runs in {}. `sim`, `run` and `import` store them.\n",
+                                            printable(store_path(arguments)))
                               : format_table(rows, "rlllrlrr");
   if (filter.limit > 0 && std::ssize(runs) == filter.limit) outcome.text += faint("--limit 0 lists all.") + "\n";
   return outcome;
@@ -60,9 +60,14 @@ Outcome list(const Arguments& arguments, const Words& /*none*/) {
 Outcome show(const Arguments& arguments, const Words& words) {
   const RunRecord run = open_to_read(arguments).find(words.front());
   std::vector<Words> facts;
-  for (const auto& [name, text] : {std::pair{"when", to_the_minute(run.created) + " UTC"}, {"label", run.label},
-                                   {"kind", run.kind}, {"ranks", format_count(run.ranks)}, {"cluster", run.cluster_name},
-                                   {"back end", run.backend}, {"plan", run.plan_hash}, {"version", run.version},
+  for (const auto& [name, text] : {std::pair{"when", to_the_minute(run.created) + " UTC"},
+                                   {"label", run.label},
+                                   {"kind", run.kind},
+                                   {"ranks", format_count(run.ranks)},
+                                   {"cluster", run.cluster_name},
+                                   {"back end", run.backend},
+                                   {"plan", run.plan_hash},
+                                   {"version", run.version},
                                    {"prediction", run.prediction_id ? fmt::format("run {}", *run.prediction_id) : ""},
                                    {"failed", run.failure}}) {
     if (!text.empty()) facts.push_back({name, printable(text)});
@@ -74,7 +79,8 @@ Outcome show(const Arguments& arguments, const Words& words) {
     job += "  " + printable(yaml.substr(start, end - start)) + "\n";
   }
   const std::string title = printable(fmt::format("Run {}: {}, {}", run.id, run.name, run.mode));
-  return {to_value(run), joined_paragraphs({bold(title) + "\n" + format_table(facts), figure_table(run.summary), bold("Job") + "\n" + job})};
+  return {to_value(run), joined_paragraphs({bold(title) + "\n" + format_table(facts), figure_table(run.summary),
+                                            bold("Job") + "\n" + job})};
 }
 
 Outcome remove(const Arguments& arguments, const Words& words) {
@@ -84,7 +90,8 @@ Outcome remove(const Arguments& arguments, const Words& words) {
     ids.push_back(open_to_read(arguments).get(Field(id, "the run's id").integer()).id);
   }
   Store(store_path(arguments), Store::Access::kWrite).remove(ids);
-  return {Value::map({{"deleted", Value::list(ids)}}), fmt::format("Deleted {}.\n", format_count(std::ssize(ids), "run"))};
+  return {Value::map({{"deleted", Value::list(ids)}}),
+          fmt::format("Deleted {}.\n", format_count(std::ssize(ids), "run"))};
 }
 
 Outcome export_runs(const Arguments& arguments, const Words& /*none*/) {
@@ -114,8 +121,11 @@ struct Action {
 };
 
 Outcome runs(const Arguments& arguments) {
-  const std::vector<Action> actions{{"list", "", list}, {"show", "ID", show}, {"delete", "ID ...", remove},
-                                    {"export", "", export_runs}, {"merge", "FILE ...", merge}};
+  const std::vector<Action> actions{{"list", "", list},
+                                    {"show", "ID", show},
+                                    {"delete", "ID ...", remove},
+                                    {"export", "", export_runs},
+                                    {"merge", "FILE ...", merge}};
   Words words = arguments.words.empty() ? Words{"list"} : arguments.words;
   Words names;
   for (const Action& action : actions) names.push_back(action.name);
@@ -123,7 +133,8 @@ Outcome runs(const Arguments& arguments) {
   const Action& action = actions[Field(asked, "runs").choice(names)];
   words.erase(words.begin());
   if (words.empty() != action.usage.empty() || (words.size() > 1 && !action.usage.ends_with("..."))) {
-    throw InputError("command line: expected `runs {} {}[options]`", action.name, action.usage.empty() ? "" : action.usage + " ");
+    throw InputError("command line: expected `runs {} {}[options]`", action.name,
+                     action.usage.empty() ? "" : action.usage + " ");
   }
   return action.run(arguments, words);
 }
@@ -138,8 +149,8 @@ const Registration kRuns({
                 {"--mode", "Only simulated, executed, imported or suite runs", Option::Takes::kOne, "MODE"},
                 {"--limit", "Only the newest so many; 0 for all", Option::Takes::kOne, "N"},
                 {"-o,--output", "The .csv or .json file to export to", Option::Takes::kOne, "FILE"}},
-    .examples = {"meshwright runs list --mode executed", "meshwright runs show last", "meshwright runs export -o runs.csv",
-                 "meshwright runs merge cluster-runs.db"},
+    .examples = {"meshwright runs list --mode executed", "meshwright runs show last",
+                 "meshwright runs export -o runs.csv", "meshwright runs merge cluster-runs.db"},
     .run = runs,
 });
 

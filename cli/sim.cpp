@@ -3,6 +3,7 @@
 #include "cli/report/figures.h"
 #include "cli/report/report.h"
 #include "cli/terminal.h"
+#include "model/base/absent.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/job/job.h"
@@ -33,7 +34,7 @@ Value store_and_describe(const Arguments& arguments, const Simulated& run) {
                            {"plan_hash", run.record.plan_hash},
                            {"ranks", run.record.ranks},
                            {"plan_s", run.planned.plan_s},
-                           {"run_id", id ? Value(*id) : Value()}});
+                           {"run_id", or_null(id)}});
   json.merge(run.record.summary);
   return json;
 }

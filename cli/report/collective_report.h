@@ -4,6 +4,9 @@
 
 namespace meshwright::cli {
 
+/// A job's `results` in nccl-tests' columns and units, with the predicted time, algorithm and limit if given.
+std::string results_table(const Value& results);
+
 std::string collective_sim_report(const Planned& planned, const Prediction& prediction);
 
 }  // namespace meshwright::cli

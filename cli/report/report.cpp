@@ -2,14 +2,14 @@
 
 #include <map>
 
-#include "cli/report/collective.h"
+#include "cli/report/collective_report.h"
 #include "cli/report/explanation_report.h"
 #include "cli/report/flows_report.h"
+#include "cli/report/links_report.h"
 #include "cli/report/load_report.h"
 #include "cli/report/pipeline_report.h"
 #include "cli/report/reshard_report.h"
 #include "cli/report/train_report.h"
-#include "model/links/links.h"
 
 namespace meshwright::cli {
 namespace {
@@ -18,10 +18,6 @@ struct Reports {
   std::string (*plan)(const Planned&) = nullptr;
   std::string (*sim)(const Planned&, const Prediction&) = nullptr;
 };
-
-std::string links_sim_report(const Planned& /*planned*/, const Prediction& prediction) {
-  return links_table(prediction.summary["link_times"]);
-}
 
 Reports reports_for(const std::string& kind) {
   static const std::map<std::string, Reports> kReports = {

@@ -128,14 +128,12 @@ std::string reshard_summary(const Plan& plan) {
   const Value& times = plan.facts["strategy_times_s"];
   std::vector<std::string> compared;
   for (const std::string& name : times.keys()) compared.push_back(name + " " + format_seconds(times[name].number()));
-  const std::vector<std::int64_t> received = received_bytes(plan);
   return format_table({
       {"strategy", printable(plan.facts["strategy"].text() +
                              (compared.empty() ? "" : " (predicted: " + join(compared, ", ") + ")"))},
       {"most ops on a rank", ops_of_longest_program(plan)},
-      {"most received",
-       fmt::format("{} (lower bound {})", format_bytes(*std::max_element(received.begin(), received.end())),
-                   format_bytes(plan.facts["lower_bound_bytes"].integer()))},
+      {"most received", fmt::format("{} (lower bound {})", format_bytes(most_received_bytes(plan)),
+                                    format_bytes(plan.facts["lower_bound_bytes"].integer()))},
       {"most scratch", format_bytes(plan.facts["scratch_bytes"].integer())},
   });
 }

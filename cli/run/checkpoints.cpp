@@ -1,10 +1,9 @@
 #include "cli/run/checkpoints.h"
 
-#include <chrono>
-
 #include "cli/report/checkpoint.h"
 #include "exec/runtime/checkpoint/digests.h"
 #include "exec/runtime/checkpoint/discovery.h"
+#include "model/base/stopwatch.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/checkpoint/load/planner.h"
@@ -30,9 +29,9 @@ Planned RunCheckpoints::plan(Session& session, JobInput input) {
   }
   if (!gathered_) return plan_input(std::move(input), true);
   Planned planned{.cluster = cluster_of_job(input.job, true)};
-  const auto began = std::chrono::steady_clock::now();
+  const Stopwatch stopwatch;
   planned.plan = plan_load_from(*gathered_, Field(input.job), {planned.cluster, SimulatedCost(planned.cluster), true});
-  planned.plan_s = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
+  planned.plan_s = stopwatch.seconds();
   require_sound(planned.plan);
   return planned;
 }

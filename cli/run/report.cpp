@@ -5,12 +5,12 @@
 #include <set>
 
 #include "cli/job_input.h"
+#include "cli/report/collective_report.h"
+#include "cli/report/links_report.h"
 #include "cli/terminal.h"
 #include "model/base/table.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
-#include "model/collective/results.h"
-#include "model/links/links.h"
 #include "model/plan/traffic.h"
 
 namespace meshwright::cli {

@@ -9,12 +9,12 @@
 
 #include "model/base/text.h"
 #include "model/checkpoint/boxes.h"
-#include "model/checkpoint/contents.h"
 #include "model/checkpoint/folder.h"
 #include "model/checkpoint/reader.h"
-#include "model/checkpoint/replicas.h"
-#include "model/checkpoint/staged_output.h"
-#include "model/checkpoint/writer.h"
+#include "model/checkpoint/write/contents.h"
+#include "model/checkpoint/write/replicas.h"
+#include "model/checkpoint/write/staged_output.h"
+#include "model/checkpoint/write/writer.h"
 
 namespace meshwright {
 namespace {

@@ -37,8 +37,6 @@ std::vector<Rule> read_rules(const Field& job) {
   return rules;
 }
 
-bool has(const Field& map, std::string_view key) { return map.value().is_map() && map[key]; }
-
 /// The last mesh axes cut the dims that were cut before, outermost first, and any others replicate.
 Layout layout_like_saved(const Field& dst, const Field& job, const StoredTensor& tensor) {
   dst.allow_only({"like", "mesh", "ranks", "split", "dtype"});
@@ -60,7 +58,7 @@ std::optional<Layout> read_destination(const Rule& rule, const Field& job, const
     if (job["mesh"] || job["ranks"]) dst.fail("missing; give placements for the mesh, or {like: saved}");
     return std::nullopt;
   }
-  if (has(dst, "like")) return layout_like_saved(dst, job, *tensor.source);
+  if (has_key(dst, "like")) return layout_like_saved(dst, job, *tensor.source);
   const int dims = static_cast<int>(tensor.source->shape.size());
   try {
     Layout layout = read_layout(dst, dims == 0 && (is_glob(rule.pattern) || !rule["dst"]) ? kScalarStaysWhole : dims,
@@ -76,9 +74,9 @@ std::optional<Layout> read_destination(const Rule& rule, const Field& job, const
 DType read_cast(const Rule& rule, const Field& job, const StoredTensor& tensor) {
   const bool named = !is_glob(rule.pattern);
   for (const Field& owner : {rule["dst"], rule.field, job["dst"], job}) {
-    if (!has(owner, "dtype")) continue;
+    if (!has_key(owner, "dtype")) continue;
     const DType dtype = read_dtype(owner["dtype"]);
-    if (!named || !(has(rule["dst"], "dtype") || rule["dtype"]))
+    if (!named || !(has_key(rule["dst"], "dtype") || rule["dtype"]))
       return is_floating(tensor.dtype) ? dtype : tensor.dtype;
     if (!tensor.foreign_type.empty())
       owner["dtype"].fail("{} is {}, which cannot be cast", tensor.name, tensor.foreign_type);

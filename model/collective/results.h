@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 
 #include "model/collective/collective_job.h"
 #include "model/plan/trace.h"
@@ -14,8 +13,5 @@ Value result_row(CollectiveOp op, Rank ranks, std::int64_t bytes, double seconds
 
 /// The rows of a collective job's plan that ran. Like nccl-tests, each takes the mean over ranks.
 Value measured_results(const Plan& plan, const Trace& trace);
-
-/// The rows in nccl-tests' columns and units, and then the predicted time, algorithm and limit where they have those.
-std::string results_table(const Value& results);
 
 }  // namespace meshwright

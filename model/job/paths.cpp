@@ -36,7 +36,8 @@ bool names_a_path(std::string_view key, std::string_view parent, const Field& fi
 Value resolved(const Value& given, std::string_view key, std::string_view parent) {
   Value value = Value::map();
   if (given.is_map()) {
-    for (std::size_t i = 0; i < given.size(); ++i) value.append(given.keys()[i], resolved(given.items()[i], given.keys()[i], key));
+    for (std::size_t i = 0; i < given.size(); ++i)
+      value.append(given.keys()[i], resolved(given.items()[i], given.keys()[i], key));
   } else if (given.is_text() && !given.text().empty() && names_a_path(key, parent, Field(given))) {
     value = fs::absolute(Field(given).path()).string();
   } else {

@@ -5,8 +5,6 @@
 #include <numeric>
 
 #include "model/base/limits.h"
-#include "model/base/table.h"
-#include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/plan/trace_times.h"
 
@@ -17,7 +15,6 @@ constexpr GroupId kInNode = 0, kBetweenNodes = 1, kBarrier = 2;
 constexpr BufferId kSent = 0, kReceived = 1, kToken = 2;
 constexpr int kMostPeers = 16;
 constexpr int kMostRanksTimesPeers = 200'000;
-constexpr std::size_t kLinksShown = 8;
 
 // A round-robin tournament. With an odd number of players, each rests in one round.
 int rounds_for(int players, int peers) {
@@ -119,16 +116,6 @@ Value to_value(std::vector<LinkTime> links) {
     list.push(Value::map({{"host", link.host}, {"link", link.link}, {"rank", link.rank}, {"time_s", link.seconds}}));
   }
   return list;
-}
-
-std::string links_table(const Value& links) {
-  std::vector<std::vector<std::string>> rows{{"host", "link, slowest first", "with its quickest peer"}};
-  for (std::size_t i = 0; i < std::min(links.size(), kLinksShown); ++i) {
-    const Value& link = links.items()[i];
-    rows.push_back({printable(link["host"].text()), link["link"].text(), format_seconds(link["time_s"].number())});
-  }
-  return format_table(rows, "llr") +
-         (links.size() > kLinksShown ? fmt::format("  and {} more\n", links.size() - kLinksShown) : "");
 }
 
 }  // namespace meshwright

@@ -25,6 +25,5 @@ struct LinkTime {
 std::vector<LinkTime> link_times(const Plan& plan, const Trace& trace, const Cluster& cluster);
 /// The `link_times` key of a summary: the slowest first.
 Value to_value(std::vector<LinkTime> links);
-std::string links_table(const Value& links);
 
 }  // namespace meshwright

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "model/base/rounding.h"
 #include "model/base/text.h"
 
 namespace meshwright {
@@ -47,12 +48,6 @@ Mesh make_mesh(Shape shape, Rank first, std::vector<std::string> names) {
   return {std::move(shape), std::move(ranks), std::move(names)};
 }
 
-std::optional<std::size_t> position_of(const Mesh& mesh, Rank rank) {
-  const auto found = std::find(mesh.ranks.begin(), mesh.ranks.end(), rank);
-  if (found == mesh.ranks.end()) return std::nullopt;
-  return found - mesh.ranks.begin();
-}
-
 Shape coordinates(const Mesh& mesh, std::size_t position) {
   Shape at(mesh.shape.size());
   auto rest = static_cast<std::int64_t>(position);
@@ -83,7 +78,7 @@ Interval split_piece(std::int64_t size, std::int64_t parts, std::int64_t index, 
   if (rule == SplitRule::kBalanced) {
     return {index * (size / parts) + std::min(index, size % parts), size / parts + (index < size % parts ? 1 : 0)};
   }
-  const std::int64_t chunk = (size + parts - 1) / parts;
+  const std::int64_t chunk = divide_up(size, parts);
   const std::int64_t start = std::min(size, index * chunk);
   return {start, std::min(chunk, size - start)};
 }

@@ -55,8 +55,7 @@ struct Layout {
 
 /// A mesh of this shape over the ranks from `first`.
 Mesh make_mesh(Shape shape, Rank first = 0, std::vector<std::string> names = {});
-/// A position is an index into Mesh::ranks. Finding one takes a linear search, so loop over positions instead.
-std::optional<std::size_t> position_of(const Mesh& mesh, Rank rank);
+/// A position is an index into Mesh::ranks.
 Shape coordinates(const Mesh& mesh, std::size_t position);
 /// The sets of ranks that differ only along `axes`, each row-major in those axes as given: a Group's lists.
 std::vector<std::vector<Rank>> lines_along(const Mesh& mesh, const std::vector<int>& axes);

@@ -136,10 +136,7 @@ std::vector<Placement> read_dims_mapping(const Field& mapping, const Field& part
   return placements;
 }
 
-bool has(const Field& map, std::string_view key) { return map.value().is_map() && map[key]; }
-
-}  // namespace
-
+/// One placement an axis of `mesh`, for a tensor of `dims` dims.
 std::vector<Placement> read_placements(const Field& field, const Mesh& mesh, int dims) {
   if (!field) field.fail("missing; give one placement a mesh axis: {}", kSpellings);
   std::vector<Placement> placements;
@@ -151,6 +148,8 @@ std::vector<Placement> read_placements(const Field& field, const Mesh& mesh, int
   return placements;
 }
 
+}  // namespace
+
 Layout read_layout(const Field& side, int dims, const std::vector<Field>& outer) {
   if (side.value().is_map()) {
     side.allow_only({"mesh", "ranks", "placements", "dims_mapping", "multi_dims_mapping", "partial", "split", "dtype"});
@@ -158,7 +157,7 @@ Layout read_layout(const Field& side, int dims, const std::vector<Field>& outer)
   std::vector<Field> chain = {side};
   chain.insert(chain.end(), outer.begin(), outer.end());
   const auto first_with = [&](std::string_view key) {
-    return std::find_if(chain.begin(), chain.end(), [&](const Field& map) { return has(map, key); });
+    return std::find_if(chain.begin(), chain.end(), [&](const Field& map) { return has_key(map, key); });
   };
 
   Layout layout;
@@ -173,8 +172,8 @@ Layout read_layout(const Field& side, int dims, const std::vector<Field>& outer)
   }
 
   const auto placed = std::find_if(chain.begin(), chain.end(), [](const Field& field) {
-    return (field && !field.value().is_map()) || has(field, "placements") || has(field, "dims_mapping") ||
-           has(field, "multi_dims_mapping");
+    return (field && !field.value().is_map()) || has_key(field, "placements") || has_key(field, "dims_mapping") ||
+           has_key(field, "multi_dims_mapping");
   });
   const Field& given = placed != chain.end() ? *placed : side;
   if (!given.value().is_map()) {

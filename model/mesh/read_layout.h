@@ -24,8 +24,8 @@ Shape read_shape(const Field& field);
 /// Stands for a tensor's number of dims where a pattern matched a scalar: it stays whole where others are cut.
 inline constexpr int kScalarStaysWhole = -1;
 
-/// One placement an axis of `mesh`, for a tensor of `dims` dims.
-std::vector<Placement> read_placements(const Field& field, const Mesh& mesh, int dims);
+/// False for anything but a map, such as a side given as bare placements.
+inline bool has_key(const Field& map, std::string_view key) { return map.value().is_map() && map[key]; }
 
 /// `side` is bare placements, or a map of mesh, ranks, placements (or dims_mapping and partial), split and dtype,
 /// the last of which is left to the caller. What it leaves out comes from the first of the `outer` maps that has it.

@@ -4,6 +4,8 @@
 #include <array>
 #include <deque>
 
+#include "model/base/rounding.h"
+
 namespace meshwright {
 namespace {
 
@@ -87,7 +89,7 @@ Schedule v_schedule(const PipelineShape& shape, Write write) {
 
 std::int32_t largest_round(std::int32_t microbatches, std::int32_t round) {
   const std::int32_t rounds = std::max(1, microbatches / round);
-  return (microbatches + rounds - 1) / rounds;
+  return divide_up(microbatches, rounds);
 }
 
 Schedule alternating_schedule(const PipelineShape& shape, std::int32_t round, const std::vector<std::int32_t>& leads,

@@ -7,6 +7,8 @@
 #include <set>
 #include <utility>
 
+#include "model/base/rounding.h"
+
 namespace meshwright {
 namespace {
 
@@ -97,8 +99,8 @@ std::string draw_schedule(const Schedule& schedule, const Timetable& timed, int 
   const int band =
       std::max(20, columns - static_cast<int>(margin(0).size() + std::to_string(schedule.microbatches).size()));
   const Scale scale = choose_scale(schedule, timed, band);
-  const int bands = std::max(1, (scale.columns + band - 1) / band);
-  const int width = (scale.columns + bands - 1) / bands;
+  const int bands = std::max(1, divide_up(scale.columns, band));
+  const int width = divide_up(scale.columns, bands);
   const std::int32_t hidden = schedule.ranks() - kMostRanksShown;
 
   std::vector<std::string> parts(bands);

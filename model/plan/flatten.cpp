@@ -124,13 +124,13 @@ class Flattener {
   std::map<StreamId, Frontier> waited_;  // what each stream has already waited for
 };
 
-}  // namespace
-
 std::vector<std::int64_t> routine_lengths(const Program& program) {
   std::vector<std::int64_t> lengths;
   for (const Routine& routine : program.routines) lengths.push_back(length_of(routine.ops, lengths));
   return lengths;
 }
+
+}  // namespace
 
 std::int64_t executed_length(const Program& program, Section section) {
   return length_of(program.ops(section), routine_lengths(program));

@@ -9,8 +9,7 @@
 /// list is its flat index: it stands for the call path and the op, and keys both kinds of trace.
 namespace meshwright {
 
-/// How many ops each routine executes, without expanding any. Throws InputError past limits::kExecutedOps.
-std::vector<std::int64_t> routine_lengths(const Program& program);
+/// Counts them without expanding any routine. Throws InputError past limits::kExecutedOps.
 std::int64_t executed_length(const Program& program, Section section = Section::kStep);
 
 /// A light view of an executed op. Its addresses and waits are still those of its routine.

@@ -6,6 +6,7 @@
 
 #include "model/base/text.h"
 #include "model/base/units.h"
+#include "model/plan/program_ranks.h"
 
 namespace meshwright {
 namespace {
@@ -159,8 +160,7 @@ std::string op_text(const Plan& plan, const Program& program, const Op& op, Rank
 }
 
 std::string plan_text(const Plan& plan, TextLimits limits) {
-  std::vector<std::vector<Rank>> ranks_of(plan.programs.size());
-  for (Rank rank = 0; rank < plan.ranks(); ++rank) ranks_of[plan.program_of_rank[rank]].push_back(rank);
+  std::vector<std::vector<Rank>> ranks_of = ranks_by_program(plan);
   std::erase_if(ranks_of, [](const auto& ranks) { return ranks.empty(); });
   std::sort(ranks_of.begin(), ranks_of.end());
   std::string text;

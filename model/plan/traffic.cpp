@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include "model/base/rounding.h"
 #include "model/plan/membership.h"
+#include "model/plan/program_ranks.h"
 
 namespace meshwright {
 namespace {
@@ -61,7 +63,7 @@ Receipts receipts_of(const Plan& plan, const Program& program) {
 
 std::int64_t received_bytes(const Collective& collective, std::int64_t members, std::int64_t position) {
   const std::int64_t bytes = collective.count * size_of(collective.dtype);
-  const auto share_of_others = [&](std::int64_t total) { return total - (total + members - 1) / members; };
+  const auto share_of_others = [&](std::int64_t total) { return total - divide_up(total, members); };
   switch (collective.kind) {
     case CollectiveKind::kAllReduce:
       return share_of_others(2 * bytes);
@@ -76,8 +78,7 @@ std::int64_t received_bytes(const Collective& collective, std::int64_t members, 
 
 std::vector<std::int64_t> received_bytes(const Plan& plan) {
   const Membership membership(plan);
-  std::vector<std::vector<Rank>> ranks_of(plan.programs.size());
-  for (Rank rank = 0; rank < plan.ranks(); ++rank) ranks_of[plan.program_of_rank[rank]].push_back(rank);
+  const std::vector<std::vector<Rank>> ranks_of = ranks_by_program(plan);
   std::vector<std::int64_t> bytes(plan.ranks());
   for (std::size_t program = 0; program < plan.programs.size(); ++program) {
     const Receipts receipts = receipts_of(plan, plan.programs[program]);

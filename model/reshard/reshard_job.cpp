@@ -21,7 +21,7 @@ const std::vector<std::string>& strategy_names() {
 /// The `dtype` of the first of these maps that has one.
 DType first_dtype(const std::vector<Field>& maps, DType fallback) {
   for (const Field& map : maps) {
-    if (map.value().is_map() && map["dtype"]) return read_dtype(map["dtype"]);
+    if (has_key(map, "dtype")) return read_dtype(map["dtype"]);
   }
   return fallback;
 }

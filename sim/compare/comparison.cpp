@@ -6,6 +6,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "model/base/absent.h"
 #include "model/base/statistics.h"
 #include "model/base/text.h"
 #include "model/plan/flatten.h"
@@ -182,13 +183,12 @@ Comparison compare_runs(const LoadedRun& first, const LoadedRun& second) {
 }
 
 Value to_value(const Comparison& comparison) {
-  const auto or_null = [](const std::string& text) { return text.empty() ? Value() : Value(text); };
   return Value::map({{"first_s", comparison.first_s},
                      {"second_s", comparison.second_s},
                      {"spread_s", comparison.spread_s},
                      {"op_by_op", comparison.op_by_op},
                      {"cause", comparison.cause},
-                     {"slow_rank", comparison.slow_rank ? Value(*comparison.slow_rank) : Value()},
+                     {"slow_rank", or_null(comparison.slow_rank)},
                      {"slow_host", or_null(comparison.slow_host)},
                      {"slow_link", or_null(comparison.slow_link)},
                      {"kinds", to_value(comparison.kinds)},

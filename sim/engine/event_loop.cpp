@@ -4,7 +4,7 @@
 #include <tuple>
 #include <utility>
 
-#include "sim/engine/traffic.h"
+#include "sim/engine/sharing/traffic.h"
 
 namespace meshwright::engine {
 namespace {

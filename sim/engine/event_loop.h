@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "sim/engine/link_history.h"
+#include "sim/engine/sharing/link_history.h"
 #include "sim/engine/tasks.h"
 
 namespace meshwright::engine {

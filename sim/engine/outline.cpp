@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "model/base/limits.h"
+#include "model/plan/kernel_space.h"
 #include "sim/cost/kernel_cost.h"
 #include "sim/cost/plan_kernels.h"
 
@@ -112,9 +113,8 @@ class Outliner {
   }
 
   void describe(const Kernel& kernel, Step& step) const {
-    const Space space = kernel.operands.empty() ? Space::kDevice : space_of(kernel.operands.front().at);
     step.kind = Step::Kind::kWork;
-    step.seconds = planned_kernel_seconds(cluster_, plan_, kernel, space);
+    step.seconds = planned_kernel_seconds(cluster_, plan_, kernel, kernel_space(program_, kernel));
   }
 
   void describe(const FileAccess& access, Step& /*step*/) {

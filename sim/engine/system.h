@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "sim/engine/folding.h"
-#include "sim/engine/max_min.h"
+#include "sim/engine/sharing/max_min.h"
 
 namespace meshwright::engine {
 

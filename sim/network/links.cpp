@@ -4,14 +4,13 @@
 #include <numeric>
 
 #include "model/base/field.h"
+#include "model/base/rounding.h"
 #include "model/base/units.h"
 
 namespace meshwright {
 namespace {
 
 using enum LinkKind;
-
-int divide_up(int count, int size) { return (count + size - 1) / size; }
 
 // A spine with full capacity cannot limit anything that the NICs below it let through.
 bool spine_can_limit(const Cluster& cluster) {

@@ -1,4 +1,4 @@
-#include "sim/predict/load.h"
+#include "sim/predict/load_summary.h"
 
 namespace meshwright {
 

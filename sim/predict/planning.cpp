@@ -1,7 +1,6 @@
 #include "sim/predict/planning.h"
 
-#include <chrono>
-
+#include "model/base/stopwatch.h"
 #include "model/base/text.h"
 #include "model/job/job.h"
 #include "sim/cost/kernel_cost.h"
@@ -35,7 +34,7 @@ Cluster cluster_of_job(const Value& job, bool for_execution) {
 
 Planned plan_on_cluster(const Value& job, bool for_execution, CancelToken cancel) {
   Planned planned{.cluster = cluster_of_job(job, for_execution)};
-  const auto began = std::chrono::steady_clock::now();
+  const Stopwatch stopwatch;
   try {
     planned.plan = plan_job(job, {planned.cluster, SimulatedCost(planned.cluster, cancel), for_execution, cancel});
     const bool bounded = planned.cluster.nodes > 0 || planned.cluster.nic.count == 0;
@@ -44,7 +43,7 @@ Planned plan_on_cluster(const Value& job, bool for_execution, CancelToken cancel
     if (std::string_view(error.what()) == error.key + ": " + error.cause) throw_located(error, job);
     throw;
   }
-  planned.plan_s = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
+  planned.plan_s = stopwatch.seconds();
   return planned;
 }
 

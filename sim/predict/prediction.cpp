@@ -1,13 +1,13 @@
 #include "sim/predict/prediction.h"
 
-#include <chrono>
 #include <map>
 
+#include "model/base/stopwatch.h"
 #include "model/links/links.h"
 #include "sim/predict/collective.h"
 #include "sim/predict/explanation_summary.h"
 #include "sim/predict/flows_summary.h"
-#include "sim/predict/load.h"
+#include "sim/predict/load_summary.h"
 #include "sim/predict/pipeline_summary.h"
 #include "sim/predict/train_summary.h"
 
@@ -22,25 +22,21 @@ void summarize_links(const Plan& plan, const Cluster& cluster, Prediction& predi
 }
 
 const std::map<std::string, Summarizer> kSummarizers = {
-    {"load", summarize_load},
-    {"flows", summarize_flows},
-    {"collective", summarize_collective},
-    {"train", summarize_training},
-    {"links", summarize_links},
-    {"pipeline", summarize_pipeline},
+    {"load", summarize_load},      {"flows", summarize_flows}, {"collective", summarize_collective},
+    {"train", summarize_training}, {"links", summarize_links}, {"pipeline", summarize_pipeline},
 };
 
 }  // namespace
 
 Prediction predict(const Plan& plan, const Cluster& cluster, const SimOptions& options) {
-  const auto began = std::chrono::steady_clock::now();
+  const Stopwatch stopwatch;
   Prediction prediction{simulate(plan, cluster, options)};
   prediction.summary.set("time_s", prediction.simulation.time_s);
   const auto summarizer = kSummarizers.find(plan.kind);
-  if (summarizer != kSummarizers.end() && summarizer->second != nullptr) summarizer->second(plan, cluster, prediction);
+  if (summarizer != kSummarizers.end()) summarizer->second(plan, cluster, prediction);
   if (!cluster.calibrated) prediction.summary.set("calibrated", false);
   if (options.trace) summarize_explanation(prediction);
-  prediction.summary.set("wall_s", std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count());
+  prediction.summary.set("wall_s", stopwatch.seconds());
   return prediction;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "model/base/absent.h"
 #include "model/base/statistics.h"
 #include "model/links/links.h"
 
@@ -12,29 +13,32 @@ namespace {
 // Steps that have become unsteady are a change too, so their spread excuses only this share of the expected time.
 constexpr double kMostNoise = 0.25;
 
-Finding held_against(const SuiteCase& job, double expected_s, double measured_s, double spread_s, double usual_spread_s = 0) {
-  const double limit_s = expected_s * (1 + job.tolerance) + std::max(usual_spread_s, std::min(spread_s, kMostNoise * expected_s));
+Finding held_against(const SuiteCase& job, double expected_s, double measured_s, double spread_s,
+                     double usual_spread_s = 0) {
+  const double limit_s =
+      expected_s * (1 + job.tolerance) + std::max(usual_spread_s, std::min(spread_s, kMostNoise * expected_s));
   Finding finding{job.name, measured_s <= limit_s, false, expected_s, measured_s, limit_s};
   if (measured_s < expected_s - (limit_s - expected_s)) finding.note = "Faster than expected.";
   return finding;
 }
 
 Finding judge_total(const SuiteCase& job, const LoadedRun* reference, const std::vector<LoadedRun>& attempts) {
-  const LoadedRun& best = *std::min_element(attempts.begin(), attempts.end(), [](const auto& a, const auto& b) {
-    return a.record.time_s < b.record.time_s;
-  });
+  const LoadedRun& best = *std::min_element(
+      attempts.begin(), attempts.end(), [](const auto& a, const auto& b) { return a.record.time_s < b.record.time_s; });
   if (reference == nullptr) return {.job = job.name, .measured_s = best.record.time_s, .note = "Recorded."};
   const RunRecord& before = reference->record;
-  Finding finding = held_against(job, before.time_s.value_or(0), best.record.time_s.value_or(0),
-                                 spread_of(best.record), spread_of(before));
+  Finding finding = held_against(job, before.time_s.value_or(0), best.record.time_s.value_or(0), spread_of(best.record),
+                                 spread_of(before));
   if (!finding.passed) {
     const Comparison comparison = compare_runs(*reference, best);
     finding.host = comparison.slow_host;
     finding.link = comparison.slow_link;
     finding.rank = comparison.slow_rank;
     const bool unsteady = comparison.second_s - comparison.first_s <= comparison.spread_s;
-    finding.note = unsteady ? "The step times vary widely: something else may be using the machines." : comparison.cause;
-  } else if (before.summary["fits"].flag() && best.record.summary.contains("fits") && !best.record.summary["fits"].flag()) {
+    finding.note =
+        unsteady ? "The step times vary widely: something else may be using the machines." : comparison.cause;
+  } else if (before.summary["fits"].flag() && best.record.summary.contains("fits") &&
+             !best.record.summary["fits"].flag()) {
     finding.passed = false;
     finding.note = "The baseline fitted in memory, and this does not.";
   } else if (before.plan_hash != best.record.plan_hash) {
@@ -44,12 +48,14 @@ Finding judge_total(const SuiteCase& job, const LoadedRun* reference, const std:
 }
 
 std::vector<LinkTime> links_of(const LoadedRun& run) {
-  if (!run.plan || run.plan->kind != "links") throw InputError("run {} of '{}' is not of a links job", run.record.id, run.record.name);
+  if (!run.plan || run.plan->kind != "links")
+    throw InputError("run {} of '{}' is not of a links job", run.record.id, run.record.name);
   return link_times(*run.plan, run.trace, read_cluster(Field(run.record.cluster, "cluster"), "local"));
 }
 
 // A link is held against the typical link of its kind, so the reference may come from other hosts.
-std::vector<Finding> judge_links(const SuiteCase& job, const LoadedRun* reference, const std::vector<LoadedRun>& attempts) {
+std::vector<Finding> judge_links(const SuiteCase& job, const LoadedRun* reference,
+                                 const std::vector<LoadedRun>& attempts) {
   std::vector<LinkTime> best = links_of(attempts.front());
   for (std::size_t attempt = 1; attempt < attempts.size(); ++attempt) {
     const std::vector<LinkTime> again = links_of(attempts[attempt]);
@@ -59,27 +65,42 @@ std::vector<Finding> judge_links(const SuiteCase& job, const LoadedRun* referenc
   }
   std::map<bool, std::vector<double>> typical;
   std::map<bool, std::vector<double>> own;
-  for (const LinkTime& link : reference != nullptr ? links_of(*reference) : best) typical[link.leaves_node].push_back(link.seconds);
+  for (const LinkTime& link : reference != nullptr ? links_of(*reference) : best)
+    typical[link.leaves_node].push_back(link.seconds);
   for (const LinkTime& link : best) own[link.leaves_node].push_back(link.seconds);
   typical.merge(own);
 
   std::vector<Finding> findings;
   for (const LinkTime& link : best) {
-    Finding& finding = findings.emplace_back(held_against(job, median(typical[link.leaves_node]), link.seconds, link.spread_s));
+    Finding& finding =
+        findings.emplace_back(held_against(job, median(typical[link.leaves_node]), link.seconds, link.spread_s));
     finding.host = link.host;
     finding.link = link.link;
     finding.rank = link.rank;
-    const std::string peers = link.peers > 1 ? fmt::format("each of {} peers", link.peers) : "its only peer, so either end may be at fault";
+    const std::string peers =
+        link.peers > 1 ? fmt::format("each of {} peers", link.peers) : "its only peer, so either end may be at fault";
     if (!finding.passed) finding.note = fmt::format("{} of {} is slow with {}.", link.link, link.host, peers);
   }
-  const auto excess = [](const Finding& finding) { return finding.measured_s.value_or(0) / finding.limit_s.value_or(1); };
-  std::stable_sort(findings.begin(), findings.end(), [&](const auto& a, const auto& b) { return excess(a) > excess(b); });
+  const auto excess = [](const Finding& finding) {
+    return finding.measured_s.value_or(0) / finding.limit_s.value_or(1);
+  };
+  std::stable_sort(findings.begin(), findings.end(),
+                   [&](const auto& a, const auto& b) { return excess(a) > excess(b); });
   if (findings.empty() || !all_passed(findings)) {
     std::erase_if(findings, [](const Finding& finding) { return finding.passed; });
     return findings;
   }
   const Finding& worst = findings.front();
-  return {{job.name, true, false, worst.expected_s, worst.measured_s, worst.limit_s, "", "", {}, fmt::format("The slowest of {} links.", findings.size())}};
+  return {{job.name,
+           true,
+           false,
+           worst.expected_s,
+           worst.measured_s,
+           worst.limit_s,
+           "",
+           "",
+           {},
+           fmt::format("The slowest of {} links.", findings.size())}};
 }
 
 }  // namespace
@@ -93,11 +114,11 @@ bool all_passed(const std::vector<Finding>& findings) {
   return std::all_of(findings.begin(), findings.end(), [](const Finding& finding) { return finding.passed; });
 }
 
-std::string_view status_of(const Finding& finding) { return finding.passed ? "passed" : finding.errored ? "error" : "failed"; }
+std::string_view status_of(const Finding& finding) {
+  return finding.passed ? "passed" : finding.errored ? "error" : "failed";
+}
 
 Value to_value(const std::vector<Finding>& findings) {
-  const auto or_null = [](const auto& optional) { return optional ? Value(*optional) : Value(); };
-  const auto text_or_null = [](const std::string& text) { return text.empty() ? Value() : Value(text); };
   Value list = Value::list();
   for (const Finding& finding : findings) {
     list.push(Value::map({{"job", finding.job},
@@ -106,8 +127,8 @@ Value to_value(const std::vector<Finding>& findings) {
                           {"expected_s", or_null(finding.expected_s)},
                           {"measured_s", or_null(finding.measured_s)},
                           {"limit_s", or_null(finding.limit_s)},
-                          {"host", text_or_null(finding.host)},
-                          {"link", text_or_null(finding.link)},
+                          {"host", or_null(finding.host)},
+                          {"link", or_null(finding.link)},
                           {"rank", or_null(finding.rank)},
                           {"note", finding.note}}));
   }
@@ -115,12 +136,15 @@ Value to_value(const std::vector<Finding>& findings) {
 }
 
 std::vector<Finding> findings_from(const Value& verdicts) {
-  const auto number = [](const Value& value) { return value.is_number() ? std::optional(value.number()) : std::nullopt; };
+  const auto number = [](const Value& value) {
+    return value.is_number() ? std::optional(value.number()) : std::nullopt;
+  };
   std::vector<Finding> findings;
   for (const Value& verdict : verdicts.items()) {
-    findings.push_back({verdict["job"].text(), verdict["passed"].flag(), verdict["errored"].flag(), number(verdict["expected_s"]),
-                        number(verdict["measured_s"]), number(verdict["limit_s"]), verdict["host"].text(),
-                        verdict["link"].text(), number(verdict["rank"]), verdict["note"].text()});
+    findings.push_back({verdict["job"].text(), verdict["passed"].flag(), verdict["errored"].flag(),
+                        number(verdict["expected_s"]), number(verdict["measured_s"]), number(verdict["limit_s"]),
+                        verdict["host"].text(), verdict["link"].text(), number(verdict["rank"]),
+                        verdict["note"].text()});
   }
   return findings;
 }

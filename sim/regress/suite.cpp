@@ -24,7 +24,7 @@ constexpr int kMostCases = 10'000;
 Value load_file_or_bundled(const std::string& path, const std::string& folder, const std::string& name) {
   std::error_code ignored;
   const bool is_file = fs::exists(path, ignored) && !fs::is_directory(path, ignored);
- const auto bundled = is_file ? std::nullopt : bundled_text(folder, name);
+  const auto bundled = is_file ? std::nullopt : bundled_text(folder, name);
   return bundled ? parse_document(*bundled, {.name = name}) : load_document(path);
 }
 
@@ -60,7 +60,8 @@ std::vector<SuiteCase> swept(std::vector<SuiteCase> cases, const std::string& ke
     for (const Field& value : values.items()) {
       SuiteCase& point = result.emplace_back(base);
       set_dotted_key(point.job, key, value.value());
-      point.name += fmt::format(" {}={}", key, value.value().text().empty() ? to_json(value.value()) : value.value().text());
+      point.name +=
+          fmt::format(" {}={}", key, value.value().text().empty() ? to_json(value.value()) : value.value().text());
     }
   }
   return result;
@@ -89,8 +90,11 @@ Suite read_suite(const std::string& path, const std::vector<std::string>& overri
   if (!document.is_map()) throw InputError("{}: a suite is a map with a list of `jobs`", path);
   std::vector<std::string> job_overrides;
   for (const std::string& assignment : overrides) {
-    const auto is_key = [&](const std::string& key) { return same_name(key, assignment.substr(0, assignment.find_first_of(".="))); };
-    std::any_of(kSuiteKeys.begin(), kSuiteKeys.end(), is_key) ? apply_override(document, assignment) : job_overrides.push_back(assignment);
+    const auto is_key = [&](const std::string& key) {
+      return same_name(key, assignment.substr(0, assignment.find_first_of(".=")));
+    };
+    std::any_of(kSuiteKeys.begin(), kSuiteKeys.end(), is_key) ? apply_override(document, assignment)
+                                                              : job_overrides.push_back(assignment);
   }
   const Field root(document);
   root.allow_only(kSuiteKeys);
@@ -99,10 +103,12 @@ Suite read_suite(const std::string& path, const std::vector<std::string>& overri
   if (root["defaults"] && !root["defaults"].value().is_map()) root["defaults"].fail("expected a map of job keys");
   std::set<std::string> names;
   for (const Field& entry : root["jobs"].items()) {
-    std::vector<SuiteCase> cases{read_entry(entry, root["defaults"], root["tolerance"] ? root["tolerance"].fraction() : kTolerance)};
+    std::vector<SuiteCase> cases{
+        read_entry(entry, root["defaults"], root["tolerance"] ? root["tolerance"].fraction() : kTolerance)};
     for (const std::string& assignment : job_overrides) apply_override(cases[0].job, assignment);
     const std::vector<Field> sweeps = entry.value().is_map() ? entry["sweep"].entries() : std::vector<Field>{};
-    for (std::size_t i = 0; i < sweeps.size(); ++i) cases = swept(std::move(cases), entry["sweep"].value().keys()[i], sweeps[i]);
+    for (std::size_t i = 0; i < sweeps.size(); ++i)
+      cases = swept(std::move(cases), entry["sweep"].value().keys()[i], sweeps[i]);
     for (const SuiteCase& point : cases) {
       for (SuiteCase& sized : one_for_each_size(point)) {
         if (!names.insert(sized.name).second) entry.fail("two jobs are named '{}'", sized.name);

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "model/base/absent.h"
 #include "model/base/document.h"
 #include "model/base/error.h"
 #include "model/base/files.h"
@@ -191,8 +192,12 @@ std::int64_t Store::merge(const std::string& other_path) {
     std::int64_t added = 0;
     while (guarded(other_path, [&] { return runs.executeStep(); })) {
       // A suite may have got further since it was last merged.
-      prepared(*database_, "UPDATE runs SET failure = ?1, summary = ?2 WHERE uid = ?3 AND mode = 'suite' AND length(summary) < length(?2)",
-               runs.getColumn("failure").getString(), runs.getColumn("summary").getString(), runs.getColumn("uid").getString()).exec();
+      prepared(*database_,
+               "UPDATE runs SET failure = ?1, summary = ?2 WHERE uid = ?3 AND mode = 'suite' AND length(summary) < "
+               "length(?2)",
+               runs.getColumn("failure").getString(), runs.getColumn("summary").getString(),
+               runs.getColumn("uid").getString())
+          .exec();
       if (prepared(*database_, "SELECT 1 FROM runs WHERE uid = ?", runs.getColumn("uid").getString()).executeStep())
         continue;
       Statement plan =
@@ -277,7 +282,6 @@ Trace Store::trace(RunId id) const {
 }
 
 Value to_value(const RunRecord& run) {
-  const auto or_null = [](const auto& optional) { return optional ? Value(*optional) : Value(); };
   Value value = Value::map({{"id", run.id},
                             {"created", run.created},
                             {"mode", run.mode},

@@ -6,8 +6,8 @@
 #include "model/base/error.h"
 #include "model/checkpoint/boxes.h"
 #include "model/checkpoint/faults.h"
-#include "model/checkpoint/replicas.h"
 #include "model/checkpoint/strided.h"
+#include "model/checkpoint/write/replicas.h"
 
 namespace meshwright {
 namespace {

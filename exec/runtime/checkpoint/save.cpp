@@ -11,8 +11,8 @@
 #include "exec/runtime/checkpoint/outputs.h"
 #include "model/checkpoint/boxes.h"
 #include "model/checkpoint/file.h"
-#include "model/checkpoint/staged_output.h"
-#include "model/checkpoint/writer.h"
+#include "model/checkpoint/write/staged_output.h"
+#include "model/checkpoint/write/writer.h"
 
 namespace meshwright {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "exec/runtime/rank/services.h"
 #include "exec/runtime/session.h"
-#include "model/checkpoint/draft.h"
+#include "model/checkpoint/write/draft.h"
 
 /// Saving a run's outputs as a checkpoint, each rank writing its own part.
 namespace meshwright {

@@ -5,9 +5,9 @@
 #include "exec/runtime/checkpoint/outputs.h"
 #include "exec/runtime/checkpoint/save.h"
 #include "model/base/document.h"
-#include "model/checkpoint/contents.h"
 #include "model/checkpoint/folder.h"
 #include "model/checkpoint/load/planner.h"
+#include "model/checkpoint/write/contents.h"
 
 namespace meshwright {
 namespace {

@@ -9,18 +9,8 @@ namespace meshwright {
 RankProgram::RankProgram(const Plan& whole, Rank own_rank)
     : plan(whole), rank(own_rank), membership(whole), flat(flatten(whole.program_of(own_rank))), arena(lay_out(flat)) {}
 
-Space kernel_space(const Program& flat, const Kernel& kernel) {
-  Space space = Space::kDevice;
-  for (const Operand& operand : kernel.operands) {
-    if (operand.at.buffer == kNone) continue;
-    space = flat.buffers[operand.at.buffer].space;
-    if (space == Space::kDevice) break;
-  }
-  return space;
-}
-
 std::vector<BoundRegion> bound_regions(const Plan& plan, const Membership& membership, Rank rank,
-                                 std::initializer_list<Binding::Role> roles) {
+                                       std::initializer_list<Binding::Role> roles) {
   const Program& program = plan.program_of(rank);
   std::vector<BoundRegion> regions;
   for (const Binding& binding : program.bindings) {

@@ -5,6 +5,7 @@
 
 #include "exec/runtime/interpreter/arena.h"
 #include "exec/runtime/interpreter/context.h"
+#include "model/plan/kernel_space.h"
 #include "model/plan/membership.h"
 
 namespace meshwright {
@@ -20,9 +21,6 @@ struct RankProgram {
   Arena arena;
 };
 
-/// A kernel runs on the host if it has operands and they are all there.
-Space kernel_space(const Program& flat, const Kernel& kernel);
-
 /// What a binding holds on one rank.
 struct BoundRegion {
   const Tensor* tensor = nullptr;
@@ -34,7 +32,7 @@ struct BoundRegion {
 
 /// The rank's bindings with one of these roles, in the program's order.
 std::vector<BoundRegion> bound_regions(const Plan& plan, const Membership& membership, Rank rank,
-                                 std::initializer_list<Binding::Role> roles);
+                                       std::initializer_list<Binding::Role> roles);
 
 /// The memory of one rank's program. Read and write it only while no section runs.
 class RankMemory {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/checkpoint/draft.h"
+#include "model/checkpoint/write/draft.h"
 
 namespace meshwright {
 

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "model/checkpoint/draft.h"
 #include "model/checkpoint/formats/common.h"
+#include "model/checkpoint/write/draft.h"
 
 /// Paddle's distributed checkpoints: a pickled index, and files that each pickle a dict of NumPy arrays.
 namespace meshwright {

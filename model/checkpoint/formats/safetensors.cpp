@@ -9,7 +9,7 @@
 #include "model/checkpoint/file.h"
 #include "model/checkpoint/folder.h"
 #include "model/checkpoint/formats/common.h"
-#include "model/checkpoint/staged_output.h"
+#include "model/checkpoint/write/staged_output.h"
 
 namespace meshwright {
 namespace {

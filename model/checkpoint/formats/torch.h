@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "model/checkpoint/draft.h"
 #include "model/checkpoint/formats/common.h"
+#include "model/checkpoint/write/draft.h"
 
 /// PyTorch's distributed checkpoints: a pickled index, and files in which each chunk is a `torch.save` archive.
 namespace meshwright {

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "model/base/rounding.h"
 #include "model/checkpoint/boxes.h"
 #include "model/checkpoint/strided.h"
 
@@ -32,7 +33,7 @@ struct Wave {
 
 /// The offset of `bytes` more in a window, aligned for their elements.
 std::int64_t claim(std::int64_t& used, std::int64_t bytes, std::int64_t width) {
-  const std::int64_t offset = (used + width - 1) / width * width;
+  const std::int64_t offset = round_up(used, width);
   used = offset + bytes;
   return offset;
 }

@@ -1,4 +1,4 @@
-#include "model/checkpoint/contents.h"
+#include "model/checkpoint/write/contents.h"
 
 #include <filesystem>
 

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "model/checkpoint/draft.h"
 #include "model/checkpoint/selection.h"
+#include "model/checkpoint/write/draft.h"
 
 namespace meshwright {
 

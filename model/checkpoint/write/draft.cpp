@@ -1,4 +1,4 @@
-#include "model/checkpoint/draft.h"
+#include "model/checkpoint/write/draft.h"
 
 #include "model/checkpoint/boxes.h"
 #include "model/checkpoint/formats/hugging_face.h"

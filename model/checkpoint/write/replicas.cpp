@@ -1,4 +1,4 @@
-#include "model/checkpoint/replicas.h"
+#include "model/checkpoint/write/replicas.h"
 
 #include <algorithm>
 

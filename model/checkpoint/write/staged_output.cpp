@@ -1,4 +1,4 @@
-#include "model/checkpoint/staged_output.h"
+#include "model/checkpoint/write/staged_output.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

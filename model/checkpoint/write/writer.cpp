@@ -1,4 +1,4 @@
-#include "model/checkpoint/writer.h"
+#include "model/checkpoint/write/writer.h"
 
 #include "model/checkpoint/boxes.h"
 #include "model/checkpoint/file.h"

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "model/checkpoint/draft.h"
+#include "model/checkpoint/write/draft.h"
 
 namespace meshwright {
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "model/plan/addresses.h"
+#include "model/plan/program_ranks.h"
 #include "model/plan/verify/footprint.h"
 #include "model/plan/verify/structure.h"
 
@@ -223,8 +224,7 @@ std::set<Rank> ranks_to_check(const FlatPlan& flat, const Program& program, cons
 }  // namespace
 
 void check_accesses(const FlatPlan& flat) {
-  std::vector<std::vector<Rank>> ranks_of(flat.plan.programs.size());
-  for (Rank rank = 0; rank < flat.plan.ranks(); ++rank) ranks_of[flat.plan.program_of_rank[rank]].push_back(rank);
+  const std::vector<std::vector<Rank>> ranks_of = ranks_by_program(flat.plan);
   for (std::size_t program = 0; program < ranks_of.size(); ++program) {
     for (const Rank rank : ranks_to_check(flat, flat.program(program), ranks_of[program])) {
       flat.cancel.check();

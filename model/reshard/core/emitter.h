@@ -8,16 +8,15 @@
 #include <unordered_set>
 #include <vector>
 
+#include "model/base/rounding.h"
 #include "model/reshard/core/view.h"
 #include "model/reshard/transfers.h"
 
 namespace meshwright::reshard {
 
-constexpr std::int64_t divide_up(std::int64_t total, std::int64_t parts) { return (total + parts - 1) / parts; }
-
 /// Of everything that is placed in scratch.
 constexpr std::int64_t kAlignment = 16;
-constexpr std::int64_t aligned(std::int64_t bytes) { return divide_up(bytes, kAlignment) * kAlignment; }
+constexpr std::int64_t aligned(std::int64_t bytes) { return round_up(bytes, kAlignment); }
 
 /// Gathers moves into as few launches as their types and order allow.
 class Copies {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "model/base/rounding.h"
 #include "model/base/units.h"
 #include "model/mesh/read_layout.h"
 
@@ -113,7 +114,8 @@ void Arranger::add_flat(int position, const std::vector<Block>& pieces) {
   const TensorId tensor = pieces.front().tensor;
   std::int64_t count = 0;
   for (const Block& piece : pieces) {
-    result.holdings.push_back({tensor, ranks_[position], piece.region, static_cast<std::int32_t>(result.locals.size()), count});
+    result.holdings.push_back(
+        {tensor, ranks_[position], piece.region, static_cast<std::int32_t>(result.locals.size()), count});
     count += elements(local_shape(piece.region));
   }
   result.locals.push_back({ranks_[position], weights.tensors[tensor].name, {count}, dtype_of(tensor)});
@@ -122,7 +124,7 @@ void Arranger::add_flat(int position, const std::vector<Block>& pieces) {
 void Arranger::add_vocabulary(int position, std::string name, TensorId tensor, std::int64_t unit, Fraction fraction) {
   Block block{tensor, whole_region(weights.tensors[tensor].shape)};
   Interval& rows = block.region.front().front();
-  const std::int64_t padded = (rows.size + unit - 1) / unit * unit, each = padded / fraction.parts;
+  const std::int64_t padded = round_up(rows.size, unit), each = padded / fraction.parts;
   require_divisible("tp", fraction.parts, padded, "rows of the padded vocabulary");
   const std::int64_t start = std::min(rows.size, fraction.index * each);
   rows = {start, std::min(each, rows.size - start)};

@@ -1,4 +1,4 @@
-#include "sim/engine/bursts.h"
+#include "sim/engine/sharing/bursts.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "sim/engine/link_history.h"
+#include "sim/engine/sharing/link_history.h"
 
 #include <algorithm>
 #include <utility>

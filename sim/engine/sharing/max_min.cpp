@@ -1,4 +1,4 @@
-#include "sim/engine/max_min.h"
+#include "sim/engine/sharing/max_min.h"
 
 #include <algorithm>
 #include <utility>

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "sim/engine/indexed_heap.h"
+#include "sim/engine/sharing/indexed_heap.h"
 
 namespace meshwright::engine {
 

@@ -1,4 +1,4 @@
-#include "sim/engine/traffic.h"
+#include "sim/engine/sharing/traffic.h"
 
 #include <algorithm>
 

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "sim/engine/bursts.h"
-#include "sim/engine/link_history.h"
+#include "sim/engine/sharing/bursts.h"
+#include "sim/engine/sharing/link_history.h"
 #include "sim/engine/system.h"
 
 namespace meshwright::engine {

@@ -131,8 +131,8 @@ TEST(Paths, FilesAndAModelsOwnFolderBecomeAbsolute) {
   const TemporaryFolder folder;
   std::filesystem::create_directory(folder / "gpt2");
   for (const char* name : {"gpt2/config.json", "ours.yaml", "topo.txt"}) folder.write(name, "");
-  const Value job = with_absolute_paths(load_document(
-      folder.write("job.yaml", "{model: gpt2, cluster: {preset: ours.yaml, topology: topo.txt}, data: {weights: gpt2}}")));
+  const Value job = with_absolute_paths(load_document(folder.write(
+      "job.yaml", "{model: gpt2, cluster: {preset: ours.yaml, topology: topo.txt}, data: {weights: gpt2}}")));
   EXPECT_EQ(job["model"].text(), folder / "gpt2");
   EXPECT_EQ(job["cluster"]["preset"].text(), folder / "ours.yaml");
   EXPECT_EQ(job["cluster"]["topology"].text(), folder / "topo.txt");

@@ -1,11 +1,12 @@
 #include "sim/compare/comparison.h"
 
+#include <filesystem>
+
 #include "model/base/document.h"
 #include "model/plan/serialize.h"
 #include "sim/engine/simulate.h"
-#include "tests/support/errors.h"
-#include <filesystem>
 #include "sim/regress/suite.h"
+#include "tests/support/errors.h"
 #include "tests/support/temporary_folder.h"
 
 namespace meshwright::testing {
@@ -41,7 +42,8 @@ TEST(Comparison, EqualRunsAgree) {
 
 TEST(Comparison, TellsTheSlowRankFromThoseThatWaitedForIt) {
   const Plan plan = compute_then_exchange();
-  const Comparison comparison = compare_runs(simulated(plan), simulated(plan, "slow_devices: [{rank: 2, slowdown: 3}]"));
+  const Comparison comparison =
+      compare_runs(simulated(plan), simulated(plan, "slow_devices: [{rank: 2, slowdown: 3}]"));
   EXPECT_EQ(comparison.slow_rank, 2);
   EXPECT_EQ(comparison.ops.at(0).name, "rank 2 op 0: work");
   EXPECT_NEAR(comparison.ops[0].change_s(), 0.02, 1e-6);

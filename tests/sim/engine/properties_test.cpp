@@ -4,7 +4,7 @@
 #include <map>
 #include <utility>
 
-#include "sim/engine/max_min.h"
+#include "sim/engine/sharing/max_min.h"
 #include "sim/engine/simulate.h"
 #include "tests/sim/engine/random_plans.h"
 #include "tests/sim/engine/reference.h"

@@ -4,7 +4,7 @@
 
 #include "model/cluster/cluster.h"
 #include "model/plan/plan.h"
-#include "sim/engine/max_min.h"
+#include "sim/engine/sharing/max_min.h"
 
 /// Slow and plain versions of the solver and the simulator, which share no code with them.
 namespace meshwright::testing {
