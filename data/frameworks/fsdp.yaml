@@ -22,11 +22,11 @@ block_issue: 2ms
 optimizer_traffic: 1.5
 
 # Fitted by `./dev accuracy training`
-logit_traffic: 14.6
-portable_attention_slowdown: 1.71
-biased_attention_slowdown: 1.87
-fp8_slowdown: 1.29
-straggling: 0.00886
-elementwise_traffic: 1.38
-sharding_traffic: 21.3
-kernel_slowdown: 0.991
+logit_traffic: 14.51
+portable_attention_slowdown: 1.737
+biased_attention_slowdown: 1.838
+fp8_slowdown: 1.282
+straggling: 0.01082
+elementwise_traffic: 1.439
+sharding_traffic: 18.43
+kernel_slowdown: 0.9913

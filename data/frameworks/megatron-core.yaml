@@ -27,8 +27,8 @@ communicator_bytes: 300MiB
 block_issue: 2ms
 
 # Fitted by `./dev accuracy training`
-tensor_pipelining: 0.517
-microbatch_overhead: 0.0991ms
-elementwise_traffic: 1.25
-fp8_slowdown: 1.05
-straggling: 0.00253
+tensor_pipelining: 0.4207
+microbatch_overhead: 0.1126ms
+elementwise_traffic: 1.329
+fp8_slowdown: 1.045
+straggling: 0.002816

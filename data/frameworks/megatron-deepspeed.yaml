@@ -17,7 +17,7 @@ bucket_bytes: 1GB
 zero1_all_reduce: true
 
 # Fitted by `./dev accuracy training`
-tensor_issue: 2.84ms
-tensor_network_delay: 3.14ms
-score_traffic: 1.2
+tensor_issue: 4.146ms
+tensor_network_delay: 3.157ms
+score_traffic: 1.199
 kernel_slowdown: 1.025

@@ -27,15 +27,15 @@ communicator_bytes: 300MiB
 block_issue: 2.5ms
 
 # Fitted by `./dev accuracy training`
-elementwise_traffic: 2.74
-logit_bytes: 5.26
-logit_traffic: 43.8
-optimizer_traffic: 2.56
-fragmentation: 0.0555
-tensor_issue: 1.98ms
-pipelined_tensor_issue: 2.13ms
-tensor_network_latency: 0.45ms
-portable_attention_slowdown: 1.75
-straggling: 0.0109
-extra_activation_bytes: 12
-cached_collective_bytes: 100
+elementwise_traffic: 2.713
+logit_bytes: 5.174
+logit_traffic: 43.34
+optimizer_traffic: 2.547
+fragmentation: 0.06509
+tensor_issue: 1.959ms
+pipelined_tensor_issue: 2.122ms
+tensor_network_latency: 0.4442ms
+portable_attention_slowdown: 1.729
+straggling: 0.01331
+extra_activation_bytes: 10.72
+cached_collective_bytes: 100.7
