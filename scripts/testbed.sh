@@ -126,6 +126,8 @@ run_inside() {
   done
   export WORLD_SIZE=$((hosts * ranks_per_host)) LOCAL_WORLD_SIZE=$ranks_per_host
   export MASTER_ADDR=10.77.0.1 MASTER_PORT=29500 GLOO_SOCKET_IFNAME=eth0
+  # Each rank takes its host for a machine of its own, and threads that spin for shared cores waste most of them.
+  export OMP_NUM_THREADS=${OMP_NUM_THREADS:-$(($(nproc) > WORLD_SIZE ? $(nproc) / WORLD_SIZE : 1))}
   start_rank 0
   for ((rank = 1; rank < WORLD_SIZE; rank++)); do start_rank "$rank" </dev/null; done
   if [[ -n $slow_rank ]]; then throttle "${ranks[slow_rank]}" & fi

@@ -13,4 +13,4 @@ device:
 loopback: 4GB/s
 disk: {read: 2GB/s, write: 1GB/s, latency: 5us}
 library: gloo
-gloo: {call: 20us, hop: 25us, network_hop: 30us, message_cpu: 10us, efficiency: 0.8, nic_efficiency: 0.956, crowding: 0.1, copy_bandwidth: 6GB/s}
+gloo: {call: 20us, hop: 25us, network_hop: 30us, network_peer: 20us, message_cpu: 10us, efficiency: 0.8, nic_efficiency: 0.956, crowding: 0.1, copy_bandwidth: 6GB/s}

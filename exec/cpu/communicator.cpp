@@ -269,9 +269,10 @@ std::int64_t Communicator::reduce_in_ring(const MwCollective& collective) {
   return received;
 }
 
-// An all-to-all, in shifted rounds. A round starts while the last piece of the one before is still on its way.
+// An all-to-all, in shifted rounds. A round starts when half of the one before has arrived, so that a late peer
+// leaves no link idle.
 std::int64_t Communicator::spread_in_turns(const std::byte* from, std::byte* to, std::int64_t part) {
-  const std::int64_t head = part - std::min(part / kPieces, kSliceBytes / kPieces);
+  const std::int64_t head = part - std::min(part / 2, kSliceBytes);
   std::vector<Batch> heads = batches(size(), tag_);
   Batch rest(transport_, tag_);
   for (std::int32_t i = 1; i < size(); ++i) {

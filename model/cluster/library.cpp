@@ -46,6 +46,8 @@ constexpr LibraryConstant kGlooConstants[] = {
     {"call", &Costs::call_s, kSeconds, 1.5, "starting and ending a call"},
     {"hop", &Costs::hop_s, kSeconds, 1.5, "one message inside a host"},
     {"network_hop", &Costs::network_hop_s, kSeconds, 1.5, "one message between hosts, beside nic.latency"},
+    {"network_peer", &Costs::network_peer_s, kSeconds, 2,
+     "what each further member adds to a collective between hosts"},
     {"message_cpu", &Costs::message_cpu_s, kSeconds, 1.5, "the time for which a message holds all of a host's cores"},
     {"efficiency", &Costs::efficiency, kShare, 0.2, "the share of the loopback that reducing collectives reach"},
     {"nic_efficiency", &Costs::nic_efficiency, kShare, 0.2, "the share of a NIC that is payload"},

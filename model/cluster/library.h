@@ -26,7 +26,7 @@ struct LibraryCosts {
   double send_hop_s = 0, send_proxy_s = 0, send_channel_bandwidth = 0;
   double send_s = 0, send_efficiency = 1, send_nic_efficiency = 1, send_copy_bandwidth = 0;
   double tuner_ll = 0, tuner_network_ll = 0, tuner_hop_s = 0;
-  double message_cpu_s = 0;
+  double message_cpu_s = 0, network_peer_s = 0;
   double crowding = 0;
 };
 

@@ -103,7 +103,7 @@ def predictions() -> None:
     by_bed: dict[str, dict[str, Point]] = {}
     for name, (ranks, bed) in BEDS.items():
         on_bed(bed, "calibrate", "--no-kernels", "--seconds", "40")
-        by_bed[name] = time_jobs(bed, unseen_jobs(ranks), steps=3)
+        by_bed[name] = time_jobs(bed, unseen_jobs(ranks), steps=5)
         for job, (measured, predicted) in by_bed[name].items():
             print(f"{name}: {job:46}{measured * 1e3:7.1f} ms{predicted / measured - 1:+8.1%}", file=sys.stderr)
 

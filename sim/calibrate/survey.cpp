@@ -93,8 +93,8 @@ class Surveyor {
   Survey run() {
     measure_copies();
     if (machines_.hosts > 1) measure_network();
-    measure_collectives();
     if (on_cpus_ && machines_.hosts > 1 && machines_.ranks() > 2) measure_crowding();
+    measure_collectives();
     if (options_.kernels) measure_kernels();
     if (machines_.hosts == 1) {
       result_.notes.emplace_back(
@@ -154,15 +154,21 @@ class Surveyor {
     const Cluster before = cluster();
     const std::int64_t bytes = sweep([&](std::int64_t size) { return shift_probe(2, per_host, size); }).back().bytes;
     long_transfer_ = bytes * per_host;
+    // Twice, as a run's steps are too close together to escape one disturbance.
+    const auto shift_s = [&](int hosts) {
+      return machines_.run(shift_probe(hosts, per_host, bytes), kSteps + 2).quick_s;
+    };
     std::vector<ShiftRate> rates;
     for (int hosts = 2; rates.empty() || rates.back().hosts < machines_.hosts;) {
-      const double seconds = machines_.run(shift_probe(hosts, per_host, bytes), 2 * kSteps).quick_s;
+      const double seconds = std::min(shift_s(hosts), shift_s(hosts));
       rates.push_back({hosts, static_cast<double>(bytes * per_host) / seconds});
       hosts = std::min(machines_.hosts, hosts + static_cast<int>(std::bit_floor(static_cast<unsigned>(hosts))) / 2);
     }
     const double payload = (*before.library_costs).*payload_share(before);
     const double nics = (before.port_of(per_host - 1) + 1.0) * before.nic.count / before.ports_per_node();
-    const double own_link = rates.front().bytes_per_second;
+    // No shift can beat a host's own link, so the quickest is the least disturbed measure of it.
+    double& own_link = rates.front().bytes_per_second;
+    for (const ShiftRate& rate : rates) own_link = std::max(own_link, rate.bytes_per_second);
     set("nic.bandwidth", link_speed(own_link / payload / nics));
     if (const auto leaves = fit_leaves(rates)) {
       result_.description.erase("network");
@@ -174,16 +180,21 @@ class Surveyor {
                       {"oversubscription",
                        describe_constant(kFactor, std::max(1.0, leaves->hosts * own_link / leaves->uplink))}}));
     }
-    if (on_cpus_) measure_burst(own_link, std::max(bytes * per_host / 4, kKiB), payload);
+    if (on_cpus_) measure_ping_pong(own_link, std::max(bytes * per_host / 4, kKiB), payload);
   }
 
   // A shaped link that has rested passes its first bytes at once, so a ping-pong beats the link's steady rate.
-  void measure_burst(double rate, std::int64_t bytes, double payload) {
+  void measure_ping_pong(double rate, std::int64_t bytes, double payload) {
     const Rank peer = machines_.ranks_per_host;
     const auto one_way_s = [&](std::int64_t size) {
       return op_seconds({{machines_.run(ping_pong_probe(peer, size), 2 * kSteps).trace.classes.front()}}, 2, 2);
     };
-    const double early = static_cast<double>(bytes) - rate * (one_way_s(bytes) - one_way_s(1));
+    const double latency_s = one_way_s(1);
+    const Cluster before = cluster();
+    const double call_s = std::min(before.library_costs->call_s, latency_s / 2);
+    set("gloo.call", describe_constant(kSeconds, call_s));
+    set("gloo.network_hop", describe_constant(kSeconds, std::max(0.0, latency_s - call_s - before.nic.latency_s)));
+    const double early = static_cast<double>(bytes) - rate * (one_way_s(bytes) - latency_s);
     const bool shaped = early > 0.04 * static_cast<double>(bytes) && early < 0.5 * static_cast<double>(bytes);
     if (shaped) set("nic.burst", fmt::format("{:.0f}KiB", early / payload / kKiB));
   }
@@ -217,8 +228,11 @@ class Surveyor {
     const Cluster start = cluster();
     FitOptions fit;
     for (const LibraryConstant& constant : constants_of(start.library)) {
-      const bool sets_nic_speed = constant.member == payload_share(start);
-      if (constant.spread > 0 && (*start.library_costs).*constant.member > 0 && !sets_nic_speed)
+      const bool in_ping_pong =
+          constant.member == &LibraryCosts::call_s || constant.member == &LibraryCosts::network_hop_s;
+      const bool measured =
+          constant.member == payload_share(start) || (in_ping_pong && on_cpus_ && machines_.hosts > 1);
+      if (constant.spread > 0 && (*start.library_costs).*constant.member > 0 && !measured)
         fit.keys.push_back(fmt::format("{}.{}", name_of(start.library), constant.key));
     }
     if (per_host > 1 && (on_cpus_ || start.nvlink.bandwidth > 0))

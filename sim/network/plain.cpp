@@ -19,6 +19,11 @@ double hop_seconds(const Cluster& cluster, bool over_network) {
   return over_network ? costs.network_hop_s + cluster.nic.latency_s : costs.hop_s;
 }
 
+// A rank's messages go through one thread, one after another.
+double peers_seconds(const Cluster& cluster, const GroupShape& group) {
+  return group.domains > 1 ? (group.ranks - 2) * cluster.library_costs->network_peer_s : 0;
+}
+
 // A message's fixed cost in CPU time takes from the same capacity as its bytes.
 double message_bytes(const Cluster& cluster) {
   return cluster.library_costs->message_cpu_s * cluster.loopback_bandwidth;
@@ -43,13 +48,15 @@ Algorithm pairwise(const Cluster& cluster, CollectiveKind kind, const GroupShape
   const LibraryCosts& costs = *cluster.library_costs;
   const int rounds = kind == kAllReduce ? 2 : 1;
   const double part = bytes / group.ranks;
+  // An all-to-all's rounds overlap, so two flows share a link.
+  const double crowded = kind == kAllToAll && group.ranks > 2 ? 1 + costs.crowding : 1;
   const bool reduces = kind == kAllReduce || kind == kReduceScatter;
   return {
       .name = "pairwise",
-      .latency_s =
-          costs.call_s + rounds * hop_seconds(cluster, group.domains > 1) + seconds_at(part, costs.copy_bandwidth),
+      .latency_s = costs.call_s + rounds * (hop_seconds(cluster, group.domains > 1) + peers_seconds(cluster, group)) +
+                   seconds_at(part, costs.copy_bandwidth),
       .local_bytes = part / (reduces ? costs.efficiency : 1) + (rounds - 1) * part + rounds * message_bytes(cluster),
-      .network_bytes = rounds * part / costs.nic_efficiency,
+      .network_bytes = rounds * part * crowded / costs.nic_efficiency,
       .pairwise = true};
 }
 
@@ -66,7 +73,8 @@ Algorithm plain_collective(const Cluster& cluster, CollectiveKind kind, const Gr
   const double hop_s = hop_seconds(cluster, group.domains > 1);
   if (cluster.library != Library::kGloo) return {"ring", steps * hop_s, 0, passed, passed};
   // Parts go in pieces, so the steps' latencies pass while the links are busy.
-  return {"ring", costs.call_s + hop_s, steps * hop_s, passed, passed / costs.nic_efficiency};
+  return {"ring", costs.call_s + hop_s + peers_seconds(cluster, group), steps * hop_s, passed,
+          passed / costs.nic_efficiency};
 }
 
 Algorithm plain_send(const Cluster& cluster, const Send& send) {

@@ -126,7 +126,8 @@ TEST(Clusters, ADegradedLinkIsNamedAsTheLimit) {
 // Each of a switch's two hosts sends a quarter of the buffer to each of two hosts beyond the uplink, or in a
 // ring three quarters cross it.
 TEST(Clusters, CpuHostsShareTheirUplink) {
-  const std::string bed = "{preset: local, devices_per_node: 1, nic: {bandwidth: 10MB/s}, gloo: {nic_efficiency: 1}";
+  const std::string bed =
+      "{preset: local, devices_per_node: 1, nic: {bandwidth: 10MB/s}, gloo: {nic_efficiency: 1, crowding: 0}";
   EXPECT_NEAR(seconds(bed + "}", kAllGather, 4, 100'000'000), 7.5, 0.01);
   EXPECT_NEAR(seconds(bed + ", network: {nodes_per_leaf: 2, uplink: 5MB/s}}", kAllToAll, 4, 100'000'000), 20, 0.01);
   EXPECT_NEAR(seconds(bed + ", network: {nodes_per_leaf: 2, uplink: 5MB/s}}", kAllGather, 4, 100'000'000), 15, 0.01);
