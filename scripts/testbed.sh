@@ -16,7 +16,7 @@ Usage: ./dev testbed [OPTION...] WORD...          runs `meshwright WORD...` once
   --hosts-per-switch N  two levels: so many hosts share a switch, and a spine joins the switches
   --uplink MBIT         of each switch's link to the spine; half of --rate by default
   --slow-host N         halves that host's link
-  --slow-rank N         stops that rank for two thirds of the time
+  --slow-rank N         stops that rank for five sixths of the time
 
 The exit status is rank 0's, or 77 where namespaces or shaping are not allowed.
 END
@@ -113,7 +113,7 @@ throttle() {
   local never
   exec {never}<> <(:)
   while kill -STOP -- "-$1" 2>/dev/null; do
-    read -rt 0.004 -u "$never" || kill -CONT -- "-$1" 2>/dev/null || return 0
+    read -rt 0.01 -u "$never" || kill -CONT -- "-$1" 2>/dev/null || return 0
     read -rt 0.002 -u "$never" || true
   done
 }

@@ -1,6 +1,6 @@
 """Holds the simulator and `regress` against the real executor on the test bed, and the executor against DTensor.
 
-Give the parts to run, or none for all: predictions, regress, dtensor, training. Each rewrites its own tables.
+Give the parts to run, or none for all: predictions, faults, reruns, dtensor, training. Each rewrites its own figures.
 """
 
 import itertools
@@ -124,12 +124,11 @@ def predictions() -> None:
     plot(Path("docs/images/testbed.svg"), "The executor on the test bed", series)
 
 
-def faults() -> None:
-    reruns = 20
+def nightly_suite() -> Job:
     model = {"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 64, "intermediate_size": 128}
     model |= {"num_attention_heads": 4, "vocab_size": 256}
     training = {"model": model, "precision": "fp32", "batch": {"global": 16, "micro": 4, "seq": 512}}
-    suite = {
+    return {
         "jobs": [
             {"name": "links", "kind": "links", "bytes": "1MiB"},
             {"name": "gradients", "op": "all_reduce", "bytes": "1MiB"},
@@ -137,23 +136,31 @@ def faults() -> None:
         ]
     }
 
-    def failures(*bed: str) -> list[Any]:
-        failed = [verdict for verdict in regress(bed, suite, "--baseline", "sound") if not verdict["passed"]]
-        print(*bed, *(f"\n  {verdict['job']}: {verdict['note']}" for verdict in failed), file=sys.stderr)
-        return failed
 
+def failures(*bed: str) -> list[Any]:
+    failed = [verdict for verdict in regress(bed, nightly_suite(), "--baseline", "sound") if not verdict["passed"]]
+    for verdict in failed:
+        print(*bed, f"{verdict['job']}: {verdict['note']}", file=sys.stderr)
+    return failed
+
+
+def faults() -> None:
     def named(verdicts: Sequence[Any], job: str, key: str) -> str:
-        return ", ".join(str(verdict[key]) for verdict in verdicts if verdict["job"] == job) or "nothing"
+        return ", ".join(f"{key} {verdict[key]}" for verdict in verdicts if verdict["job"] == job) or "nothing"
 
-    regress([], suite, "--label", "sound")
-    host = named(failures("--slow-host", "2"), "links", "host")
-    rank = named(failures("--slow-rank", "1"), "training", "rank")
+    regress([], nightly_suite(), "--label", "sound")
     rows = [
-        ["host2's link halved", f"the link test names {host}", "host2"],
-        ["rank 1 slowed", f"the training job names rank {rank}", "1"],
-        [f"none, {reruns} times", f"false alarms: {sum(bool(failures()) for _ in range(reruns))}", "at most 1"],
+        ["host2's link halved", "links", named(failures("--slow-host", "2"), "links", "host")],
+        ["rank 1 slowed", "training", named(failures("--slow-rank", "1"), "training", "rank")],
     ]
-    replace_figures("testbed-regress", table(["Change", "`regress --baseline`", "Target"], rows))
+    replace_figures("testbed-faults", table(["Fault", "Job", "It fails, and names"], rows))
+
+
+def reruns() -> None:
+    count = 20
+    regress([], nightly_suite(), "--label", "sound")
+    alarms = sum(bool(failures()) for _ in range(count))
+    replace_figures("testbed-reruns", f"False alarms in {count} unchanged reruns: {alarms}. The target is at most 1.\n")
 
 
 def in_peers_environment(code: str) -> str:
@@ -201,7 +208,13 @@ def real_training() -> None:
 
 
 def main() -> None:
-    parts = {"predictions": predictions, "regress": faults, "dtensor": beside_dtensor, "training": real_training}
+    parts = {
+        "predictions": predictions,
+        "faults": faults,
+        "reruns": reruns,
+        "dtensor": beside_dtensor,
+        "training": real_training,
+    }
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     os.environ.pop("MESHWRIGHT_DB", None)
