@@ -41,7 +41,9 @@ class GentleInterrupt {
 };
 
 SearchOptions options_of(const Arguments& arguments) {
-  SearchOptions options{.prune = !arguments.has("--no-prune"), .for_execution = arguments.has("--measure"), .cancel = CancelToken(interrupted)};
+  SearchOptions options{.prune = !arguments.has("--no-prune"),
+                        .for_execution = arguments.has("--measure"),
+                        .cancel = CancelToken(interrupted)};
   options.threads = static_cast<int>(arguments["--threads"].integer_or(0, 1, 1024));
   options.top = static_cast<int>(std::max(arguments["--top"].integer_or(options.top, 1, kMostListed),
                                           arguments["--measure"].integer_or(1, 1, kMostListed)));

@@ -112,7 +112,8 @@ MeasuredSweep sweep_of(const LoggedRun& run, const std::string& file, const Valu
   MeasuredSweep sweep{.origin = run.line > 0 ? fmt::format("{}:{}", file, run.line) : file,
                       .job = Value::map({{"kind", "collective"}})};
   const auto note = [&](std::string_view key, const std::string& what) {
-    if (!given.contains(key)) notes.push_back(fmt::format("{}: {}; set {}=... if that is wrong", sweep.origin, what, key));
+    if (!given.contains(key))
+      notes.push_back(fmt::format("{}: {}; set {}=... if that is wrong", sweep.origin, what, key));
   };
   const CollectiveOp op = parse_collective_op(run.program).value_or(op_from_columns(run, file));
   if (run.program.ends_with("_perf") && !parse_collective_op(run.program)) {

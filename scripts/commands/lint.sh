@@ -8,5 +8,7 @@ files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
 files '*.h' '*.c' '*.cpp' '*.cu' '*.cuh' | xargs -0 clang-format-16 --dry-run --Werror
 files dev .ci/run '*.sh' '*.sbatch' | xargs -0 shellcheck --external-sources --exclude=SC2119,SC2120
 ruff check --quiet .
-files '*.py' | xargs -0 mypy --strict --ignore-missing-imports --scripts-are-modules --no-error-summary
+# A folder at a time, since scripts in different folders may share a name.
+files '*.py' | cut -z -d/ -f1-2 | sort -zu |
+  xargs -0 -n1 mypy --strict --ignore-missing-imports --cache-dir "$cache/mypy" --no-error-summary
 scripts/tidy.py "$@"

@@ -12,7 +12,9 @@ constexpr double kTie = 0.99;
 }  // namespace
 
 OpLinks::OpLinks(const Plan& plan, const Value& cluster_description)
-    : cluster_(read_cluster(Field(cluster_description, "cluster"), "local")), fabric_(cluster_, plan.ranks()), membership_(plan) {}
+    : cluster_(read_cluster(Field(cluster_description, "cluster"), "local")),
+      fabric_(cluster_, plan.ranks()),
+      membership_(plan) {}
 
 const std::vector<OpLinks::Link>& OpLinks::most_loaded(const Op& op, Rank rank) {
   if (std::exchange(cached_rank_, rank) != rank) cache_.clear();
@@ -47,7 +49,8 @@ std::vector<OpLinks::Link> OpLinks::of_exchange(const Exchange& exchange, Rank r
 std::vector<OpLinks::Link> OpLinks::of_collective(const Collective& collective, Rank rank) const {
   const std::vector<Rank>& members = membership_.members(collective.group, rank);
   if (members.size() < 2 || members.front() != rank) return {};
-  const Demand demand = fabric_.collective(collective.kind, members, collective.count * size_of(collective.dtype), collective.root);
+  const Demand demand =
+      fabric_.collective(collective.kind, members, collective.count * size_of(collective.dtype), collective.root);
   const auto busiest = std::max_element(demand.loads.begin(), demand.loads.end(), [&](const auto& a, const auto& b) {
     return a.bytes / fabric_.capacity(a.link) < b.bytes / fabric_.capacity(b.link);
   });

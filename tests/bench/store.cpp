@@ -28,7 +28,8 @@ struct FullStore {
 
 void open_and_list(benchmark::State& state, const RunFilter& filter) {
   static const FullStore kFull;
-  for ([[maybe_unused]] auto iteration : state) benchmark::DoNotOptimize(Store(kFull.path, Store::Access::kRead).list(filter));
+  for ([[maybe_unused]] auto iteration : state)
+    benchmark::DoNotOptimize(Store(kFull.path, Store::Access::kRead).list(filter));
   state.SetLabel("of 100,000 runs");
 }
 BENCHMARK_CAPTURE(open_and_list, newest_20, {.limit = 20})->Unit(benchmark::kMillisecond);

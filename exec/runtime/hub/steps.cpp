@@ -52,8 +52,7 @@ std::optional<StepResult> StepCollector::add(Rank rank, const Value& news) {
     for (std::size_t i = 0; i < report["outputs"].size(); ++i) {
       const Part& part = parts_[from].at(i);
       const std::string& name = part.bound.tensor->name;
-      if (part.counts)
-        merge(part.bound, unpack<double>(report["outputs"].items()[i]), step.outputs[name], seen[name]);
+      if (part.counts) merge(part.bound, unpack<double>(report["outputs"].items()[i]), step.outputs[name], seen[name]);
     }
   }
   reports_.erase(step.index);

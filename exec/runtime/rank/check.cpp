@@ -63,8 +63,8 @@ class Checker {
       return teams;
     std::map<std::tuple<TensorId, Region, std::int32_t>, int> replicas;
     for (Rank rank = 0; rank < call_.ranks; ++rank) {
-      for (const BoundRegion& output :
-           bound_regions(*call_.plan, call_.program->membership, rank, {Binding::Role::kOutput, Binding::Role::kState})) {
+      for (const BoundRegion& output : bound_regions(*call_.plan, call_.program->membership, rank,
+                                                     {Binding::Role::kOutput, Binding::Role::kState})) {
         const Binding& binding = *output.binding;
         if (binding.terms == 1 || output.held.size == 0) continue;
         Team& team = teams[{binding.tensor, output.region, replicas[{binding.tensor, output.region, binding.term}]++}];

@@ -143,7 +143,8 @@ TEST(ReshardTopology, LittleScratchStillKeepsEveryLinkBusy) {
 }
 
 TEST(ReshardTopology, TermsAreReducedBeforeTheyCrossTheNetwork) {
-  const Plan plan = verified("shape: [4096, 4096], src: {ranks: 0-7, placements: P}, dst: {ranks: 8-15, placements: S0}");
+  const Plan plan =
+      verified("shape: [4096, 4096], src: {ranks: 0-7, placements: P}, dst: {ranks: 8-15, placements: S0}");
   EXPECT_THAT(ops_of(plan), ElementsAre("reduce_scatter", "send"));
   EXPECT_EQ(received_bytes(plan).back(), 8 * kMiB);
 }

@@ -43,7 +43,8 @@ constexpr const char* kRows = R"(   64     4  half    sum    -1  20.50   0.00   
 TEST(Logs, GiveAJobAndItsOutOfPlaceTimes) {
   const MeasuredFile file = read(std::string(kHeader) + kRows);
   ASSERT_EQ(file.sweeps.size(), 1);
-  EXPECT_EQ(file.sweeps[0].job, yaml("{kind: collective, op: reduce_scatter, ranks: 4, ranks_per_node: 2, cluster: dgx-h200, dtype: float16, bytes: [64, 4096]}"));
+  EXPECT_EQ(file.sweeps[0].job, yaml("{kind: collective, op: reduce_scatter, ranks: 4, ranks_per_node: 2, cluster: "
+                                     "dgx-h200, dtype: float16, bytes: [64, 4096]}"));
   EXPECT_DOUBLE_EQ(time_of(file.sweeps[0], 0), 20.5e-6);
   EXPECT_DOUBLE_EQ(time_of(file.sweeps[0], 1), 12);
   EXPECT_TRUE(file.notes.empty());
@@ -61,8 +62,10 @@ TEST(Logs, ReadTheSameBehindAnyPrefix) {
 }
 
 TEST(Logs, MendARowThatNcclBrokeInto) {
-  const MeasuredFile file = read(std::string(kHeader) + "   64     4  half    sum    -1a:11:20 [0] NCCL INFO Launch mode 1 2.0 3.0 4\n"
-                                 "b:12:21 [1] NCCL INFO Connected\n  20.50   0.00   0.00       0  19.00  0.00   0.00       0\n");
+  const MeasuredFile file =
+      read(std::string(kHeader) +
+           "   64     4  half    sum    -1a:11:20 [0] NCCL INFO Launch mode 1 2.0 3.0 4\n"
+           "b:12:21 [1] NCCL INFO Connected\n  20.50   0.00   0.00       0  19.00  0.00   0.00       0\n");
   EXPECT_DOUBLE_EQ(time_of(file.sweeps.at(0), 0), 20.5e-6);
 }
 
@@ -97,7 +100,8 @@ TEST(Logs, ShowTheirOpAndRanksInTheirColumns) {
 
 TEST(Logs, MayHaveMoreGpusInANodeThanAnyPreset) {
   std::string text;
-  for (int rank = 0; rank < 16; ++rank) text += fmt::format("# Rank {0} Pid 1 on big device {0} [0x00] Tesla V100\n", rank);
+  for (int rank = 0; rank < 16; ++rank)
+    text += fmt::format("# Rank {0} Pid 1 on big device {0} [0x00] Tesla V100\n", rank);
   EXPECT_EQ(cluster_of_job(read(text + kRows).sweeps.at(0).job, false).devices_per_node, 16);
 }
 
@@ -114,7 +118,8 @@ TEST(Logs, ComeAsJsonWholeOrCutOff) {
                    "out_of_place": {"time": 30.5, "alg_bw": 0.0, "bus_bw": 0.0, "nwrong": 0}, "in_place": null})";
   for (const char* end : {"]}", R"(, {"size": 128, "out_of_place": {"time": 31.0}, "in_pl)"}) {
     const MeasuredSweep sweep = read(start + end).sweeps.at(0);
-    EXPECT_EQ(sweep.job, yaml("{kind: collective, op: all_to_all, ranks: 2, ranks_per_node: 1, cluster: dgx-b200, dtype: float32, bytes: [64]}"));
+    EXPECT_EQ(sweep.job, yaml("{kind: collective, op: all_to_all, ranks: 2, ranks_per_node: 1, cluster: dgx-b200, "
+                              "dtype: float32, bytes: [64]}"));
     EXPECT_DOUBLE_EQ(time_of(sweep, 0), 30.5e-6);
   }
 }
@@ -137,10 +142,14 @@ MeasuredSweep simulated_sweep(const std::string& job) {
 TEST(Calibration, FindsASlowNetworkDespiteAnOutlier) {
   std::vector<MeasuredSweep> sweeps;
   for (const char* op : {"all_reduce", "all_gather", "all_to_all"}) {
-    sweeps.push_back(simulated_sweep(fmt::format("{{op: {}, ranks: 16, bytes: {{from: 64, to: 4GiB, factor: 4}}, cluster: {{nic: {{bandwidth: 20GB/s, latency: 9us}}}}}}", op)));
+    sweeps.push_back(
+        simulated_sweep(fmt::format("{{op: {}, ranks: 16, bytes: {{from: 64, to: 4GiB, factor: 4}}, cluster: {{nic: "
+                                    "{{bandwidth: 20GB/s, latency: 9us}}}}}}",
+                                    op)));
   }
   sweeps[0].results.push(result_row(CollectiveOp::kAllReduce, 16, std::int64_t{4} << 30, 10));
-  const Calibration calibration = calibrate_cluster(preset_cluster("dgx-h100"), sweeps, {.keys = {"nic.*", "nvlink.*"}});
+  const Calibration calibration =
+      calibrate_cluster(preset_cluster("dgx-h100"), sweeps, {.keys = {"nic.*", "nvlink.*"}});
   const Field nic = Field(calibration.overrides)["nic"];
   EXPECT_NEAR(nic["bandwidth"].bytes_per_second(), 20e9, 0.4e9);
   EXPECT_NEAR(nic["latency"].seconds(), 9e-6, 0.3e-6);
@@ -149,7 +158,8 @@ TEST(Calibration, FindsASlowNetworkDespiteAnOutlier) {
 }
 
 TEST(Calibration, LeavesAloneWhatNoMeasurementTouches) {
-  const MeasuredSweep one_node = simulated_sweep("{op: all_gather, ranks: 4, bytes: 1KiB..1GiB, cluster: {nccl: {call: 20us}}}");
+  const MeasuredSweep one_node =
+      simulated_sweep("{op: all_gather, ranks: 4, bytes: 1KiB..1GiB, cluster: {nccl: {call: 20us}}}");
   const Calibration calibration = calibrate_cluster(preset_cluster("dgx-h100"), {one_node});
   EXPECT_LT(calibration.after.p90, 0.05);
   EXPECT_FALSE(calibration.overrides.contains("nic"));
@@ -159,7 +169,8 @@ TEST(Calibration, LeavesAloneWhatNoMeasurementTouches) {
 TEST(Calibration, ChecksOnSizesThatItsFitNeverSaw) {
   MeasuredSweep sweep = simulated_sweep("{op: all_gather, ranks: 4, bytes: [1KiB, 2KiB, 4KiB]}");
   const double true_s = time_of(sweep, 1);
-  sweep.results = Value::list(std::vector{sweep.results.items()[0], result_row(CollectiveOp::kAllGather, 4, 2048, 2 * true_s), sweep.results.items()[2]});
+  sweep.results = Value::list(std::vector{
+      sweep.results.items()[0], result_row(CollectiveOp::kAllGather, 4, 2048, 2 * true_s), sweep.results.items()[2]});
   const Calibration calibration = calibrate_cluster(preset_cluster("dgx-h100"), {sweep});
   ASSERT_EQ(calibration.left_out.size(), 1);
   EXPECT_NEAR(calibration.left_out[0].after_s, true_s, 1e-3 * true_s);
@@ -171,7 +182,8 @@ TEST(Presets, MatchThePublishedMeasurements) {
     std::vector<double> errors;
     for (const MeasuredSweep& sweep : read_measured("data/measurements/" + source + ".json").sweeps) {
       const Value rows = beside_predictions(sweep.job, sweep.results, cluster_of_job(sweep.job, false));
-      for (const Value& row : rows.items()) errors.push_back(std::log(row["predicted_time_s"].number() / row["time_s"].number()));
+      for (const Value& row : rows.items())
+        errors.push_back(std::log(row["predicted_time_s"].number() / row["time_s"].number()));
     }
     EXPECT_LT(summarize_errors(errors).median, 0.1) << source;
     all.insert(all.end(), errors.begin(), errors.end());

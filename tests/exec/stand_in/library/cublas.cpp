@@ -91,7 +91,8 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
   return call([&] {
     require(m > 0 && n > 0 && k > 0 && batch > 0, "it plays no empty product");
     require(type_a == type_b && (type_c == type_a || type_c == CUDA_R_32F), "cuBLAS has no product of these types");
-    require(place_of(alpha, 4) != Place::kDevice && place_of(beta, 4) != Place::kDevice, "alpha and beta are the host's");
+    require(place_of(alpha, 4) != Place::kDevice && place_of(beta, 4) != Place::kDevice,
+            "alpha and beta are the host's");
     const Matrices left{a, type_a, form_a, m, k, lda, stride_a};
     const Matrices right{b, type_b, form_b, k, n, ldb, stride_b};
     const Matrices result{c, type_c, CUBLAS_OP_N, m, n, ldc, stride_c};
@@ -102,7 +103,8 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
     require(batch == 1 || interleaved || stride_c >= (n - 1LL) * ldc + m, "the results of a batch overlap");
     Gpu::current().enqueue(handle->stream,
                            [=, scale = *static_cast<const float*>(alpha), kept = *static_cast<const float*>(beta)] {
-                             for (int number = 0; number < batch; ++number) multiply(left, right, result, number, scale, kept);
+                             for (int number = 0; number < batch; ++number)
+                               multiply(left, right, result, number, scale, kept);
                            });
   });
 }

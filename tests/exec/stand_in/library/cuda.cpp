@@ -115,7 +115,8 @@ cudaError_t cudaMemsetAsync(void* memory, int value, std::size_t bytes, cudaStre
 }
 
 // Pageable memory is read before the call returns, and written before it returns. All else waits for its turn.
-cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind /*kind*/, cudaStream_t stream) {
+cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind /*kind*/,
+                            cudaStream_t stream) {
   return call([&](Gpu& gpu) {
     const auto* source = static_cast<const char*>(from);
     const auto* target = static_cast<const char*>(to);

@@ -15,7 +15,8 @@ void Fiber::start() {
   getcontext(&context);
   context.uc_stack = {.ss_sp = stack_.get(), .ss_flags = 0, .ss_size = stack_bytes_};
   context.uc_link = nullptr;
-  makecontext(&context, [] { starting->body_(); }, 0);
+  makecontext(
+      &context, [] { starting->body_(); }, 0);
   setcontext(&context);
 }
 

@@ -139,7 +139,8 @@ bool Gpu::advance() {
   {
     const std::lock_guard lock(mutex_);
     if (random_() % 16 == 0) std::shuffle(streams_.begin(), streams_.end(), random_);
-    std::copy_if(streams_.begin(), streams_.end(), std::back_inserter(busy), [](auto& own) { return !own->ops.empty(); });
+    std::copy_if(streams_.begin(), streams_.end(), std::back_inserter(busy),
+                 [](auto& own) { return !own->ops.empty(); });
   }
   awaited_ = {{alarm_, POLLIN, 0}};
   awaited_time_ = Clock::time_point::max();

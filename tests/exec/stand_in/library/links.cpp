@@ -66,7 +66,8 @@ Socket listen_at(sockaddr_in& address) {
 
 class Meeting {
  public:
-  Meeting(const Member& me, const std::atomic<bool>& aborted) : me_(me), aborted_(aborted), door_(listen_at(me_.address)) {}
+  Meeting(const Member& me, const std::atomic<bool>& aborted)
+      : me_(me), aborted_(aborted), door_(listen_at(me_.address)) {}
 
   Links run(const Venue& venue) {
     const Socket to_venue = call(venue.address);

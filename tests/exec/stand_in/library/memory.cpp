@@ -46,7 +46,8 @@ void* allocate(Place place, std::size_t bytes) {
   if (mapped == MAP_FAILED) return nullptr;
   char* pages = static_cast<char*>(std::memset(mapped, 0xff, usable));
   mprotect(pages + usable, page, PROT_NONE);
-  if (place == Place::kDevice && protection_key >= 0) pkey_mprotect(pages, usable, PROT_READ | PROT_WRITE, protection_key);
+  if (place == Place::kDevice && protection_key >= 0)
+    pkey_mprotect(pages, usable, PROT_READ | PROT_WRITE, protection_key);
   char* start = pages + usable - round_up(bytes, 256);
   const std::lock_guard lock(mutex);
   blocks[start] = {place, Gpu::current().number(), bytes, {pages, usable + page}};
