@@ -1,15 +1,14 @@
-"""What we export holds against torchtitan's definition of its keys, and Paddle builds our configuration."""
+"""torchtitan's own parser reads the files that we export, and Paddle builds the configuration that we export."""
 
-import dataclasses
-import importlib.util
+import importlib
 import runpy
 import subprocess
 import sys
-import tomllib
 import typing
 from pathlib import Path
 from typing import Any
 
+import tomllib
 from support.checks import passed, scratch_folder
 
 JOB = ["model=llama-3-8b", "gpus=16", "batch.global=32", "parallel.tp=2", "parallel.sequence_parallel=true"]
@@ -21,34 +20,34 @@ def export(target: str, *keys: str) -> Path:
     return Path("exported")
 
 
-def check_table(table: dict[str, Any], section: Any) -> None:
-    types = typing.get_type_hints(section)
+def check_table(table: dict[str, Any], parsed: Any) -> None:
+    types = typing.get_type_hints(type(parsed))
     for key, value in table.items():
-        assert key in types, f"{section.__name__} has no {key}"
-        if dataclasses.is_dataclass(types[key]):
-            check_table(value, types[key])
-        elif typing.get_origin(types[key]) is typing.Literal:
-            assert value in typing.get_args(types[key]), (key, value)
-        elif types[key] in (int, float, bool, str):
-            assert type(value) is types[key], (key, value)
+        if isinstance(value, dict):
+            check_table(value, getattr(parsed, key))
+            continue
+        assert getattr(parsed, key) == value, key
+        assert typing.get_origin(types[key]) is not typing.Literal or value in typing.get_args(types[key]), key
 
 
 def check_torchtitan() -> None:
-    # The package itself needs Triton; the file that defines its keys does not.
-    package = importlib.util.find_spec("torchtitan")
-    assert package and package.origin
-    config = runpy.run_path(str(Path(package.origin).parent / "config/job_config.py"))["JobConfig"]
+    manager = importlib.import_module("torchtitan.config.manager").ConfigManager
     for keys in (
         ["parallel.zero=3", "parallel.offload=true", "parallel.cp=2", "precision=fp8", "recompute=selective"],
         ["parallel.zero=2", "parallel.pp=2", "pipeline.chunks=2", "recompute=full", "budget.tokens=1B"],
         ["parallel.zero=3", "model=qwen3-30b-a3b", "parallel.ep=4"],
     ):
-        check_table(tomllib.loads(export("torchtitan", *keys).read_text()), config)
-    passed("torchtitan's JobConfig has every key that we export, with that type")
+        path = export("torchtitan", *keys)
+        check_table(tomllib.loads(path.read_text()), manager().parse_args(["--job.config_file", str(path)]))
+    passed("torchtitan's parser takes every key that we export")
 
 
 def check_paddle() -> None:
-    for keys in (["parallel.pp=2", "pipeline.global_spec=model.rotary_emb"], ["parallel.pp=2", "pipeline.chunks=2"], []):
+    for keys in (
+        ["parallel.pp=2", "pipeline.global_spec=model.rotary_emb"],
+        ["parallel.pp=2", "pipeline.chunks=2"],
+        [],
+    ):
         made = runpy.run_path(str(export("paddle", *keys)))
         assert made["mesh"].get_dim_size("mp") == 2
         fresh = type(made["strategy"])()
