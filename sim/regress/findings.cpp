@@ -1,5 +1,7 @@
 #include "sim/regress/findings.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <map>
 

@@ -1,5 +1,7 @@
 #include "sim/regress/reports.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "model/base/absent.h"
