@@ -153,6 +153,7 @@ QWidget* JobEditor::make_input(const FormField& field) {
   box->setFocusPolicy(Qt::StrongFocus);
   box->installEventFilter(this);
   for (const std::string& choice : field.choices) box->addItem(qt(choice));
+  box->setCurrentIndex(-1);
   box->lineEdit()->setPlaceholderText(qt(field.fallback));
   connect(box, &QComboBox::textActivated, this, [this, field](const QString& text) { assign(field, text); });
   connect(box->lineEdit(), &QLineEdit::textEdited, this, [this, field](const QString& text) { assign(field, text); });

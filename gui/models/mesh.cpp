@@ -139,7 +139,7 @@ MeshGrid::MeshGrid(Rank ranks, int devices_per_node, double width, double height
     caption = cell >= 14 && across * cell >= 52 ? 16 : 0;
     columns = std::clamp(static_cast<int>((width + gap) / (node_width() + gap)), 1, nodes);
     // Axes are mostly powers of two, and then line up in rows and columns.
-    if (columns < nodes && columns > 2) columns -= columns % (columns >= 16 ? 8 : columns >= 8 ? 4 : 2);
+    if (columns < nodes && columns > 3) columns -= columns % (columns >= 16 ? 8 : columns >= 8 ? 4 : 2);
     const int rows = (nodes + columns - 1) / columns;
     if (node_width() <= width && rows * (node_height() + gap) - gap <= height) break;
   }

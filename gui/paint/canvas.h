@@ -1,7 +1,9 @@
 #pragma once
 
 #include <QWidget>
-#include <optional>
+#include <functional>
+#include <string>
+#include <vector>
 
 #include "gui/paint/scene.h"
 

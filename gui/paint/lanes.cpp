@@ -51,7 +51,7 @@ void LanePainter::track(const QRectF& area, std::size_t index, const std::vector
 }
 
 void LanePainter::folded(const QRectF& area, int rank_class, const std::vector<Lane>& emphasis) {
-  for (std::size_t index = timeline_.first_track[rank_class]; index < timeline_.first_track[rank_class + 1]; ++index)
+  for (std::size_t index = timeline_.first_track[rank_class + 1]; index-- > timeline_.first_track[rank_class];)
     track(folded_part(area, timeline_.tracks[index]), index, emphasis);
 }
 

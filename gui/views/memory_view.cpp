@@ -133,7 +133,7 @@ class MemoryView : public TimeView {
     }
     if (capacity > top) return;
     scene.line({plot.left(), y_of(capacity)}, {plot.right(), y_of(capacity)}, theme().bad, 1, Qt::DashLine);
-    scene.fill({area.left(), y_of(capacity) - 7, kGutter - 2, 14}, theme().paper);
+    scene.fill({area.left(), y_of(capacity) - 12, kGutter - 2, 24}, theme().paper);
     scene.text({area.left(), y_of(capacity) - 7, kGutter - 6, 14}, "capacity",
                {theme().bad, 11, false, Qt::AlignRight});
   }

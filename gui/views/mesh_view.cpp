@@ -69,7 +69,7 @@ class MeshView : public View {
     const std::vector<RankGroup> groups = groups_of(analysis(), std::max(selected(), 0));
     draw_panel(scene, cut_right(*area, kPanelWidth), groups);
     cut_right(*area, 18);
-    draw_heading(scene, *area);
+    draw_heading(scene, *area, groups);
     grid_.emplace(analysis().plan().ranks(), analysis().cluster().devices_per_node, area->width(), area->height());
     origin_ = area->topLeft();
     draw_nodes(scene);
@@ -82,7 +82,7 @@ class MeshView : public View {
                }});
   }
 
-  void draw_heading(Scene& scene, QRectF& area) const {
+  void draw_heading(Scene& scene, QRectF& area, const std::vector<RankGroup>& groups) const {
     const Colouring& shown = colouring();
     const Rank ranks = analysis().plan().ranks();
     std::vector<LegendEntry> entries;
@@ -90,6 +90,11 @@ class MeshView : public View {
     for (std::int64_t stop = 0; stop <= stops; ++stop) {
       const std::int64_t value = shown.least + (shown.most - shown.least) * stop / std::max<std::int64_t>(stops, 1);
       entries.push_back({shown.text(value), colour_for(shown, value)});
+    }
+    if (selected() != kNone) entries = {{fmt::format("rank {}", selected()), theme().text}};
+    for (std::size_t at = 0; selected() != kNone && at < std::min(groups.size(), kMostGroupsListed); ++at) {
+      const std::string name = "its " + groups[at].name + " group";
+      if (name != entries.back().name) entries.push_back({name, colour_of(groups[at].name)});
     }
     scene.heading(area, format_count(ranks, "rank"),
                   "in " + format_count(analysis().cluster().node_of(ranks - 1) + 1, "node"), entries);
@@ -150,7 +155,7 @@ class MeshView : public View {
       if (selected() != kNone)
         colour = rank == selected()          ? theme().text
                  : group_of[rank] != nullptr ? colour_of(group_of[rank]->name)
-                                             : faded(colour, 0.16);
+                                             : theme().line;
       const double trim = seam == 0 && grid_->cell >= 6 ? 1 : seam;
       const QRectF cell = cell_of(rank).adjusted(seam, seam, -trim, -trim);
       scene.fill(cell, colour, radius);

@@ -186,6 +186,14 @@ class ReshardView : public View {
     std::string note = replicas > 1 ? fmt::format("×{}", replicas) : "";
     if (form.terms > 1) note = fmt::format("{} of {} terms {}", name_of(form.reduction), form.terms, note);
     const std::string ranks = short_ranks(tile.ranks), full = (tile.ranks.size() > 1 ? "ranks " : "rank ") + ranks;
+    if (box.width() < 44 && box.height() > 4 * box.width()) {
+      scene.painter.save();
+      scene.painter.translate(box.center());
+      scene.painter.rotate(-90);
+      scene.label({-box.height() / 2, -box.width() / 2, box.height(), box.width()}, full + "  " + note, ink,
+                  box.width() >= 14 ? 11 : 8);
+      return scene.painter.restore();
+    }
     const bool two_lines = !note.empty() && box.height() >= 40;
     const QRectF first = box.translated(0, two_lines ? -8 : 0);
     const std::string tail = two_lines || note.empty() ? "" : "  " + note;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <span>
 
 #include "gui/app/strings.h"
 #include "gui/paint/lanes.h"
@@ -18,7 +19,7 @@ namespace meshwright::gui {
 namespace {
 
 constexpr double kGutter = 150, kHeaderRow = 22, kTrackRow = 20, kDetails = 70;
-constexpr std::size_t kMostArrows = 64;
+constexpr std::size_t kMostArrows = 100;
 
 struct TimelineData {
   TimelineData(const SharedAnalysis& shared, CancelToken cancel)
@@ -132,7 +133,15 @@ class TimelineView : public TimeView {
     if (!area) return;
     if (timeline().tracks.empty())
       return scene.message(*area, "No rank has anything to do", "The plan's step is empty.");
-    scene.legend(*area, data_->legend);
+    std::span<const Delivery> arrows = arrows_->isChecked() ? sent_in_window() : std::span<const Delivery>();
+    QRectF header = *area;
+    const QRectF hint(cut_right(header, 120).topLeft(), QSizeF(120, 18));
+    if (arrows.size() > kMostArrows) {
+      scene.text(hint, "Zoom in for arrows", muted(Qt::AlignRight));
+      arrows = {};
+    }
+    scene.legend(header, data_->legend);
+    area->setTop(header.top());
     cut_top(*area, 6);
     lay_out(area->height() - 20);
     if (selected()) {
@@ -151,7 +160,8 @@ class TimelineView : public TimeView {
       for (; at < traced().classes() && tops_[at] < offset_ + rows_.height(); ++at) draw_class(scene, lanes, at);
     });
     scene.clipped(plot, [&] {
-      if (arrows_->isChecked()) draw_arrows(scene);
+      for (const Delivery& one : arrows)
+        scene.arrow(point_of(one.send, one.start), point_of(one.receive, one.end), theme().muted);
       if (selected()) draw_selection(scene, *selected());
     });
     finish_time_plot(scene);
@@ -176,7 +186,8 @@ class TimelineView : public TimeView {
            if (toggled_.erase(at) == 0) toggled_.insert(at);
          }});
     std::set<int> named;
-    for (std::size_t index = timeline().first_track[at]; index < timeline().first_track[at + 1]; ++index) {
+    // Backwards, so that the compute stream lies on top of its band.
+    for (std::size_t index = timeline().first_track[at + 1]; index-- > timeline().first_track[at];) {
       const Track& track = timeline().tracks[index];
       const QRectF row = area_of_track(track);
       if (!row.intersects(rows_)) continue;
@@ -220,16 +231,13 @@ class TimelineView : public TimeView {
     return {x_of(to_seconds(time)), area_of_track(*timeline().track_of(traced(), ref)).center().y()};
   }
 
-  void draw_arrows(Scene& scene) const {
+  std::span<const Delivery> sent_in_window() const {
     const std::vector<Delivery>& sent = data_->sent;
     const auto starting = [&](double time) {
       return std::partition_point(sent.begin(), sent.end(),
                                   [&](const Delivery& one) { return to_seconds(one.start) < time; });
     };
-    const auto first = starting(window().begin()), end = starting(window().end());
-    // More would hide the ops; zooming in brings them back.
-    for (auto one = first; one != end && static_cast<std::size_t>(end - first) <= kMostArrows; ++one)
-      scene.arrow(point_of(one->send, one->start), point_of(one->receive, one->end), theme().muted);
+    return {starting(window().begin()), starting(window().end())};
   }
 
   void draw_selection(Scene& scene, OpRef ref) const {

@@ -86,12 +86,11 @@ class TrafficView : public TimeView {
       scene.text({grid.left() + edge(block) + cell / 2 - 25, grid.bottom() + 2, 50, 14}, first,
                  muted(Qt::AlignHCenter, 10));
     }
-    scene.paragraph(
-        {area.left(), grid.bottom() + 22, area.width(), 32},
-        fmt::format(
-            "Rows send and columns receive. The strongest colour is {} a step; fainter is less, on a log scale.",
-            format_bytes(std::llround(matrix().most))),
-        muted());
+    scene.paragraph({area.left(), grid.bottom() + 22, area.width(), 32},
+                    fmt::format("Rows send, columns receive; collectives count as rings. The strongest colour is {} a "
+                                "step; fainter is less, on a log scale.",
+                                format_bytes(std::llround(matrix().most))),
+                    muted());
     const auto block_at = [=, count = blocks.count](double offset) {
       return std::clamp(static_cast<int>(offset / cell), 0, count - 1);
     };

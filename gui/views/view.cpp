@@ -75,8 +75,9 @@ std::optional<QRectF> View::begin(Scene& scene, bool has_data) {
   } else if (workspace_.is_planning() || workspace_.analysis()) {
     scene.message(scene.bounds, "Working…", "");
   } else {
-    scene.message(scene.bounds, "Nothing to show yet",
-                  "Mend the job on the left, or pick an example with File ▸ Start page.");
+    scene.message(
+        scene.bounds, "Nothing to show yet",
+        workspace_.failure() ? "Mend the job on the left." : "Open a job, or pick an example with File ▸ Start page.");
   }
   return std::nullopt;
 }

@@ -197,6 +197,9 @@ void MainWindow::open(const Opened& opened) {
   view_chosen_ = false;
   workspace_.open(opened);
   screens_->setCurrentWidget(splitter_);
+  // A database alone has no job to edit or sum up.
+  for (QWidget* part : {splitter_->widget(0), findChild<QWidget*>("summary")})
+    part->setVisible(!workspace_.name().empty());
   if (is_database) show_view("runs");
   show_title();
 }

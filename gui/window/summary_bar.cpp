@@ -30,14 +30,16 @@ void SummaryBar::take_result() {
   remedy_.reset();
   background_.cancel();
   changed();
-  if (!analysis || !analysis->summary().contains("fits") || analysis->summary()["fits"].flag()) return;
+  seeks_remedy_ = overflows_ = analysis && analysis->summary().contains("fits") && !analysis->summary()["fits"].flag();
+  if (!overflows_) return;
+  const auto offer = [this](std::optional<Remedy> remedy) {
+    remedy_ = std::move(remedy);
+    seeks_remedy_ = false;
+    changed();
+  };
   background_.start(
-      [analysis](CancelToken cancel) { return cheapest_remedy(analysis->plan(), analysis->cluster(), cancel); },
-      [this](std::optional<Remedy> remedy) {
-        remedy_ = std::move(remedy);
-        changed();
-      },
-      [](const Failure&) {});  // the verdict stands without a remedy
+      [analysis](CancelToken cancel) { return cheapest_remedy(analysis->plan(), analysis->cluster(), cancel); }, offer,
+      [offer](const Failure&) { offer(std::nullopt); });
 }
 
 void SummaryBar::draw(Scene& scene) {
@@ -111,21 +113,27 @@ void SummaryBar::draw_verdict(Scene& scene, QRectF row) {
     return scene.add({.area = row, .tip = says(text)});
   }
   if (!analysis) return;
-  if (remedy_) {
-    cut_left(row, scene.text(row, "Does not fit.", {theme().bad, 12, true}) + 6);
-    cut_left(row, scene.text(row, fmt::format("The cheapest change that does takes {} a step:",
-                                              format_seconds(remedy_->time_s))) +
-                      6);
-    scene.link(row, "remedy", "apply " + join(remedy_->changes, " "),
-               [this, changes = remedy_->changes] { workspace_.assign(changes); });
-    return;
-  }
+  if (overflows_) return draw_remedy(scene, row);
   std::string text = analysis->explanation().bottleneck;
   for (const Value& note : analysis->summary()["notes"].items()) text += " " + note.text();
   if (!analysis->cluster().calibrated) text += " This cluster is not calibrated: run `meshwright calibrate`.";
   const bool one_line = scene.width_of(text) <= row.width();
   scene.paragraph(row.adjusted(0, one_line ? 7 : 0, 0, 2), text);
   scene.add({.area = row, .tip = says(one_line ? "" : text)});
+}
+
+void SummaryBar::draw_remedy(Scene& scene, QRectF row) {
+  cut_left(row, scene.text(row, "Does not fit.", {theme().bad, 12, true}) + 6);
+  if (!remedy_) {
+    scene.text(row, seeks_remedy_ ? "Looking for the cheapest change that does…"
+                                  : "No simple change mends that. The search view tries every layout.");
+    return;
+  }
+  cut_left(row, scene.text(row, fmt::format("The cheapest change that does takes {} a step:",
+                                            format_seconds(remedy_->time_s))) +
+                    6);
+  scene.link(row, "remedy", "apply " + join(remedy_->changes, " "),
+             [this, changes = remedy_->changes] { workspace_.assign(changes); });
 }
 
 }  // namespace meshwright::gui

@@ -18,9 +18,11 @@ class SummaryBar : public Canvas {
   void draw_figure(Scene& scene, QRectF area, const Figure& figure) const;
   void draw_parts(Scene& scene, QRectF area) const;
   void draw_verdict(Scene& scene, QRectF row);
+  void draw_remedy(Scene& scene, QRectF row);
 
   Workspace& workspace_;
   std::vector<Figure> figures_, earlier_;
+  bool overflows_ = false, seeks_remedy_ = false;
   std::optional<Remedy> remedy_;
   Background background_;
 };

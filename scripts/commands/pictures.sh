@@ -25,5 +25,5 @@ shoot reshard 1 'shape=[4096,4096]' src.mesh=2x2 'src.placements=[S0,S1]' dst.me
 shoot timeline 1 llama-70b batch.global=64 pipeline.schedule=1f1b pipeline.chunks=1 --view timeline --theme dark
 shoot memory 1 mixtral batch.global=128 --view memory
 shoot traffic 1 mixtral --view traffic --theme dark
-shoot search 1 llama-70b --view search
+shoot search 1 mixtral --view search
 shoot runs 1 pipeline --view runs
