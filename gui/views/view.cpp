@@ -1,6 +1,7 @@
 #include "gui/views/view.h"
 
 #include <QBoxLayout>
+#include <QGuiApplication>
 #include <QKeyEvent>
 #include <QLabel>
 #include <algorithm>
