@@ -82,6 +82,13 @@ std::string peers_text(const RankProgram& own, const Op& op) {
   return fmt::format(" with rank{} {}", peers.size() == 1 ? "" : "s", format_ranges({peers.begin(), peers.end()}));
 }
 
+std::string op_position(const RankProgram& program, Section section, std::size_t index) {
+  const Op& op = program.flat.ops(section)[index];
+  const std::string label = label_text(program.plan, op.label);
+  return fmt::format("op {}: {}{}{}", index, kind_of(op), peers_text(program, op),
+                     label.empty() ? "" : " (" + label + ")");
+}
+
 }  // namespace
 
 Interpreter::Interpreter(const RankProgram& program, const RankMemory& memory, BackendContext& context,
@@ -189,10 +196,7 @@ void Interpreter::find_position() {
   const std::vector<Instruction>& instructions = sections_[static_cast<int>(section_)];
   while (ended_ < issued_ && context_.has_completed(instructions[ended_].end)) ++ended_;
   if (ended_ == instructions.size()) return context_.peers().set_doing("at the end of " + name_);
-  const Op& op = program_.flat.ops(section_)[ended_];
-  const std::string label = label_text(program_.plan, op.label);
-  context_.peers().set_doing(fmt::format("in {}, op {}: {}{}{}", name_, ended_, kind_of(op), peers_text(program_, op),
-                                         label.empty() ? "" : " (" + label + ")"));
+  context_.peers().set_doing(fmt::format("in {}, {}", name_, op_position(program_, section_, ended_)));
 }
 
 Nanoseconds Interpreter::elapsed(MwEvent* from, MwEvent* to) const {
@@ -205,7 +209,9 @@ SectionTimes Interpreter::run(Section section, const std::string& name) {
   section_ = section;
   name_ = name;
   issued_ = ended_ = 0;
-  context_.peers().set_doing("in " + name);
+  // A peer may die before this rank has first looked where it is.
+  const bool has_ops = !program_.flat.ops(section).empty();
+  context_.peers().set_doing("in " + name + (has_ops ? ", at or after " + op_position(program_, section, 0) : ""));
   const std::int64_t before = context_.received_bytes();
   try {
     enqueue();
