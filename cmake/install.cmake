@@ -21,7 +21,7 @@ install(DIRECTORY data/examples data/suites DESTINATION share/doc/meshwright/dat
 
 # The program describes itself, so these never fall behind its options.
 set(described)
-foreach(entry man:man/man1/meshwright.1 bash:bash-completion/completions/meshwright)
+foreach(entry man:man/man1/meshwright.1 bash:bash-completion/completions/meshwright.bash)
   string(REPLACE ":" ";" entry ${entry})
   list(GET entry 0 form)
   list(GET entry 1 file)

@@ -13,7 +13,7 @@ XDG_DATA_HOME=$work "$prefix/bin/meshwright" run all-gather --backend cpu --chec
 grep -q 'regress' "$prefix/share/man/man1/meshwright.1"
 
 # shellcheck disable=SC1091  # the build writes it
-source "$prefix/share/bash-completion/completions/meshwright"
+source "$prefix/share/bash-completion/completions/meshwright.bash"
 COMP_WORDS=(meshwright run --che) COMP_CWORD=2
 _meshwright || true
 [[ ${COMPREPLY[*]} == --check ]]

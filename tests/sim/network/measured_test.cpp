@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <filesystem>
 
-#include "model/base/bundled.h"
 #include "model/base/document.h"
 #include "model/collective/results.h"
 #include "sim/calibrate/cluster_fit.h"
@@ -178,9 +178,11 @@ TEST(Calibration, ChecksOnSizesThatItsFitNeverSaw) {
 
 TEST(Presets, MatchThePublishedMeasurements) {
   std::vector<double> all;
-  for (const std::string& source : bundled_names("measurements")) {
+  for (const auto& file : std::filesystem::directory_iterator("data/measurements")) {
+    if (file.path().extension() != ".json") continue;
+    const std::string source = file.path();
     std::vector<double> errors;
-    for (const MeasuredSweep& sweep : read_measured("data/measurements/" + source + ".json").sweeps) {
+    for (const MeasuredSweep& sweep : read_measured(source).sweeps) {
       const Value rows = beside_predictions(sweep.job, sweep.results, cluster_of_job(sweep.job, false));
       for (const Value& row : rows.items())
         errors.push_back(std::log(row["predicted_time_s"].number() / row["time_s"].number()));
