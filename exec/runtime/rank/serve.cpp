@@ -1,5 +1,6 @@
 #include "exec/runtime/rank/serve.h"
 
+#include <csignal>
 #include <cstdio>
 
 #include "exec/launch/launcher.h"
@@ -135,6 +136,8 @@ std::optional<std::string> serve_or_report(Worker& worker, Peers& peers) {
 }
 
 int serve_until_the_end(const RankSetting& setting, Descriptor hub) {
+  // Gloo writes to its sockets without MSG_NOSIGNAL. A rank that died of its peer's death would take the blame.
+  std::signal(SIGPIPE, SIG_IGN);
   std::optional<Interrupts> interrupts;
   if (setting.launched) interrupts.emplace();
   Peers peers(setting.rank, std::move(hub), duration_of(setting.timeout_s));
