@@ -13,19 +13,18 @@ namespace {
 constexpr std::int64_t kFewestPositions = 512;
 constexpr std::int64_t kMostLayouts = 5'000'000;
 
-std::vector<std::int64_t> given_or(const std::vector<std::int64_t>& given, std::vector<std::int64_t> open) {
-  return given.empty() ? std::move(open) : given;
+std::vector<std::int64_t> given_or(const std::vector<std::int64_t>& given, const std::vector<std::int64_t>& open) {
+  return given.empty() ? open : given;
 }
 
 /// Replaces each mesh by one for each value of a degree.
 template <typename Values>
 void branch(std::vector<Parallelism>& meshes, std::int32_t Parallelism::*degree, const Values& values_for) {
   std::vector<Parallelism> branched;
-  for (Parallelism mesh : meshes) {
+  for (const Parallelism& mesh : meshes) {
     for (const std::int64_t value : values_for(mesh)) {
-      mesh.*degree = static_cast<std::int32_t>(value);
       if (std::ssize(branched) == kMostLayouts / 100) throw InputError("the job's lists make too many layouts");
-      branched.push_back(mesh);
+      branched.emplace_back(mesh).*degree = static_cast<std::int32_t>(value);
     }
   }
   meshes = std::move(branched);
