@@ -267,14 +267,16 @@ TEST(Csv, ReadsFilesAsPeopleSaveThem) {
   const std::string clean = "0F0,0F1,0I0,0W0,0B1\n1F0,1B0,1F1,1B1\n";
   std::string utf16 = "\xff\xfe";
   for (const char letter : clean) utf16 += {letter, '\0'};
+  const std::string lowered =
+      "0UNSHARD,0F0,0SEND_F0,(0F1;0I0)OVERLAP_F_B,0W0,0WAIT_SEND_F0,0RECV_B1,0B1,0REDUCE_GRAD\n"
+      "1RECV_F0,1F0,1B0,1F1,1B1,1RESHARD\n";
   const testing::TemporaryFolder folder;
   for (const std::string& text : std::vector<std::string>{
            "Our schedule, 2 ranks\nrank,0,1,2\nrank 0,0F0,0F1,0I0,0W0,0B1\n1,1F0,1B0,1F1,1B1\n",
            "```csv\n" + clean + "```\n", clean, utf16, "\xef\xbb\xbf" + clean, "0F0,0F1,0I0,0W0,0B1\r\n1F0,1B0,1F1,1B1",
            "\n 0f0 , 0f1,,0i0,0w0,0b1,\n\n,1F0,1B0,1F1,1B1,,\n,,,\n",
            "sep=;\n\"0F0\";\"0F1\";0I0;0W0;0B1\n1F0\t1B0\t1F1\t1B1\n", "0F0,0F1,0B0,0W0,0BW1\n1F0,1BW0,1F1,1BW1\n",
-           "0UNSHARD,0F0,0SEND_F0,(0F1;0I0)OVERLAP_F_B,0W0,0WAIT_SEND_F0,0RECV_B1,0B1,"
-           "0REDUCE_GRAD\n1RECV_F0,1F0,1B0,1F1,1B1,1RESHARD\n"}) {
+           lowered}) {
     folder.write("s.csv", text);
     EXPECT_EQ(format_schedule_csv(schedule_of_plan(planned("schedule: " + folder.path() + "/s.csv").plan).schedule),
               clean);
