@@ -18,20 +18,12 @@ namespace {
 // Enough to show both what ranks cost each other and, on a small machine, what sharing cores does.
 constexpr int kFewestCpuRanks = 4, kMostCpuRanks = 8;
 
-// The preset of the same GPU supplies what cannot be measured.
-std::string nearest_preset(const std::string& device) {
-  constexpr std::pair<const char*, const char*> kPresets[] = {
-      {"GB200", "gb200-nvl72"}, {"B200", "dgx-b200"}, {"H200", "dgx-h200"}, {"H100", "dgx-h100"}};
-  for (const auto& [model, preset] : kPresets) {
-    if (device.find(model) != std::string::npos) return preset;
-  }
-  return "dgx-a100";
-}
-
 Value starting_keys(const Value& given, const BackendLibrary& backend, int ranks_per_host) {
   const MwDeviceProperties& device = backend.devices.front();
   const bool on_cpus = std::string_view(backend.calls->device_type) == "cpu";
-  Value keys = on_cpus ? uncalibrated_local() : preset_cluster(nearest_preset(device.name)).description;
+  // The preset of the same GPU supplies what cannot be measured.
+  const std::string preset = on_cpus ? "local" : preset_with_device(device.name).value_or("dgx-a100");
+  Value keys = on_cpus ? uncalibrated_local() : preset_cluster(preset).description;
   set_dotted_key(keys, "device.name", device.name);
   if (!on_cpus) {
     set_dotted_key(keys, "device.memory", device.memory_bytes);
@@ -41,7 +33,7 @@ Value starting_keys(const Value& given, const BackendLibrary& backend, int ranks
   const Field cluster = Field(given)["cluster"];
   if (cluster &&
       (!cluster.value().is_map() || cluster.value().contains("preset") || cluster.value().contains("topology")))
-    return read_cluster(cluster, on_cpus ? "local" : nearest_preset(device.name)).description;
+    return read_cluster(cluster, preset).description;
   if (cluster) keys.merge(cluster.value());
   return keys;
 }

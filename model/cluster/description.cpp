@@ -111,6 +111,16 @@ class Expander {
 
 Value expand_cluster(const Field& field, std::string_view fallback) { return Expander().expand(field, fallback); }
 
+std::optional<std::string> preset_with_device(std::string_view name) {
+  constexpr std::pair<const char*, const char*> kPresets[] = {
+      {"*a100*40gb*", "dgx-a100-40g"}, {"*a100*", "dgx-a100"},     {"*a800*", "dgx-a100"}, {"*h100*", "dgx-h100"},
+      {"*h200*", "dgx-h200"},          {"*gb200*", "gb200-nvl72"}, {"*b200*", "dgx-b200"}};
+  for (const auto& [pattern, preset] : kPresets) {
+    if (glob_matches(pattern, lower(name))) return preset;
+  }
+  return std::nullopt;
+}
+
 Value uncalibrated_local() {
   Value keys = expand_cluster(Field(*bundled_document("clusters", "local")), "none");
   keys.merge(this_machine());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -13,6 +14,9 @@ Value expand_cluster(const Field& field, std::string_view fallback);
 
 /// How many of a node's devices a job's ranks use, given its `ranks_per_node`, which may be absent.
 int ranks_per_node(const Field& field, const Cluster& cluster);
+
+/// The preset whose GPU has this name, as CUDA gives it.
+std::optional<std::string> preset_with_device(std::string_view name);
 
 /// The `local` preset with this machine's cores and memory, and without its calibration.
 Value uncalibrated_local();

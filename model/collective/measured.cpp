@@ -10,7 +10,7 @@
 #include "model/base/files.h"
 #include "model/base/limits.h"
 #include "model/base/text.h"
-#include "model/cluster/cluster.h"
+#include "model/cluster/description.h"
 #include "model/collective/nccl_log.h"
 #include "model/collective/results.h"
 
@@ -60,16 +60,6 @@ std::optional<std::int64_t> ranks_from_columns(const LoggedRun& run, CollectiveO
   return static_cast<std::int64_t>(most);
 }
 
-std::optional<std::string> preset_for(const std::string& device) {
-  constexpr std::pair<const char*, const char*> kPresets[] = {
-      {"*a100*40gb*", "dgx-a100-40g"}, {"*a100*", "dgx-a100"},     {"*a800*", "dgx-a100"}, {"*h100*", "dgx-h100"},
-      {"*h200*", "dgx-h200"},          {"*gb200*", "gb200-nvl72"}, {"*b200*", "dgx-b200"}};
-  for (const auto& [pattern, preset] : kPresets) {
-    if (glob_matches(pattern, lower(device))) return preset;
-  }
-  return std::nullopt;
-}
-
 // Under NCCL_TESTS_SPLIT each group has a communicator of its own, and the first stands for all.
 void describe_devices(const LoggedRun& run, MeasuredSweep& sweep) {
   std::set<std::int64_t> listed;
@@ -84,7 +74,7 @@ void describe_devices(const LoggedRun& run, MeasuredSweep& sweep) {
   sweep.listed_ranks = std::ssize(listed);
   sweep.job.set("ranks", ranks);
   sweep.job.set("ranks_per_node", most);
-  const auto preset = preset_for(run.devices.front().name);
+  const auto preset = preset_with_device(run.devices.front().name);
   if (preset) sweep.job.set("cluster", *preset);
   if (most > preset_cluster(preset.value_or("dgx-h100")).devices_per_node) {
     sweep.job.set("cluster", Value::map({{"preset", preset.value_or("dgx-h100")}, {"devices_per_node", most}}));
@@ -130,7 +120,7 @@ MeasuredSweep sweep_of(const LoggedRun& run, const std::string& file, const Valu
   } else {
     note("ranks", "no devices are listed, so the ranks are unknown");
   }
-  if (run.devices.empty() || !preset_for(run.devices.front().name)) {
+  if (run.devices.empty() || !preset_with_device(run.devices.front().name)) {
     note("cluster", "the log names no GPU of a preset, so predictions are for dgx-h100");
   }
   sweep.job.set("dtype", name_of(parse_nccl_type(run.rows.front().type).value_or(DType::kFloat32)));

@@ -2,6 +2,7 @@
 
 #include "model/base/bundled.h"
 #include "model/base/document.h"
+#include "model/cluster/description.h"
 #include "model/plan/verify.h"
 #include "sim/network/alone.h"
 #include "sim/predict/planning.h"
@@ -230,6 +231,14 @@ TEST(Topology, ABadFileNamesItsLine) {
       {"hello", "neither"}};
   for (const auto& bad : cases)
     EXPECT_THAT([&] { with_topology(bad.first); }, ThrowsMessage<InputError>(HasSubstr(bad.second)));
+}
+
+TEST(Presets, AreFoundByTheNameOfTheirGpu) {
+  EXPECT_EQ(preset_with_device("NVIDIA A100-SXM4-40GB"), "dgx-a100-40g");
+  EXPECT_EQ(preset_with_device("NVIDIA A100-SXM4-80GB"), "dgx-a100");
+  EXPECT_EQ(preset_with_device("NVIDIA GB200"), "gb200-nvl72");
+  EXPECT_EQ(preset_with_device("NVIDIA B200"), "dgx-b200");
+  EXPECT_EQ(preset_with_device("Tesla T4"), std::nullopt);
 }
 
 }  // namespace
