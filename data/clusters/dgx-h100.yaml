@@ -9,8 +9,8 @@ device:
   tflops: {fp64: 67, fp32: 67, bf16: 989, fp8: 1979}    # vendor, dense
   multiprocessors: 132             # vendor
   efficiency:                      # of large kernels; stas00/ml-engineering's best matmul is 80%
-    matmul: 0.6834                 # fitted
-    attention: 0.5956              # fitted
+    matmul: 0.6917                 # fitted
+    attention: 0.5921              # fitted
     memory: 0.85                   # estimate
   launch: 4us                      # estimate
   kernel: 2us                      # estimate

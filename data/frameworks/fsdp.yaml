@@ -2,6 +2,7 @@
 name: fsdp
 supports:
   zero: [2, 3]
+  pipeline_zero: [1]  # its pipelines keep weights and gradients whole, and reduce once a step
   sequence_parallel: [true]
   optimizer_offload: []
   recompute: [none, selective, full]
@@ -22,11 +23,11 @@ block_issue: 2ms
 optimizer_traffic: 1.5
 
 # Fitted by `./dev accuracy training`
-logit_traffic: 14.51
-portable_attention_slowdown: 1.737
-biased_attention_slowdown: 1.838
-fp8_slowdown: 1.282
-straggling: 0.01082
-elementwise_traffic: 1.439
-sharding_traffic: 18.43
-kernel_slowdown: 0.9913
+logit_traffic: 14.3
+portable_attention_slowdown: 1.722
+biased_attention_slowdown: 1.826
+fp8_slowdown: 1.273
+straggling: 0.0112
+elementwise_traffic: 1.457
+sharding_traffic: 18.55
+kernel_slowdown: 0.9984

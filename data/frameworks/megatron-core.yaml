@@ -27,8 +27,8 @@ communicator_bytes: 300MiB
 block_issue: 2ms
 
 # Fitted by `./dev accuracy training`
-tensor_pipelining: 0.4207
-microbatch_overhead: 0.1126ms
-elementwise_traffic: 1.329
-fp8_slowdown: 1.045
-straggling: 0.002816
+tensor_pipelining: 0.2633
+microbatch_overhead: 0.1074ms
+elementwise_traffic: 1.407
+fp8_slowdown: 1.037
+straggling: 0.0027

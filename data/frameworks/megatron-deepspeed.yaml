@@ -4,7 +4,7 @@ name: megatron-deepspeed
 supports:
   expert_parallel: true
   zero: [0, 1, 2, 3]
-  pipeline_zero: 1
+  pipeline_zero: [0, 1]
   sequence_parallel: [false]
   optimizer_offload: [1, 2, 3]
   recompute: [none, full]
@@ -17,7 +17,8 @@ bucket_bytes: 1GB
 zero1_all_reduce: true
 
 # Fitted by `./dev accuracy training`
-tensor_issue: 4.146ms
-tensor_network_delay: 3.157ms
-score_traffic: 1.199
-kernel_slowdown: 1.025
+tensor_issue: 3.764ms
+tensor_network_delay: 5.383ms
+score_traffic: 1
+kernel_slowdown: 1.002
+data_network_slowdown: 4

@@ -31,10 +31,10 @@ communicator_bytes: 300MiB
 block_issue: 2ms
 
 # Fitted by `./dev accuracy training`
-logit_traffic: 58.46
-optimizer_traffic: 1.355
-microbatch_overhead: 0.4197ms
-elementwise_traffic: 1.299
-score_traffic: 1.675
-straggling: 0.002534
-kernel_slowdown: 0.9482
+logit_traffic: 57.85
+optimizer_traffic: 1.16
+microbatch_overhead: 0.4116ms
+elementwise_traffic: 1
+score_traffic: 1.785
+straggling: 0.002135
+kernel_slowdown: 0.9685

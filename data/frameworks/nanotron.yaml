@@ -27,15 +27,15 @@ communicator_bytes: 300MiB
 block_issue: 2.5ms
 
 # Fitted by `./dev accuracy training`
-elementwise_traffic: 2.713
-logit_bytes: 5.174
-logit_traffic: 43.34
-optimizer_traffic: 2.547
-fragmentation: 0.06509
-tensor_issue: 1.959ms
+elementwise_traffic: 2.719
+logit_bytes: 5.16
+logit_traffic: 43.3
+optimizer_traffic: 2.529
+fragmentation: 0.06546
+tensor_issue: 1.956ms
 pipelined_tensor_issue: 2.122ms
-tensor_network_latency: 0.4442ms
-portable_attention_slowdown: 1.729
-straggling: 0.01331
-extra_activation_bytes: 10.72
+tensor_network_latency: 0.4436ms
+portable_attention_slowdown: 1.728
+straggling: 0.01482
+extra_activation_bytes: 10.7
 cached_collective_bytes: 100.7

@@ -5,7 +5,7 @@ supports:
   context_parallel: false
   expert_parallel: false
   zero: [0, 1, 2, 3]
-  pipeline_zero: 1
+  pipeline_zero: [0, 1]
   optimizer_offload: []
   recompute: [none, layers, full]
   schedules: [gpipe, 1f1b, interleaved]

@@ -116,6 +116,8 @@ struct Program {
 struct Group {
   std::string name;  // what its traffic is counted under: tp, dp, pp, ...
   std::vector<std::vector<Rank>> lists;
+  /// Its collectives hold the network's links this many times as long as a benchmark's. Only the simulator reads it.
+  double network_slowdown = 1;
 };
 
 /// How the software that a plan stands for departs from the bare hardware. Only the simulator reads it.

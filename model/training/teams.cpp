@@ -80,6 +80,11 @@ Teams make_teams(const TrainJob& job, Plan& plan) {
     teams.expert = maker.team("ep", etp, parallel.ep);
     teams.experts = maker.data_teams(etp * parallel.ep, stage / (etp * parallel.ep), parallel);
   }
+  for (const DataTeams& data : {teams.dense, teams.experts}) {
+    for (const Team& team : {data.all, data.shards, data.replicas}) {
+      if (team) plan.groups[team.group].network_slowdown = job.framework.data_network_slowdown;
+    }
+  }
   return teams;
 }
 

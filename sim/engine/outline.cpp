@@ -91,7 +91,8 @@ class Outliner {
 
   void describe(const Collective& collective, Step& /*step*/) {
     use({.kind = Port::Kind::kCollective, .group = collective.group},
-        {Message::Kind::kCollective, collective.kind, collective.count * size_of(collective.dtype), collective.root});
+        {Message::Kind::kCollective, collective.kind, collective.count * size_of(collective.dtype), collective.root,
+         plan_.groups[collective.group].network_slowdown});
   }
 
   void describe(const Exchange& exchange, Step& step) {

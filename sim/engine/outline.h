@@ -18,6 +18,7 @@ struct Message {
   CollectiveKind collective = CollectiveKind::kAllReduce;
   std::int64_t bytes = 0;
   std::int64_t detail = 0;  // a collective's root, a sender's peers, a delay in ticks, or a file's ranges
+  double network_slowdown = 1;
 
   auto operator<=>(const Message&) const = default;
 };

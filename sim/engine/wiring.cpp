@@ -129,7 +129,8 @@ class Wirer {
     const auto detail = static_cast<int>(message.detail);
     switch (message.kind) {
       case kCollective:
-        return fabric_.collective(message.collective, *members_[ends.communicator], message.bytes, detail);
+        return fabric_.collective(message.collective, *members_[ends.communicator], message.bytes, detail,
+                                  message.network_slowdown);
       case kSend:
         return plan_.runtime.bare ? fabric_.raw_transfer(ends.owner, ends.receiver, message.bytes)
                                   : fabric_.transfer(ends.owner, ends.receiver, message.bytes, detail,

@@ -95,7 +95,8 @@ Demand Fabric::transfer(Rank from, Rank to, std::int64_t bytes, int peers, int m
 }
 
 // Every link of a ring or chain is loaded alike, wherever its root is.
-Demand Fabric::collective(CollectiveKind kind, std::span<const Rank> members, std::int64_t bytes, int /*root*/) const {
+Demand Fabric::collective(CollectiveKind kind, std::span<const Rank> members, std::int64_t bytes, int /*root*/,
+                          double network_slowdown) const {
   if (members.size() < 2) return state_->own_copy(bytes);
   const Cluster& cluster = state_->cluster;
   const GroupLinks group(state_->links, members);
@@ -103,11 +104,12 @@ Demand Fabric::collective(CollectiveKind kind, std::span<const Rank> members, st
   const Algorithm algorithm = choose(cluster, kind, group.shape(), static_cast<double>(bytes));
   Demand demand{.latency_s = algorithm.latency_s, .floor_s = algorithm.stream_s, .algorithm = algorithm.name};
   demand.loads.reserve(4 * members.size());
+  const double network_bytes = algorithm.network_bytes * network_slowdown;
   if (algorithm.pairwise) {
-    group.add_all_pairs(algorithm.local_bytes, algorithm.network_bytes, demand.loads);
+    group.add_all_pairs(algorithm.local_bytes, network_bytes, demand.loads);
   } else {
     group.add_local_rings(algorithm.local_bytes, demand.loads);
-    group.add_network_ring(algorithm.network_bytes, demand.loads);
+    group.add_network_ring(network_bytes, demand.loads);
   }
   merge_loads(demand.loads);
   // It competes as one transfer on the link that limits it.

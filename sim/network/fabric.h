@@ -53,7 +53,8 @@ class Fabric {
   /// One send of an exchange in which the sender has `peers` peers, in a group of `members`.
   Demand transfer(Rank from, Rank to, std::int64_t bytes, int peers, int members = 2) const;
   /// `bytes` is the whole buffer, and `root` a position in `members`.
-  Demand collective(CollectiveKind kind, std::span<const Rank> members, std::int64_t bytes, int root) const;
+  Demand collective(CollectiveKind kind, std::span<const Rank> members, std::int64_t bytes, int root,
+                    double network_slowdown = 1) const;
   Demand host_copy(Rank rank, bool to_device, std::int64_t bytes) const;
   Demand disk(Rank rank, bool write, std::int64_t bytes, std::int64_t ranges) const;
 

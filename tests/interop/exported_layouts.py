@@ -34,7 +34,7 @@ def check_torchtitan() -> None:
     manager = importlib.import_module("torchtitan.config.manager").ConfigManager
     for keys in (
         ["parallel.zero=3", "parallel.offload=true", "parallel.cp=2", "precision=fp8", "recompute=selective"],
-        ["parallel.zero=2", "parallel.pp=2", "pipeline.chunks=2", "recompute=full", "budget.tokens=1B"],
+        ["parallel.zero=1", "parallel.pp=2", "pipeline.chunks=2", "recompute=full", "budget.tokens=1B"],
         ["parallel.zero=3", "model=qwen3-30b-a3b", "parallel.ep=4"],
     ):
         path = export("torchtitan", *keys)

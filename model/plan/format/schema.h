@@ -108,7 +108,9 @@ void fields(Of<Program>, auto&& f) {
   f("buffers", &Program::buffers); f("shifts", &Program::shifts); f("bindings", &Program::bindings);
   f("routines", &Program::routines); f("sections", &Program::sections);
 }
-void fields(Of<Group>, auto&& f) { f("name", &Group::name, Unhashed{}); f("lists", &Group::lists); }
+void fields(Of<Group>, auto&& f) {
+  f("name", &Group::name, Unhashed{}); f("lists", &Group::lists); f("network_slowdown", &Group::network_slowdown);
+}
 void fields(Of<RuntimeProfile>, auto&& f) {
   f("launch_s", &RuntimeProfile::launch_s); f("kernel_slowdown", &RuntimeProfile::kernel_slowdown);
   f("bare", &RuntimeProfile::bare);

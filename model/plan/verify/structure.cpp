@@ -184,6 +184,7 @@ void check_groups(const Plan& plan) {
   std::vector<const Group*> last_seen_in(plan.ranks());
   for (const Group& group : plan.groups) {
     require(!group.lists.empty(), "a group has no ranks");
+    require_size(group.network_slowdown, "a slowdown");
     for (const auto& list : group.lists) {
       require(!list.empty(), "a group has an empty list");
       require(list.size() == group.lists.front().size(), "the lists of a group differ in size");

@@ -128,6 +128,8 @@ Value read_parallel(Settings& keys, std::optional<std::int64_t> gpus, std::vecto
   const std::size_t policy = reshard ? reshard.choice({"default", "always", "never"}) : 0;
   const bool offload = keys["training.enable_cpu_offload"].flag_or(false),
              keeps = policy == 2 || (policy == 0 && pp > 1);
+  // PyTorch's pipelines keep gradients whole, and reduce them once a step.
+  const int kept_stage = pp > 1 ? 1 : 2;
   Value parallel = Value::map({{"dp", copies * shards},
                                {"tp", tp},
                                {"pp", pp},
@@ -135,7 +137,7 @@ Value read_parallel(Settings& keys, std::optional<std::int64_t> gpus, std::vecto
                                {"ep", ep},
                                {"zero", offload            ? 3
                                         : shards * cp == 1 ? 0
-                                        : keeps            ? 2
+                                        : keeps            ? kept_stage
                                                            : 3},
                                {"sequence_parallel", tp > 1},
                                {"offload", offload ? "parameters" : "none"}});

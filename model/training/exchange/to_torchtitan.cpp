@@ -67,9 +67,14 @@ std::string sharding_entries(Handover& layout) {
   const Parallelism& parallel = layout.job.parallel;
   const std::int64_t replicas = std::int64_t{parallel.dp} * parallel.cp;
   const std::int64_t shards = parallel.zero == 0 ? 1 : parallel.shard > 0 ? parallel.shard : replicas;
-  layout.refuse_if(layout.has_replicas() && parallel.zero == 1, "parallel.zero", "it has 0, 2 and 3");
+  layout.refuse_if(layout.has_replicas() && parallel.zero == 1 && parallel.pp == 1, "parallel.zero",
+                   "without a pipeline it has 0, 2 and 3");
+  if (layout.has_replicas() && parallel.zero > 1 && parallel.pp > 1)
+    layout.notes.emplace_back(
+        "Its pipelines keep gradients whole and reduce them once a step, as zero 1 does: faster and larger than "
+        "predicted.");
   layout.refuse_if(layout.has_replicas() && parallel.zero == 0 && parallel.ranks() > parallel.dp, "parallel.zero",
-                   "beside other kinds of parallelism it has 2 and 3");
+                   "beside other kinds of parallelism it always shards");
   layout.refuse_if(parallel.zero > 0 && shards % parallel.cp != 0, "parallel.shard", "it must be a multiple of cp");
   return entry("data_parallel_replicate_degree", replicas / shards) +
          entry("data_parallel_shard_degree", shards / parallel.cp) +

@@ -73,6 +73,7 @@ std::vector<Setting> settings_of(Framework& profile) {
           {"step_overhead", Seconds{&profile.step_overhead_s}},
           {"tensor_network_latency", Seconds{&profile.tensor_network_latency_s}},
           {"tensor_network_delay", Seconds{&profile.tensor_network_delay_s}},
+          {"data_network_slowdown", Factor{&profile.data_network_slowdown, 1}},
           {"launch", Seconds{&profile.runtime.launch_s}},
           {"kernel_slowdown", Factor{&profile.runtime.kernel_slowdown, 0.01}},
           {"fragmentation", Factor{&profile.fragmentation, 0}},

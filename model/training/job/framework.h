@@ -106,6 +106,8 @@ struct Framework {
   /// each gigabyte.
   double tensor_network_latency_s = 0;
   double tensor_network_delay_s = 0;
+  /// Data-parallel collectives take this many times as long on the network as in a benchmark.
+  double data_network_slowdown = 1;
   RuntimeProfile runtime;
 
   /// The share of live bytes that the allocator reserves on top of them.

@@ -41,7 +41,7 @@ std::optional<std::string> Supports::refused_degree(const TrainJob& job) const {
 }
 
 std::optional<std::string> Supports::refused_sharding(const Parallelism& parallel) const {
-  if (!has(zero, parallel.zero) || (parallel.pp > 1 && parallel.zero > pipeline_zero)) return "parallel.zero";
+  if (!has(parallel.pp > 1 ? pipeline_zero : zero, parallel.zero)) return "parallel.zero";
   if (parallel.offload == Offload::kOptimizer && !has(optimizer_offload, parallel.zero)) return "parallel.offload";
   if (parallel.offload == Offload::kParameters && !parameter_offload) return "parallel.offload";
   return std::nullopt;
@@ -80,7 +80,8 @@ Supports read_supports(const Framework& framework) {
     *flag = field[key].flag_or(*flag);
   read_stages(field["zero"], supports.zero);
   read_stages(field["optimizer_offload"], supports.optimizer_offload);
-  supports.pipeline_zero = static_cast<std::int32_t>(field["pipeline_zero"].integer_or(supports.pipeline_zero, 0, 3));
+  supports.pipeline_zero = supports.zero;
+  read_stages(field["pipeline_zero"], supports.pipeline_zero);
   read_names(field["recompute"], supports.recompute);
   read_names(field["schedules"], supports.schedules);
   if (const Field values = field["sequence_parallel"]) {

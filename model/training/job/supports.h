@@ -14,8 +14,8 @@ struct Supports {
   bool context_parallel = true;
   bool expert_parallel = true;
   std::vector<std::int32_t> zero = {0, 1, 2, 3};
-  /// The highest sharding stage that goes with a pipeline.
-  std::int32_t pipeline_zero = 3;
+  /// The sharding stages that go with a pipeline; by default the same.
+  std::vector<std::int32_t> pipeline_zero = zero;
   /// Its values under tensor parallelism.
   std::vector<bool> sequence_parallel = {false, true};
   bool experts_need_sequence_parallel = false;

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from .runs import Constant, Run, Values, predict
 from .solver import Problem, Term, Unknown
 
-Guess = tuple[float, ...]  # Unknown's prior and spread, and maybe its limit
+Guess = tuple[float, ...]  # Unknown's prior and spread, and maybe its upper and lower limits
 CONTENDER = 1.12  # a layout within this factor of its sweep's best
 RANKING_SHARPNESS = 3  # contenders differ by less than machines do
 MEMORY_MARGIN = 0.02  # of a device, by which a run should be on its side of fitting
 DEVICE_BYTES = 80 * 2**30
+NO_LESS_THAN_FUSED = (math.inf, 1)
 
-EVERY_FRAMEWORK: dict[str, Guess] = {"elementwise_traffic": (1.5, 0.4), "straggling": (0.003, 0.8)}
+EVERY_FRAMEWORK: dict[str, Guess] = {"elementwise_traffic": (1.5, 0.4, *NO_LESS_THAN_FUSED), "straggling": (0.003, 0.8)}
 TIME: dict[str, dict[str, Guess]] = {
     "dgx-a100": {"device.efficiency.matmul": (0.85, 0.05, 0.95), "device.efficiency.attention": (0.62, 0.05)},
     "dgx-h100": {"device.efficiency.matmul": (0.72, 0.08), "device.efficiency.attention": (0.58, 0.1)},
@@ -38,16 +39,16 @@ TIME: dict[str, dict[str, Guess]] = {
     "megatron-lm": EVERY_FRAMEWORK
     | {
         "kernel_slowdown": (1, 0.03),
-        "score_traffic": (1.2, 0.4),
+        "score_traffic": (1.2, 0.4, *NO_LESS_THAN_FUSED),
         "logit_traffic": (40, 0.3),
         "optimizer_traffic": (2, 0.5),
         "microbatch_overhead": (5e-4, 1),
     },
-    # Its two sources disagree by 15%. The first two are held where both have about the same median error; free, they
-    # bend to unphysical values that follow one source.
     "megatron-deepspeed": {
-        "score_traffic": (1.2, 0.01),
-        "kernel_slowdown": (1.025, 0.001),
+        "score_traffic": (1.2, 0.4, *NO_LESS_THAN_FUSED),
+        "kernel_slowdown": (1, 0.03),
+        # Within either source the runs ask for 3 or 4. More would only stand for the gap between the two machines.
+        "data_network_slowdown": (2, 0.5, 4),
         "tensor_issue": (4e-3, 0.7),
         "tensor_network_delay": (2e-3, 1),
     },

@@ -19,9 +19,13 @@ class Unknown(NamedTuple):
     prior: float  # what the measurements do not decide stays near it
     spread: float  # how far the truth may be from the prior, as the logarithm of a factor
     most: float = math.inf
+    least: float = 1e-12
 
     def power(self) -> int:
         return -1 if "efficiency" in self.constant.key else 1
+
+    def step_limits(self, value: float) -> tuple[float, float]:
+        return max(-MOST_STEP, math.log(self.least / value)), min(MOST_STEP, math.log(self.most / value))
 
 
 class Term(NamedTuple):
@@ -76,6 +80,7 @@ def linear_fit(problem: Problem, runs: Sequence[Run], values: Values, slopes: Sl
     """The change of each unknown's logarithm, by iteratively reweighted least squares."""
     unknowns, terms, start = problem.unknowns, problem.terms(runs), problem.errors(runs, values)
     steps = [0.0] * len(unknowns)
+    limits = [each.step_limits(values[each.constant]) for each in unknowns]
     for _ in range(40):
         growth = [math.exp(step * each.power()) for step, each in zip(steps, unknowns, strict=True)]
         scales = [max(0.1, 1 + sum(slope * (growth[i] - 1) for i, slope in row.items())) for row in slopes]
@@ -100,7 +105,6 @@ def linear_fit(problem: Problem, runs: Sequence[Run], values: Values, slopes: Sl
                 right[i] -= weight * a * value
                 for j, b in gradient.items():
                     matrix[i][j] += weight * a * b
-        limits = [(-MOST_STEP, min(MOST_STEP, math.log(each.most / values[each.constant]))) for each in unknowns]
         for i, (least, most) in enumerate(limits):
             if steps[i] >= most and right[i] > 0 or steps[i] <= least and right[i] < 0:
                 matrix[i][i] = 1e12  # it stays at its limit

@@ -69,6 +69,18 @@ TEST(Profiles, PipeliningHidesCollectivesAndKeepsTheArithmetic) {
   EXPECT_LT(pieces["breakdown"]["tp"].number(), 0.7 * whole["breakdown"]["tp"].number());
 }
 
+TEST(Profiles, TheDataNetworkSlowdownTouchesOnlyDataParallelTrafficBetweenNodes) {
+  const auto stretch = [](std::string_view layout, std::string_view part) {
+    const auto seconds = [&](std::string_view slowdown) {
+      return summary_of({"framework.overlap_reduce=false", layout, slowdown})["breakdown"][part].number();
+    };
+    return seconds("framework.data_network_slowdown=3") / seconds("framework.data_network_slowdown=1");
+  };
+  EXPECT_NEAR(stretch("parallel={tp: 8, dp: 4}", "dp"), 3, 0.3);
+  EXPECT_NEAR(stretch("parallel={tp: 2, dp: 4}", "dp"), 1, 1e-6);
+  EXPECT_NEAR(stretch("parallel={tp: 8, dp: 4, order: [dp, tp]}", "tp"), 1, 1e-6);
+}
+
 TEST(Profiles, TheAllocatorsCacheNeverDecidesWhetherAJobFits) {
   const Value plain = summary_of({"batch.micro=4"});
   const Value cached = summary_of({"batch.micro=4", "framework.cached_collective_bytes=1000"});

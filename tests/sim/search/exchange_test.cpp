@@ -60,7 +60,8 @@ TEST(Exchange, MegatronArgumentsComeBackAsTheSameStep) {
 TEST(Exchange, TorchtitanFilesComeBackAsTheSameStep) {
   for (Words keys : std::vector<Words>{
            {"parallel={zero: 3, shard: 8}", "batch.micro=2", "recompute=full", "optimizer.clip=1"},
-           {"parallel={tp: 2, pp: 2, cp: 2, zero: 2, sequence_parallel: true}", "pipeline.schedule=dualpipev"},
+           {"parallel={tp: 2, pp: 2, cp: 2, zero: 1, sequence_parallel: true}", "pipeline.schedule=dualpipev"},
+           {"parallel.zero=2"},
            {"parallel={zero: 3, offload: true}", "recompute.layers=8", "precision=fp8"},
            {"model=qwen3-30b-a3b", "parallel={zero: 3, ep: 8}"}}) {
     keys.emplace_back("framework=fsdp");
@@ -85,7 +86,8 @@ TEST(Exchange, RefusesEveryKeyThatATargetLacks) {
                             "lora.targets=[q_proj]"});
   const auto error = [&](std::string_view target) { return error_of([&] { exported(job, target); }); };
   EXPECT_THAT(error("megatron"), Mentions("pipeline.schedule", "zb-h2", "lora"));
-  EXPECT_THAT(error("torchtitan"), Mentions("pipeline.schedule", "parallel.zero", "parallel.offload", "lora"));
+  EXPECT_THAT(error("torchtitan"), Mentions("pipeline.schedule", "parallel.offload", "lora"));
+  EXPECT_THAT(error_of([] { exported(job_of({"parallel.zero=1"}), "torchtitan"); }), Mentions("parallel.zero"));
   EXPECT_THAT(error("deepspeed"), Mentions("parallel.pp", "parallel.cp"));
   EXPECT_THAT(error("paddle"), Mentions("pipeline.schedule", "parallel.cp", "parallel.offload"));
   EXPECT_THAT(error("megatrom"), Mentions("--to", "megatron"));
@@ -154,6 +156,7 @@ TEST(Import, FollowsTorchtitansDefaults) {
       "[model]\nflavor = '8B'\n[parallelism]\npipeline_parallel_degree = 4\n[metrics]\nlog_freq = 5", {"a.toml"}, 16);
   EXPECT_EQ(to_json(imported.job["pipeline"]["split_spec"]), "[8,9,8,7]");
   EXPECT_EQ(imported.job["batch"]["global"].integer(), 32);
+  EXPECT_EQ(imported.job["parallel"]["zero"].integer(), 1);
   EXPECT_THAT(imported.not_modelled, ElementsAre("metrics.log_freq = 5"));
 }
 
