@@ -65,9 +65,9 @@ std::string all_reduce(int ranks) { return fmt::format("{{op: all_reduce, bytes:
 constexpr auto kUnit = benchmark::kMillisecond;
 BENCHMARK_CAPTURE(job, all_reduce_16384_gpus, all_reduce(16'384), 50)->Unit(kUnit);
 BENCHMARK_CAPTURE(exchange, 102_ranks_10000_transfers, 102, 10'000, 1'000)->Unit(kUnit);
-BENCHMARK_CAPTURE(exchange, 1024_ranks_10000_transfers, 1024, 10'000, 1'000)->Unit(kUnit);
 BENCHMARK_CAPTURE(job, all_reduce_163840_gpus, all_reduce(163'840), 500)->Unit(kUnit);
 BENCHMARK_CAPTURE(exchange, 1024_ranks_100000_transfers, 1024, 100'000, 10'000)->Unit(kUnit);
+BENCHMARK_CAPTURE(exchange, 1024_ranks_1000000_transfers, 1024, 1'000'000, 100'000)->Unit(kUnit);
 
 }  // namespace
 }  // namespace meshwright
