@@ -13,6 +13,7 @@
 #include "model/base/document.h"
 #include "model/base/error.h"
 #include "model/base/files.h"
+#include "model/base/json_document.h"
 #include "model/base/text.h"
 
 namespace meshwright {
@@ -174,16 +175,12 @@ std::string without_pasting_marks(std::string_view text) {
 
 // The YAML parser holds all of a JSON document's tokens at once, and is several times slower than the JSON one.
 std::optional<Value> parse_large_json(std::string_view text, const Source& source) {
-  constexpr std::size_t kLarge = 1 << 20;
+  constexpr std::size_t kLarge = 64 << 10;
   if (text.size() < kLarge) return std::nullopt;
   if (std::count(text.begin(), text.end(), ',') > limits::kDocumentValues) {
     throw InputError("{}: too large; the limit is {} values", source.name, limits::kDocumentValues);
   }
-  try {
-    return parse_json(text, source);
-  } catch (const InputError&) {
-    return std::nullopt;
-  }
+  return parse_sound_json(text, source);
 }
 
 std::string indentation_hint(std::string_view text) {

@@ -89,6 +89,19 @@ void MaxMin::dequeue(std::int32_t link_id) {
   }
 }
 
+// A link that loses one of many flows stays steady, which spares it going through the others.
+void MaxMin::release(FlowId id, const Share& share, double rate) {
+  Link& link = links_[share.link];
+  const bool stays_steady = link.steady && link.slope >= 2 * share.weight;
+  const double slope = link.slope - share.weight;
+  link.steady = false;
+  if (stays_steady) std::erase_if(spills_[share.link], [&](const Spill& spill) { return spill.flow == id; });
+  change_claim(share, flows_[id].cap, rate);
+  if (!stays_steady) return;
+  link.steady = true;
+  if (std::exchange(link.slope, slope) != slope) requeue(share.link);
+}
+
 void MaxMin::report_flow(FlowId id) {
   if (!std::exchange(flows_[id].reported, true)) pending_.flows.push_back(id);
 }
@@ -122,10 +135,13 @@ void MaxMin::remove(FlowId id) {
     users[places_[id][i]] = moved;
     places_[moved.flow][moved.share] = places_[id][i];
     users.pop_back();
-    change_claim(share, share.link == flow.holder ? flow.cap : rate_of(flow), 0);
+    if (share.link == flow.holder) {
+      release(id, share, 0);
+    } else {
+      change_claim(share, rate_of(flow), 0);
+    }
     if (users.empty()) links_[share.link].excess = -links_[share.link].capacity;  // sheds rounding errors
   }
-  if (flow.holder != kAtCap) links_[flow.holder].steady = false;
   if (flow.reported) std::erase(pending_.flows, id);
   free_.push_back(id);
 }
@@ -206,7 +222,7 @@ void MaxMin::fill(std::int32_t link_id) {
   if (!link.steady) {
     regroup(link_id);
   } else if (from != to) {
-    for (const Share& share : spills_[link_id]) change_claim(share, from, to);
+    for (const Spill& spill : spills_[link_id]) change_claim({spill.link, spill.weight}, from, to);
   }
   levels_[link_id + 1] = to;
 }
@@ -214,7 +230,7 @@ void MaxMin::fill(std::int32_t link_id) {
 // The link takes the flows that are faster than its new level, and lets go of those whose cap is below it.
 void MaxMin::regroup(std::int32_t link_id) {
   Link& link = links_[link_id];
-  std::vector<Share>& spills = spills_[link_id];
+  std::vector<Spill>& spills = spills_[link_id];
   spills.clear();
   const double level = link.fills_at;
   double weight = 0, fastest_other = 0, lowest_cap = kUnlimited;
@@ -229,9 +245,12 @@ void MaxMin::regroup(std::int32_t link_id) {
     const double rate = std::min(level, flow.cap);
     for (const Share& share : flow.shares) {
       if (share.link == link_id) continue;
-      if (holder == link_id) spills.push_back(share);
-      if (share.link == flow.holder) links_[share.link].steady = false;
-      if (rate != before) change_claim(share, share.link == flow.holder ? flow.cap : before, rate);
+      if (holder == link_id) spills.push_back({user.flow, share.link, share.weight});
+      if (share.link == flow.holder) {
+        release(user.flow, share, rate);
+      } else if (rate != before) {
+        change_claim(share, before, rate);
+      }
     }
     if (std::exchange(flow.holder, holder) != holder) report_flow(user.flow);
     if (holder == link_id) {

@@ -69,10 +69,16 @@ class MaxMin {
     double capacity = 0;
     double fastest_other = 0;  // at least the rate of any flow that it does not hold
     double lowest_cap = 0;     // of the flows that it holds
-    /// It holds the flows that it did when they were last gone through, and `slope` is exactly their weight.
+    /// It holds no flow that it did not when they were last gone through, and `slope` is exactly their weight.
     bool steady = false;
     bool stale = false;
     bool reported = false;
+  };
+  /// What a held flow takes of another link.
+  struct Spill {
+    FlowId flow = 0;
+    std::int32_t link = 0;
+    double weight = 0;
   };
   struct Claim {
     double rate = 0;
@@ -82,6 +88,7 @@ class MaxMin {
   double rate_of(const Flow& flow) const { return std::min(flow.cap, level(flow.holder)); }
   void report_flow(FlowId id);
   void change_claim(const Share& share, double from, double to);
+  void release(FlowId id, const Share& share, double rate);
   void requeue(std::int32_t link);
   void dequeue(std::int32_t link);
   void reassess(std::int32_t link);
@@ -93,7 +100,7 @@ class MaxMin {
   std::vector<Link> links_;
   std::vector<double> levels_;              // of kAtCap, and then of each link
   std::vector<std::vector<User>> users_;    // of each link
-  std::vector<std::vector<Share>> spills_;  // of each steady link: what the flows that it holds take of others
+  std::vector<std::vector<Spill>> spills_;  // of each steady link
   std::vector<Flow> flows_;
   std::vector<std::vector<std::int32_t>> places_;  // of each flow among its links' users
   std::vector<FlowId> free_;

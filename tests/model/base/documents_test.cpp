@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <filesystem>
 
@@ -70,6 +71,22 @@ TEST(Documents, FilesAsPeopleSaveThemReadLikeCleanOnes) {
 TEST(Documents, ErrorsNameTheFileAndLine) {
   EXPECT_THAT(error_of([] { parsed("a: 1\nb: [1, 2\nc: 3"); }), Mentions("job.yaml:"));
   EXPECT_THAT(error_of([] { parsed("a: 1\nb: 2\na: 3"); }), Mentions("job.yaml:3", "twice"));
+}
+
+std::vector<int> lines_in(const Value& value) {
+  std::vector<int> lines = {value.line()};
+  for (const Value& item : value.items()) std::ranges::copy(lines_in(item), std::back_inserter(lines));
+  return lines;
+}
+
+TEST(Documents, LargeJsonReadsAsSmallJsonDoes) {
+  const std::string padding(1 << 17, ' ');
+  for_all(50, [&](Random& random) {
+    const std::string text = to_json(Value::map({{"key", random_value(random, 3)}}), true);
+    EXPECT_EQ(parsed(text + padding), parsed(text));
+    EXPECT_EQ(lines_in(parsed(text + padding)), lines_in(parsed(text))) << text;
+  });
+  EXPECT_THAT(error_of([&] { parsed("[{\"a\": 1,\n\"a\": 2}]" + padding); }), Mentions("job.yaml:2", "twice"));
 }
 
 TEST(Documents, RefuseWhatIsPastTheLimits) {
