@@ -19,6 +19,7 @@ from page import Point, error_cells, plot, replace_figures, table
 Job = dict[str, Any]
 PROGRAM = "build/bin/meshwright"
 NOT_ALLOWED = 77
+ROUNDS = 3
 STRATEGIES = ["direct", "collectives", "paddle"]
 BEDS = {
     "4 hosts": (4, []),
@@ -52,6 +53,12 @@ def time_jobs(bed: Sequence[str], jobs: Mapping[str, Job], steps: int) -> dict[s
     suite = {"attempts": 1, "jobs": [{"name": name, **job} for name, job in jobs.items()]}
     verdicts = regress(bed, suite, "--iters", str(steps), "--no-store")
     return {verdict["job"]: Point(verdict["measured_s"], verdict["expected_s"]) for verdict in verdicts}
+
+
+def median_of_rounds(bed: Sequence[str], jobs: Mapping[str, Job]) -> dict[str, Point]:
+    """TCP can keep one pace for all the steps of a run, so one plan's runs differ by more than its steps do."""
+    rounds = [time_jobs(bed, jobs, steps=5) for _ in range(ROUNDS)]
+    return {name: sorted(times[name] for times in rounds)[ROUNDS // 2] for name in rounds[0]}
 
 
 def unseen_jobs(ranks: int) -> dict[str, Job]:
@@ -103,7 +110,7 @@ def predictions() -> None:
     by_bed: dict[str, dict[str, Point]] = {}
     for name, (ranks, bed) in BEDS.items():
         on_bed(bed, "calibrate", "--no-kernels", "--seconds", "40")
-        by_bed[name] = time_jobs(bed, unseen_jobs(ranks), steps=5)
+        by_bed[name] = median_of_rounds(bed, unseen_jobs(ranks))
         for job, (measured, predicted) in by_bed[name].items():
             print(f"{name}: {job:46}{measured * 1e3:7.1f} ms{predicted / measured - 1:+8.1%}", file=sys.stderr)
 
