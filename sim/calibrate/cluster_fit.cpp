@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "model/base/text.h"
 #include "model/cluster/description.h"
@@ -32,6 +33,7 @@ class Model {
     cluster_.library_costs = costs_;
     for (const MeasuredSweep& sweep : sweeps) add_sweep(sweep);
     add_constants();
+    if (cluster_.library == Library::kNccl && all_cross_the_network()) trust_nvlink();
     keep_only(keys);
   }
   Model(const Model&) = delete;
@@ -129,6 +131,25 @@ class Model {
     if (cluster_.shared_cores > 0 || (cluster_.nvlink.bandwidth > 0 && cluster_.nvlink.mesh.empty())) return;
     add("pcie.bandwidth", cluster_.pcie.bandwidth, kBandwidth, 1);
     add("pcie.socket_bandwidth", cluster_.pcie.socket_bandwidth, kBandwidth, 1);
+  }
+
+  bool all_cross_the_network() const {
+    for (std::size_t sweep = 0; sweep < jobs_.size(); ++sweep) {
+      if (jobs_[sweep].ranks <= ranks_per_node_[sweep] * cluster_.nvlink.nodes) return false;
+    }
+    return true;
+  }
+
+  // Times between nodes cannot tell slow NVLink from a slow network, and the network is by far the likelier.
+  void trust_nvlink() {
+    constexpr double kSpread = 0.01;
+    const std::set<const double*> speeds = {
+        &cluster_.nvlink.bandwidth, &costs_->efficiency,          &costs_->efficiency_ll,
+        &costs_->tree_efficiency,   &costs_->nvls_efficiency,     &costs_->send_efficiency,
+        &costs_->copy_bandwidth,    &costs_->send_copy_bandwidth, &costs_->ramp_s};
+    for (Constant& constant : constants_) {
+      if (speeds.contains(constant.value)) constant.unknown.spread = kSpread;
+    }
   }
 
   void keep_only(const std::vector<std::string>& patterns) {

@@ -109,7 +109,11 @@ void GroupLinks::add_network_ring(double bytes, Loads& loads) const {
       if (port != std::exchange(last, port)) add_both_ways(kind, rank, each, loads);
     }
   };
-  for (const Domain domain : domains_) add_domain(kNic, domain);
+  for (const Domain domain : domains_) {
+    add_domain(kNic, domain);
+    if (!links_->pcie_limits_network()) continue;
+    for (const Rank rank : domain) add_both_ways(kPcie, rank, bytes / static_cast<double>(domain.size()), loads);
+  }
   if (!links_->has(kSpine)) return;
 
   // The ring visits a pod's domains in turn, so it enters and leaves each pod once. It also climbs to the spine to
@@ -134,7 +138,10 @@ void GroupLinks::add_all_pairs(double local_bytes, double network_bytes, Loads& 
   if (domains_.size() < 2) return;
   for (const Domain domain : domains_) {
     const auto outside = static_cast<double>(ranks_.size() - domain.size());
-    for (const Rank rank : domain) add_both_ways(kNic, rank, network_bytes * outside, loads);
+    for (const Rank rank : domain) {
+      add_both_ways(kNic, rank, network_bytes * outside, loads);
+      if (links_->pcie_limits_network()) add_both_ways(kPcie, rank, network_bytes * outside, loads);
+    }
   }
   if (links_->has(kSpine)) add_spine_pairs(network_bytes, loads);
 }

@@ -12,11 +12,19 @@ namespace {
 
 using enum LinkKind;
 
+bool any_degraded(const Cluster& cluster, LinkKind kind) {
+  return std::any_of(cluster.degraded_links.begin(), cluster.degraded_links.end(),
+                     [&](const DegradedLink& link) { return link.kind == kind; });
+}
+
 // A spine with full capacity cannot limit anything that the NICs below it let through.
 bool spine_can_limit(const Cluster& cluster) {
-  return cluster.network.oversubscription > 1 ||
-         std::any_of(cluster.degraded_links.begin(), cluster.degraded_links.end(),
-                     [](const DegradedLink& link) { return link.kind == kSpine; });
+  return cluster.network.oversubscription > 1 || any_degraded(cluster, kSpine);
+}
+
+bool pcie_can_limit(const Cluster& cluster) {
+  return cluster.library == Library::kNccl && cluster.nic.count > 0 &&
+         (cluster.pcie.bandwidth < cluster.port_bandwidth() || any_degraded(cluster, kPcie));
 }
 
 }  // namespace
@@ -40,7 +48,8 @@ Links::Links(const Cluster& cluster, Rank ranks)
     : cluster_(&cluster),
       ranks_(std::max(ranks, 1)),
       nodes_(divide_up(ranks_, cluster.devices_per_node)),
-      used_per_node_(std::min(ranks_, cluster.devices_per_node)) {
+      used_per_node_(std::min(ranks_, cluster.devices_per_node)),
+      pcie_limits_network_(pcie_can_limit(cluster)) {
   if (cluster.nodes > 0 && nodes_ > cluster.nodes) {
     throw FieldError("", 0, "cluster.nodes",
                      fmt::format("too few devices: the job has {}, but {} has {} of {} each",
@@ -256,6 +265,8 @@ void Links::add_local_route(Rank from, Rank to, double bytes, Loads& loads) cons
 
 void Links::add_network_route(Rank from, Rank to, double bytes, Loads& loads) const {
   loads.insert(loads.end(), {{at(kNic, from, Way::kOut), bytes}, {at(kNic, to, Way::kIn), bytes}});
+  if (pcie_limits_network_)
+    loads.insert(loads.end(), {{at(kPcie, from, Way::kOut), bytes}, {at(kPcie, to, Way::kIn), bytes}});
   if (has(kSpine) && leaf_of(from) != leaf_of(to)) {
     loads.insert(loads.end(), {{at(kSpine, from, Way::kOut), bytes}, {at(kSpine, to, Way::kIn), bytes}});
   }

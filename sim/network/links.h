@@ -36,6 +36,8 @@ class Links {
 
   bool has(LinkKind kind) const { return places(kind) > 0; }
   bool has_nvswitch() const { return has(LinkKind::kNvLink) && cluster_->nvlink.mesh.empty(); }
+  /// Whether a GPU's PCIe link may hold back its NICs. Where it cannot, routes leave it out.
+  bool pcie_limits_network() const { return pcie_limits_network_; }
   int ranks_on_node(int node) const;
   /// How many NVLinks join two ranks of a node directly; 0 unless the node is a mesh.
   int mesh_width(Rank from, Rank to) const;
@@ -65,6 +67,7 @@ class Links {
   Rank ranks_;
   int nodes_;
   int used_per_node_;
+  bool pcie_limits_network_;
   double mesh_link_bandwidth_ = 0;
   std::array<LinkId, kKinds + 1> first_{};  // of each kind; a place has two links, one each way
   std::unordered_map<LinkId, double> speeds_;

@@ -21,6 +21,7 @@ constexpr int kTwoChannelRanks = 64;
 constexpr int kPeersPerBatch = 8;
 constexpr double kOneChannelBytes = 16384;  // past this, further channels join in
 constexpr double kStepBytes = 4096;  // what one channel passes on in a step of a small all-gather; half if it reduces
+constexpr double kMeasuredRingHops = 7;  // in a node of eight GPUs
 
 struct ProtocolCosts {
   std::string_view ring_name, tree_name;
@@ -30,7 +31,14 @@ struct ProtocolCosts {
   bool chunked;    // it synchronises after each chunk, so that it needs large messages to reach full speed
 };
 
-ProtocolCosts costs_of(const Cluster& cluster, Protocol protocol) {
+// An LL128 step synchronises less than a Simple one. Where a node's times make it the dearer, the excess stands for
+// some cost of the whole call, so a longer ring has no more of it.
+double ll128_hop_seconds(const LibraryCosts& costs, const GroupShape& group) {
+  const double excess_s = std::max(0.0, costs.hop_ll128_s - costs.hop_s);
+  return costs.hop_ll128_s - excess_s * std::max(0.0, 1 - kMeasuredRingHops / (group.ranks - 1));
+}
+
+ProtocolCosts costs_of(const Cluster& cluster, const GroupShape& group, Protocol protocol) {
   const LibraryCosts& costs = *cluster.library_costs;
   const double nic_s = cluster.nic.latency_s;
   switch (protocol) {
@@ -47,8 +55,8 @@ ProtocolCosts costs_of(const Cluster& cluster, Protocol protocol) {
     case Protocol::kLl128:
       return {"ring LL128",
               "tree LL128",
-              costs.hop_ll128_s,
-              costs.hop_ll128_s * kLl128TreeHop,
+              ll128_hop_seconds(costs, group),
+              ll128_hop_seconds(costs, group) * kLl128TreeHop,
               costs.network_hop_ll_s * kLl128NetworkHop + nic_s,
               costs.efficiency * kLl128Payload,
               costs.nic_efficiency * kLl128Payload,
@@ -81,7 +89,7 @@ class Candidates {
       : cluster_(cluster), costs_(*cluster.library_costs), kind_(kind), group_(group) {}
 
   Algorithm ring(Protocol which, double bytes) const {
-    const ProtocolCosts protocol = costs_of(cluster_, which);
+    const ProtocolCosts protocol = costs_of(cluster_, group_, which);
     const int laps = kind_ == kAllReduce ? 2 : 1;
     const double passes = bus_factor(kind_, group_.ranks);
     Algorithm ring{.name = protocol.ring_name,
@@ -108,7 +116,7 @@ class Candidates {
 
   /// A chain inside each domain, and a double binary tree between them.
   Algorithm tree(Protocol which, double bytes) const {
-    const ProtocolCosts protocol = costs_of(cluster_, which);
+    const ProtocolCosts protocol = costs_of(cluster_, group_, which);
     const double hops_s = 2 * ((group_.per_domain - 1) * protocol.tree_hop_s + depth() * protocol.network_hop_s);
     return through_tree({.name = protocol.tree_name,
                          .latency_s = costs_.call_s + first_channel_seconds(bytes, 2, kOneChannelBytes) + hops_s,
@@ -118,7 +126,7 @@ class Candidates {
 
   /// The switch reduces and multicasts, so a rank sends the buffer once and its own reduced part once more.
   Algorithm nvls(double bytes) const {
-    const ProtocolCosts simple = costs_of(cluster_, Protocol::kSimple);
+    const ProtocolCosts simple = costs_of(cluster_, group_, Protocol::kSimple);
     Algorithm nvls{.name = crosses() ? "NVLS tree" : "NVLS",
                    .latency_s = costs_.call_s + kNvlsS + 2 * depth() * simple.network_hop_s,
                    .local_bytes = bytes * (1 + 1.0 / group_.per_domain) / costs_.nvls_efficiency};
@@ -129,7 +137,7 @@ class Candidates {
 
   /// Parallel aggregated trees: an all-gather or reduce-scatter in a logarithmic number of network hops.
   Algorithm pat(double bytes) const {
-    const ProtocolCosts simple = costs_of(cluster_, Protocol::kSimple);
+    const ProtocolCosts simple = costs_of(cluster_, group_, Protocol::kSimple);
     Algorithm pat{.name = "PAT",
                   .latency_s = costs_.call_s + depth() * simple.network_hop_s + group_.ranks * kPatRankS,
                   .network_bytes = bytes * bus_factor(kind_, group_.ranks) / (simple.nic_efficiency * kPatEfficiency)};

@@ -157,6 +157,15 @@ TEST(Calibration, FindsASlowNetworkDespiteAnOutlier) {
   EXPECT_LT(calibration.left_out_after.p90, 0.02);
 }
 
+TEST(Calibration, BlamesTheNetworkWhereEverySweepCrossesIt) {
+  const MeasuredSweep sweep =
+      simulated_sweep("{op: all_reduce, ranks: 16, bytes: 1KiB..1GiB, cluster: {nic: {bandwidth: 2GB/s}}}");
+  const Calibration calibration = calibrate_cluster(preset_cluster("dgx-h100"), {sweep});
+  const Field fitted(calibration.overrides);
+  EXPECT_NEAR(fitted["nic"]["bandwidth"].bytes_per_second(), 2e9, 0.3e9);
+  EXPECT_FALSE(fitted["nvlink"]);
+}
+
 TEST(Calibration, LeavesAloneWhatNoMeasurementTouches) {
   const MeasuredSweep one_node =
       simulated_sweep("{op: all_gather, ranks: 4, bytes: 1KiB..1GiB, cluster: {nccl: {call: 20us}}}");

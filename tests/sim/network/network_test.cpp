@@ -126,6 +126,23 @@ TEST(Clusters, ADegradedLinkIsNamedAsTheLimit) {
 
 // Each of a switch's two hosts sends a quarter of the buffer to each of two hosts beyond the uplink, or in a
 // ring three quarters cross it.
+TEST(Clusters, NetworkTrafficCrossesPcie) {
+  const std::string slow_slot = "{degraded_links: [{link: pcie, node: 1, speed: 1%}]}";
+  // Each of a node's eight GPUs takes in an eighth of what its node lacks, at least.
+  EXPECT_GT(seconds(slow_slot, kAllGather, 16), kGiB / 16.0 / 0.64e9);
+  EXPECT_GT(seconds(slow_slot, kAllToAll, 16), kGiB / 2.0 / 0.64e9);
+  EXPECT_GT(seconds(slow_slot, kSendRecv, 16), kGiB / 0.64e9);
+  EXPECT_EQ(seconds(slow_slot, kAllGather, 8), seconds("dgx-h100", kAllGather, 8));
+  EXPECT_GT(seconds("{devices_per_node: 1}", kAllGather, 2), kGiB / 2.0 / 64e9);
+}
+
+TEST(Nccl, ALongRingDoesNotRepeatWhatOneNodeAddsToLl128) {
+  const auto with_hop = [](const char* hop, Rank ranks) {
+    return seconds(fmt::format("{{nccl: {{hop: 4us, hop_ll128: {}}}}}", hop), kAllGather, ranks, 64 << 20);
+  };
+  EXPECT_NEAR(with_hop("14us", 1024) - with_hop("4us", 1024), 7 * 10e-6, 20e-6);
+}
+
 TEST(Clusters, CpuHostsShareTheirUplink) {
   const std::string bed =
       "{preset: local, devices_per_node: 1, nic: {bandwidth: 10MB/s}, gloo: {nic_efficiency: 1, crowding: 0}";
