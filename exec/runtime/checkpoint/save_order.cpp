@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <random>
+#include <set>
 
 #include "exec/runtime/checkpoint/outputs.h"
 #include "exec/runtime/checkpoint/save.h"
@@ -37,17 +38,31 @@ std::map<std::string, std::string> texts_from(const Value& map) {
   return texts;
 }
 
+/// Training may replace a checkpoint that it reads, if it saves the whole of it anew. No other job may.
+void protect_sources(const Plan& plan, const SavedOutputs& outputs, const SaveOptions& save, Folder* gathered) {
+  std::set<std::string> sources, saved;
+  for (const Tensor& tensor : plan.tensors) {
+    if (!tensor.source.empty()) sources.insert(tensor.source);
+  }
+  for (const StoredTensor& tensor : outputs.tensors) saved.insert(tensor.name);
+  for (const std::string& path : sources) {
+    std::optional<LocalFolder> local;
+    const Checkpoint source = survey_checkpoint(gathered != nullptr ? *gathered : local.emplace(path));
+    const bool renewed = plan.kind == "train" && source.items.empty() &&
+                         std::all_of(source.tensors.begin(), source.tensors.end(),
+                                     [&](const StoredTensor& tensor) { return saved.contains(tensor.name); });
+    if (!renewed) refuse_to_replace(source, save.path);
+  }
+}
+
 /// Takes over what the checkpoint that the outputs came from has beside their values.
-void inherit(const Plan& plan, const SavedOutputs& outputs, const SaveOptions& save, Folder* gathered,
-             CheckpointContents& contents) {
+void inherit(const Plan& plan, const SavedOutputs& outputs, Folder* gathered, CheckpointContents& contents) {
   const auto sourced = std::find_if(outputs.ids.begin(), outputs.ids.end(),
                                     [&](TensorId id) { return !plan.tensors[id].source.empty(); });
   if (sourced == outputs.ids.end()) return;
   std::optional<LocalFolder> local;
   Folder& folder = gathered != nullptr ? *gathered : local.emplace(plan.tensors[*sourced].source);
   const Checkpoint source = survey_checkpoint(folder);
-  // Training on from a checkpoint may well replace it; a load that did would lose whatever it left out.
-  if (plan.kind != "train") refuse_to_replace(source, save.path);
   Selection selection;
   const Value& items = plan.facts["items"];
   for (const StoredItem& item : source.items) {
@@ -87,8 +102,9 @@ Value request_of(const SaveOptions& save, bool is_file, const CheckpointContents
 
 std::vector<std::string> add_save(const Plan& plan, const SaveOptions& save, Folder* gathered, RunOptions& options) {
   const SavedOutputs outputs = share_out_outputs(plan);
+  protect_sources(plan, outputs, save, gathered);
   CheckpointContents contents{outputs.tensors};
-  inherit(plan, outputs, save, gathered, contents);
+  inherit(plan, outputs, gathered, contents);
   const Value& configs = plan.facts["save"];
   for (std::size_t i = 0; i < configs.keys().size(); ++i) {
     const std::string name = configs.keys()[i] + ".json";

@@ -49,9 +49,14 @@ void refuse_to_replace(const Checkpoint& source, const std::string& destination)
   std::error_code ignored;
   bool same = std::filesystem::equivalent(source.folder, destination, ignored);
   for (std::int32_t file = 0; file < std::ssize(source.files); ++file) {
-    same = same || std::filesystem::equivalent(source.path_of(file), destination, ignored);
+    const std::filesystem::path real = std::filesystem::canonical(source.path_of(file), ignored);
+    same = same || std::filesystem::equivalent(real, destination, ignored) ||
+           std::filesystem::equivalent(real.parent_path(), destination, ignored);
   }
-  if (same) throw InputError("{}: holds the source, which is never replaced; choose another destination", destination);
+  if (same) {
+    throw InputError("{}: holds the source {}, which would be lost; choose another destination", destination,
+                     source.path);
+  }
 }
 
 std::vector<std::string> list_left_out(const CheckpointContents& contents, const OutputFormat& output, bool is_file) {

@@ -1,8 +1,10 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <filesystem>
 
 #include "tests/model/training/random_job.h"
+#include "tests/support/errors.h"
 #include "tests/support/program.h"
 #include "tests/support/temporary_folder.h"
 
@@ -11,6 +13,7 @@ namespace {
 
 using ::testing::DoubleNear;
 using ::testing::HasSubstr;
+using testing::Mentions;
 using ::testing::Pointwise;
 using testing::Random;
 using testing::yaml;
@@ -92,6 +95,21 @@ TEST(TrainingRun, ResumesUnderAnotherLayoutAsIfUnbroken) {
       found.push_back(loss);
     EXPECT_THAT(found, Pointwise(DoubleNear(1e-5), unbroken)) << lora;
   }
+}
+
+TEST(TrainingRun, ReplacesAnInputOnlyIfItSavesAllOfIt) {
+  const testing::TemporaryFolder folder;
+  const std::string base = folder / "base";
+  std::filesystem::create_directory(base);
+  std::filesystem::copy(kFixture + "/model.safetensors", base);
+  const auto in_place = [&](const std::string& key) {
+    return run(fixture_job(), {key, "data.weights=" + base, "--save", base, "--overwrite"});
+  };
+  EXPECT_EQ(in_place("lora.rank=2").status, 2);
+  EXPECT_EQ(in_place("lora=null").status, 0);
+  std::filesystem::copy(kFixture + "/tokens/ids.safetensors", base);
+  const testing::Finished refused = in_place("data.tokens=" + base + "/ids.safetensors");
+  EXPECT_THAT(refused.out + refused.err, Mentions("holds the source", "ids.safetensors"));
 }
 
 TEST(TrainingRun, RefusesBeforeTheFirstStep) {
