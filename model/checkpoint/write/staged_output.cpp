@@ -4,12 +4,15 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
 
 #include "model/base/error.h"
+#include "model/base/text.h"
 #include "model/checkpoint/file.h"
 #include "model/checkpoint/folder.h"
 
@@ -27,14 +30,47 @@ fs::path resolved(const std::string& path) {
   return full.has_filename() ? full : full.parent_path();
 }
 
-bool holds_only_a_checkpoint(const fs::path& folder) {
+/// Whether the formats give their data or index this name. Any other safetensors file is the user's own.
+bool is_saved_name(const std::string& name) {
+  constexpr std::array kPatterns = {"model.safetensors",
+                                    "model-*-of-*.safetensors",
+                                    "model.safetensors.index.json",
+                                    "adapter_model.safetensors",
+                                    "optimizer.safetensors",
+                                    "shard-*-of-*.safetensors",
+                                    "*.distcp",
+                                    "*.metadata"};
+  const bool of_a_rank =
+      glob_matches("*_*.safetensors", name) && name.find_first_not_of("0123456789_") == name.find('.');
+  return of_a_rank || std::any_of(kPatterns.begin(), kPatterns.end(),
+                                  [&](const char* pattern) { return glob_matches(pattern, name); });
+}
+
+void require_only_a_checkpoint(const std::string& folder) {
   bool found = false;
   for (const auto& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
-    if (entry.is_directory() || !(is_checkpoint_file(name) || is_companion_file(name))) return false;
-    found = found || is_checkpoint_file(name);
+    if (entry.is_directory() || !(is_saved_name(name) || is_companion_file(name))) {
+      throw InputError("{}: holds {}, which is no part of a checkpoint, so it is never replaced; choose another folder",
+                       folder, name);
+    }
+    found = found || is_saved_name(name);
   }
-  return found;
+  if (!found) throw InputError("{}: holds no checkpoint, so it is never replaced; choose another folder", folder);
+}
+
+/// Copies the old folder's small files that the new one lacks, except those that describe the old weights.
+void keep_companions(const fs::path& old, const fs::path& fresh) {
+  std::error_code absent;
+  for (const auto& entry : fs::directory_iterator(old, absent)) {
+    const std::string name = entry.path().filename();
+    if (!is_companion_file(name) || name == "config.json" || name == "adapter_config.json" || fs::exists(fresh / name))
+      continue;
+    std::error_code error;
+    fs::copy(entry, fresh / name, fs::copy_options::copy_symlinks, error);
+    if (error) throw RunError("{}: cannot keep it: {}", entry.path().string(), error.message());
+    if (!entry.is_symlink()) File(fresh / name, File::Mode::kRead).sync();
+  }
 }
 
 /// Afterwards `from` holds the old folder. Where the two cannot be swapped in one step, the old one steps aside first.
@@ -94,13 +130,12 @@ void StagedOutput::require_replaceable() const {
   }
   if (kind_ == Kind::kFolder && fs::is_empty(path_, ignored)) return;
   if (!overwrite_) throw InputError("{}: exists; pass --overwrite to replace it", path_);
-  if (kind_ == Kind::kFolder && !holds_only_a_checkpoint(path_)) {
-    throw InputError("{}: is not just a checkpoint, so it is never replaced; choose another folder", path_);
-  }
+  if (kind_ == Kind::kFolder) require_only_a_checkpoint(path_);
 }
 
 void StagedOutput::commit() {
   require_replaceable();
+  if (kind_ == Kind::kFolder) keep_companions(path_, staging_path_);
   File(staging_path_, File::Mode::kRead).sync();
   const bool renamed = std::rename(staging_path_.c_str(), path_.c_str()) == 0;
   if (!renamed && !((errno == ENOTEMPTY || errno == EEXIST) && swap_folders(staging_path_, path_))) {

@@ -12,7 +12,8 @@ class StagedOutput {
   enum class Kind : std::uint8_t { kFile, kFolder };
 
   /// Throws InputError if another process is writing the path, or if it exists, unless that is as an empty folder or
-  /// `overwrite` is set. A folder is overwritten only if it holds a checkpoint and nothing else.
+  /// `overwrite` is set. A folder is overwritten only if it holds a checkpoint and nothing else, and keeps
+  /// the companion files that the new one lacks.
   StagedOutput(const std::string& path, Kind kind, bool overwrite);
   StagedOutput(const StagedOutput&) = delete;
   StagedOutput& operator=(const StagedOutput&) = delete;

@@ -117,6 +117,17 @@ TEST_F(Convert, OverwritesOnlyWhenToldAndOnlyACheckpoint) {
   EXPECT_THAT(error_of([&] { convert_checkpoint(in_place, Field(Value())); }), Mentions("holds the source"));
 }
 
+TEST_F(Convert, OverwritingLosesNoFileOfTheUsers) {
+  convert(dcp_, out_, kPaddle);
+  scratch_.write("out/eval_results.json", "[1]");
+  scratch_.write("out/adapter_config.json", "{}");
+  overwrite();
+  EXPECT_THAT(LocalFolder(out_).names(), ElementsAre("eval_results.json", "model.safetensors"));
+  EXPECT_EQ(LocalFolder(out_).read_all("eval_results.json"), "[1]");
+  scratch_.write("out/my_ids.safetensors", "");
+  EXPECT_THAT(error_of([&] { overwrite(); }), Mentions("my_ids.safetensors", "never replaced"));
+}
+
 TEST_F(Convert, AKillLeavesTheEarlierOutputAndTheNextRunClearsUp) {
   convert(dcp_, out_, kPaddle);
   EXPECT_EXIT(overwrite([](std::int64_t, std::int64_t) { std::raise(SIGKILL); }), ::testing::KilledBySignal(SIGKILL),
