@@ -9,6 +9,18 @@
 #include "model/checkpoint/load/planner.h"
 
 namespace meshwright::cli {
+namespace {
+
+/// Only a load holds offsets into files. Other plans find their tensors by name as they run.
+void check_saved_load(Session& session, const Plan& plan) {
+  if (!plan.facts.contains("index_digest") || plan.tensors.empty()) return;
+  const std::string& path = plan.tensors.front().source;
+  std::unique_ptr<Folder> folder = gather_checkpoint(session, path, false);
+  if (!folder) folder = std::make_unique<LocalFolder>(path);
+  require_unchanged(plan, *folder);
+}
+
+}  // namespace
 
 RunCheckpoints::RunCheckpoints(const Arguments& arguments) : arguments_(arguments) {
   if (!arguments.has("--save")) {
@@ -27,7 +39,12 @@ Planned RunCheckpoints::plan(Session& session, JobInput input) {
     loaded_path_ = Field(input.job)["checkpoint"].path();
     gathered_ = gather_checkpoint(session, loaded_path_, save_.has_value());
   }
-  if (!gathered_) return plan_input(std::move(input), true);
+  if (!gathered_) {
+    const bool saved = input.saved_plan.has_value();
+    Planned planned = plan_input(std::move(input), true);
+    if (saved) check_saved_load(session, planned.plan);
+    return planned;
+  }
   Planned planned{.cluster = cluster_of_job(input.job, true)};
   const Stopwatch stopwatch;
   planned.plan = plan_load_from(*gathered_, Field(input.job), {planned.cluster, SimulatedCost(planned.cluster), true});

@@ -1,9 +1,12 @@
 #include "model/checkpoint/load/planner.h"
 
+#include <xxhash.h>
+
 #include <algorithm>
 #include <numeric>
 
 #include "model/base/text.h"
+#include "model/checkpoint/folder.h"
 #include "model/checkpoint/load/waves.h"
 #include "model/plan/memory.h"
 
@@ -92,6 +95,25 @@ Value facts_of(const Plan& plan, const LoadJob& job, const std::vector<Piece>& p
                      {"missing", Value::list(job.missing)}});
 }
 
+/// Of all that the plan's byte ranges rest on: each tensor's type and shape, and where its chunks lie.
+std::string index_digest(const Plan& plan, const Checkpoint& checkpoint) {
+  XXH64_hash_t digest = 0;
+  const auto add = [&](const std::string& text) { digest = XXH3_64bits_withSeed(text.data(), text.size(), digest); };
+  for (TensorId id = 0; id < std::ssize(plan.tensors); ++id) {
+    const StoredTensor* tensor = checkpoint.find(stored_name(plan, id));
+    if (tensor == nullptr) return "";
+    add(fmt::format("{} {} {}", name_of(tensor->dtype), tensor->foreign_type, format_shape(tensor->shape)));
+    for (const Chunk& chunk : tensor->chunks) {
+      const CheckpointFile& file = checkpoint.files[chunk.file];
+      Shape place = chunk.strides;
+      place.push_back(chunk.offset);
+      for (const Interval& side : chunk.box) place.insert(place.end(), {side.start, side.size});
+      add(file.name + file.fault + format_shape(place));
+    }
+  }
+  return fmt::format("{:016x}", digest);
+}
+
 Plan plan_of(const LoadJob& load, const PlanContext& context) {
   Plan plan;
   plan.programs.resize(load.ranks);
@@ -116,6 +138,7 @@ Plan plan_of(const LoadJob& load, const PlanContext& context) {
   plan.facts = facts_of(plan, load, pieces);
   if (!arrays.is_null()) plan.facts.set("arrays", arrays);
   if (Value names = stored_names(load); names.size() > 0) plan.facts.set("stored_names", std::move(names));
+  plan.facts.set("index_digest", index_digest(plan, load.checkpoint));
   return plan;
 }
 
@@ -130,6 +153,12 @@ Plan plan_load_from(Folder& folder, const Field& job, const PlanContext& context
   plan.kind = "load";
   plan.job = with_absolute_paths(job.value());
   return plan;
+}
+
+void require_unchanged(const Plan& plan, Folder& folder) {
+  if (index_digest(plan, survey_checkpoint(folder)) == plan.facts["index_digest"].text()) return;
+  throw InputError("{}: it has changed since the plan was made, so the plan's byte ranges are wrong; plan again",
+                   folder.given_path());
 }
 
 const std::string& stored_name(const Plan& plan, TensorId tensor) {

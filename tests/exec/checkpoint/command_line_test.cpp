@@ -49,6 +49,18 @@ TEST(CheckpointCommand, SaveRefusesBeforeTheRunAndReplacesOnlyWhenTold) {
   EXPECT_EQ(std::distance(fs::directory_iterator(scratch.path()), {}), 1);
 }
 
+TEST(CheckpointCommand, ASavedLoadRefusesACheckpointWhoseTensorsHaveMoved) {
+  const TemporaryFolder scratch;
+  const std::string file = scratch / "w.safetensors", plan = scratch / "plan.json";
+  write_patterned(file, {{"w", {8}}});
+  ASSERT_EQ(run_meshwright({"plan", "checkpoint=" + file, "mesh=2", "dst=S0", "-o", plan}).status, 0);
+  EXPECT_EQ(run_meshwright({"run", plan, "--backend", "cpu"}).status, 0);
+  write_patterned(file, {{"w", {8}}, {"x", {8}}});
+  const Finished stale = run_meshwright({"run", plan, "--backend", "cpu"});
+  EXPECT_EQ(stale.status, 2);
+  EXPECT_THAT(stale.err, Mentions("w.safetensors", "changed since the plan was made"));
+}
+
 TEST(CheckpointCommand, AModelLoadsIntoFusedWeightsInBlockOrder) {
   const TemporaryFolder scratch;
   const std::string model =
