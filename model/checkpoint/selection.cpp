@@ -70,14 +70,13 @@ std::optional<Layout> read_destination(const Rule& rule, const Field& job, const
   }
 }
 
-/// A type given for many tensors at once leaves those that are not floating-point alone.
 DType read_cast(const Rule& rule, const Field& job, const StoredTensor& tensor) {
   const bool named = !is_glob(rule.pattern);
   for (const Field& owner : {rule["dst"], rule.field, job["dst"], job}) {
     if (!has_key(owner, "dtype")) continue;
     const DType dtype = read_dtype(owner["dtype"]);
     if (!named || !(has_key(rule["dst"], "dtype") || rule["dtype"]))
-      return is_floating(tensor.dtype) ? dtype : tensor.dtype;
+      return takes_blanket_cast(tensor.name, tensor.shape, tensor.dtype) ? dtype : tensor.dtype;
     if (!tensor.foreign_type.empty())
       owner["dtype"].fail("{} is {}, which cannot be cast", tensor.name, tensor.foreign_type);
     return dtype;
@@ -223,6 +222,12 @@ Selection select_tensors(const Field& job, const Checkpoint& checkpoint, const P
   if (selection.tensors.empty()) throw InputError("{}: holds none of the wanted tensors", checkpoint.path);
   refuse_equal_names(job, selection);
   return selection;
+}
+
+bool takes_blanket_cast(std::string_view name, const Shape& shape, DType dtype) {
+  const std::string_view last = name.substr(name.rfind('.') + 1);
+  const bool counts = last == "step" || last == "batches" || last == "clean_steps" || last == "loss_scale";
+  return is_floating(dtype) && !(counts && elements(shape) == 1);
 }
 
 std::vector<int> cut_dims(const StoredTensor& tensor) {

@@ -37,6 +37,10 @@ std::vector<std::string> selection_keys();
 /// is missing or damaged.
 Selection select_tensors(const Field& job, const Checkpoint& checkpoint, const PlanContext* context = nullptr);
 
+/// Whether a type given for many tensors at once applies to this one. It spares integers, and an optimiser's counters
+/// and loss scale, which are kept as floats but must stay exact.
+bool takes_blanket_cast(std::string_view name, const Shape& shape, DType dtype);
+
 /// The dims along which the tensor was cut when it was saved.
 std::vector<int> cut_dims(const StoredTensor& tensor);
 

@@ -96,6 +96,19 @@ TEST_F(Convert, SelectsRenamesAndCastsOnlyFloats) {
   EXPECT_EQ(result.tensor("net.cube.w").dtype, DType::kInt64);
 }
 
+TEST_F(Convert, ABlanketCastSparesAnOptimisersCounters) {
+  write_patterned(scratch_ / "in.safetensors", {{"optimizer.batches", {1}},
+                                                {"optimizer.clean_steps", {1}},
+                                                {"optimizer.loss_scale", {1}},
+                                                {"optimizer.step", {1}},
+                                                {"state.w.step", {}},
+                                                {"w", {1}}});
+  convert(scratch_ / "in.safetensors", out_, kHuggingFace, "dtype: bf16");
+  const Checkpoint result = open_checkpoint(out_);
+  for (const StoredTensor& tensor : result.tensors)
+    EXPECT_EQ(tensor.dtype, tensor.name == "w" ? DType::kBFloat16 : DType::kFloat32) << tensor.name;
+}
+
 TEST_F(Convert, RefusesByNameBeforeWriting) {
   EXPECT_THAT(refusal("tensors: [model.embd]"), Mentions("has no tensor model.embd", "did you mean 'model.embed'"));
   EXPECT_THAT(refusal("tensors: [{name: model.embed, shape: [4, 11]}]"), Mentions("model.embed", "[11, 4]", "[4, 11]"));
