@@ -6,6 +6,7 @@
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/checkpoint/checkpoint.h"
+#include "model/checkpoint/selection.h"
 #include "model/job/job.h"
 #include "model/mesh/read_layout.h"
 #include "model/reshard/models/model_layouts.h"
@@ -26,9 +27,18 @@ DType first_dtype(const std::vector<Field>& maps, DType fallback) {
   return fallback;
 }
 
-/// `entry` is an item of `tensors`, or the job itself. `dims` is as for read_layout.
-void add_tensor(ReshardJob& result, const Field& job, const Field& entry, Tensor tensor, DType usual, int dims) {
-  const DType dtype = first_dtype({entry["src"], entry, job["src"], job}, usual);
+/// The tensor's type under the first `dtype` of its entry's maps, then of the job's. Where that is given for many
+/// tensors, the rule is a load's.
+DType cast_of(const Field& job, const Field& entry, const std::vector<Field>& own, const std::vector<Field>& shared,
+              const Tensor& tensor, DType held) {
+  const DType given = first_dtype(own, first_dtype(shared, held));
+  if (job["shape"] || takes_blanket_cast(tensor.name, tensor.shape, held)) return given;
+  if (!job["tensors"] || entry["name"].text() != tensor.name) return held;
+  return job["tensors"].value().is_list() && job["tensors"].value().size() > 1 ? first_dtype(own, held) : given;
+}
+
+/// `entry` is an item of `tensors`, or the job itself. `dtype` is the source's, and `dims` is as for read_layout.
+void add_tensor(ReshardJob& result, const Field& job, const Field& entry, Tensor tensor, DType dtype, int dims) {
   const Layout src = read_layout(entry["src"], dims, {entry, job["src"], job});
   const Layout dst = read_layout(entry["dst"], dims, {entry, job["dst"], job});
   if (std::max(result.src.locals.size() + src.mesh.ranks.size(), result.dst.locals.size() + dst.mesh.ranks.size()) >
@@ -36,7 +46,7 @@ void add_tensor(ReshardJob& result, const Field& job, const Field& entry, Tensor
     entry.fail("a side of the job has more than {} shards", format_count(kMostShards));
   }
   result.src.add(tensor.name, tensor.shape, dtype, src);
-  result.dst.add(tensor.name, tensor.shape, first_dtype({entry["dst"], job["dst"]}, dtype), dst);
+  result.dst.add(tensor.name, tensor.shape, cast_of(job, entry, {entry["dst"]}, {job["dst"]}, tensor, dtype), dst);
   result.tensors.push_back(std::move(tensor));
 }
 
@@ -46,7 +56,8 @@ void add_listed_tensors(ReshardJob& result, const Field& job) {
     const std::string name = job["tensors"] ? entry["name"].text() : "tensor";
     if (!names.insert(name).second) entry["name"].fail("this name is given twice");
     const Shape shape = read_shape(entry["shape"]);
-    add_tensor(result, job, entry, {name, shape}, DType::kFloat32, static_cast<int>(shape.size()));
+    add_tensor(result, job, entry, {name, shape}, first_dtype({entry["src"], entry, job["src"], job}, DType::kFloat32),
+               static_cast<int>(shape.size()));
   }
 }
 
@@ -63,7 +74,8 @@ void add_offered_tensor(ReshardJob& result, const Field& job, const Field& entry
   if (entry["shape"] && read_shape(entry["shape"]) != shape) entry["shape"].fail("{} is {}", name, format_shape(shape));
   if (shape.size() > limits::kTensorDims) job["weights"].fail("{} has more than {} dims", name, limits::kTensorDims);
   try {
-    add_tensor(result, job, entry, offered.tensor, offered.dtype,
+    const DType dtype = cast_of(job, entry, {entry["src"], entry}, {job["src"], job}, offered.tensor, offered.dtype);
+    add_tensor(result, job, entry, offered.tensor, dtype,
                shape.empty() ? kScalarStaysWhole : static_cast<int>(shape.size()));
   } catch (const FieldError& error) {
     throw InputError("{} (for {}, of shape {})", error.what(), name, format_shape(shape));

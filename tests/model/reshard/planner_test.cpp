@@ -192,6 +192,22 @@ TEST(ReshardJob, TheFirstMatchingPatternWins) {
   EXPECT_THAT(placed, ElementsAre("transformer.h.0.ln_1.weight S0", "transformer.h.0.ln_1.bias R"));
 }
 
+TEST(ReshardJob, ATypeForManyTensorsCastsOnlyFloats) {
+  const auto dst_types = [](const std::string& tensors) {
+    const Value keys = parse_document("{mesh: 2, src: S0, dst: {placements: R, dtype: bf16}, " + tensors + "}", {});
+    const ReshardJob job = read_reshard_job(Field(keys));
+    std::vector<std::string_view> types;
+    for (const Arrangement::Form& form : job.dst.forms) types.push_back(name_of(form.dtype));
+    return types;
+  };
+  const std::string stored = "weights: tests/model/checkpoint/fixtures/dcp, tensors: ";
+  EXPECT_THAT(dst_types(stored + "[{name: '*.cube'}, {name: '*.embed'}]"), ElementsAre("int64", "bfloat16"));
+  EXPECT_THAT(dst_types(stored + "[{name: model.cube}]"), ElementsAre("bfloat16"));
+  EXPECT_THAT(dst_types("shape: [4], dtype: int64"), ElementsAre("bfloat16"));
+  EXPECT_THAT(dst_types("dtype: int64, tensors: [{name: a, shape: [4]}, {name: b, shape: [4], dst: {dtype: int8}}]"),
+              ElementsAre("int64", "int8"));
+}
+
 TEST(ReshardJob, RefusesBadInputByName) {
   const std::string sides = ", mesh: 2, src: S0, dst: R", llama = "model: llama-3-8b, src: {layout: hf}, dst: ";
   for (const auto& [keys, cause] : std::vector<std::pair<std::string, std::string>>{
