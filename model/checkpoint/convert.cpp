@@ -140,6 +140,7 @@ Conversion convert_checkpoint(const ConvertRequest& request, const Field& keys) 
   refuse_to_replace(source, request.destination);
 
   CheckpointContents contents = carry_over(folder, source, selection);
+  restate_dtype(contents, weights_dtype(source.tensors));
   SaverChoice savers;
   const std::vector<Holders> holders = holders_of(selection);
   for (std::size_t i = 0; i < contents.tensors.size(); ++i) {

@@ -72,6 +72,7 @@ void inherit(const Plan& plan, const SavedOutputs& outputs, Folder* gathered, Ch
   }
   contents = carry_over(folder, source, selection);
   contents.tensors = outputs.tensors;
+  restate_dtype(contents, weights_dtype(source.tensors));
   for (std::size_t i = 0; i < outputs.ids.size(); ++i) {
     StoredTensor& tensor = contents.tensors[i];
     const StoredTensor* old = source.find(stored_name(plan, outputs.ids[i]));
@@ -112,6 +113,7 @@ std::vector<std::string> add_save(const Plan& plan, const SaveOptions& save, Fol
       throw InputError("--save: the plan names the file {}, outside the folder", name);
     contents.companions[name] = to_json(configs.items()[i], /*indented=*/true) + "\n";
   }
+  if (configs.contains("config")) restate_dtype(contents, std::nullopt);
   // Drafting it here refuses what the format cannot hold, before the run.
   const Draft draft(contents, save.output);
   const bool is_file = save.output.format == CheckpointFormat::kSafetensors && save.path.ends_with(".safetensors");

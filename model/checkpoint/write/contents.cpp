@@ -1,9 +1,12 @@
 #include "model/checkpoint/write/contents.h"
 
+#include <algorithm>
 #include <filesystem>
+#include <regex>
 
 #include "model/base/error.h"
 #include "model/checkpoint/folder.h"
+#include "model/checkpoint/formats/safetensors.h"
 
 namespace meshwright {
 namespace {
@@ -43,6 +46,27 @@ CheckpointContents carry_over(Folder& folder, const Checkpoint& source, const Se
     if (is_companion_file(name)) contents.companions[name] = carry(name, {0, folder.size(name).value_or(0)});
   }
   return contents;
+}
+
+std::optional<DType> weights_dtype(const std::vector<StoredTensor>& tensors) {
+  std::map<DType, double> counts;
+  for (const StoredTensor& tensor : tensors) {
+    if (is_floating(tensor.dtype) && size_of(tensor.dtype) > 1 && !tensor.name.starts_with(kOptimizerPrefix))
+      counts[tensor.dtype] += static_cast<double>(elements(tensor.shape));
+  }
+  if (counts.empty()) return std::nullopt;
+  return std::max_element(counts.begin(), counts.end(),
+                          [](const auto& a, const auto& b) { return a.second < b.second; })
+      ->first;
+}
+
+void restate_dtype(CheckpointContents& contents, std::optional<DType> before) {
+  const std::optional<DType> now = weights_dtype(contents.tensors);
+  const auto config = contents.companions.find("config.json");
+  if (!now || now == before || config == contents.companions.end()) return;
+  // Edited as text, since Python writes values such as Infinity that are not JSON.
+  const std::regex stated(R"re(("(torch_)?dtype"\s{0,80}:\s{0,80}")(torch\.)?b?float(16|32|64)")re");
+  config->second = std::regex_replace(config->second, stated, fmt::format("$01{}\"", name_of(*now)));
 }
 
 void refuse_to_replace(const Checkpoint& source, const std::string& destination) {

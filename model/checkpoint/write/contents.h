@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,11 @@ namespace meshwright {
 /// What a new checkpoint inherits from an old one: the selected tensors, as yet without chunks, and its items, notes
 /// and companion files.
 CheckpointContents carry_over(Folder& folder, const Checkpoint& source, const Selection& selection);
+
+/// The type of 16 bits or more that most floating-point weights have.
+std::optional<DType> weights_dtype(const std::vector<StoredTensor>& tensors);
+/// Unless the weights' type is still `before`, writes it in config.json, where transformers takes it from.
+void restate_dtype(CheckpointContents& contents, std::optional<DType> before);
 
 /// Throws InputError if writing there would destroy the source.
 void refuse_to_replace(const Checkpoint& source, const std::string& destination);

@@ -112,6 +112,12 @@ TEST(TrainingRun, ReplacesAnInputOnlyIfItSavesAllOfIt) {
   EXPECT_THAT(refused.out + refused.err, Mentions("holds the source", "ids.safetensors"));
 }
 
+TEST(TrainingRun, TheSavedConfigGivesTheSavedType) {
+  const testing::TemporaryFolder folder;
+  losses(fixture_job(), {"model.dtype=bfloat16", "--save", folder / "out"});
+  EXPECT_EQ(load_document(folder / "out/config.json")["dtype"].text(), "float32");
+}
+
 TEST(TrainingRun, RefusesBeforeTheFirstStep) {
   const std::pair<std::vector<std::string>, std::string> cases[] = {
       {{"model.num_hidden_layers=3", "model.layer_types=null"}, "model.layers.2.input_layernorm.weight"},

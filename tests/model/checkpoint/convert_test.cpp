@@ -109,6 +109,17 @@ TEST_F(Convert, ABlanketCastSparesAnOptimisersCounters) {
     EXPECT_EQ(tensor.dtype, tensor.name == "w" ? DType::kBFloat16 : DType::kFloat32) << tensor.name;
 }
 
+TEST_F(Convert, TheConfigFollowsACast) {
+  write_patterned(scratch_ / "in/model.safetensors", {{"w", {4}}});
+  const std::string config = R"({"torch_dtype": "bfloat16", "limit": Infinity, "text": {"dtype":"float32"}})";
+  scratch_.write("in/config.json", config);
+  convert(scratch_ / "in", scratch_ / "same", kHuggingFace);
+  EXPECT_EQ(LocalFolder(scratch_ / "same").read_all("config.json"), config);
+  convert(scratch_ / "in", out_, kHuggingFace, "dtype: fp16");
+  EXPECT_EQ(LocalFolder(out_).read_all("config.json"),
+            R"({"torch_dtype": "float16", "limit": Infinity, "text": {"dtype":"float16"}})");
+}
+
 TEST_F(Convert, RefusesByNameBeforeWriting) {
   EXPECT_THAT(refusal("tensors: [model.embd]"), Mentions("has no tensor model.embd", "did you mean 'model.embed'"));
   EXPECT_THAT(refusal("tensors: [{name: model.embed, shape: [4, 11]}]"), Mentions("model.embed", "[11, 4]", "[4, 11]"));
