@@ -15,6 +15,7 @@ using Role = Parameter::Role;
 
 constexpr std::int64_t kMostRank = 1 << 16;
 constexpr std::string_view kAllLinear = "all-linear";
+constexpr std::string_view kBaseKey = "base_model_name_or_path";
 
 bool is_adaptable(const Parameter& parameter) {
   return parameter.shape.size() == 2 && parameter.copies == 1 && parameter.role != Role::kEmbedding &&
@@ -84,6 +85,23 @@ Lora read_adapter(const Field& folder, const Network& network) {
   return lora;
 }
 
+void require_as_saved(const Field& field, const Lora& lora, const Lora& saved, const Network& network) {
+  const auto compare = [&](std::string_view key, auto given, auto was) {
+    if (given != was) field.fail("{} is {} here, but {} in the run that data.resume goes on from", key, given, was);
+  };
+  compare("rank", lora.rank, saved.rank);
+  compare("alpha", lora.alpha, saved.alpha);
+  compare("use_rslora, which lora.adapter sets,", lora.rank_stabilized, saved.rank_stabilized);
+  for (const Layer& layer : network.layers) {
+    for (const Parameter& parameter : layer.parameters) {
+      const auto state = [&](const Lora& of) {
+        return std::string_view(of.adapts(layer, parameter) ? "among the targets" : "no target");
+      };
+      compare(module_of(layer.full_name(parameter)), state(lora), state(saved));
+    }
+  }
+}
+
 }  // namespace
 
 double Lora::scale() const {
@@ -118,6 +136,24 @@ Lora read_lora(const Field& field, const Network& network) {
                             {"bias", "none"},
                             {"target_modules", all_linear ? Value(kAllLinear) : Value::list(lora.targets)}});
   return lora;
+}
+
+void tie_lora_to_data(const Field& field, TrainJob& job) {
+  const Field weights = field["data"]["weights"], resume = field["data"]["resume"];
+  std::error_code ignored;
+  if (resume && std::filesystem::exists(job.data.resume + "/adapter_config.json", ignored)) {
+    if (!job.lora)
+      field["lora"].fail("missing; data.resume holds an adapter, so give lora as in the run that saved it");
+    const Lora saved = read_adapter(resume, *job.network);
+    require_as_saved(field["lora"], *job.lora, saved, *job.network);
+    const Value* base = saved.config.find(kBaseKey);
+    if (base != nullptr && !base->is_null() && !weights)
+      weights.fail("missing; the adapter in data.resume was trained on {}", base->text());
+    if (base != nullptr && base->is_null() && weights)
+      weights.fail("the adapter in data.resume was trained on weights from the seed; leave this out");
+  }
+  if (!job.lora || (weights && !job.lora->config[kBaseKey].text().empty())) return;
+  job.lora->config.set(kBaseKey, weights ? Value(std::filesystem::absolute(job.data.weights).string()) : Value());
 }
 
 std::string adapter_name(const std::string& weight_name, char matrix) {

@@ -198,6 +198,7 @@ TrainJob read_train_job(const Field& job, bool for_execution) {
   if (job["lora"]) read.lora = read_lora(job["lora"], *read.network);
   read.optimizer = read_optimizer(job["optimizer"], read.precision);
   read.data = read_data(job["data"]);
+  tie_lora_to_data(job, read);
   read.budget = read_budget(job["budget"]);
   read.wants_arithmetic = for_execution || job["data"];
   return read;

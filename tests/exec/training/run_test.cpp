@@ -97,6 +97,21 @@ TEST(TrainingRun, ResumesUnderAnotherLayoutAsIfUnbroken) {
   }
 }
 
+TEST(TrainingRun, ResumesAnAdapterOnlyAsItWasSaved) {
+  const testing::TemporaryFolder folder;
+  losses(fixture_job(), {"lora.rank=2", "data.steps=1", "--save", folder / "out"});
+  const std::pair<std::string, std::string> cases[] = {{"lora.alpha=3", "alpha is 3 here, but 8"},
+                                                       {"lora.targets=q_proj", "v_proj is no target here"},
+                                                       {"data.weights=null", "data.weights: missing"},
+                                                       {"lora=null", "holds an adapter"}};
+  for (const auto& [word, cause] : cases) {
+    const testing::Finished finished =
+        run(fixture_job(), {"lora.rank=2", "data.steps=1", "data.resume=" + folder / "out", word});
+    EXPECT_EQ(finished.status, 2) << word;
+    EXPECT_THAT(finished.err + finished.out, HasSubstr(cause));
+  }
+}
+
 TEST(TrainingRun, ReplacesAnInputOnlyIfItSavesAllOfIt) {
   const testing::TemporaryFolder folder;
   const std::string base = folder / "base";
