@@ -54,12 +54,13 @@ Outcome convert(const Arguments& arguments) {
                               {"bytes_read", done.bytes_read},
                               {"left_out", Value::list(done.left_out)},
                               {"missing", Value::list(done.missing)},
+                              {"unused", Value::list(done.unused)},
                               {"wall_s", seconds}})};
   outcome.text = fmt::format("Wrote {} ({} to {}): {}, {} in {}, in {}\n", bold(printable(request.destination)),
                              name_of(done.from), name_of(done.to), format_count(done.tensors, "tensor"),
                              format_bytes(done.bytes), format_count(done.files, "data file"), format_seconds(seconds));
   outcome.text += names_line(fmt::format("Left out, since {} cannot hold them", name_of(done.to)), done.left_out);
-  outcome.text += names_line("Not in the source", done.missing);
+  outcome.text += names_line("Not in the source", done.missing) + unused_line(outcome.json);
   return outcome;
 }
 

@@ -1,5 +1,6 @@
 #include "cli/job_input.h"
 #include "cli/output_file.h"
+#include "cli/report/checkpoint.h"
 #include "cli/report/report.h"
 #include "cli/terminal.h"
 #include "model/base/files.h"
@@ -51,7 +52,8 @@ Outcome plan(const Arguments& arguments) {
                              {"verified", verified},
                              {"values_proved", verdict.values_proved}});
   if (plan.facts.is_map()) outcome.json.merge(plan.facts);
-  std::vector<std::string> paragraphs{bold(headline(name, planned, hash)) + "\n", plan_report(planned)};
+  std::vector<std::string> paragraphs{bold(headline(name, planned, hash)) + "\n", plan_report(planned),
+                                      unused_line(plan.facts)};
   if (arguments.has("--shards")) {
     if (plan.kind != "reshard") throw InputError("--shards lists a reshard's shards, and this is a {} job", plan.kind);
     const Value listing = shard_listing(plan.job);

@@ -89,6 +89,7 @@ Outcome run(const Arguments& arguments) {
                            {"prediction_id", or_null(record.prediction_id)},
                            {"predicted_time_s", result.prediction.simulation.time_s}});
   for (std::size_t i = 0; i < record.summary.size(); ++i) json.set(record.summary.keys()[i], record.summary.items()[i]);
+  if (const Value* unused = planned.plan.facts.find("unused")) json.set("unused", *unused);
   Outcome outcome{std::move(json), run_report(planned, result), record.failure.empty() ? 0 : 1};
   checkpoints.report(result.measurement, outcome);
   return outcome;

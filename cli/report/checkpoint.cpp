@@ -90,6 +90,13 @@ std::string names_line(const std::string& title, const std::vector<std::string>&
   return fmt::format("{}: {}{}\n", title, printable(join({names.begin(), names.begin() + shown}, ", ")), rest);
 }
 
+std::string unused_line(const Value& facts) {
+  std::vector<std::string> names;
+  for (const Value& name : facts["unused"].items()) names.push_back(name.text());
+  return names_line(fmt::format("Left out {} that the job does not use", format_count(std::ssize(names), "tensor")),
+                    names);
+}
+
 Outcome inspection_of(const Checkpoint& checkpoint, bool every_tensor) {
   Value tensors = Value::list(), files = Value::list();
   double total = 0;

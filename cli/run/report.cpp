@@ -5,6 +5,7 @@
 #include <set>
 
 #include "cli/job_input.h"
+#include "cli/report/checkpoint.h"
 #include "cli/report/collective_report.h"
 #include "cli/report/links_report.h"
 #include "cli/terminal.h"
@@ -92,7 +93,8 @@ std::string run_report(const Planned& planned, const Measured& run) {
   return joined_paragraphs({bold(headline(run.record.name, planned, run.record.plan_hash)) + "\n" + backend_line(run),
                             figures(planned, run), summary.contains("results") ? results_table(summary["results"]) : "",
                             summary.contains("link_times") ? links_table(summary["link_times"]) : "",
-                            losses_line(summary["losses"]) + check_line(summary), next_steps(planned, run)});
+                            losses_line(summary["losses"]) + check_line(summary) + unused_line(planned.plan.facts),
+                            next_steps(planned, run)});
 }
 
 }  // namespace meshwright::cli

@@ -156,6 +156,7 @@ Conversion convert_checkpoint(const ConvertRequest& request, const Field& keys) 
   Conversion conversion{source.format, output.format, std::ssize(draft.tensors), std::ssize(draft.files)};
   conversion.left_out = list_left_out(contents, output, is_file);
   conversion.missing = selection.missing;
+  conversion.unused = selection.unused;
 
   StagedOutput staged(request.destination, is_file ? StagedOutput::Kind::kFile : StagedOutput::Kind::kFolder,
                       request.overwrite);

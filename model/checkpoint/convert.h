@@ -31,6 +31,8 @@ struct Conversion {
   /// Items, notes and companion files that the new format cannot hold.
   std::vector<std::string> left_out;
   std::vector<std::string> missing;
+  /// The tensors that the keys do not take.
+  std::vector<std::string> unused;
 };
 
 /// Copies a checkpoint into another format or layout, in memory that does not grow with its data. `keys` holds

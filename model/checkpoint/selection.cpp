@@ -186,6 +186,8 @@ Selection select_model(const Field& job, const Checkpoint& checkpoint, const Pla
       selection.tensors.push_back(want(matcher.rules[0], job, checkpoint, *sources.at(name), name));
     }
   }
+  for (const Tensor& tensor : weights.tensors) sources.erase(tensor.name);
+  for (const auto& [name, source] : sources) selection.unused.push_back(source->name);
   return selection;
 }
 
@@ -204,7 +206,11 @@ Selection select_tensors(const Field& job, const Checkpoint& checkpoint, const P
   Selection selection;
   for (const StoredTensor& source : checkpoint.tensors) {
     const auto [name, rule] = matcher.match(source.name);
-    if (rule != nullptr) selection.tensors.push_back(want(*rule, job, checkpoint, source, name));
+    if (rule != nullptr) {
+      selection.tensors.push_back(want(*rule, job, checkpoint, source, name));
+    } else {
+      selection.unused.push_back(source.name);
+    }
   }
   for (const StoredItem& item : checkpoint.items) {
     const auto [name, rule] = matcher.match(item.name);

@@ -26,6 +26,8 @@ struct Selection {
   std::vector<std::pair<std::string, const StoredItem*>> items;  // by their new names
   /// The names that matched nothing, as the job allows.
   std::vector<std::string> missing;
+  /// The stored tensors that it does not take.
+  std::vector<std::string> unused;
   /// Where a whole-model layout puts the tensors.
   std::optional<Arrangement> model_layout;
 };

@@ -88,6 +88,7 @@ class ReshardPlanner {
                                  {"strategy", name_of(strategy)},
                                  {"lower_bound_bytes", *std::max_element(bounds.begin(), bounds.end())},
                                  {"scratch_bytes", scratch}}));
+    if (!job_.unused.empty()) plan.facts.set("unused", Value::list(job_.unused));
     return plan;
   }
 

@@ -96,6 +96,8 @@ void add_matching_tensors(ReshardJob& result, const Field& job, const std::vecto
     const auto index = std::find_if(patterns.begin(), patterns.end(), matches) - patterns.begin();
     if (entries.empty() || index < std::ssize(entries)) {
       add_offered_tensor(result, job, entries.empty() ? job : entries[index], offered);
+    } else {
+      result.unused.push_back(offered.tensor.name);
     }
     names.push_back(offered.tensor.name);
   }
@@ -128,7 +130,15 @@ void add_stored_tensors(ReshardJob& result, const Field& job) {
 
 void add_model(ReshardJob& result, const Field& job, const PlanContext* context) {
   ModelWeights model = read_model_weights(job["model"]);
-  if (job["weights"]) use_stored_weights(model, open_weights(job["weights"]), job["weights"]);
+  if (job["weights"]) {
+    const Checkpoint weights = open_weights(job["weights"]);
+    use_stored_weights(model, weights, job["weights"]);
+    std::set<std::string_view> used;
+    for (const Tensor& tensor : model.tensors) used.insert(tensor.name);
+    for (const StoredTensor& stored : weights.tensors) {
+      if (!used.contains(stored.name)) result.unused.push_back(stored.name);
+    }
+  }
   if (!names_model_layout(job["src"]) && !names_model_layout(job["dst"])) {
     std::vector<Offered> offers;
     for (std::size_t index = 0; index < model.tensors.size(); ++index)

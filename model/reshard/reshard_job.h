@@ -16,6 +16,8 @@ enum class Strategy : std::uint8_t { kAuto, kDirect, kCollectives, kPaddle };
 
 struct ReshardJob {
   std::vector<Tensor> tensors;
+  /// The tensors of the weights or the model that do not move.
+  std::vector<std::string> unused;
   Arrangement src;
   Arrangement dst;
   Strategy strategy = Strategy::kAuto;

@@ -92,6 +92,7 @@ void read_tensors(const Field& job, const PlanContext& context, LoadJob& load) {
   }
   for (const auto& [name, item] : selection.items) load.items.append(name, item->name);
   load.missing = selection.missing;
+  load.unused = selection.unused;
 }
 
 }  // namespace

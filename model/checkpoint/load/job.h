@@ -28,6 +28,7 @@ struct LoadJob {
   /// The selected items that are no tensors: each new name, to its stored one.
   Value items = Value::map();
   std::vector<std::string> missing;
+  std::vector<std::string> unused;
 
   const StoredTensor& source(TensorId tensor) const { return checkpoint.tensors[sources[tensor]]; }
 };

@@ -138,6 +138,7 @@ Plan plan_of(const LoadJob& load, const PlanContext& context) {
   plan.facts = facts_of(plan, load, pieces);
   if (!arrays.is_null()) plan.facts.set("arrays", arrays);
   if (Value names = stored_names(load); names.size() > 0) plan.facts.set("stored_names", std::move(names));
+  if (!load.unused.empty()) plan.facts.set("unused", Value::list(load.unused));
   plan.facts.set("index_digest", index_digest(plan, load.checkpoint));
   return plan;
 }

@@ -1,8 +1,10 @@
 #include "model/training/job/data_files.h"
 
 #include <algorithm>
+#include <set>
 
 #include "model/base/text.h"
+#include "model/checkpoint/formats/safetensors.h"
 #include "model/checkpoint/reader.h"
 
 namespace meshwright {
@@ -19,9 +21,12 @@ void check_at(const Field& key, const std::string& path, const Check& check) {
   }
 }
 
-void check_weights(const Checkpoint& file, const std::string& path, const Plan& plan) {
+void check_weights(const Checkpoint& file, const std::string& path, Plan& plan) {
+  std::set<std::string_view> used;
   for (const Tensor& tensor : plan.tensors) {
-    if (tensor.source != path || tensor.name == kTokensName) continue;
+    if (tensor.source != path) continue;
+    used.insert(tensor.name);
+    if (tensor.name == kTokensName) continue;
     const StoredTensor& stored = file.tensor(tensor.name);
     if (stored.shape != tensor.shape)
       throw InputError("{} has shape {}, but the model's is {}", tensor.name, format_shape(stored.shape),
@@ -29,6 +34,12 @@ void check_weights(const Checkpoint& file, const std::string& path, const Plan& 
     if (!is_floating(stored.dtype) || size_of(stored.dtype) == 1)
       throw InputError("{} is stored as {}; quantised weights cannot be trained", tensor.name, name_of(stored.dtype));
   }
+  if (used.empty()) return;
+  Value unused = plan.facts["unused"];
+  for (const StoredTensor& stored : file.tensors) {
+    if (!used.contains(stored.name) && !stored.name.starts_with(kOptimizerPrefix)) unused.push(stored.name);
+  }
+  if (!unused.is_null()) plan.facts.set("unused", std::move(unused));
 }
 
 void check_tokens(const Checkpoint& file, const TrainJob& job) {

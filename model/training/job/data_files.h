@@ -14,7 +14,7 @@ std::int64_t saved_batches(const Field& folder);
 
 /// Refuses, by name, a tensor that the plan would read and that is missing or misshapen, and a token outside the
 /// vocabulary. It reads the files' indexes, and the tokens. `field` is the job as given.
-/// Notes in the fact `steps_of_tokens` how many steps the tokens last.
+/// Notes in the fact `steps_of_tokens` how many steps the tokens last, and in `unused` the weights that are not read.
 void check_data_files(const Field& field, const TrainJob& job, Plan& plan);
 
 }  // namespace meshwright

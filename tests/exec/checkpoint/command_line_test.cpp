@@ -61,6 +61,21 @@ TEST(CheckpointCommand, ASavedLoadRefusesACheckpointWhoseTensorsHaveMoved) {
   EXPECT_THAT(stale.err, Mentions("w.safetensors", "changed since the plan was made"));
 }
 
+TEST(CheckpointCommand, EveryKindOfJobNamesTheTensorsThatItLeavesOut) {
+  const TemporaryFolder scratch;
+  const std::string folder = "tests/exec/training/qwen3";
+  const std::string fewer = "model={preset: " + folder + ", num_hidden_layers: 1, layer_types: null}";
+  for (const Words& words :
+       {Words{"run", fewer, "data.weights=" + folder, "batch={global: 1, seq: 4}", "--backend", "cpu"},
+        Words{"plan", fewer, "weights=" + folder, "mesh=2", "src=R", "dst=S0"},
+        Words{"plan", fewer, "checkpoint=" + folder, "dst={layout: hf}"},
+        Words{"plan", "weights=" + folder, "mesh=2", "src=R", "dst=S0", "tensors=[{name: '*.0.*'}]"},
+        Words{"checkpoint", "convert", folder, scratch / "out", "tensors=['*.0.*']"}}) {
+    const Finished end = run_meshwright(words);
+    EXPECT_THAT(end.out, Mentions("tensors that the job does not use", "model.layers.1.input_layernorm")) << end.err;
+  }
+}
+
 TEST(CheckpointCommand, AModelLoadsIntoFusedWeightsInBlockOrder) {
   const TemporaryFolder scratch;
   const std::string model =
