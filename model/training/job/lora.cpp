@@ -7,6 +7,7 @@
 
 #include "model/base/document.h"
 #include "model/base/text.h"
+#include "model/checkpoint/checkpoint.h"
 
 namespace meshwright {
 namespace {
@@ -15,6 +16,7 @@ using Role = Parameter::Role;
 
 constexpr std::int64_t kMostRank = 1 << 16;
 constexpr std::string_view kAllLinear = "all-linear";
+constexpr std::string_view kPeftPrefix = "base_model.model.";
 constexpr std::string_view kBaseKey = "base_model_name_or_path";
 
 bool is_adaptable(const Parameter& parameter) {
@@ -66,6 +68,18 @@ bool is_set(const Value& value) {
   return value.is_number() || value.flag();
 }
 
+/// The modules that the adapter has tensors for.
+Value stored_targets(const std::string& folder) {
+  const Checkpoint adapter = open_checkpoint(folder);
+  std::set<std::string> modules;
+  for (const StoredTensor& tensor : adapter.tensors) {
+    const std::size_t end = tensor.name.find(".lora_", kPeftPrefix.size());
+    if (tensor.name.starts_with(kPeftPrefix) && end != std::string::npos)
+      modules.insert(tensor.name.substr(kPeftPrefix.size(), end - kPeftPrefix.size()));
+  }
+  return Value::list(modules);
+}
+
 Lora read_adapter(const Field& folder, const Network& network) {
   const std::string path = folder.path() + "/adapter_config.json";
   std::error_code ignored;
@@ -73,15 +87,23 @@ Lora read_adapter(const Field& folder, const Network& network) {
   Lora lora{.adapter = folder.path(), .config = load_document(path)};
   const Field config(lora.config);
   if (config["peft_type"]) config["peft_type"].choice({"LORA"});
-  for (const std::string_view key : {"use_dora", "use_qalora", "bias", "lora_bias", "rank_pattern", "alpha_pattern",
-                                     "modules_to_save", "layers_to_transform", "layer_replication", "exclude_modules",
-                                     "target_parameters", "trainable_token_indices", "alora_invocation_tokens"}) {
+  for (const std::string_view key :
+       {"use_dora", "use_qalora", "bias", "lora_bias", "rank_pattern", "alpha_pattern", "modules_to_save",
+        "layer_replication", "target_parameters", "trainable_token_indices", "alora_invocation_tokens"}) {
     if (is_set(config[key].value())) config[key].fail("only plain LoRA adapters can be trained");
   }
   lora.rank = config["r"].integer(1, kMostRank);
   lora.alpha = config["lora_alpha"].number_or(lora.alpha);
   lora.rank_stabilized = config["use_rslora"].flag_or(false);
-  lora.targets = read_targets(config["target_modules"], network);
+  // Text is a regular expression, in Python's dialect. The tensors tell what it and the other filters came to.
+  const Field targets = config["target_modules"];
+  if ((targets.value().is_text() && targets.text() != kAllLinear) || is_set(config["layers_to_transform"].value()) ||
+      is_set(config["exclude_modules"].value())) {
+    const Value stored = stored_targets(lora.adapter);
+    lora.targets = read_targets(Field(stored, folder.key()), network);
+  } else {
+    lora.targets = read_targets(targets, network);
+  }
   return lora;
 }
 
@@ -157,7 +179,7 @@ void tie_lora_to_data(const Field& field, TrainJob& job) {
 }
 
 std::string adapter_name(const std::string& weight_name, char matrix) {
-  return fmt::format("base_model.model.{}.lora_{}.weight", module_of(weight_name), matrix);
+  return fmt::format("{}{}.lora_{}.weight", kPeftPrefix, module_of(weight_name), matrix);
 }
 
 }  // namespace meshwright

@@ -112,6 +112,18 @@ TEST(TrainingRun, ResumesAnAdapterOnlyAsItWasSaved) {
   }
 }
 
+TEST(TrainingRun, AnAdaptersTensorsSayWhichLayersAFilterChose) {
+  const testing::TemporaryFolder folder;
+  losses(fixture_job(), {"lora={rank: 2, targets: layers.1.self_attn.q_proj}", "--save", folder / "out"});
+  const std::vector<double> listed = losses(fixture_job(), {"lora.adapter=" + folder / "out"});
+  for (const char* filter :
+       {R"("target_modules": ".*1.*q_proj")", R"("target_modules": ["q_proj"], "layers_to_transform": 1)",
+        R"("target_modules": ["q_proj"], "exclude_modules": ["0.self_attn.q_proj"])"}) {
+    folder.write("out/adapter_config.json", fmt::format(R"({{"r": 2, {}}})", filter));
+    EXPECT_EQ(losses(fixture_job(), {"lora.adapter=" + folder / "out"}), listed) << filter;
+  }
+}
+
 TEST(TrainingRun, ReplacesAnInputOnlyIfItSavesAllOfIt) {
   const testing::TemporaryFolder folder;
   const std::string base = folder / "base";
