@@ -132,6 +132,16 @@ std::vector<ShardedMove> independent_moves(const ShardedMove& move, const Layout
   return moves;
 }
 
+/// The layout under the other split rule, if that gives the same shards.
+Layout with_split_if_same(const Layout& layout, SplitRule split, const Shape& shape) {
+  Layout other = layout;
+  other.split = split;
+  for (std::size_t position = 0; split != layout.split && position < layout.mesh.ranks.size(); ++position) {
+    if (region_at(shape, layout, position) != region_at(shape, other, position)) return layout;
+  }
+  return other;
+}
+
 }  // namespace
 
 std::optional<std::vector<PaddleStep>> paddle_route(const Layout& src, const Layout& dst) {
@@ -153,10 +163,14 @@ void emit_paddle(Plan& plan, const ReshardJob& job, const std::vector<ShardedMov
     const Tensor& tensor = job.tensors[index];
     const std::optional<Layout>&src = job.src.forms[index].layout, &dst = job.dst.forms[index].layout;
     if (!src || !dst) throw InputError("Paddle has no route between the layouts of a whole model");
-    const std::optional<Route> route = paddle_route(*src, *dst);
+    const std::optional<Route> route = paddle_route(with_split_if_same(*src, dst->split, tensor.shape), *dst);
     if (!route) {
-      throw InputError("Paddle has no route for {} from {} to {}", printable(tensor.name), describe(*src),
-                       describe(*dst));
+      const auto side = [&](const Layout& layout) {
+        if (src->split == dst->split) return describe(layout);
+        return fmt::format("{} (split: {})", describe(layout),
+                           layout.split == SplitRule::kChunk ? "chunk" : "balanced");
+      };
+      throw InputError("Paddle has no route for {} from {} to {}", printable(tensor.name), side(*src), side(*dst));
     }
     ShardedMove move{tensor.name, {}, moves[index].src};
     const Layout* before = &*src;

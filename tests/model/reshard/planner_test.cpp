@@ -172,6 +172,12 @@ TEST(PaddleStrategy, SaysWhereThereIsNoRoute) {
               HasSubstr("strategy: Paddle has no route for tensor from [S0] on ranks 0-3 to [S0] on ranks 0-7"));
 }
 
+TEST(PaddleStrategy, ASplitRuleMattersOnlyWhereItChangesTheShards) {
+  const std::string sides = ", strategy: paddle, mesh: 4, src: {placements: S0, split: balanced}, dst: S0";
+  EXPECT_THAT(received_bytes(verified("shape: [8]" + sides)), Each(0));
+  EXPECT_THAT(refusal("shape: [10]" + sides), HasSubstr("(split: balanced) to [S0] on ranks 0-3 (split: chunk)"));
+}
+
 TEST(ReshardJob, ListsShards) {
   const Value shards =
       shard_listing(parse_document("{shape: [5], mesh: [3, 2, 1, 0], src: S0, dst: R}", {}))["src_shards"];
