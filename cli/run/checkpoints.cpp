@@ -7,6 +7,7 @@
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/checkpoint/load/planner.h"
+#include "model/training/job/data_files.h"
 
 namespace meshwright::cli {
 namespace {
@@ -18,6 +19,19 @@ void check_saved_load(Session& session, const Plan& plan) {
   std::unique_ptr<Folder> folder = gather_checkpoint(session, path, false);
   if (!folder) folder = std::make_unique<LocalFolder>(path);
   require_unchanged(plan, *folder);
+}
+
+/// A resumed run's first batch is settled when it is planned.
+void check_saved_resume(const Plan& plan) {
+  if (plan.kind != "train") return;
+  const Field data = Field(plan.job)["data"];
+  if (!data["resume"] || data["first_step"]) return;
+  const std::int64_t now = saved_batches(data["resume"]);
+  for (const Tensor& tensor : plan.tensors) {
+    if (tensor.name != kBatchesName || tensor.parameter == static_cast<double>(now)) continue;
+    throw InputError("{}: it has changed since the plan was made, from step {} to step {}; plan again",
+                     data["resume"].path(), tensor.parameter, now);
+  }
 }
 
 }  // namespace
@@ -42,7 +56,10 @@ Planned RunCheckpoints::plan(Session& session, JobInput input) {
   if (!gathered_) {
     const bool saved = input.saved_plan.has_value();
     Planned planned = plan_input(std::move(input), true);
-    if (saved) check_saved_load(session, planned.plan);
+    if (saved) {
+      check_saved_load(session, planned.plan);
+      check_saved_resume(planned.plan);
+    }
     return planned;
   }
   Planned planned{.cluster = cluster_of_job(input.job, true)};

@@ -97,6 +97,16 @@ TEST(TrainingRun, ResumesUnderAnotherLayoutAsIfUnbroken) {
   }
 }
 
+TEST(TrainingRun, ASavedPlanResumesOnlyFromTheStepThatItWasMadeFor) {
+  const testing::TemporaryFolder folder;
+  const std::string out = folder / "out", plan = folder / "plan.json";
+  losses(fixture_job(), {"data.steps=1", "--save", out});
+  testing::run_meshwright({"plan", "-", "data.steps=1", "data.resume=" + out, "-o", plan}, to_json(fixture_job()));
+  const std::vector<std::string> go_on = {"run", plan, "--backend", "cpu", "--save", out, "--overwrite"};
+  EXPECT_EQ(testing::run_meshwright(go_on).status, 0);
+  EXPECT_THAT(testing::run_meshwright(go_on).err, HasSubstr("from step 1 to step 2"));
+}
+
 TEST(TrainingRun, ResumesAnAdapterOnlyAsItWasSaved) {
   const testing::TemporaryFolder folder;
   losses(fixture_job(), {"lora.rank=2", "data.steps=1", "--save", folder / "out"});
