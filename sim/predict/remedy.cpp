@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <functional>
 #include <limits>
+#include <numeric>
 #include <utility>
 
+#include "model/base/limits.h"
 #include "model/training/footprint.h"
 #include "model/training/job/supports.h"
 #include "model/training/planner.h"
@@ -18,9 +20,16 @@ constexpr int kMostDoublings = 10;
 constexpr double kWorthAnotherChange = 0.9;
 /// Rounds that go on although a remedy has been found.
 constexpr int kLeastRounds = 3;
+/// Twice the GPUs must leave no more than this share of the shortage, or no number of them will end it.
+constexpr double kHopefulShortage = 0.9;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// One way to save memory: it takes the job one rung further, or returns false at the last.
 using Saving = std::function<bool(TrainJob&)>;
+
+bool more_sharding(TrainJob& job) {
+  return job.parallel.dp * job.parallel.cp > 1 && job.parallel.zero < 3 && ++job.parallel.zero > 0;
+}
 
 bool smaller_microbatch(TrainJob& job) {
   const std::int64_t own = job.batch.global / job.parallel.dp;
@@ -60,9 +69,7 @@ Saving doubling(std::int32_t Parallelism::*degree) {
 }
 
 std::vector<Saving> savings() {
-  return {[](TrainJob& job) {
-            return job.parallel.dp * job.parallel.cp > 1 && job.parallel.zero < 3 && ++job.parallel.zero > 0;
-          },
+  return {more_sharding,
           [](TrainJob& job) { return !std::exchange(job.flash_attention, true); },
           [](TrainJob& job) { return job.parallel.tp > 1 && !std::exchange(job.parallel.sequence_parallel, true); },
           smaller_microbatch,
@@ -122,7 +129,7 @@ class RemedySearch {
       base = std::move(nearest->first);
       left.erase(left.begin() + static_cast<std::ptrdiff_t>(nearest->second));
     }
-    if (!best_) add_gpus();
+    if (!best_) try_lean_layouts();
     return best_;
   }
 
@@ -138,15 +145,27 @@ class RemedySearch {
 
   /// The device's spare bytes, or nothing if the layout cannot work or its framework cannot run it.
   std::optional<std::int64_t> attempt(const TrainJob& job) {
+    if (find_layout_fault(job)) return std::nullopt;
+    // What does not fit in a step that just fills the pipeline will not in a longer one, which is slower to plan.
+    TrainJob brief = job;
+    brief.batch.global = 2 * job.batch.micro * job.parallel.dp * job.parallel.pp;
+    if (job.pipeline.is_null() && 2 * brief.batch.global <= job.batch.global) {
+      if (const std::optional<std::int64_t> spare = weigh(brief, false); spare.value_or(-1) < 0) return spare;
+    }
+    return weigh(job, true);
+  }
+
+  std::optional<std::int64_t> weigh(const TrainJob& job, bool may_win) {
     try {
       const Plan plan = plan_training(job, context_);
       if (!is_supported(job, plan)) return std::nullopt;
       const TrainingFootprint footprint = training_footprint(plan, context_.cluster);
       if (footprint.spare_host_bytes < 0) return std::nullopt;
-      if (footprint.fits()) {
+      if (may_win && footprint.fits()) {
         const double time_s = cost_.step_seconds(plan);
         if (time_s < to_beat_s_) {
           best_ = {differences(job_, job), time_s, footprint.peak_bytes(), plan.ranks()};
+          best_job_ = job;
           to_beat_s_ = time_s;
         }
       }
@@ -170,31 +189,95 @@ class RemedySearch {
     return spare;
   }
 
-  /// The leanest layout, on ever more GPUs: data parallelism while the batch allows it, then longer pipelines.
-  void add_gpus() {
+  /// The job with all that saves activations, and as many tensor ranks as a node and the model allow, up to `most_tp`.
+  TrainJob lean_job(std::int64_t ranks, std::int32_t most_tp) const {
     TrainJob lean = job_;
     lean.batch.micro = 1;
-    lean.recompute = {Recompute::Kind::kFull};
     lean.flash_attention = true;
-    for (int i = 0; i < kMostDoublings && !best_; ++i) {
-      const bool wider = lean.batch.global % (2 * std::int64_t{lean.parallel.dp}) == 0;
-      (wider ? lean.parallel.dp : lean.parallel.pp) *= 2;
-      if (lean.parallel.dp > 1) {
-        lean.parallel.zero = 3;
-        while (lean.parallel.zero > 0 && supports_.refused_sharding(lean.parallel) == "parallel.zero")
-          --lean.parallel.zero;
+    if (supports_.allows({Recompute::Kind::kFull})) lean.recompute = {Recompute::Kind::kFull};
+    for (std::int32_t tp = std::max(most_tp, job_.parallel.tp); tp >= job_.parallel.tp; --tp) {
+      if (ranks / job_.parallel.cp / job_.parallel.pp % tp != 0 || context_.cluster.devices_per_node % tp != 0)
+        continue;
+      for (const bool sequence_parallel : {tp > 1, false}) {
+        TrainJob wide = lean;
+        wide.parallel.tp = tp;
+        wide.parallel.sequence_parallel |= sequence_parallel;
+        const std::optional<LayoutFault> fault = find_layout_fault(wide);
+        if (!(fault && fault->key == "parallel.tp") && supports_.refused_degree(wide) != "parallel.sequence_parallel")
+          return wide;
       }
-      if (!attempt(lean)) return;
+    }
+    return lean;
+  }
+
+  /// Spreads the experts and shards the state as far as the framework can.
+  void spread_state(Parallelism& parallel) const {
+    const std::optional<Transformer>& sizes = job_.network->transformer;
+    if (sizes && sizes->experts && supports_.expert_parallel)
+      parallel.ep = static_cast<std::int32_t>(
+          std::gcd(sizes->experts->count, parallel.stage_ranks() / std::max(1, parallel.etp)));
+    Parallelism sharded = parallel;
+    sharded.zero = 3;
+    while (sharded.zero > 0 && supports_.refused_sharding(sharded) == "parallel.zero") --sharded.zero;
+    parallel.zero = sharded.zero;
+  }
+
+  /// Every length of pipeline, with offload where it does not fit without. Returns the fewest bytes that one lacks.
+  double try_pipelines(std::int64_t ranks, std::int32_t most_tp) {
+    const TrainJob lean = lean_job(ranks, most_tp);
+    const std::int64_t rest = ranks / lean.parallel.tp / lean.parallel.cp;
+    double shortage = kInfinity;
+    for (std::int32_t pp = job_.parallel.pp; pp <= std::min(rest, std::ssize(job_.network->layers)); ++pp) {
+      if (rest % pp != 0) continue;
+      TrainJob trial = lean;
+      trial.parallel.pp = pp;
+      trial.parallel.dp = static_cast<std::int32_t>(rest / pp);
+      spread_state(trial.parallel);
+      std::optional<std::int64_t> spare = attempt(trial);
+      if (!spare) continue;
+      if (*spare < 0) spare = climb(more_offload, trial).value_or(*spare);
+      shortage = std::min(shortage, -static_cast<double>(*spare));
+    }
+    return shortage;
+  }
+
+  /// Takes back each saving that the best layout can do without, or with less of.
+  void relax() {
+    const auto take_back = [&](const auto& restore, const Saving& saving) {
+      TrainJob trial = best_job_;
+      restore(trial);
+      if (differences(best_job_, trial).empty()) return;
+      to_beat_s_ = best_->time_s / kWorthAnotherChange;
+      if (attempt(trial).value_or(-1) >= 0 || !saving) return;
+      to_beat_s_ = best_->time_s;
+      climb(saving, trial);
+    };
+    take_back([&](TrainJob& job) { job.recompute = job_.recompute; }, more_recomputation);
+    take_back([&](TrainJob& job) { job.batch.micro = job_.batch.micro; }, {});
+    take_back([&](TrainJob& job) { job.parallel.zero = job_.parallel.zero; }, more_sharding);
+  }
+
+  /// All savings at once: on the job's GPUs, then on ever more.
+  void try_lean_layouts() {
+    double shortage = kInfinity;
+    std::int64_t ranks = job_.parallel.ranks();
+    for (int i = 0; i <= kMostDoublings && ranks <= limits::kRanks; ++i, ranks *= 2) {
+      const double before = std::exchange(shortage, try_pipelines(ranks, context_.cluster.devices_per_node));
+      if (best_) {
+        if (best_job_.parallel.tp != job_.parallel.tp) try_pipelines(ranks, job_.parallel.tp);
+        return relax();
+      }
+      if (shortage < kInfinity && shortage > kHopefulShortage * before) return;
     }
   }
 
-  TrainJob job_;
+  TrainJob job_, best_job_;
   Supports supports_;
   std::vector<std::string> given_unsupported_;
   SimulatedCost cost_;
   PlanContext context_;
   std::optional<Remedy> best_;
-  double to_beat_s_ = std::numeric_limits<double>::infinity();
+  double to_beat_s_ = kInfinity;
 };
 
 }  // namespace
