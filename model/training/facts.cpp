@@ -20,22 +20,35 @@ std::int64_t trained_parameters(const TrainJob& job) {
   return count;
 }
 
+/// The weights that a token is multiplied by in a layer.
+double weights_used(const Transformer& sizes, const Layer& layer) {
+  if (layer.kind == Layer::Kind::kPositions || layer.kind == Layer::Kind::kEmbedding) return 0;
+  std::int64_t count = layer.kind == Layer::Kind::kHead && sizes.tied ? sizes.vocabulary * sizes.hidden : 0;
+  for (const Parameter& parameter : layer.parameters)
+    count += std::min(parameter.copies, sizes.experts ? sizes.experts->per_token : 1) * elements(parameter.shape);
+  return static_cast<double>(count);
+}
+
 /// As in appendix B of the PaLM paper: six operations a token for each weight that it is multiplied by (four if that is
-/// frozen), and attention over the whole sequence. Recomputation does not count.
-double flops_a_token(const TrainJob& job) {
+/// frozen), and attention over the whole sequence. Recomputation does not count, nor does the backward pass of a frozen
+/// layer whose input needs no gradient.
+double flops_a_token(const TrainJob& job, const Stages& stages) {
   const Network& network = *job.network;
-  auto weights = static_cast<double>(network.active_parameter_count());
-  if (!network.transformer) return 6 * weights;
+  if (!network.transformer) return 6 * static_cast<double>(network.active_parameter_count());
   const Transformer& sizes = *network.transformer;
-  double positions = 0;
-  for (const Layer& layer : network.layers) {
-    if (layer.kind == Layer::Kind::kPositions || (layer.kind == Layer::Kind::kEmbedding && !sizes.tied))
-      weights -= static_cast<double>(layer.parameter_count());
-    if (layer.kind == Layer::Kind::kBlock)
-      positions += static_cast<double>(layer.window > 0 ? std::min(layer.window, job.batch.seq) : job.batch.seq);
+  double flops = 0;
+  for (std::size_t i = 0; i < network.layers.size(); ++i) {
+    const Layer& layer = network.layers[i];
+    const bool backward =
+        !job.lora || std::any_of(stages.inputs[i].begin(), stages.inputs[i].end(),
+                                 [&](std::int32_t source) { return stages.outputs[source].gradient; });
+    flops += (!backward ? 2 : job.lora ? 4 : 6) * weights_used(sizes, layer);
+    if (layer.kind != Layer::Kind::kBlock) continue;
+    const auto positions =
+        static_cast<double>(layer.window > 0 ? std::min(layer.window, job.batch.seq) : job.batch.seq);
+    flops += (backward ? 6 : 2) * positions * static_cast<double>(sizes.heads * (sizes.head_dim + sizes.value_dim));
   }
-  return (job.lora ? 4 : 6) * weights +
-         6 * positions * static_cast<double>(sizes.heads * (sizes.head_dim + sizes.value_dim));
+  return flops;
 }
 
 Value stage_names(const Network& network, const Stages& stages) {
@@ -131,7 +144,7 @@ Value training_facts(const TrainJob& job, const Setting& setting, const Stages& 
        {"rank_of_stage", Value::list(stages.schedule.rank_of_stage)},
        {"globals", global_outputs(network, stages)},
        {"tokens", tokens},
-       {"model_flops", flops_a_token(job) * static_cast<double>(tokens)},
+       {"model_flops", flops_a_token(job, stages) * static_cast<double>(tokens)},
        {"fragmentation", framework.fragmentation},
        {"overhead_bytes", framework.context_bytes + communicators(setting.teams) * framework.communicator_bytes},
        {"notes", notes(job, setting, cluster)}});

@@ -168,6 +168,7 @@ double read_token_count(const Field& field) {
 Budget read_budget(const Field& field) {
   field.allow_only({"tokens", "gpu_hour_price"});
   if (!field) return {};
+  if (!field["tokens"]) field["tokens"].fail("missing; days and cost need the tokens to train on, such as 15T");
   return {read_token_count(field["tokens"]), field["gpu_hour_price"] ? field["gpu_hour_price"].number(0, 1e9) : 0};
 }
 

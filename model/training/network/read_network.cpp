@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <filesystem>
 
 #include "model/base/bundled.h"
@@ -37,10 +38,33 @@ NamedConfig load_named_config(const Field& field) {
   return named;
 }
 
+/// What other programs call a size. Of these, GPT-2 alone reads some.
+constexpr std::pair<std::string_view, std::string_view> kOtherNames[] = {{"n_layer", "num_hidden_layers"},
+                                                                         {"n_layers", "num_hidden_layers"},
+                                                                         {"num_layers", "num_hidden_layers"},
+                                                                         {"n_embd", "hidden_size"},
+                                                                         {"d_model", "hidden_size"},
+                                                                         {"dim", "hidden_size"},
+                                                                         {"n_head", "num_attention_heads"},
+                                                                         {"n_heads", "num_attention_heads"},
+                                                                         {"num_heads", "num_attention_heads"},
+                                                                         {"n_kv_heads", "num_key_value_heads"},
+                                                                         {"num_query_groups", "num_key_value_heads"},
+                                                                         {"n_inner", "intermediate_size"},
+                                                                         {"ffn_hidden_size", "intermediate_size"},
+                                                                         {"n_positions", "max_position_embeddings"}};
+
 /// A pasted config.json may have any keys, as its file may. Keys typed by hand are checked.
 void check_typed_keys(const Field& model, const Value& base) {
   if (model["architectures"] || model["transformers_version"]) return;
   std::vector<std::string> keys = config_keys();
+  const std::string type = model["model_type"].text_or(base["model_type"].text());
+  for (const auto& [other, ours] : kOtherNames) {
+    const bool is_read = same_name(type, "gpt2") && std::find(keys.begin(), keys.end(), other) != keys.end();
+    if (type.empty() || is_read || base.contains(other)) continue;
+    if (model[other]) model[other].fail("unknown key; did you mean '{}'?", ours);
+    std::erase(keys, other);
+  }
   keys.insert(keys.end(), base.keys().begin(), base.keys().end());
   keys.insert(keys.end(),
               {"preset", "name", "layers", "dtype", "torch_dtype", "bos_token_id", "eos_token_id", "pad_token_id",

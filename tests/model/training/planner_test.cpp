@@ -223,6 +223,26 @@ TEST(TrainingAnswer, ARemedyFitsAndTakesTheTimeThatItSays) {
   }
 }
 
+TEST(TrainingAnswer, ARemedyAsksForFewGpus) {
+  for (const auto& [model, most] : {std::pair{"model=llama-3-70b", 8}, {"model=llama-3.1-405b", 128}}) {
+    const Planned planned = plan_with("{gpus: 8, batch: {global: 64, seq: 8192}}", {model});
+    EXPECT_LE(cheapest_remedy(planned.plan, planned.cluster).value().ranks, most) << model;
+  }
+}
+
+TEST(TrainingAnswer, MfuLeavesOutABackwardPassThatLoraSkips) {
+  const auto flops = [](const std::vector<std::string>& changes) {
+    return plan_with("{model: llama-3-8b}", changes).plan.facts["model_flops"].number();
+  };
+  EXPECT_NEAR(flops({"lora.targets=[lm_head]"}) / flops({}), 1.0 / 3, 1e-6);
+}
+
+TEST(TrainingJob, NamesTheKeyThatWasMeant) {
+  EXPECT_THAT(refusal("{model: {preset: llama-3-8b, num_layers: 8}}"), HasSubstr("'num_hidden_layers'"));
+  EXPECT_THAT(refusal("{model: {preset: llama-3-8b, n_embd: 512}}"), HasSubstr("'hidden_size'"));
+  EXPECT_THAT(refusal("{model: gpt2, budget: {gpu_hour_price: 2}}"), HasSubstr("such as 15T"));
+}
+
 TEST(TrainingAnswer, GivesDaysAndCostForABudget) {
   const Planned planned =
       plan_with("{model: gpt2, gpus: 4, batch: {global: 4, seq: 1000}, budget: {tokens: 2B, gpu_hour_price: 3}}");
