@@ -48,14 +48,30 @@ std::vector<std::string> changes_of(const Arguments& arguments) {
   return changes;
 }
 
-std::string difference_text(const Simulated& before, const Simulated& after, const std::string& changes) {
+/// Steps of different sizes compare only by their tokens a second.
+std::string verdict_of(const Simulated& before, const Simulated& after) {
+  const double rate = before.record.summary["tokens_per_s"].number();
+  const double new_rate = after.record.summary["tokens_per_s"].number();
+  const std::int64_t tokens = before.planned.plan.facts["tokens"].integer();
+  const std::int64_t new_tokens = after.planned.plan.facts["tokens"].integer();
+  if (rate > 0 && new_rate > 0 && tokens != new_tokens) {
+    const double percent = 100 * (new_rate / rate - 1);
+    return fmt::format("changes a step from {} to {}, and gives {} tokens a second", format_count(tokens),
+                       format_count(new_tokens, "token"),
+                       percent >= 0.05    ? good(fmt::format("{:.1f}% more", percent))
+                       : percent <= -0.05 ? bad(fmt::format("{:.1f}% fewer", -percent))
+                                          : "as many");
+  }
   const double from = before.prediction.simulation.time_s;
   const double to = after.prediction.simulation.time_s;
-  const std::string verdict = to < from   ? good(fmt::format("saves {} a step", format_seconds(from - to)))
-                              : to > from ? bad(fmt::format("costs {} a step", format_seconds(to - from)))
-                                          : "leaves the time as it is";
+  return to < from   ? good(fmt::format("saves {} a step", format_seconds(from - to)))
+         : to > from ? bad(fmt::format("costs {} a step", format_seconds(to - from)))
+                     : "leaves the time as it is";
+}
+
+std::string difference_text(const Simulated& before, const Simulated& after, const std::string& changes) {
   return figures_side_by_side("as given", before.record.summary, "changed", after.record.summary) +
-         fmt::format("\n{} {}{}.\n", printable(changes), verdict,
+         fmt::format("\n{} {}{}.\n", printable(changes), verdict_of(before, after),
                      after.record.summary["fits"] == Value(false) ? ", and " + bad("does not fit in memory") : "");
 }
 
