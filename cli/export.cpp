@@ -14,7 +14,11 @@ Outcome export_job(const Arguments& arguments) {
   if (arguments.has("--to")) arguments["--to"].choice(export_targets());
   require_output_file(arguments, "--output");
   const Planned planned = plan_input(read_job_input(arguments));
-  const std::string target = arguments["--to"].text_or(usual_export_target(planned.plan.facts["framework"].text()));
+  const std::string& framework = planned.plan.facts["framework"].text();
+  const std::string target = arguments["--to"].text_or(usual_export_target(framework));
+  if (!arguments.has("--to") && planned.plan.kind == "train" && !has_export_target(framework))
+    throw InputError("--to: the framework {} has no target of its own; choose one of {}", framework,
+                     join(export_targets(), ", "));
   const Exported exported = export_layout(planned.plan, planned.cluster, target);
   Outcome outcome{Value::map({{"target", exported.target},
                               {"version", exported.version},

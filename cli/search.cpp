@@ -14,6 +14,8 @@
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/job/job.h"
+#include "model/training/exchange/export.h"
+#include "model/training/job/framework.h"
 
 namespace meshwright::cli {
 namespace {
@@ -72,7 +74,11 @@ std::string hand_over(const Arguments& arguments, const FoundLayout& winner) {
     return faint("-o best.yaml saves the winner as a job, for `meshwright sim` and `meshwright export`.") + "\n";
   const std::string path = arguments["--output"].text();
   write_file(path, lower(path).ends_with(".json") ? to_json(winner.job, true) + "\n" : to_yaml(winner.job));
-  return faint(fmt::format("Wrote {0}. `meshwright export {0}` gives it to your framework.", printable(path))) + "\n";
+  const std::string framework = read_framework(Field(winner.job)["framework"], "megatron-core").name;
+  const std::string next = has_export_target(framework)
+                               ? fmt::format("`meshwright export {}` gives it to your framework", path)
+                               : fmt::format("`meshwright export` has no target for the framework {}", framework);
+  return faint(printable(fmt::format("Wrote {}. {}.", path, next))) + "\n";
 }
 
 Outcome sweep(const Arguments& arguments, const std::vector<Value>& jobs, SearchOptions options) {

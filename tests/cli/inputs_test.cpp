@@ -91,6 +91,17 @@ TEST(TrainJobs, TakeTheirModelAndStepsFromTheirFiles) {
   EXPECT_EQ(run["losses"].size(), 4);
 }
 
+TEST(TrainJobs, AreToldWhichTargetTakesThem) {
+  EXPECT_THAT(refusal({"export", "model=gpt2", "framework=nanotron"}), HasSubstr("nanotron has no target"));
+  EXPECT_THAT(refusal({"export", "model=gpt2", "parallel.pp=2", "framework=megatron-deepspeed"}),
+              HasSubstr("--to megatron"));
+}
+
+TEST(TrainJobs, OfDifferentBatchesCompareByTokensASecond) {
+  const Finished finished = run_meshwright({"sim", "model=gpt2", "gpus=2", "--no-store", "--vs", "gpus=1"});
+  EXPECT_THAT(finished.out, HasSubstr("fewer tokens a second"));
+}
+
 TEST(TrainJobs, AreToldWhatTheirFrameworkCannotRun) {
   const Words job = {"sim", "model=llama-3-8b", "gpus=8", "batch={global: 8, seq: 8192}"};
   for (const std::string framework : {"nanotron", "fsdp", "paddle"}) {

@@ -67,6 +67,22 @@ void add_common_notes(const Plan& plan, const Target& target, Handover& layout) 
         fmt::format("This layout is predicted not to fit in the memory of {}.", layout.cluster.name));
 }
 
+/// A sentence that names the targets that can express the job, if any can.
+std::string able_targets(const Plan& plan, const Cluster& cluster) {
+  std::vector<std::string> names;
+  for (const Target& target : kTargets) {
+    if (target.write == nullptr) continue;
+    Handover layout = handover_of(plan, cluster);
+    try {
+      target.write(layout);
+    } catch (const InputError&) {
+      continue;
+    }
+    if (layout.refusals.empty()) names.emplace_back(target.name);
+  }
+  return names.empty() ? "" : fmt::format(" --to {} can express it.", join(names, " or "));
+}
+
 std::string write_schedule(const Plan& plan) {
   const Schedule schedule = schedule_of_plan(plan).schedule;
   if (schedule.rows.empty()) throw InputError("a {} job has no pipeline schedule to export", plan.kind);
@@ -124,6 +140,8 @@ std::string usual_export_target(std::string_view framework) {
   return std::string(found->name);
 }
 
+bool has_export_target(std::string_view framework) { return usual_export_target(framework) != kTargets.back().name; }
+
 Exported export_layout(const Plan& plan, const Cluster& cluster, std::string_view target_name) {
   const Value name(target_name);
   const Target& target = kTargets[Field(name, "--to").choice(export_targets())];
@@ -136,7 +154,8 @@ Exported export_layout(const Plan& plan, const Cluster& cluster, std::string_vie
   Handover layout = handover_of(plan, cluster);
   exported.text = target.write(layout);
   if (!layout.refusals.empty())
-    throw InputError("{} cannot express this job. {}.", target.version, join(layout.refusals, ". "));
+    throw InputError("{} cannot express this job. {}.{}", target.version, join(layout.refusals, ". "),
+                     able_targets(plan, cluster));
   add_common_notes(plan, target, layout);
   exported.notes = std::move(layout.notes);
   return exported;

@@ -24,6 +24,8 @@ struct Exported {
 std::vector<std::string> export_targets();
 /// The target that a framework profile is usually run through, or pytorch-csv.
 std::string usual_export_target(std::string_view framework);
+/// Whether that target takes the whole layout, not the schedule alone.
+bool has_export_target(std::string_view framework);
 
 /// `plan` is of a training job, or for pytorch-csv of a pipeline job too. Throws InputError, naming every key that
 /// the target cannot express.

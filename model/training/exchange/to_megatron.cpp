@@ -45,15 +45,21 @@ class Command {
   std::string launcher() {
     const std::int64_t ranks = parallel_.ranks();
     const std::int64_t per_node = std::min<std::int64_t>(ranks, layout_.cluster.devices_per_node);
-    layout_.refuse_if(ranks % per_node != 0, "parallel",
-                      fmt::format("torchrun needs whole nodes of {} ranks", per_node));
+    const std::int64_t nodes = (ranks + per_node - 1) / per_node, left = ranks % per_node;
     const bool one_connection = !uses_fsdp() && (parallel_.tp > 1 || parallel_.cp > 1);
-    const std::string meeting = R"( --rdzv-backend c10d --rdzv-endpoint "$MASTER_ADDR")";
+    std::string processes = std::to_string(per_node);
+    std::string meeting = nodes > 1 ? R"( --rdzv-backend c10d --rdzv-endpoint "$MASTER_ADDR")" : "";
+    if (left > 0) {
+      // Numbered nodes keep the short one last, as in the prediction.
+      processes = fmt::format("$((NODE_RANK == {} ? {} : {}))", nodes - 1, left, per_node);
+      meeting = R"( --node-rank "${NODE_RANK:?}" --master-addr "$MASTER_ADDR")";
+      layout_.notes.push_back(
+          fmt::format("Set NODE_RANK on each node, from 0 to {}; the last uses {} of its GPUs.", nodes - 1, left));
+    }
     return fmt::format(
         "#!/bin/sh\n# Run it on each node, in the root of Megatron-LM.\n{}"
         "exec torchrun --nnodes {} --nproc-per-node {}{} pretrain_gpt.py \\\n",
-        one_connection ? "export CUDA_DEVICE_MAX_CONNECTIONS=1\n" : "", ranks / per_node, per_node,
-        ranks > per_node ? meeting : "");
+        one_connection ? "export CUDA_DEVICE_MAX_CONNECTIONS=1\n" : "", nodes, processes, meeting);
   }
 
   void add_sizes() {

@@ -93,6 +93,10 @@ TEST(Exchange, RefusesEveryKeyThatATargetLacks) {
   EXPECT_THAT(error("megatrom"), Mentions("--to", "megatron"));
 }
 
+TEST(Exchange, MegatronTakesALastNodeThatIsNotFull) {
+  EXPECT_THAT(exported(job_of({"gpus=12", "batch.global=12"}), "megatron"), Mentions("--nnodes 2", "== 1 ? 4 : 8"));
+}
+
 TEST(Exchange, WritesDeepSpeedsBatchAndASchedule) {
   const Value config = parse_json(exported(job_of({"parallel={zero: 3, offload: true}"}), "deepspeed"), {});
   EXPECT_EQ(config["train_batch_size"].integer(),
