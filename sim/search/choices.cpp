@@ -61,6 +61,35 @@ bool lists_splits(const Value& spec) {
          });
 }
 
+/// A schedule file or spelled-out cuts settle pp, as they do in a job of their own.
+Value with_implied_pp(Value job, bool for_execution) {
+  const Field given(job), pipeline = given["pipeline"];
+  if (given["parallel"]["pp"] || !pipeline) return job;
+  if (pipeline["schedule"].value().is_list() || pipeline["chunks"].value().is_list()) return job;
+  Value plain = job;
+  for (const Key& key : kKeys) {
+    if (key.section != "pipeline") key.erase_from(plain);
+  }
+  plain.erase("gpus");
+  const std::int32_t pp = read_train_job(Field(plain), for_execution).parallel.pp;
+  if (pp > 1) set_dotted_key(job, "parallel.pp", pp);
+  return job;
+}
+
+/// 1F1B, GPipe, one chunk and a rule for cutting all describe a single stage too.
+std::string key_that_needs_a_pipeline(const Choices& choices) {
+  const auto all = [](const auto& items, const auto& test) {
+    return !items.empty() && std::all_of(items.begin(), items.end(), test);
+  };
+  const auto is_cut = [](const Value& spec) { return spec.is_map() || (spec.is_list() && spec.size() > 0); };
+  const auto is_special = [](const Value& name) {
+    return !same_name(name.text(), "1f1b") && !same_name(name.text(), "gpipe");
+  };
+  if (all(choices.splits, is_cut)) return "pipeline.split_spec";
+  if (all(choices.chunks, [](std::int64_t count) { return count > 1; })) return "pipeline.chunks";
+  return all(choices.schedules, is_special) ? "pipeline.schedule" : "";
+}
+
 std::int64_t read_gpus(const Field& job) {
   if (job["gpus"]) return job["gpus"].integer(1, kMostGpus);
   std::int64_t count = 1;
@@ -156,8 +185,8 @@ Choices read_choices(const Value& job, const std::vector<std::string>& free, boo
   for (const Key& key : kKeys) key.in(given);  // fails if a section is not a map
   // Not in an initialiser list, whose members GCC 12 can destroy twice when a later one throws.
   Choices choices;
-  choices.rest = with_absolute_paths(job);
-  choices.gpus = read_gpus(given);
+  choices.rest = with_implied_pp(with_absolute_paths(job), for_execution);
+  choices.gpus = read_gpus(Field(choices.rest));
   const Value open = without_freed(choices.rest, free);
   for (const Key& key : kKeys) key.erase_from(choices.rest);
   choices.rest.erase("gpus");
@@ -170,6 +199,7 @@ Choices read_choices(const Value& job, const std::vector<std::string>& free, boo
 
   ChoiceReader reader(choices, for_execution);
   for (const Key& key : kKeys) reader.read(key, key.in(Field(open)));
+  if (choices.pp.empty()) choices.pipeline_key = key_that_needs_a_pipeline(choices);
   return choices;
 }
 

@@ -24,6 +24,8 @@ struct Choices {
   std::vector<Recompute> recompute;
   /// As a job gives them.
   std::vector<Value> schedules, splits;
+  /// A pipeline key none of whose choices means anything without a pipeline, where pp is open; else empty.
+  std::string pipeline_key;
 
   /// The keys that have one value. It stands even where the framework could not follow it.
   std::vector<std::string> pinned;

@@ -204,7 +204,8 @@ bool MeshLayouts::is_sound(const TrainJob& job) {
 }
 
 std::vector<MeshLayouts::Sharding> MeshLayouts::shardings(TrainJob job) {
-  const bool alone = degrees_.dp * degrees_.cp == 1 && !(job.network->transformer && job.network->transformer->experts);
+  const bool experts = job.network->transformer && job.network->transformer->experts;
+  const bool alone = degrees_.dp * degrees_.cp == 1 && (!experts || degrees_.ep * degrees_.expert_tp() == degrees_.tp);
   std::vector<Sharding> found;
   for (const Offload offload :
        given_or(choices_.offload, {Offload::kNone, Offload::kOptimizer, Offload::kParameters})) {

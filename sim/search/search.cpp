@@ -80,6 +80,12 @@ void add_notes(const LayoutSpace& space, const Candidate& candidate, const Searc
     result.notes.push_back(fmt::format("The job's {} is not among what the profile {} supports; --free opens a key.",
                                        join(refused, " and "), result.framework));
   }
+  if (const std::string& key = space.choices().pipeline_key; !key.empty()) {
+    result.notes.push_back(
+        candidate.mesh->degrees().pp > 1
+            ? fmt::format("The job's {} asks for a pipeline, so pp 1 is left out; --free pipeline lets it in.", key)
+            : fmt::format("The job's degrees leave no GPUs for a pipeline, so its {} is not used.", key));
+  }
   const Plan plan = plan_training(space.job_of(candidate), {space.cluster(), space.cost(), false, options.cancel});
   for (const Value& note : plan.facts["notes"].items()) result.notes.push_back(note.text());
 }

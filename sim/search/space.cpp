@@ -53,6 +53,9 @@ std::vector<Parallelism> list_meshes(const Choices& choices) {
     std::erase_if(values, [&](std::int64_t dp) { return dp * mesh.ranks() != choices.gpus; });
     return values;
   });
+  const auto is_single = [](const Parallelism& mesh) { return mesh.pp == 1; };
+  if (!choices.pipeline_key.empty() && !std::all_of(meshes.begin(), meshes.end(), is_single))
+    std::erase_if(meshes, is_single);
   const bool experts = network.transformer && network.transformer->experts;
   branch(meshes, &Parallelism::ep, [&](const Parallelism& mesh) {
     return given_or(choices.ep,

@@ -151,6 +151,26 @@ TEST(Search, KeepsToTheJobsKeysAndTheFramework) {
               ::testing::Contains(Mentions("nanotron supports", "parallel.zero")));
 }
 
+TEST(Search, PipelineKeysAskForAPipeline) {
+  const auto degrees = [](const std::string& key) {
+    std::set<std::int64_t> found;
+    for (const FoundLayout& layout : search_layouts(small_job({"framework=meshwright", key}), {.top = 5}).best)
+      found.insert(layout.job["parallel"]["pp"].integer());
+    return found;
+  };
+  EXPECT_THAT(degrees("pipeline.split_spec=[2, 2, 1, 1]"), ::testing::ElementsAre(4));
+  for (const char* key : {"pipeline.chunks=2", "pipeline.schedule=zb-v", "pipeline.split_spec=[[3, 3], [4, 2]]"})
+    EXPECT_GT(*degrees(key).begin(), 1) << key;
+  EXPECT_TRUE(degrees("pipeline.schedule=1f1b").contains(1));
+}
+
+TEST(Search, ExpertsWithoutReplicasHaveOneShardingStage) {
+  const Value job = small_job({"model={preset: qwen3-30b-a3b, num_hidden_layers: 4}", "gpus=2", "parallel.pp=2",
+                               "parallel.offload=none", "framework=meshwright"});
+  for (const FoundLayout& layout : search_layouts(job, {.top = 5}).best)
+    EXPECT_EQ(layout.job["parallel"]["zero"].integer(), 0);
+}
+
 TEST(Search, SaysWhatWouldDoWhenNothingFits) {
   const std::vector<std::string> tight = {"cluster.device.memory=3GiB", "parallel.offload=none", "framework=fsdp",
                                           "model.num_hidden_layers=24", "gpus=1"};
