@@ -44,11 +44,13 @@ Outcome import_job(const Arguments& arguments) {
   if (files.size() != 1) throw InputError("--from: give one file to import, or - for standard input");
   require_output_file(arguments, "--output");
   const Field gpus = Field(given)["gpus"];
-  Imported imported = (megatron ? import_megatron : import_torchtitan)(
-      read_text_file(files.front()), source_of_file(files.front()),
-      gpus ? std::optional(gpus.integer(1, limits::kRanks)) : std::nullopt);
+  const std::optional<std::int64_t> count = gpus ? std::optional(gpus.integer(1, limits::kRanks)) : std::nullopt;
+  const std::string text = read_text_file(files.front());
+  const Source source = source_of_file(files.front());
+  Imported imported =
+      megatron ? import_megatron(text, source, count) : import_torchtitan(text, source, count, given["model"]);
   for (const std::string& change : changes) apply_override(imported.job, change);
-  imported.job.locate(std::make_shared<Source>(Source{source_of_file(files.front()).name + ", as a job"}), 0);
+  imported.job.locate(std::make_shared<Source>(Source{source.name + ", as a job"}), 0);
   const Value job = with_absolute_paths(imported.job);
   const Rank ranks = plan_on_cluster(job).plan.ranks();
 

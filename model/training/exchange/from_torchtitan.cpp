@@ -29,6 +29,16 @@ Value value_of(const toml::node& node) {
   return node.value_or(std::string("..."));
 }
 
+/// Older versions kept the degrees under [training] and [experimental].
+std::string present_name(const std::string& name) {
+  if (name == "training.batch_size") return "training.local_batch_size";
+  if (name == "training.data_parallel_degree") return "parallelism.data_parallel_shard_degree";
+  const std::string key = name.substr(name.find('.') + 1);
+  const bool moved = (name.starts_with("training.") || name.starts_with("experimental.")) &&
+                     (key.find("_parallel_") != std::string::npos || key == "fsdp_reshard_after_forward");
+  return moved ? "parallelism." + key : name;
+}
+
 void add_keys(const toml::table& table, const std::string& prefix, Settings& keys) {
   for (const auto& [key, node] : table) {
     const std::string name = prefix + std::string(key.str());
@@ -37,7 +47,8 @@ void add_keys(const toml::table& table, const std::string& prefix, Settings& key
       continue;
     }
     const Value value = value_of(node);
-    keys.add(name, value, fmt::format("{} = {}", name, to_json(value)), static_cast<int>(node.source().begin.line));
+    keys.add(present_name(name), value, fmt::format("{} = {}", name, to_json(value)),
+             static_cast<int>(node.source().begin.line));
   }
 }
 
@@ -58,11 +69,17 @@ Settings read_keys(std::string_view text, const Source& source) {
   return keys;
 }
 
-Value read_model(Settings& keys) {
+Value read_model(Settings& keys, const Value& given) {
+  if (given.is_text() || given.contains("preset") || given.contains("model_type")) return given;
   const Value models = *bundled_document("exchange", "torchtitan-models");
-  const Field name = keys["model.name"];
-  const Value& flavors = models.items()[name ? name.choice(models.keys()) : 0];
-  return flavors.items()[keys["model.flavor"].choice(flavors.keys())];
+  const auto pick = [](const Field& name, const Value& known) -> const Value& {
+    try {
+      return known.items()[name ? name.choice(known.keys()) : 0];
+    } catch (const FieldError& error) {
+      name.fail("{} (or give model=PRESET, or model=config.json)", error.cause);
+    }
+  };
+  return pick(keys["model.flavor"], pick(keys["model.name"], models));
 }
 
 std::int64_t degree(Settings& keys, const std::string& axis) {
@@ -165,15 +182,17 @@ std::string read_precision(Settings& keys) {
     if (converter.text().find("float8") != std::string::npos) return "fp8";
     converter.fail("we model float8 converters alone, not '{}'", converter.text());
   }
+  if (keys["float8.enable_float8_linear"].flag_or(false)) return "fp8";
   return wide ? "fp32" : "bf16";
 }
 
 }  // namespace
 
-Imported import_torchtitan(std::string_view text, const Source& source, std::optional<std::int64_t> gpus) {
+Imported import_torchtitan(std::string_view text, const Source& source, std::optional<std::int64_t> gpus,
+                           const Value& given_model) {
   Settings keys = read_keys(text, source);
   Imported imported;
-  const Value model = read_model(keys), parallel = read_parallel(keys, gpus, imported.notes);
+  const Value model = read_model(keys, given_model), parallel = read_parallel(keys, gpus, imported.notes);
   const std::int64_t pp = parallel["pp"].integer();
   const std::int64_t local = keys["training.local_batch_size"].integer_or(8, 1, limits::kRanks);
   const std::int64_t in_pipeline = keys["parallelism.pipeline_parallel_microbatch_size"].integer_or(1, 1);
@@ -189,7 +208,9 @@ Imported import_torchtitan(std::string_view text, const Source& source, std::opt
                   {"framework", "fsdp"},
                   {"batch", Value::map({{"global", global}, {"micro", pp > 1 ? in_pipeline : local}, {"seq", seq}})},
                   {"parallel", parallel}});
-  const std::int64_t blocks = read_network(Field(model)).transformer.value().blocks;
+  const std::optional<Transformer> sizes = read_network(Field(model, "model")).transformer;
+  if (!sizes) throw InputError("model: torchtitan takes a transformer, not a list of layers");
+  const std::int64_t blocks = sizes->blocks;
   const std::int64_t blocks_a_stage = pp > 1 ? read_pipeline(keys, pp, blocks, job) : blocks;
   job.set("recompute", read_recompute(keys, blocks_a_stage, imported.notes));
   job.set("precision", read_precision(keys));

@@ -21,7 +21,8 @@ struct Imported {
 /// Each throws InputError with the line. `gpus` is the user's word, and goes before the text's.
 /// A command line or a shell script, with its variables and arrays.
 Imported import_megatron(std::string_view text, const Source& source, std::optional<std::int64_t> gpus);
-/// A TOML file.
-Imported import_torchtitan(std::string_view text, const Source& source, std::optional<std::int64_t> gpus);
+/// A TOML file. `model` is the user's too, and replaces the file's if it is a whole model.
+Imported import_torchtitan(std::string_view text, const Source& source, std::optional<std::int64_t> gpus,
+                           const Value& model = {});
 
 }  // namespace meshwright

@@ -142,6 +142,59 @@ TEST(Import, ReadsAShellScriptWithoutRunningIt) {
   EXPECT_EQ(plan_on_cluster(job).plan.ranks(), 32);
 }
 
+Imported import_after(const std::string& lines, const std::string& flags = "") {
+  return import_megatron(lines +
+                             "\npython a.py --num-layers $L --hidden-size 64 --num-attention-heads 4 "
+                             "--seq-length 8 --micro-batch-size 1 --vocab-size 128 " +
+                             flags,
+                         {"run.sh"}, std::nullopt);
+}
+
+TEST(Import, TakesTheBranchThatTheShellWould) {
+  for (const char* lines :
+       {"M=7; if [ $M = 7 ]; then L=8; elif [ $M = 13 ]; then L=2; else L=3; fi",
+        "M=13b; if [[ $M == 7* ]]; then L=2; elif [[ $M == 13* && ! -z $M ]]; then L=8; else L=3; fi",
+        "M=b\ncase $M in\n a) L=2;;\n b|c) if false; then L=1; else L=8; fi\n ;;\n *) L=3\nesac",
+        "L=8; F=false; if $F; then case a in a) L=2;; esac; fi", "L=8; [ $L -gt 9 ] && { L=1; L=2; }",
+        "L=2; [ $L -ne 2 ] 2>&1 || L=8", "L=2; if (( L * 2 >= 4 )); then L=8; fi", ": ${L:=8}", "L=$1; L=${L:-${M:-8}}",
+        "declare -a L=(8)", "L=$((2**3 % 10))", "cat <<'EOF' >f\nit's L=2\nEOF\nL=8",
+        "L=8; if [ ! -d out ]; then mkdir out; fi"}) {
+    const Imported imported = import_after(lines);
+    EXPECT_EQ(imported.job["model"]["num_hidden_layers"].integer(), 8) << lines;
+    EXPECT_THAT(imported.notes, ::testing::Each(::testing::Not(Mentions("Line")))) << lines;
+  }
+}
+
+TEST(Import, SaysWhatTheScriptLeavesOpen) {
+  const auto notes = [](const Imported& imported) { return to_json(Value::list(imported.notes)); };
+  EXPECT_THAT(notes(import_after("L=8\nif [ -f big ]; then L=9; fi")), Mentions("Line 2", "-f big", "false"));
+  EXPECT_THAT(notes(import_after("[ -z \"$L\" ] && L=8")), Mentions("Line 1", "$L", "true"));
+  EXPECT_THAT(notes(import_after("L=8", "--lr 1 $MORE --bf16 $REST")), Mentions("$MORE", "$REST"));
+  EXPECT_THAT(error_of([] { import_after("case $1 in a) L=2;; esac"); }), Mentions("$L is not set", "case $1"));
+}
+
+TEST(Import, ReadsSlurmAndDeepSpeed) {
+  EXPECT_EQ(import_after("#SBATCH -N 4\n#SBATCH --gres=gpu:h100:8\nL=8").job["gpus"].integer(), 32);
+  const Value job = import_after("L=8",
+                                 "--num_nodes 2 --num_gpus 8 --deepspeed --zero-stage 1 "
+                                 "--pipeline-model-parallel-size 2 --virtual-pipeline-model-parallel-size 4")
+                        .job;
+  EXPECT_EQ(job["gpus"].integer(), 16);
+  EXPECT_EQ(job["parallel"]["zero"].integer(), 1);
+  EXPECT_EQ(job["pipeline"]["chunks"].integer(), 4);
+}
+
+TEST(Import, ReadsOlderTorchtitanFilesWithAnyModel) {
+  const Value job = import_torchtitan(
+                        "[model]\nflavor = '1B'\n[training]\nbatch_size = 4\ntensor_parallel_degree = 2\n"
+                        "[experimental]\npipeline_parallel_degree = 2",
+                        {"a.toml"}, 8, "llama-3.2-1b")
+                        .job;
+  EXPECT_EQ(job["parallel"]["dp"].integer(), 2);
+  EXPECT_EQ(job["batch"]["global"].integer(), 8);
+  EXPECT_EQ(to_json(job["pipeline"]["split_spec"]), "[8,8]");
+}
+
 TEST(Import, RefusesBadTextByLine) {
   const auto megatron = [](const std::string& text) { return error_of([&] { import_megatron(text, {"run.sh"}, 8); }); };
   const auto titan = [](const std::string& text) { return error_of([&] { import_torchtitan(text, {"a.toml"}, 8); }); };
