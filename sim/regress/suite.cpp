@@ -32,6 +32,14 @@ void require_room(std::size_t cases, const Field& where) {
   if (cases > kMostCases) where.fail("the suite is past the limit of {} jobs", format_count(kMostCases));
 }
 
+double tolerance_or(const Field& field, double fallback) {
+  if (!field) return fallback;
+  const double share = field.fraction();
+  if (share > 1 && !trim(field.text()).ends_with('%'))
+    field.fail("{0:g} would let a job be {1:g}% slower; did you mean {0:g}%?", share, 100 * share);
+  return share;
+}
+
 SuiteCase read_entry(const Field& entry, const Field& defaults, double tolerance) {
   SuiteCase result{.job = defaults ? defaults.value() : Value::map(), .tolerance = tolerance};
   result.job.locate(entry.value().source(), entry.value().line());
@@ -45,7 +53,7 @@ SuiteCase read_entry(const Field& entry, const Field& defaults, double tolerance
     Value own = entry.value();
     for (const char* key : {"job", "sweep", "tolerance"}) own.erase(key);
     result.job.merge(own);
-    if (entry["tolerance"]) result.tolerance = entry["tolerance"].fraction();
+    result.tolerance = tolerance_or(entry["tolerance"], tolerance);
   }
   result.name = Field(result.job)["name"].text_or(result.name);
   if (result.name.empty()) entry["name"].fail("missing; a job is matched to its baseline by name");
@@ -103,8 +111,7 @@ Suite read_suite(const std::string& path, const std::vector<std::string>& overri
   if (root["defaults"] && !root["defaults"].value().is_map()) root["defaults"].fail("expected a map of job keys");
   std::set<std::string> names;
   for (const Field& entry : root["jobs"].items()) {
-    std::vector<SuiteCase> cases{
-        read_entry(entry, root["defaults"], root["tolerance"] ? root["tolerance"].fraction() : kTolerance)};
+    std::vector<SuiteCase> cases{read_entry(entry, root["defaults"], tolerance_or(root["tolerance"], kTolerance))};
     for (const std::string& assignment : job_overrides) apply_override(cases[0].job, assignment);
     const std::vector<Field> sweeps = entry.value().is_map() ? entry["sweep"].entries() : std::vector<Field>{};
     for (std::size_t i = 0; i < sweeps.size(); ++i)

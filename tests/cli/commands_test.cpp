@@ -144,5 +144,12 @@ TEST_F(Commands, ABadSuiteRunsNothing) {
   EXPECT_TRUE(stored().empty());
 }
 
+TEST_F(Commands, ABareToleranceAboveOneIsRefused) {
+  const std::string suite = folder.write("suite.yaml", "measure: false\njobs: [all-gather]");
+  EXPECT_THAT(run({"regress", suite, "tolerance=10"}).err, Mentions("tolerance", "mean 10%"));
+  EXPECT_THAT(run({"regress", suite, "jobs=[{job: all-gather, tolerance: 2.5}]"}).err, Mentions("mean 2.5%"));
+  EXPECT_EQ(run({"regress", suite, "tolerance=200%"}).status, 0);
+}
+
 }  // namespace
 }  // namespace meshwright::testing
