@@ -45,7 +45,7 @@ std::string verdict_text(const SuiteResult& result, bool measured) {
     rows.push_back({std::string(status_of(finding)), printable(finding.job), seconds_or_blank(finding.expected_s),
                     seconds_or_blank(finding.measured_s),
                     format_change(finding.expected_s.value_or(0), finding.measured_s.value_or(0)),
-                    finding.passed ? finding.note : ""});
+                    finding.passed ? printable(finding.note) : ""});
     if (finding.passed) continue;
     ++failed;
     causes += fmt::format("{}: {}\n", bad(printable(finding.job)), printable(finding.note));

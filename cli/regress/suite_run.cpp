@@ -8,6 +8,7 @@
 #include "cli/terminal.h"
 #include "exec/launch/process.h"
 #include "model/job/job.h"
+#include "model/plan/serialize.h"
 #include "sim/store/store.h"
 
 namespace meshwright::cli {
@@ -50,8 +51,9 @@ class SuiteRun {
     bool guessed = false;
     for (const SuiteCase& job : suite_.cases) {
       progress_.show("planning " + job.name);
-      guessed = guesses_network(plan(job).plan.job) || guessed;
-      baselines.push_back(baseline_of(job));
+      const Planned planned = plan(job);
+      guessed = guesses_network(planned.plan.job) || guessed;
+      baselines.push_back(baseline_of(job, planned.plan));
     }
     if (guessed && !arguments_.has("--baseline")) {
       result_.against =
@@ -83,12 +85,24 @@ class SuiteRun {
     return plan_input({job.name, on_launched_ranks(job.job, session_.hosts(), suite_.measure)}, suite_.measure);
   }
 
-  std::optional<RunId> baseline_of(const SuiteCase& job) const {
+  // The newest run that this suite made; else the newest of the same plan; else the newest of the name.
+  std::optional<RunId> baseline_of(const SuiteCase& job, const Plan& plan) const {
     if (!arguments_.has("--baseline")) return std::nullopt;
     const std::string mode = suite_.measure ? "executed" : "simulated";
-    for (const RunRecord& run : stored().list({.label = baseline_, .name = job.name, .mode = mode})) {
-      if (run.failure.empty() && !baseline_.empty()) return run.id;
+    const std::string kind = plan.kind == "links" ? plan.kind : "";
+    const std::string hash = plan_hash(plan);
+    const Store store = stored();
+    std::optional<RunId> same_plan;
+    std::optional<RunId> same_name;
+    for (const RunRecord& run : store.list({.label = baseline_, .name = job.name, .kind = kind, .mode = mode})) {
+      if (!run.failure.empty() || baseline_.empty()) continue;
+      const Value summary = store.get(run.id).summary;
+      if (summary["failed_baseline"].text() == baseline_) continue;
+      if (summary["suite"].text() == suite_.name) return run.id;
+      if (!same_plan && run.plan_hash == hash) same_plan = run.id;
+      if (!same_name) same_name = run.id;
     }
+    if (same_name) return same_plan ? same_plan : same_name;
     arguments_["--baseline"].fail("{} has no {} run of '{}' labelled '{}'; record one with --label",
                                   store_path(arguments_), mode, job.name, baseline_);
   }
@@ -124,14 +138,23 @@ class SuiteRun {
     if (row_) Store(store_path(arguments_), Store::Access::kWrite).update(*row_, failure, summary_of(result_));
   }
 
+  // What baseline_of needs to know of a run.
+  void mark(RunRecord& run, const std::vector<Finding>& findings) const {
+    run.summary.set("suite", suite_.name);
+    if (!baseline_.empty() && !all_passed(findings)) run.summary.set("failed_baseline", baseline_);
+  }
+
   std::vector<Finding> check(const SuiteCase& job, std::optional<RunId> baseline) {
     const Planned planned = plan(job);
     std::optional<LoadedRun> reference;
     if (baseline) reference = load_run(stored(), *baseline);
     if (!suite_.measure) {
-      LoadedRun run = predicted(planned, job.name, predict(planned.plan, planned.cluster));
+      std::vector<LoadedRun> runs;
+      LoadedRun& run = runs.emplace_back(predicted(planned, job.name, predict(planned.plan, planned.cluster)));
+      std::vector<Finding> findings = judge(job, reference ? &*reference : nullptr, runs);
+      mark(run.record, findings);
       store_run(arguments_, run.record, &planned.plan, &run.trace);
-      return judge(job, reference ? &*reference : nullptr, {run});
+      return findings;
     }
     try {
       return measure_until_passed(job, planned, std::move(reference));
@@ -154,6 +177,10 @@ class SuiteRun {
       if (!reference && !only_records) reference = predicted(planned, job.name, std::move(run.prediction));
       attempts.push_back({std::move(run.record), planned.plan, std::move(run.measurement.trace)});
       std::vector<Finding> findings = judge(job, reference ? &*reference : nullptr, attempts);
+      RunRecord& record = attempts.back().record;
+      mark(record, findings);
+      if (record.id != 0)
+        Store(store_path(arguments_), Store::Access::kWrite).update(record.id, record.failure, record.summary);
       if (all_passed(findings) || std::ssize(attempts) == suite_.attempts) return findings;
     }
   }

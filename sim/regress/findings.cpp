@@ -4,9 +4,12 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "model/base/absent.h"
+#include "model/base/document.h"
 #include "model/base/statistics.h"
+#include "model/base/text.h"
 #include "model/links/links.h"
 
 namespace meshwright {
@@ -43,10 +46,27 @@ Finding judge_total(const SuiteCase& job, const LoadedRun* reference, const std:
              !best.record.summary["fits"].flag()) {
     finding.passed = false;
     finding.note = "The baseline fitted in memory, and this does not.";
-  } else if (before.plan_hash != best.record.plan_hash) {
-    finding.note += finding.note.empty() ? "The plan has changed." : " The plan has changed.";
   }
   return finding;
+}
+
+// Empty if the reference ran the same plan on the same cluster.
+std::string what_differs(const RunRecord& before, const RunRecord& now) {
+  constexpr std::size_t kLongestShown = 24;
+  if (before.plan_hash == now.plan_hash && before.cluster_name == now.cluster_name) return "";
+  std::set<std::string> keys(before.job.keys().begin(), before.job.keys().end());
+  keys.insert(now.job.keys().begin(), now.job.keys().end());
+  std::vector<std::string> changes;
+  for (const std::string& key : keys) {
+    const Value& value = before.job[key];
+    if (to_json(value) == to_json(now.job[key])) continue;
+    const std::string was = value.is_null() ? "unset" : value.is_text() ? value.text() : to_json(value);
+    changes.push_back(fmt::format("{} was {}", key, was.size() > kLongestShown ? "different" : was));
+  }
+  if (changes.empty()) return "The plan has changed.";
+  const std::string& suite = before.summary["suite"].text();
+  return fmt::format("The baseline, run {}{}, is of a different job: {}.", before.id,
+                     suite.empty() ? "" : " of suite " + suite, join(changes, ", "));
 }
 
 std::vector<LinkTime> links_of(const LoadedRun& run) {
@@ -108,8 +128,13 @@ std::vector<Finding> judge_links(const SuiteCase& job, const LoadedRun* referenc
 }  // namespace
 
 std::vector<Finding> judge(const SuiteCase& job, const LoadedRun* reference, const std::vector<LoadedRun>& attempts) {
-  if (attempts.front().record.kind == "links") return judge_links(job, reference, attempts);
-  return {judge_total(job, reference, attempts)};
+  const RunRecord& run = attempts.front().record;
+  std::vector<Finding> findings =
+      run.kind == "links" ? judge_links(job, reference, attempts) : std::vector{judge_total(job, reference, attempts)};
+  if (const std::string differs = reference != nullptr ? what_differs(reference->record, run) : ""; !differs.empty()) {
+    for (Finding& finding : findings) finding.note += (finding.note.empty() ? "" : " ") + differs;
+  }
+  return findings;
 }
 
 bool all_passed(const std::vector<Finding>& findings) {

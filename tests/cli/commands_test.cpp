@@ -122,6 +122,7 @@ TEST_F(Commands, RegressMeasuresAgainBeforeItFails) {
   // No CPU keeps up with the prediction for two H100s.
   EXPECT_FALSE(json({"regress", suite, "cluster=dgx-h100", "--backend", "cpu", "--iters", "1"}, 1)["passed"].flag());
   EXPECT_EQ(stored("executed").size(), 2);
+  EXPECT_EQ(stored("executed").at(0).summary["suite"].text(), "suite");
 }
 
 TEST_F(Commands, RegressResumesWhereItStopped) {
@@ -149,6 +150,18 @@ TEST_F(Commands, ABareToleranceAboveOneIsRefused) {
   EXPECT_THAT(run({"regress", suite, "tolerance=10"}).err, Mentions("tolerance", "mean 10%"));
   EXPECT_THAT(run({"regress", suite, "jobs=[{job: all-gather, tolerance: 2.5}]"}).err, Mentions("mean 2.5%"));
   EXPECT_EQ(run({"regress", suite, "tolerance=200%"}).status, 0);
+}
+
+TEST_F(Commands, ABaselineIsTheSuitesOwnRunAndNeverOneThatFailedIt) {
+  const std::string text = "measure: false\njobs: [{name: g, op: all_reduce, bytes: 1GiB, ranks: 8}]";
+  const std::string ours = folder.write("ours.yaml", text);
+  json({"regress", folder.write("theirs.yaml", text), "bytes=64GiB", "--label", "ok"});
+  EXPECT_THAT(run({"regress", ours, "--baseline", "ok"}).out, Mentions("theirs", "different job: bytes was 64GiB"));
+  json({"regress", ours, "--label", "ok"});
+  json({"regress", folder / "theirs.yaml", "bytes=64GiB", "--label", "ok"});
+  for (int night = 0; night < 2; ++night) json({"regress", ours, "bytes=6GiB", "--baseline", "ok", "--label", "ok"}, 1);
+  json({"regress", ours, "bytes=6GiB", "--label", "ok"});
+  json({"regress", ours, "bytes=6GiB", "--baseline", "ok"});
 }
 
 }  // namespace
