@@ -11,6 +11,7 @@
 #include "model/base/statistics.h"
 #include "model/base/text.h"
 #include "model/links/links.h"
+#include "sim/engine/simulate.h"
 
 namespace meshwright {
 namespace {
@@ -69,13 +70,63 @@ std::string what_differs(const RunRecord& before, const RunRecord& now) {
                      suite.empty() ? "" : " of suite " + suite, join(changes, ", "));
 }
 
+Cluster cluster_of(const LoadedRun& run) { return read_cluster(Field(run.record.cluster, "cluster"), "local"); }
+
 std::vector<LinkTime> links_of(const LoadedRun& run) {
   if (!run.plan || run.plan->kind != "links")
     throw InputError("run {} of '{}' is not of a links job", run.record.id, run.record.name);
-  return link_times(*run.plan, run.trace, read_cluster(Field(run.record.cluster, "cluster"), "local"));
+  return link_times(*run.plan, run.trace, cluster_of(run));
 }
 
-// A link is held against the typical link of its kind, so the reference may come from other hosts.
+// Links may differ by design, as in an NVLink mesh. This gives each place in a node its time over that of the median
+// link of its kind: in the reference if that paired the ranks alike, else in a simulation of the cluster without
+// faults.
+class Proportions {
+ public:
+  Proportions(const LoadedRun* reference, const LoadedRun& run) {
+    // The ranks of a host's CPUs differ by noise alone.
+    if (run.record.backend == "cpu" || !run.plan) return;
+    Cluster sound = cluster_of(run);
+    sound.degraded_links.clear();
+    sound.slow_devices.clear();
+    const auto per_node = [](const LoadedRun& of) {
+      return std::min<std::int64_t>(of.record.ranks, cluster_of(of).devices_per_node);
+    };
+    const bool alike = reference != nullptr && per_node(*reference) == per_node(run) &&
+                       reference->record.job["peers"] == run.record.job["peers"];
+    std::map<bool, std::vector<double>> by_kind;
+    std::map<Place, std::vector<double>> by_place;
+    for (const LinkTime& link :
+         alike ? links_of(*reference) : link_times(*run.plan, simulate(*run.plan, sound).trace, sound)) {
+      by_kind[link.leaves_node].push_back(link.seconds);
+      by_place[{link.leaves_node, link.link}].push_back(link.seconds);
+    }
+    for (const auto& [place, seconds] : by_place) {
+      const double usual_s = median(by_kind[place.first]);
+      if (usual_s > 0 && median(seconds) > 0) ratios_[place] = median(seconds) / usual_s;
+    }
+  }
+
+  double of(const LinkTime& link) const {
+    const auto found = ratios_.find({link.leaves_node, link.link});
+    return found != ratios_.end() ? found->second : 1;
+  }
+
+ private:
+  using Place = std::pair<bool, std::string>;
+  std::map<Place, double> ratios_;
+};
+
+// The time of the median link within a node (false), and of that between nodes (true).
+std::map<bool, double> typical_of(const std::vector<LinkTime>& links, const Proportions& proportions) {
+  std::map<bool, std::vector<double>> by_kind;
+  for (const LinkTime& link : links) by_kind[link.leaves_node].push_back(link.seconds / proportions.of(link));
+  std::map<bool, double> typical;
+  for (const auto& [kind, seconds] : by_kind) typical[kind] = median(seconds);
+  return typical;
+}
+
+// A link is held against the typical link in its place, so the reference may come from other hosts.
 std::vector<Finding> judge_links(const SuiteCase& job, const LoadedRun* reference,
                                  const std::vector<LoadedRun>& attempts) {
   std::vector<LinkTime> best = links_of(attempts.front());
@@ -85,17 +136,14 @@ std::vector<Finding> judge_links(const SuiteCase& job, const LoadedRun* referenc
       if (again[i].seconds < best[i].seconds) best[i] = again[i];
     }
   }
-  std::map<bool, std::vector<double>> typical;
-  std::map<bool, std::vector<double>> own;
-  for (const LinkTime& link : reference != nullptr ? links_of(*reference) : best)
-    typical[link.leaves_node].push_back(link.seconds);
-  for (const LinkTime& link : best) own[link.leaves_node].push_back(link.seconds);
-  typical.merge(own);
+  const Proportions proportions(reference, attempts.front());
+  std::map<bool, double> typical = typical_of(reference != nullptr ? links_of(*reference) : best, proportions);
+  typical.merge(typical_of(best, proportions));
 
   std::vector<Finding> findings;
   for (const LinkTime& link : best) {
-    Finding& finding =
-        findings.emplace_back(held_against(job, median(typical[link.leaves_node]), link.seconds, link.spread_s));
+    Finding& finding = findings.emplace_back(
+        held_against(job, typical[link.leaves_node] * proportions.of(link), link.seconds, link.spread_s));
     finding.host = link.host;
     finding.link = link.link;
     finding.rank = link.rank;
