@@ -44,19 +44,24 @@ std::vector<Difference> listed(Totals totals) {
   return rows;
 }
 
-void add_totals(const LoadedRun& run, TimeSpent Difference::*side, Totals& kinds, Totals& labels) {
+void add_totals(const LoadedRun& run, TimeSpent Difference::*side, Totals& kinds, Totals& busiest, Totals& labels) {
   const TraceTimes timing(*run.plan, run.trace);
   for (int index = 0; index < std::ssize(run.trace.classes); ++index) {
     const std::vector<Rank>& ranks = run.trace.classes[index].ranks;
     if (ranks.empty()) continue;
     const double weight = static_cast<double>(ranks.size()) / run.plan->ranks();
     const std::vector<ExecutedOp> ops = executed_ops(run.plan->program_of(ranks.front()));
+    std::map<std::string, TimeSpent> by_kind;
     std::map<std::pair<int, Phase>, TimeSpent> by_label;
     for (std::size_t op = 0; op < ops.size(); ++op) {
       if (std::holds_alternative<Mark>(ops[op].op->action)) continue;
       const TimeSpent spent = timing.spent(index, op);
-      add(kinds[std::string(kind_of(*ops[op].op))].*side, spent, weight);
+      add(by_kind[std::string(kind_of(*ops[op].op))], spent);
       add(by_label[{ops[op].label.stage, ops[op].label.phase}], spent, weight);
+    }
+    for (const auto& [kind, spent] : by_kind) {
+      add(kinds[kind].*side, spent, weight);
+      if (TimeSpent& longest = busiest[kind].*side; spent.own_s > longest.own_s) longest = spent;
     }
     for (const auto& [key, spent] : by_label) {
       const std::string name = label_text(*run.plan, {.stage = key.first, .phase = key.second});
@@ -167,18 +172,19 @@ Comparison compare_runs(const LoadedRun& first, const LoadedRun& second) {
   Comparison result{.first_s = first.record.time_s.value_or(0),
                     .second_s = second.record.time_s.value_or(0),
                     .spread_s = std::max(spread_of(first.record), spread_of(second.record))};
+  Totals busiest;
   if (first.plan && second.plan && !first.trace.classes.empty() && !second.trace.classes.empty()) {
     Totals kinds;
     Totals labels;
-    add_totals(first, &Difference::first, kinds, labels);
-    add_totals(second, &Difference::second, kinds, labels);
+    add_totals(first, &Difference::first, kinds, busiest, labels);
+    add_totals(second, &Difference::second, kinds, busiest, labels);
     result.kinds = listed(std::move(kinds));
     result.labels = listed(std::move(labels));
     result.op_by_op = first.record.plan_hash == second.record.plan_hash;
     if (result.op_by_op) join_ops(first, second, result);
     name_ops(*second.plan, result.ops);
   }
-  diagnose(result, second.trace);
+  diagnose(result, listed(std::move(busiest)), second.trace);
   return result;
 }
 

@@ -37,7 +37,7 @@ std::string host_of(Rank rank, const Trace& trace) {
   return "";
 }
 
-std::string blame_a_kind(const Comparison& comparison, double change_s) {
+std::string blame_a_kind(const Comparison& comparison, const std::vector<Difference>& busiest, double change_s) {
   const auto with_the_change = [&](const Difference& a, const Difference& b) {
     return a.change_s() * change_s < b.change_s() * change_s;
   };
@@ -57,6 +57,12 @@ std::string blame_a_kind(const Comparison& comparison, double change_s) {
     return fmt::format("{} ops take {} a rank in place of {}", kind.name, format_seconds(kind.second.own_s),
                        format_seconds(kind.first.own_s));
   }
+  // Where most ranks are idle, the mean hides those that are not.
+  const Difference& most = *std::max_element(busiest.begin(), busiest.end(), with_the_change);
+  if (most.change_s() / change_s >= kExplains) {
+    return fmt::format("{} ops take {} in place of {} on the rank that spends longest in them", most.name,
+                       format_seconds(most.second.own_s), format_seconds(most.first.own_s));
+  }
   if (waited / change_s >= kExplains) {
     return fmt::format("the ops take much the same time, but a rank waits {} {} for its peers",
                        format_seconds(std::abs(waited)), direction);
@@ -67,7 +73,7 @@ std::string blame_a_kind(const Comparison& comparison, double change_s) {
 
 }  // namespace
 
-void diagnose(Comparison& comparison, const Trace& second) {
+void diagnose(Comparison& comparison, const std::vector<Difference>& busiest, const Trace& second) {
   const double change_s = comparison.second_s - comparison.first_s;
   if (std::abs(change_s) <= std::max(comparison.spread_s, kSameWithin * comparison.first_s)) {
     comparison.cause = std::abs(change_s) <= kSameWithin * comparison.first_s
@@ -88,7 +94,7 @@ void diagnose(Comparison& comparison, const Trace& second) {
     comparison.slow_link = link->name;
     cause = fmt::format("transfers through {} take {:.2f} times as long", place(*link), link->slowdown);
   } else if (!comparison.kinds.empty()) {
-    cause = blame_a_kind(comparison, change_s);
+    cause = blame_a_kind(comparison, busiest, change_s);
   } else {
     comparison.cause = "One of the runs has no trace, so only their totals compare.";
     return;

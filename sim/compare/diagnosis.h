@@ -5,6 +5,7 @@
 namespace meshwright {
 
 /// Fills in the cause and the suspects from the comparison's figures. `second` names the hosts.
-void diagnose(Comparison& comparison, const Trace& second);
+/// `busiest` has each kind of op on the rank that spends longest in it.
+void diagnose(Comparison& comparison, const std::vector<Difference>& busiest, const Trace& second);
 
 }  // namespace meshwright

@@ -80,5 +80,17 @@ TEST(Suite, AFolderDoesNotHideAnExampleOfItsName) {
   EXPECT_TRUE(suite.cases[0].job.contains("shape"));
 }
 
+TEST(Comparison, IdleRanksDoNotHideTheCause) {
+  Plan plan{
+      .programs = {{}, {}, {}}, .program_of_rank = std::vector<std::int32_t>(32, 2), .groups = {{"all", {{0, 1}}}}};
+  for (const Rank rank : {0, 1}) {
+    plan.program_of_rank[rank] = rank;
+    plan.programs[rank].ops().push_back({Exchange{0, {{1 - rank, {}, kBytes}}, {{1 - rank, {}, kBytes}}}});
+  }
+  EXPECT_THAT(
+      compare_runs(simulated(plan), simulated(plan, "degraded_links: [{link: nic, node: 1, speed: 0.5}]")).cause,
+      Mentions("exchange ops take 20", "spends longest"));
+}
+
 }  // namespace
 }  // namespace meshwright::testing
