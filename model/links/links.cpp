@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "model/base/limits.h"
+#include "model/base/rounding.h"
 #include "model/base/units.h"
 #include "model/plan/trace_times.h"
 
@@ -30,7 +31,11 @@ int opponent(int player, int players, int round) {
 
 std::string link_name(const Cluster& cluster, Rank rank, bool leaves_node) {
   const int device = rank % cluster.devices_per_node;
-  if (leaves_node) return fmt::format("NIC {}", cluster.port_of(rank));
+  if (leaves_node && cluster.nic.count > 0) {
+    const auto first_of = [&](int port) { return divide_up(port * cluster.nic.count, cluster.ports_per_node()); };
+    const auto first = first_of(cluster.port_of(rank)), last = first_of(cluster.port_of(rank) + 1) - 1;
+    return first == last ? fmt::format("NIC {}", first) : fmt::format("NICs {}-{}", first, last);
+  }
   if (cluster.shared_cores > 0) return fmt::format("loopback of local rank {}", device);
   return fmt::format("{} of GPU {}", cluster.nvlink.bandwidth > 0 ? "NVLink" : "PCIe", device);
 }
@@ -105,7 +110,16 @@ std::vector<LinkTime> link_times(const Plan& plan, const Trace& trace, const Clu
     }
   }
   std::vector<LinkTime> result;
-  for (auto& [key, link] : links) result.push_back(std::move(link));
+  for (auto& [key, link] : links) {
+    // Neighbours may share a NIC, and the slower of them stands for it.
+    const bool shared = link.leaves_node && !result.empty() && result.back().link == link.link &&
+                        result.back().leaves_node && cluster.node_of(result.back().rank) == cluster.node_of(link.rank);
+    if (!shared) {
+      result.push_back(std::move(link));
+    } else if (link.seconds > result.back().seconds) {
+      result.back() = std::move(link);
+    }
+  }
   return result;
 }
 

@@ -15,7 +15,7 @@ struct LinkTime {
   Rank rank = 0;
   bool leaves_node = false;
   std::string host;
-  std::string link;  // "NIC 3"
+  std::string link;  // "NIC 3", or "NICs 20-23" where a GPU has several
   /// With its quickest peer: a sound link is slow only with a peer that is not.
   double seconds = 0;
   double spread_s = 0;

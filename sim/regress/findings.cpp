@@ -149,7 +149,9 @@ std::vector<Finding> judge_links(const SuiteCase& job, const LoadedRun* referenc
     finding.rank = link.rank;
     const std::string peers =
         link.peers > 1 ? fmt::format("each of {} peers", link.peers) : "its only peer, so either end may be at fault";
-    if (!finding.passed) finding.note = fmt::format("{} of {} is slow with {}.", link.link, link.host, peers);
+    if (!finding.passed)
+      finding.note = fmt::format("{} of {} {} slow with {}.", link.link, link.host,
+                                 link.link.starts_with("NICs") ? "are" : "is", peers);
   }
   const auto excess = [](const Finding& finding) {
     return finding.measured_s.value_or(0) / finding.limit_s.value_or(1);

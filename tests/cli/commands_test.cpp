@@ -176,5 +176,18 @@ TEST_F(Commands, TheLinksOfAMeshMayDifferByDesign) {
   EXPECT_THAT(run({"regress", suite, fault}).out, Mentions("GPU 3 of node 1", "1 of 1"));
 }
 
+TEST_F(Commands, ASlowNicGetsOneVerdictUnderItsOwnNumber) {
+  const std::string suite =
+      folder.write("suite.yaml", "measure: false\njobs: [{name: l, kind: links, bytes: 1GiB, ranks: 32}]");
+  for (const auto& [count, index, name] : {std::tuple{32, 21, "NICs 20-23"}, {4, 3, "NIC 3"}}) {
+    const Value verdicts =
+        json({"regress", suite, fmt::format("cluster.nic={{count: {}, bandwidth: 100Gb/s}}", count),
+              fmt::format("cluster.degraded_links=[{{link: nic, node: 2, index: {}, speed: 0.1}}]", index)},
+             1)["verdicts"];
+    ASSERT_EQ(verdicts.size(), 1);
+    EXPECT_EQ(verdicts.items()[0]["link"].text(), name);
+  }
+}
+
 }  // namespace
 }  // namespace meshwright::testing
