@@ -85,7 +85,13 @@ Outcome compare(const Arguments& arguments) {
   const Columns columns{predicted ? "predicted" : fmt::format("run {}", ids.first),
                         predicted ? "measured" : fmt::format("run {}", ids.second),
                         static_cast<std::size_t>(arguments["--top"].integer_or(kRowsShown, 1))};
-  std::string totals = figures_side_by_side(columns.first, first.record.summary, columns.second, second.record.summary);
+  // Of two sweeps, only the sizes that both have count.
+  const auto figures = [](Value summary, double time_s) {
+    if (summary.contains("results")) summary.set("time_s", time_s);
+    return summary;
+  };
+  std::string totals = figures_side_by_side(columns.first, figures(first.record.summary, comparison.first_s),
+                                            columns.second, figures(second.record.summary, comparison.second_s));
   if (comparison.spread_s > 0)
     totals += fmt::format("  The middle half of the measured steps spans {}.\n", format_seconds(comparison.spread_s));
   Outcome outcome{.json = Value::map({{"first_id", ids.first}, {"second_id", ids.second}})};
@@ -95,7 +101,8 @@ Outcome compare(const Arguments& arguments) {
        comparison.kinds.empty()
            ? ""
            : faint("Times are a rank's, without what its ops waited for late peers; the last column has that."),
-       columns.table("by op kind", comparison.kinds), columns.table("by stage and phase", comparison.labels),
+       columns.table("by size", comparison.sizes), columns.table("by op kind", comparison.kinds),
+       columns.table("by stage and phase", comparison.labels),
        columns.table("by rank: kernels and copies", comparison.ranks), columns.table("by link", comparison.links),
        columns.table("ops that differ most", comparison.ops), printable(comparison.cause)});
   return outcome;

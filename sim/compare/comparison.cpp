@@ -13,6 +13,7 @@
 #include "model/plan/text.h"
 #include "sim/compare/diagnosis.h"
 #include "sim/compare/op_links.h"
+#include "sim/compare/sizes.h"
 #include "sim/store/store.h"
 
 namespace meshwright {
@@ -185,6 +186,7 @@ Comparison compare_runs(const LoadedRun& first, const LoadedRun& second) {
     name_ops(*second.plan, result.ops);
   }
   diagnose(result, listed(std::move(busiest)), second.trace);
+  compare_sizes(first.record, second.record, result);
   return result;
 }
 
@@ -197,6 +199,7 @@ Value to_value(const Comparison& comparison) {
                      {"slow_rank", or_null(comparison.slow_rank)},
                      {"slow_host", or_null(comparison.slow_host)},
                      {"slow_link", or_null(comparison.slow_link)},
+                     {"sizes", to_value(comparison.sizes)},
                      {"kinds", to_value(comparison.kinds)},
                      {"labels", to_value(comparison.labels)},
                      {"ranks", to_value(comparison.ranks)},

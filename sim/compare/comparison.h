@@ -41,6 +41,7 @@ struct Comparison {
   double spread_s = 0;
   /// Runs of different plans have no ranks, links or ops.
   bool op_by_op = false;
+  std::vector<Difference> sizes;   // that two sweeps share; the largest ratio first
   std::vector<Difference> kinds;   // the mean over the ranks
   std::vector<Difference> labels;  // the same, by stage and phase
   std::vector<Difference> ranks;   // their kernels and copies; `waited_s` is all that they waited

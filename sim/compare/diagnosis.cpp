@@ -73,9 +73,14 @@ std::string blame_a_kind(const Comparison& comparison, const std::vector<Differe
 
 }  // namespace
 
+bool totals_agree(const Comparison& comparison) {
+  return std::abs(comparison.second_s - comparison.first_s) <=
+         std::max(comparison.spread_s, kSameWithin * comparison.first_s);
+}
+
 void diagnose(Comparison& comparison, const std::vector<Difference>& busiest, const Trace& second) {
   const double change_s = comparison.second_s - comparison.first_s;
-  if (std::abs(change_s) <= std::max(comparison.spread_s, kSameWithin * comparison.first_s)) {
+  if (totals_agree(comparison)) {
     comparison.cause = std::abs(change_s) <= kSameWithin * comparison.first_s
                            ? fmt::format("The runs agree to within {:.0f}%.", kSameWithin * 100)
                            : "The runs differ by less than the measurement's own spread.";

@@ -189,5 +189,21 @@ TEST_F(Commands, ASlowNicGetsOneVerdictUnderItsOwnNumber) {
   }
 }
 
+TEST_F(Commands, SweepsAreComparedSizeBySize) {
+  const std::string large = "1073741824 268435456 float sum -1 4000 268.4 469.8 0\n";
+  const auto import = [&](const std::string& rows, const std::string& op = "all_reduce") {
+    json({"import", folder.write("a.log", rows), "op=" + op, "ranks=8"});
+    return json({"compare", "1", "last"});
+  };
+  const std::string small = "1024 256 float sum -1 10.0 0.1 0.2 0\n";
+  import(small + large);
+  EXPECT_THAT(import("1024 256 float sum -1 14.0 0.1 0.1 0\n" + large)["cause"].text(),
+              Mentions("40% more time at 1 KiB"));
+  const Value part = import(small);
+  EXPECT_EQ(part["first_s"], part["second_s"]);
+  EXPECT_THAT(part["cause"].text(), Mentions("1 size in common", "agree"));
+  EXPECT_THAT(import(small + large, "broadcast")["cause"].text(), Mentions("different collectives", "broadcast"));
+}
+
 }  // namespace
 }  // namespace meshwright::testing
