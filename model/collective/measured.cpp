@@ -60,18 +60,27 @@ std::optional<std::int64_t> ranks_from_columns(const LoggedRun& run, CollectiveO
   return static_cast<std::int64_t>(most);
 }
 
-// Under NCCL_TESTS_SPLIT each group has a communicator of its own, and the first stands for all.
-void describe_devices(const LoggedRun& run, MeasuredSweep& sweep) {
+// Under NCCL_TESTS_SPLIT each group has a communicator of its own, and the first stands for all. Returns whether the
+// list is whole. If it is not, as in a log cut off at the top, the numbers of its ranks and devices tell the rest.
+bool describe_devices(const LoggedRun& run, MeasuredSweep& sweep) {
   std::set<std::int64_t> listed;
+  std::set<std::int64_t> groups;
   std::map<std::string, std::int64_t> on_host;
   std::int64_t ranks = 0;
   std::int64_t most = 0;
+  std::int64_t last_index = 0;
   for (const LoggedRun::Device& device : run.devices) {
+    groups.insert(device.group);
     if (!listed.insert(device.rank).second || device.group != run.devices.front().group) continue;
     ++ranks;
     most = std::max(most, ++on_host[device.host]);
+    last_index = std::max(last_index, device.index);
   }
-  sweep.listed_ranks = std::ssize(listed);
+  const std::int64_t all = std::max(std::ssize(listed), std::min<std::int64_t>(*listed.rbegin(), limits::kRanks) + 1);
+  const bool whole = all == std::ssize(listed);
+  if (!whole) ranks = std::max(ranks, all / std::ssize(groups));
+  if (!whole && groups.size() == 1) most = std::max(most, std::min(last_index, ranks - 1) + 1);
+  sweep.listed_ranks = all;
   sweep.job.set("ranks", ranks);
   sweep.job.set("ranks_per_node", most);
   const auto preset = preset_with_device(run.devices.front().name);
@@ -79,7 +88,18 @@ void describe_devices(const LoggedRun& run, MeasuredSweep& sweep) {
   if (most > preset_cluster(preset.value_or("dgx-h100")).devices_per_node) {
     sweep.job.set("cluster", Value::map({{"preset", preset.value_or("dgx-h100")}, {"devices_per_node", most}}));
   }
+  return whole;
 }
+
+// The same chip as a preset's, but linked otherwise.
+bool only_resembles_preset(const std::string& device) {
+  const std::string name = lower(device);
+  const auto patterns = {"*pcie*", "* nvl", "*gh200*", "*a800*"};
+  return std::any_of(patterns.begin(), patterns.end(),
+                     [&](const char* pattern) { return glob_matches(pattern, name); });
+}
+
+bool has_wrong_values(const Row& row) { return row.out_of_place.wrong || (row.in_place && row.in_place->wrong); }
 
 void set_results(MeasuredSweep& sweep, const std::vector<std::pair<std::int64_t, double>>& times) {
   const Field job(sweep.job);
@@ -113,16 +133,26 @@ MeasuredSweep sweep_of(const LoggedRun& run, const std::string& file, const Valu
     if (!parse_collective_op(run.program)) note("op", fmt::format("the columns look like {}", name_of(op)));
   }
   if (!run.devices.empty()) {
-    describe_devices(run, sweep);
+    if (!describe_devices(run, sweep)) {
+      note("ranks", fmt::format("some devices are not listed, but the others imply {} ranks, {} a node",
+                                sweep.job["ranks"].integer(), sweep.job["ranks_per_node"].integer()));
+    }
   } else if (const auto ranks = ranks_from_columns(run, op)) {
     sweep.job.set("ranks", *ranks);
     note("ranks", fmt::format("no devices are listed, but the columns imply {} ranks", *ranks));
   } else {
     note("ranks", "no devices are listed, so the ranks are unknown");
   }
-  if (run.devices.empty() || !preset_with_device(run.devices.front().name)) {
+  const std::string device = run.devices.empty() ? "" : run.devices.front().name;
+  if (const auto preset = preset_with_device(device); !preset) {
     note("cluster", "the log names no GPU of a preset, so predictions are for dgx-h100");
+  } else if (only_resembles_preset(device)) {
+    note("cluster",
+         fmt::format("no preset has the {}, so predictions are for {}, whose links differ", device, *preset));
   }
+  if (run.failed_validation || std::any_of(run.rows.begin(), run.rows.end(), has_wrong_values))
+    notes.push_back(
+        fmt::format("{}: this run failed its validation, so its times are those of wrong results", sweep.origin));
   sweep.job.set("dtype", name_of(parse_nccl_type(run.rows.front().type).value_or(DType::kFloat32)));
   apply_given(sweep.job, given);
   std::vector<std::pair<std::int64_t, double>> times;

@@ -30,7 +30,7 @@ Value parse_whole_or_cut(std::string_view text, const std::string& file, NcclLog
 LoggedRun::Timing read_timing(const Field& field) {
   const Field time = field["time"] ? field["time"] : field["cpu_time"] ? field["cpu_time"] : field["time"];
   return {time.number(1e-6, 1e12) * 1e-6, field["alg_bw"].value().number(), field["bus_bw"].value().number(),
-          field["nwrong"].value().is_number()};
+          field["nwrong"].value().is_number(), field["nwrong"].value().number() > 0};
 }
 
 LoggedRun::Row read_row(const Field& result) {

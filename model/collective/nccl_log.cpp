@@ -76,7 +76,8 @@ std::optional<LoggedRun::Timing> read_timing(Words words, double time_unit) {
   const auto algbw = parse_number(words[1]);
   const auto busbw = parse_number(words[2]);
   if (!time || !algbw || !busbw || !std::isfinite(*time + *algbw + *busbw) || *time <= 0) return std::nullopt;
-  return LoggedRun::Timing{*time * time_unit, *algbw, *busbw, parse_number(words[3]).has_value()};
+  return LoggedRun::Timing{*time * time_unit, *algbw, *busbw, parse_number(words[3]).has_value(),
+                           parse_integer(words[3]).value_or(0) > 0};
 }
 
 std::optional<LoggedRun::Row> read_row(Words words, double time_unit) {
@@ -112,8 +113,20 @@ std::optional<LoggedRun::Device> read_device(Words words) {
                            .group = group.empty() ? 0 : parse_integer(group[0]).value_or(0),
                            .host = std::string(host[0])};
   const Words rest = after(host, "device");
+  if (!rest.empty()) device.index = parse_integer(rest[0]).value_or(0);
   if (rest.size() > 2) device.name = join({rest.begin() + 2, rest.end()}, " ");
   return device;
+}
+
+// Without a header, a new run shows in its columns, or in sizes that were rising and start again.
+bool starts_another_run(const LoggedRun& run, const LoggedRun::Row& row) {
+  if (run.rows.empty() || run.has_redop_column.has_value() || !run.devices.empty()) return false;
+  const LoggedRun::Row& last = run.rows.back();
+  const auto checks_in_place = [](const LoggedRun::Row& of) { return of.in_place && of.in_place->checked; };
+  return row.redop != last.redop || row.type != last.type || (row.root < 0) != (last.root < 0) ||
+         (row.in_place && last.in_place && checks_in_place(row) != checks_in_place(last)) ||
+         (row.bytes == last.bytes && row.count != last.count) ||
+         (row.bytes < last.bytes && run.rows.front().bytes < last.bytes);
 }
 
 class Reader {
@@ -190,6 +203,8 @@ class Reader {
       header(false).has_redop_column = has(words, "redop") || has(words, "op");
       // The first nccl-tests printed milliseconds.
       time_unit_ = has(words, "res") ? 1e-3 : 1e-6;
+    } else if (has(words, "bounds") && has(words, "FAILED")) {
+      run_.failed_validation = true;
     } else {
       return has(words, "concluded:");
     }
@@ -207,9 +222,13 @@ class Reader {
   void continue_row(Words words) {
     for (const std::string_view word : words) partial_.append(word).push_back(' ');
     if (auto row = read_row(words_of(partial_), time_unit_)) {
+      partial_.clear();
+      if (starts_another_run(run_, *row)) {
+        note(partial_line_, "no header stands here, but the rows look like those of another run");
+        end_run();
+      }
       if (run_.rows.empty()) header(false);
       run_.rows.push_back(std::move(*row));
-      partial_.clear();
     } else if (partial_.size() > kLongestRow) {
       drop_partial_row();
     }

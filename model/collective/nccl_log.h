@@ -17,6 +17,7 @@ struct LoggedRun {
     double seconds = 0;
     double algbw = 0, busbw = 0;  // as printed
     bool checked = false;         // its #wrong column is a number
+    bool wrong = false;           // and counts some
   };
   struct Row {
     std::int64_t bytes = 0;
@@ -32,11 +33,13 @@ struct LoggedRun {
     std::int64_t group = 0;
     std::string host;
     std::string name;
+    std::int64_t index = 0;  // on its host
   };
 
   int line = 0;         // where it starts; 0 in JSON
   std::string program;  // if the output names one
   std::optional<bool> has_redop_column;
+  bool failed_validation = false;  // by its last lines
   std::vector<Device> devices;
   std::vector<Row> rows;
 };

@@ -54,5 +54,18 @@ TEST(Calibrate, LocalSaysThatItIsUncalibratedUntilItHasAFile) {
   EXPECT_THAT(sim(), ::testing::AllOf(::testing::Not(HasSubstr("uncalibrated")), HasSubstr("3000")));
 }
 
+TEST(Import, SaysWhatALogLeavesInDoubt) {
+  const auto import = [](const std::string& text) { return run_meshwright({"import", "-", "--no-store"}, text).out; };
+  const std::string sums = "64 16 float sum -1 9.0 0.01 0.01 0\n4096 1024 float sum -1 9.5 0.43 0.75 0\n";
+  const std::string gathers = "8192 256 float none -1 9.5 0.86 0.75 0\n";
+  EXPECT_THAT(import(sums + sums + gathers), AllOf(HasSubstr("input:3: no header"), HasSubstr("all_gather")));
+  const std::string last = "# Rank 7 Group 0 Pid 1 on a device 7 [0x1b] NVIDIA ";
+  EXPECT_THAT(import(last + "H100\n" + sums), HasSubstr("8 ranks, 8 a node"));
+  for (const std::string name : {"H100 PCIe", "H100 NVL", "GH200 480GB", "A100-PCIE-40GB"})
+    EXPECT_THAT(import(last + name + "\n" + sums), HasSubstr("no preset has the NVIDIA " + name));
+  EXPECT_THAT(import(sums + "# Out of bounds values : 22 FAILED\n"), HasSubstr("failed its validation"));
+  EXPECT_THAT(import("64 16 float sum -1 9.0 0.01 0.01 512\n"), HasSubstr("failed its validation"));
+}
+
 }  // namespace
 }  // namespace meshwright::testing
