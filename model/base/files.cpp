@@ -38,10 +38,11 @@ std::string read_file(const std::string& path, const std::function<std::int64_t(
   char block[1 << 16];
   while (const std::size_t got = std::fread(block, 1, sizeof block, file.get())) {
     if (bytes.empty()) limit = limit_for({block, got});
-    bytes.append(block, got);
-    if (std::max<std::int64_t>(std::ssize(bytes), status.st_size) > limit) {
+    if (std::max<std::int64_t>(std::ssize(bytes) + static_cast<std::int64_t>(got), status.st_size) > limit) {
       throw InputError("{}: the file is larger than the limit of {}", path, format_bytes(limit));
     }
+    if (bytes.empty()) bytes.reserve(status.st_size);
+    bytes.append(block, got);
   }
   if (std::ferror(file.get())) throw InputError("{}: cannot read it: {}", path, std::strerror(errno));
   return bytes;
@@ -52,7 +53,18 @@ std::string read_file(const std::string& path, std::int64_t limit) {
 }
 
 std::string read_text_file(const std::string& path, std::int64_t limit) {
-  std::string text = decode_text(read_file(path, limit));
+  // A log may have stray NULs, but a large file that starts with them is not worth the memory to find out.
+  bool binary = false;
+  std::string text;
+  try {
+    text = decode_text(read_file(path, [&](std::string_view start) {
+      binary = decode_text(std::string(start)).find('\0') != std::string::npos;
+      return binary ? std::min(limit, limits::kTextFileBytes) : limit;
+    }));
+  } catch (const InputError&) {
+    if (binary) throw InputError("{}: this is not a text file", path);
+    throw;
+  }
   if (std::count(text.begin(), text.end(), '\n') > limits::kDocumentValues) {
     throw InputError("{}: too large; the limit is {} lines", path, limits::kDocumentValues);
   }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "model/base/error.h"
+#include "model/base/limits.h"
 #include "model/base/text.h"
 
 namespace meshwright {
@@ -201,6 +202,10 @@ void read_nvlinks(const std::vector<pugi::xml_node>& gpus, Node& node) {
   }
 }
 
+struct NestingCheck : pugi::xml_tree_walker {
+  bool for_each(pugi::xml_node& /*node*/) override { return depth() < limits::kNesting; }
+};
+
 Node read_xml(std::string_view text, const std::string& file) {
   pugi::xml_document document;
   if (const auto parsed = document.load_buffer(text.data(), text.size(), pugi::parse_default, pugi::encoding_utf8);
@@ -209,6 +214,8 @@ Node read_xml(std::string_view text, const std::string& file) {
     throw InputError("{}:{}: bad XML: {}", file, 1 + std::count(before.begin(), before.end(), '\n'),
                      parsed.description());
   }
+  if (NestingCheck check; !document.traverse(check))
+    throw InputError("{}: nested too deeply; the limit is {} levels", file, limits::kNesting);
   std::vector<pugi::xml_node> gpus;
   std::vector<pugi::xml_node> nics;
   for (const pugi::xpath_node found : document.select_nodes("/system/cpu//pci")) {
@@ -222,9 +229,9 @@ Node read_xml(std::string_view text, const std::string& file) {
   const auto gpus_where = [&](const auto& holds) {
     return static_cast<int>(std::count_if(gpus.begin(), gpus.end(), holds));
   };
-  const auto gpus_beside = [&](pugi::xml_node pci) {
-    return gpus_where([&](auto gpu) { return top_of(gpu) == top_of(pci); });
-  };
+  std::map<pugi::xml_node, int> gpus_below;
+  for (const pugi::xml_node gpu : gpus) ++gpus_below[top_of(gpu)];
+  const auto gpus_beside = [&](pugi::xml_node pci) { return gpus_below[top_of(pci)]; };
   Node node{.devices = static_cast<int>(gpus.size()),
             .per_switch = gpus_beside(gpus[0]),
             .per_socket = gpus_where([&](auto gpu) { return top_of(gpu).parent() == top_of(gpus[0]).parent(); }),

@@ -14,6 +14,7 @@ using Words = std::span<const std::string_view>;
 
 constexpr std::size_t kMostNotes = 20;
 constexpr std::size_t kLongestRow = 1024;
+constexpr std::size_t kLongestLine = 4 << 20;
 constexpr std::size_t kTimingColumns = 4;
 
 std::vector<std::string_view> words_of(std::string_view text) {
@@ -277,7 +278,7 @@ NcclLog parse_nccl_log(std::string_view text, const std::string& file) {
   Reader reader(file);
   while (!text.empty()) {
     const std::size_t end = std::min(text.find('\n'), text.size());
-    reader.read(text.substr(0, end));
+    reader.read(text.substr(0, std::min(end, kLongestLine)));
     text.remove_prefix(std::min(end + 1, text.size()));
   }
   return reader.finish();

@@ -178,5 +178,14 @@ TEST(LinkTests, ReportEachLinkWhenRun) {
   EXPECT_EQ(answer({"run", "kind=links", "bytes=4KiB", "ranks=2", "--backend", "cpu"})["link_times"].size(), 2);
 }
 
+TEST(Limits, HoldForTopologiesAndLogs) {
+  const TemporaryFolder folder;
+  const std::string deep =
+      "<system><cpu>" + repeated("<pci class='0x03'>", 100) + repeated("</pci>", 100) + "</cpu></system>";
+  EXPECT_THAT(refusal({"sim", "all-gather", "cluster=" + folder.write("deep.xml", deep)}),
+              HasSubstr("nested too deeply"));
+  EXPECT_THAT(refusal({"import", "/dev/zero"}), HasSubstr("not a text file"));
+}
+
 }  // namespace
 }  // namespace meshwright::testing
