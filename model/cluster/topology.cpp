@@ -60,7 +60,7 @@ Value keys_of(const Node& node, double nvlink_speed) {
 
 // ---- nvidia-smi topo -m
 
-// In lower case, and without the escapes that underline the header.
+// In lower case, and without the escapes that underline the header or a launcher's tag, such as "0:".
 std::vector<std::string> cells_of(std::string_view line) {
   std::vector<std::string> cells(1);
   for (std::size_t i = 0; i < line.size(); ++i) {
@@ -73,7 +73,8 @@ std::vector<std::string> cells_of(std::string_view line) {
       cells.emplace_back();
     }
   }
-  if (cells.back().empty()) cells.pop_back();
+  cells.front().erase(0, cells.front().find_last_of(":]") + 1);
+  std::erase(cells, "");
   return cells;
 }
 
@@ -202,15 +203,25 @@ void read_nvlinks(const std::vector<pugi::xml_node>& gpus, Node& node) {
   }
 }
 
+// Where the XML starts, below any pasted prompt or fence; npos if there is none.
+std::size_t xml_start(std::string_view text) {
+  if (trim(text).starts_with('<')) return 0;
+  const std::size_t at = text.find("<system");
+  const std::size_t before = text.find_last_of("#\n", at);
+  return before != std::string_view::npos && text[before] == '#' ? std::string_view::npos : at;
+}
+
 struct NestingCheck : pugi::xml_tree_walker {
   bool for_each(pugi::xml_node& /*node*/) override { return depth() < limits::kNesting; }
 };
 
 Node read_xml(std::string_view text, const std::string& file) {
+  const std::size_t start = xml_start(text);
+  const std::string_view xml = text.substr(start);
   pugi::xml_document document;
-  if (const auto parsed = document.load_buffer(text.data(), text.size(), pugi::parse_default, pugi::encoding_utf8);
+  if (const auto parsed = document.load_buffer(xml.data(), xml.size(), pugi::parse_default, pugi::encoding_utf8);
       !parsed) {
-    const std::string_view before = text.substr(0, parsed.offset);
+    const std::string_view before = text.substr(0, start + parsed.offset);
     throw InputError("{}:{}: bad XML: {}", file, 1 + std::count(before.begin(), before.end(), '\n'),
                      parsed.description());
   }
@@ -250,13 +261,14 @@ Node read_xml(std::string_view text, const std::string& file) {
 
 bool looks_like_topology(std::string_view text) {
   constexpr std::size_t kStart = 8192;
-  if (trim(text).starts_with('<')) return true;
+  if (xml_start(text) < kStart) return true;
   const std::vector<std::string_view> lines = split(text.substr(0, kStart), '\n');
   return std::any_of(lines.begin(), lines.end(), [](std::string_view line) { return is_header(cells_of(line)); });
 }
 
 Value read_topology(std::string_view text, const std::string& file, double nvlink_speed) {
-  return keys_of(trim(text).starts_with('<') ? read_xml(text, file) : node_of(read_matrix(text, file)), nvlink_speed);
+  return keys_of(xml_start(text) != std::string_view::npos ? read_xml(text, file) : node_of(read_matrix(text, file)),
+                 nvlink_speed);
 }
 
 }  // namespace meshwright

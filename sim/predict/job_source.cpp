@@ -25,9 +25,10 @@ std::string read_job_text(const std::string& path) {
       throw InputError("{}: there is no such file or example; {}", path, suggest(path, bundled_names("examples")));
     }
   }
-  constexpr std::size_t kStart = 256;
+  constexpr std::size_t kStart = 4096;
   return decode_text(read_file(path, [](std::string_view start) {
-    return looks_like_saved_plan(start.substr(0, kStart)) ? limits::kPlanFileBytes : limits::kTextFileBytes;
+    return looks_like_saved_plan(decode_text(std::string(start.substr(0, kStart)))) ? limits::kPlanFileBytes
+                                                                                    : limits::kTextFileBytes;
   }));
 }
 

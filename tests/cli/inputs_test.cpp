@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "model/base/document.h"
+#include "model/base/files.h"
 #include "tests/support/errors.h"
 #include "tests/support/program.h"
 #include "tests/support/temporary_folder.h"
@@ -185,6 +186,27 @@ TEST(Limits, HoldForTopologiesAndLogs) {
   EXPECT_THAT(refusal({"sim", "all-gather", "cluster=" + folder.write("deep.xml", deep)}),
               HasSubstr("nested too deeply"));
   EXPECT_THAT(refusal({"import", "/dev/zero"}), HasSubstr("not a text file"));
+}
+
+TEST(PastedPlans, ReadLikeCleanOnes) {
+  const TemporaryFolder folder;
+  const Value hash = answer({"plan", "all-gather", "-o", folder / "plan.json"})["plan_hash"];
+  const std::string plan = read_file(folder / "plan.json");
+  for (const std::string& text : {"// ours\n" + plan, "```json\n" + plan + "\n```\n"})
+    EXPECT_EQ(answer({"sim", "-"}, text)["plan_hash"], hash);
+}
+
+TEST(PastedTopologies, ReadLikeCleanOnes) {
+  const TemporaryFolder folder;
+  const auto time_on = [&](const std::string& text) {
+    return answer({"sim", "op=all_reduce", "bytes=1GiB", "ranks=2", "cluster=" + folder.write("topo", text)})["time_s"];
+  };
+  const std::string xml = "<system>\n<cpu><pci class='0x03'/><pci class='0x03'/></cpu>\n</system>\n";
+  EXPECT_EQ(time_on("$ cat topo.xml\n" + xml + "$ \n"), time_on(xml));
+  for (const char* tag : {"0: ", "[1,0]<stdout>:"}) {
+    EXPECT_EQ(time_on(fmt::format("{0} GPU0 GPU1\n{0}GPU0 X NV2\n{0}GPU1 NV2 X\n", tag)),
+              time_on("GPU0 GPU1\nGPU0 X NV2\nGPU1 NV2 X\n"));
+  }
 }
 
 }  // namespace

@@ -12,6 +12,16 @@
 namespace meshwright {
 namespace {
 
+// Skips what may surround a pasted plan: blank lines, comments and Markdown's fences.
+std::size_t skip_pasting_marks(std::string_view text, std::size_t at) {
+  for (;;) {
+    at = std::min(text.find_first_not_of(" \t\r\n", at), text.size());
+    const std::string_view rest = text.substr(at);
+    if (!rest.starts_with("//") && !rest.starts_with('#') && !rest.starts_with("```")) return at;
+    at = text.find('\n', at);
+  }
+}
+
 // Reads straight into the structs: a tree of a million-transfer plan would take gigabytes.
 class Reader {
  public:
@@ -21,7 +31,7 @@ class Reader {
     check_version();
     Plan plan;
     get(plan);
-    if (!trim(text_.substr(at_)).empty()) fail("more text follows the plan");
+    if (skip_pasting_marks(text_, at_) < text_.size()) fail("more text follows the plan");
     return plan;
   }
 
@@ -37,7 +47,7 @@ class Reader {
       fail(fmt::format("the plan has format {}, and this meshwright reads up to {}; upgrade it", version,
                        kPlanFormatVersion));
     }
-    at_ = 0;
+    at_ = skip_pasting_marks(text_, 0);
   }
 
   [[noreturn]] void fail(std::string_view cause) const {
@@ -187,7 +197,8 @@ class Reader {
 }  // namespace
 
 bool looks_like_saved_plan(std::string_view text) {
-  return trim(text).starts_with('{') && text.find(fmt::format("\"{}\"", schema::kFormatKey)) != std::string_view::npos;
+  return text.substr(skip_pasting_marks(text, 0)).starts_with('{') &&
+         text.find(fmt::format("\"{}\"", schema::kFormatKey)) != std::string_view::npos;
 }
 
 Plan plan_from_json(std::string_view text, const Source& source) {
