@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "cli/find_run.h"
 #include "cli/job_input.h"
 #include "cli/report/collective_report.h"
 #include "cli/report/figures.h"
@@ -73,10 +74,10 @@ Outcome compare(const Arguments& arguments) {
   const std::vector<std::string>& words = arguments.words;
   if (words.empty() || words.size() > 2) throw InputError("command line: expected `compare ID [ID]`");
   const Store store(store_path(arguments), Store::Access::kRead);
-  const RunRecord named = store.find(words.front());
+  const RunRecord named = find_run(store, words.front());
   if (words.size() == 1 && named.mode == "imported") return log_beside_predictions(named);
   const auto ids =
-      words.size() == 2 ? std::pair(named.id, store.find(words.back()).id) : with_its_counterpart(store, named);
+      words.size() == 2 ? std::pair(named.id, find_run(store, words.back()).id) : with_its_counterpart(store, named);
   const LoadedRun first = load_run(store, ids.first);
   const LoadedRun second = load_run(store, ids.second);
   const Comparison comparison = compare_runs(first, second);

@@ -1,5 +1,6 @@
 #include <filesystem>
 
+#include "cli/find_run.h"
 #include "cli/job_input.h"
 #include "cli/report/figures.h"
 #include "cli/terminal.h"
@@ -58,7 +59,7 @@ Outcome list(const Arguments& arguments, const Words& /*none*/) {
 }
 
 Outcome show(const Arguments& arguments, const Words& words) {
-  const RunRecord run = open_to_read(arguments).find(words.front());
+  const RunRecord run = find_run(open_to_read(arguments), words.front());
   std::vector<Words> facts;
   for (const auto& [name, text] : {std::pair{"when", to_the_minute(run.created) + " UTC"},
                                    {"label", run.label},

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "cli/find_run.h"
 #include "cli/job_input.h"
 #include "model/job/job.h"
 #include "sim/store/store.h"
@@ -11,7 +12,7 @@ namespace {
 
 void add_stored_run(const Arguments& arguments, const std::string& word, const Value& given, Evidence& evidence) {
   const Store store(store_path(arguments), Store::Access::kRead);
-  const RunRecord run = store.find(word);
+  const RunRecord run = find_run(store, word);
   const bool computed = run.summary["compute"].text() == "real";
   if ((run.kind != "collective" && !computed) || run.mode == "simulated" || !run.failure.empty()) {
     throw InputError("run {} measured neither a collective nor real kernels: it is a {} {} run", run.id,

@@ -247,8 +247,11 @@ RunRecord Store::get(RunId id) const {
 }
 
 RunRecord Store::find(const std::string& word) const {
-  if (const auto id = parse_integer(word)) return get(*id);
   const std::vector<RunRecord> runs = list({.label = word == "last" ? "" : word, .limit = 1, .documents = true});
+  if (const auto id = parse_integer(word)) {
+    const auto exists = [&] { return prepared(*database_, "SELECT 1 FROM runs WHERE id = ?", *id).executeStep(); };
+    if (runs.empty() || guarded(path_, exists)) return get(*id);
+  }
   if (runs.empty() || word.empty()) {
     throw InputError("{}: '{}' names no run; give an id from `meshwright runs list`, a label, or last", path_, word);
   }

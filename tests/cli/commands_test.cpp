@@ -205,5 +205,13 @@ TEST_F(Commands, SweepsAreComparedSizeBySize) {
   EXPECT_THAT(import(small + large, "broadcast")["cause"].text(), Mentions("different collectives", "broadcast"));
 }
 
+TEST_F(Commands, ANumberIsALabelUnlessARunHasThatId) {
+  for (const char* label : {"20261225", "1"}) json({"sim", "all-gather", "--label", label});
+  EXPECT_EQ(json({"runs", "show", "20261225"})["id"].integer(), 1);
+  const Finished both = run({"runs", "show", "1"});
+  EXPECT_THAT(both.out, HasSubstr("Run 1:"));
+  EXPECT_THAT(both.err, HasSubstr("label of run 2"));
+}
+
 }  // namespace
 }  // namespace meshwright::testing
