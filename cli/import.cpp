@@ -8,6 +8,7 @@
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/collective/measured.h"
+#include "sim/network/fabric.h"
 
 namespace meshwright::cli {
 namespace {
@@ -20,13 +21,15 @@ const Value& largest_result(const MeasuredSweep& sweep) {
 // Like a sweep that we ran, its time is that of all its sizes in turn.
 RunRecord imported_record(const MeasuredSweep& sweep, const std::string& path) {
   const Cluster cluster = cluster_of_job(sweep.job, false);
+  const auto ranks = static_cast<Rank>(Field(sweep.job)["ranks"].integer_or(0));
+  if (ranks > 0) const Fabric must_carry_it(cluster, ranks);
   const std::string stem = path == "-" ? "log" : std::filesystem::path(path).stem().string();
   double seconds = 0;
   for (const Value& result : sweep.results.items()) seconds += result["time_s"].number();
   return {.mode = "imported",
           .name = sweep.job.contains("op") ? fmt::format("{} {}", stem, sweep.job["op"].text()) : stem,
           .kind = "collective",
-          .ranks = Field(sweep.job)["ranks"].integer_or(0),
+          .ranks = ranks,
           .cluster_name = cluster.name,
           .backend = "nccl-tests",
           .time_s = seconds,

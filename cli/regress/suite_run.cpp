@@ -7,6 +7,8 @@
 #include "cli/run/measure.h"
 #include "cli/terminal.h"
 #include "exec/launch/process.h"
+#include "model/base/limits.h"
+#include "model/base/units.h"
 #include "model/job/job.h"
 #include "model/plan/serialize.h"
 #include "sim/store/store.h"
@@ -52,6 +54,7 @@ class SuiteRun {
     for (const SuiteCase& job : suite_.cases) {
       progress_.show("planning " + job.name);
       const Planned planned = plan(job);
+      if (suite_.measure) require_runnable(job, planned);
       guessed = guesses_network(planned.plan.job) || guessed;
       baselines.push_back(baseline_of(job, planned.plan));
     }
@@ -83,6 +86,17 @@ class SuiteRun {
 
   Planned plan(const SuiteCase& job) const {
     return plan_input({job.name, on_launched_ranks(job.job, session_.hosts(), suite_.measure)}, suite_.measure);
+  }
+
+  void require_runnable(const SuiteCase& job, const Planned& planned) const {
+    const bool launched = !session_.launcher().empty();
+    const std::int64_t most = launched ? std::ssize(session_.hosts()) : limits::kLocalRanks;
+    if (planned.plan.ranks() > most) {
+      throw InputError("job '{}' has {}, but {}", job.name, format_count(planned.plan.ranks(), "rank"),
+                       launched ? fmt::format("{} started {}", session_.launcher(), most)
+                                : fmt::format("at most {} run on one machine; use a launcher, or measure=false", most));
+    }
+    run_options(arguments_, planned, planned.plan.facts["timed_only"].is_text());
   }
 
   // The newest run that this suite made; else the newest of the same plan; else the newest of the name.

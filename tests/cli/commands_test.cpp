@@ -213,5 +213,13 @@ TEST_F(Commands, ANumberIsALabelUnlessARunHasThatId) {
   EXPECT_THAT(both.err, HasSubstr("label of run 2"));
 }
 
+TEST_F(Commands, WhatCannotRunOrBePredictedIsNotStored) {
+  const std::string suite =
+      folder.write("suite.yaml", "jobs: [{name: a, op: all_reduce, bytes: 8, sweep: {ranks: [2, 300]}}]");
+  EXPECT_THAT(run({"regress", suite}).err, Mentions("a ranks=300", "256"));
+  EXPECT_THAT(run({"import", "data/measurements/aws-p5.json", "cluster.nodes=1"}).err, Mentions("too few devices"));
+  EXPECT_TRUE(stored().empty());
+}
+
 }  // namespace
 }  // namespace meshwright::testing
