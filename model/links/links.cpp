@@ -103,10 +103,14 @@ std::vector<LinkTime> link_times(const Plan& plan, const Trace& trace, const Clu
     for (const Rank rank : {ends.first, ends.second}) {
       LinkTime& link = links[{leaves_node, rank}];
       const int peers = ++link.peers;
+      const int place = (ends.first + ends.second - rank) % cluster.devices_per_node;
+      double& with_peer = link.seconds_by_peer.try_emplace(place, spent.own_s).first->second;
+      with_peer = std::min(with_peer, spent.own_s);
       if (peers > 1 && spent.own_s >= link.seconds) continue;
       std::string host = times.class_of(rank) != kNone ? trace.classes[times.class_of(rank)].host : "";
       if (host.empty()) host = fmt::format("node {}", cluster.node_of(rank));
-      link = {rank, leaves_node, host, link_name(cluster, rank, leaves_node), spent.own_s, spent.spread_s, peers};
+      link = {rank,        leaves_node,    host,  link_name(cluster, rank, leaves_node),
+              spent.own_s, spent.spread_s, peers, link.seconds_by_peer};
     }
   }
   std::vector<LinkTime> result;

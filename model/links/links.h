@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,8 @@ struct LinkTime {
   double seconds = 0;
   double spread_s = 0;
   int peers = 0;
+  /// The same by the peer's place in its node, since the links of a mesh differ.
+  std::map<int, double> seconds_by_peer;
 };
 
 std::vector<LinkTime> link_times(const Plan& plan, const Trace& trace, const Cluster& cluster);

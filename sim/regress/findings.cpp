@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <tuple>
 
 #include "model/base/absent.h"
 #include "model/base/document.h"
@@ -78,9 +79,8 @@ std::vector<LinkTime> links_of(const LoadedRun& run) {
   return link_times(*run.plan, run.trace, cluster_of(run));
 }
 
-// Links may differ by design, as in an NVLink mesh. This gives each place in a node its time over that of the median
-// link of its kind: in the reference if that paired the ranks alike, else in a simulation of the cluster without
-// faults.
+// Links may differ by design, as in an NVLink mesh. This gives each pair of places in a node its time over that of the
+// median link: in the reference if that paired the ranks alike, else in a simulation of the cluster without faults.
 class Proportions {
  public:
   Proportions(const LoadedRun* reference, const LoadedRun& run) {
@@ -99,28 +99,41 @@ class Proportions {
     for (const LinkTime& link :
          alike ? links_of(*reference) : link_times(*run.plan, simulate(*run.plan, sound).trace, sound)) {
       by_kind[link.leaves_node].push_back(link.seconds);
-      by_place[{link.leaves_node, link.link}].push_back(link.seconds);
+      for (const auto& [peer, seconds] : link.seconds_by_peer)
+        by_place[{link.leaves_node, link.link, peer}].push_back(seconds);
     }
     for (const auto& [place, seconds] : by_place) {
-      const double usual_s = median(by_kind[place.first]);
+      const double usual_s = median(by_kind[std::get<bool>(place)]);
       if (usual_s > 0 && median(seconds) > 0) ratios_[place] = median(seconds) / usual_s;
     }
   }
 
-  double of(const LinkTime& link) const {
-    const auto found = ratios_.find({link.leaves_node, link.link});
-    return found != ratios_.end() ? found->second : 1;
+  struct Scaled {
+    double seconds = 0;
+    double ratio = 1;
+    double level() const { return seconds / ratio; }
+  };
+
+  // With the peer that does best for its place.
+  Scaled of(const LinkTime& link) const {
+    std::optional<Scaled> best;
+    for (const auto& [peer, seconds] : link.seconds_by_peer) {
+      const auto found = ratios_.find({link.leaves_node, link.link, peer});
+      const Scaled scaled{seconds, found != ratios_.end() ? found->second : 1};
+      if (!best || scaled.level() < best->level()) best = scaled;
+    }
+    return best.value_or(Scaled{link.seconds});
   }
 
  private:
-  using Place = std::pair<bool, std::string>;
+  using Place = std::tuple<bool, std::string, int>;
   std::map<Place, double> ratios_;
 };
 
 // The time of the median link within a node (false), and of that between nodes (true).
 std::map<bool, double> typical_of(const std::vector<LinkTime>& links, const Proportions& proportions) {
   std::map<bool, std::vector<double>> by_kind;
-  for (const LinkTime& link : links) by_kind[link.leaves_node].push_back(link.seconds / proportions.of(link));
+  for (const LinkTime& link : links) by_kind[link.leaves_node].push_back(proportions.of(link).level());
   std::map<bool, double> typical;
   for (const auto& [kind, seconds] : by_kind) typical[kind] = median(seconds);
   return typical;
@@ -129,21 +142,22 @@ std::map<bool, double> typical_of(const std::vector<LinkTime>& links, const Prop
 // A link is held against the typical link in its place, so the reference may come from other hosts.
 std::vector<Finding> judge_links(const SuiteCase& job, const LoadedRun* reference,
                                  const std::vector<LoadedRun>& attempts) {
+  const Proportions proportions(reference, attempts.front());
   std::vector<LinkTime> best = links_of(attempts.front());
   for (std::size_t attempt = 1; attempt < attempts.size(); ++attempt) {
     const std::vector<LinkTime> again = links_of(attempts[attempt]);
     for (std::size_t i = 0; i < std::min(best.size(), again.size()); ++i) {
-      if (again[i].seconds < best[i].seconds) best[i] = again[i];
+      if (proportions.of(again[i]).level() < proportions.of(best[i]).level()) best[i] = again[i];
     }
   }
-  const Proportions proportions(reference, attempts.front());
   std::map<bool, double> typical = typical_of(reference != nullptr ? links_of(*reference) : best, proportions);
   typical.merge(typical_of(best, proportions));
 
   std::vector<Finding> findings;
   for (const LinkTime& link : best) {
-    Finding& finding = findings.emplace_back(
-        held_against(job, typical[link.leaves_node] * proportions.of(link), link.seconds, link.spread_s));
+    const auto [seconds, ratio] = proportions.of(link);
+    Finding& finding =
+        findings.emplace_back(held_against(job, typical[link.leaves_node] * ratio, seconds, link.spread_s));
     finding.host = link.host;
     finding.link = link.link;
     finding.rank = link.rank;

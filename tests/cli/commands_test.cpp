@@ -169,11 +169,11 @@ TEST_F(Commands, TheLinksOfAMeshMayDifferByDesign) {
                "GPU0 GPU1 GPU2 GPU3\nGPU0 X NV4 NV1 NV1\nGPU1 NV4 X NV1 NV1\nGPU2 NV1 NV1 X NV1\nGPU3 NV1 NV1 NV1 X\n");
   const std::string suite = folder.write(
       "suite.yaml", "measure: false\njobs: [{name: l, kind: links, bytes: 1GiB, ranks: 12, cluster: topo.txt}]");
-  const std::string fault = "cluster.degraded_links=[{link: nvlink, node: 1, index: 3, speed: 0.5}]";
+  const std::string fault = "cluster.degraded_links=[{link: nvlink, node: 1, index: 1, speed: 0.5}]";
   json({"regress", suite, "--label", "sound"});
   json({"regress", suite, "--baseline", "sound"});
-  EXPECT_THAT(run({"regress", suite, fault, "--baseline", "sound"}).out, Mentions("GPU 3 of node 1", "1 of 1"));
-  EXPECT_THAT(run({"regress", suite, fault}).out, Mentions("GPU 3 of node 1", "1 of 1"));
+  EXPECT_THAT(run({"regress", suite, fault, "--baseline", "sound"}).out, Mentions("GPU 1 of node 1", "1 of 1"));
+  EXPECT_THAT(run({"regress", suite, fault}).out, Mentions("GPU 1 of node 1", "1 of 1"));
 }
 
 TEST_F(Commands, ASlowNicGetsOneVerdictUnderItsOwnNumber) {
