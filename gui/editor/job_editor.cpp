@@ -228,7 +228,9 @@ bool JobEditor::eventFilter(QObject* watched, QEvent* event) {
     if (event->type() == QEvent::StyleChange) findChild<QSyntaxHighlighter*>()->rehighlight();
     return false;
   }
-  auto* box = static_cast<QComboBox*>(watched);
+  // A field that is being destroyed still has events.
+  auto* box = qobject_cast<QComboBox*>(watched);
+  if (box == nullptr) return false;
   // Scrolling the form must not change the job.
   if (event->type() == QEvent::Wheel && !box->hasFocus()) {
     event->ignore();

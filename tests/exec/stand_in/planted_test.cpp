@@ -134,8 +134,13 @@ TEST(StandInCuda, MisusedCallsFail) {
   cublasDestroy_v2(blas);
 }
 
-TEST(StandInCudaDeathTest, AKernelThatOverrunsItsMemoryCrashes) {
+void let_faults_kill() {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
+  std::signal(SIGSEGV, SIG_DFL);  // a sanitizer would catch it
+}
+
+TEST(StandInCudaDeathTest, AKernelThatOverrunsItsMemoryCrashes) {
+  let_faults_kill();
   const Bench bench;
   const auto overrun = +[](int* data) { data[64] = 1; };
   EXPECT_EXIT((bench.launch(0, 1, overrun), cudaDeviceSynchronize()), ::testing::KilledBySignal(SIGSEGV), "");
@@ -143,7 +148,7 @@ TEST(StandInCudaDeathTest, AKernelThatOverrunsItsMemoryCrashes) {
 
 TEST(StandInCudaDeathTest, TheHostCannotTouchDeviceMemory) {
   if (pkey_alloc(0, 0) < 0) GTEST_SKIP() << "this CPU or kernel has no memory protection keys";
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  let_faults_kill();
   const Bench bench;
   EXPECT_EXIT(*bench.data = 1, ::testing::KilledBySignal(SIGSEGV), "");
 }

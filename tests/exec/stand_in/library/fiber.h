@@ -9,9 +9,18 @@ namespace stand_in {
 /// A function with a stack of its own, which can stop halfway and be resumed. It never returns or throws.
 class Fiber {
  public:
+  /// The fiber itself, or whoever resumed it.
+  struct Side {
+    std::jmp_buf place{};
+    const void* stack = nullptr;
+    std::size_t stack_bytes = 0;
+    void* sanitizer_state = nullptr;
+  };
+
   Fiber(std::size_t stack_bytes, std::function<void()> body);
   Fiber(const Fiber&) = delete;
   Fiber& operator=(const Fiber&) = delete;
+  ~Fiber();
 
   void resume();
   /// From inside the body: back to whoever resumed it.
@@ -20,10 +29,9 @@ class Fiber {
  private:
   void start();
 
-  std::size_t stack_bytes_;
   std::unique_ptr<char[]> stack_;
   std::function<void()> body_;
-  std::jmp_buf inside_, outside_;
+  Side inside_, outside_;
 };
 
 }  // namespace stand_in
