@@ -7,6 +7,7 @@
 #include <barrier>
 #include <bit>
 #include <cmath>
+#include <csignal>
 #include <set>
 #include <thread>
 
