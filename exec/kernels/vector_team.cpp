@@ -2,8 +2,9 @@
 
 #include <memory>
 
-// One copy of a function for each instruction set, chosen when the library loads.
-#if defined(__x86_64__) && !defined(__clang__)
+// One copy of a function for each instruction set, chosen when the library loads. The thread sanitizer would add calls
+// to that choice, which cannot be made so early.
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
 #define MESHWRIGHT_VECTORISED __attribute__((flatten, target_clones("avx512f", "avx2", "default")))
 #else
 #define MESHWRIGHT_VECTORISED __attribute__((flatten))
