@@ -48,7 +48,7 @@ struct Context {
         }) {}
 
   void abort(const std::string& cause) {
-    *cancelled = 1;
+    __atomic_store_n(cancelled, 1, __ATOMIC_RELAXED);
     host.stop(cause);
     nccl.abort(cause);
   }

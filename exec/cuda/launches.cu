@@ -102,12 +102,21 @@ __device__ int64_t device_nanoseconds() {
 #endif
 }
 
+// The host sets it while the kernel runs.
+__device__ bool is_set(const volatile int* flag) {
+#ifdef __CUDACC__
+  return *flag != 0;
+#else
+  return __atomic_load_n(flag, __ATOMIC_RELAXED) != 0;
+#endif
+}
+
 __global__ void delay_kernel(int64_t nanoseconds, const volatile int* cancelled) {
   // A sleep may last twice as long as asked, and reading the flag crosses PCIe, so the last stretch does neither.
   constexpr int64_t kSleep = 20'000;
   const int64_t end = device_nanoseconds() + nanoseconds;
   while (end - device_nanoseconds() > 3 * kSleep) {
-    if (*cancelled != 0) return;
+    if (is_set(cancelled)) return;
     __nanosleep(kSleep);
   }
   while (device_nanoseconds() < end) {

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <exception>
+#include <thread>
 #include <vector>
 
 #include "exec/kernels/blas.h"
@@ -123,14 +124,26 @@ class HostDevice final : public Device {
     }
     std::atomic_flag failed;
     std::exception_ptr failure;
-#pragma omp parallel for num_threads(threads) schedule(static)
-    for (int64_t index = 0; index < count; ++index) {
+    const auto attempt = [&](int64_t index) {
       try {
         work(index);
       } catch (...) {
         if (!failed.test_and_set()) failure = std::current_exception();
       }
+    };
+#ifdef __SANITIZE_THREAD__
+    // It cannot see OpenMP's threads start and join, and would take all that they touch for a race.
+    std::vector<std::jthread> team;
+    for (int first = 0; first < threads; ++first) {
+      team.emplace_back([&, first] {
+        for (int64_t index = first; index < count; index += threads) attempt(index);
+      });
     }
+    team.clear();
+#else
+#pragma omp parallel for num_threads(threads) schedule(static)
+    for (int64_t index = 0; index < count; ++index) attempt(index);
+#endif
     if (failure) std::rethrow_exception(failure);
   }
 
