@@ -18,6 +18,6 @@ target_precompile_headers(meshwright_model PRIVATE <algorithm> <filesystem> <fun
 # Optimising under the sanitizers is slow, so only the byte parsers get it.
 set(model ${PROJECT_SOURCE_DIR}/model)
 file(GLOB parsers ${model}/checkpoint/formats/*.cpp ${model}/checkpoint/f*.cpp ${model}/checkpoint/boxes.cpp
-     ${model}/plan/format/read.cpp)
+     ${model}/checkpoint/cast.cpp ${model}/plan/format/read.cpp)
 set_source_files_properties(${parsers} TARGET_DIRECTORY meshwright_model PROPERTIES COMPILE_OPTIONS -O1
                             SKIP_PRECOMPILE_HEADERS ON)
