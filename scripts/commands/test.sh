@@ -14,7 +14,8 @@ sanitizers=("address,undefined" thread)
 shift
 need_packages "${build_packages[@]}" "${gui_packages[@]}" "${test_packages[@]}"
 export UBSAN_OPTIONS=print_stacktrace=1 ASAN_OPTIONS=allocator_may_return_null=1
-export TSAN_OPTIONS="allocator_may_return_null=1 suppressions='$PWD/tests/thread_sanitizer.supp'"
+export QT_NO_GLIB=1  # GLib hides its locks from the thread sanitizer, as Qt does
+export TSAN_OPTIONS="allocator_may_return_null=1 die_after_fork=0 suppressions='$PWD/tests/thread_sanitizer.supp'"
 for sanitizer in "${sanitizers[@]}"; do
   folder=build/sanitize-${sanitizer/,/-}
   cmake --preset default -B "$folder" -DMESHWRIGHT_SANITIZE="$sanitizer" -DMESHWRIGHT_CUDA=OFF \
