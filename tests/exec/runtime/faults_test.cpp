@@ -106,8 +106,8 @@ TEST_P(Faults, RanksDoNotOutliveAKilledParent) {
 }
 
 TEST_P(Faults, ARankOutOfMemoryIsNamed) {
-#ifdef __SANITIZE_ADDRESS__
-  GTEST_SKIP() << "AddressSanitizer cannot start under a limit on the address space";
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "a sanitizer cannot start under a limit on the address space";
 #endif
   const Words job = run({"shape=[201326592]", "src.mesh=[2]", "dst.mesh=[2]", "src.placements=R", "dst.placements=R"});
   Background first(launched(0, job)), second(launched(1, job));
