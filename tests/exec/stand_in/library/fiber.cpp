@@ -3,7 +3,7 @@
 #include <ucontext.h>
 
 #ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/common_interface_defs.h>
+#include <sanitizer/asan_interface.h>
 #endif
 #ifdef __SANITIZE_THREAD__
 #include <sanitizer/tsan_interface.h>
@@ -16,6 +16,7 @@ namespace {
 // The sanitizers must be told of each change of stack. These two are inlined, as the thread sanitizer counts calls.
 [[gnu::always_inline]] inline void depart([[maybe_unused]] Fiber::Side& from, [[maybe_unused]] const Fiber::Side& to) {
 #ifdef __SANITIZE_ADDRESS__
+  __asan_handle_no_return();  // the frames above the place to come back to are abandoned
   __sanitizer_start_switch_fiber(&from.sanitizer_state, to.stack, to.stack_bytes);
 #endif
 #ifdef __SANITIZE_THREAD__
