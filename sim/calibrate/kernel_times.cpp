@@ -6,6 +6,7 @@
 
 #include "model/base/statistics.h"
 #include "model/plan/flatten.h"
+#include "model/plan/kernel_space.h"
 #include "model/plan/trace_times.h"
 #include "sim/cost/plan_kernels.h"
 
@@ -31,7 +32,7 @@ std::vector<TimedKernel> timed_kernels(const Plan& plan, const Trace& trace, con
     std::map<Case, std::vector<double>> calls;
     for (std::size_t op = 0; op < ops.size(); ++op) {
       const auto* kernel = std::get_if<Kernel>(&ops[op].op->action);
-      if (kernel == nullptr || kernel->work.seconds || space_of(program, *kernel) != space) continue;
+      if (kernel == nullptr || kernel->work.seconds || kernel_space(program, *kernel) != space) continue;
       calls[case_of(*kernel)].push_back(times.spent(index, op).own_s);
       means[case_of(*kernel)].first = kernel;
     }

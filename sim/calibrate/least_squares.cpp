@@ -5,6 +5,8 @@
 #include <cmath>
 #include <random>
 
+#include "model/base/statistics.h"
+
 namespace meshwright {
 namespace {
 
@@ -126,15 +128,9 @@ std::vector<double> fit_unknowns(const std::vector<Unknown>& unknowns, const Log
 
 ErrorSummary summarize_errors(std::span<const double> log_errors) {
   if (log_errors.empty()) return {};
-  std::vector<double> sorted;
-  for (const double error : log_errors) sorted.push_back(std::abs(std::expm1(error)));
-  std::sort(sorted.begin(), sorted.end());
-  const auto quantile = [&](double share) {
-    const double at = share * static_cast<double>(sorted.size() - 1);
-    return std::lerp(sorted[static_cast<std::size_t>(at)], sorted[static_cast<std::size_t>(std::ceil(at))],
-                     at - std::floor(at));
-  };
-  return {sorted.size(), quantile(0.5), quantile(0.9), sorted.back()};
+  std::vector<double> errors;
+  for (const double error : log_errors) errors.push_back(std::abs(std::expm1(error)));
+  return {errors.size(), median(errors), quantile(errors, 0.9), quantile(errors, 1)};
 }
 
 }  // namespace meshwright

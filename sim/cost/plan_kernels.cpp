@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "model/cluster/kernel_rates.h"
+#include "model/plan/kernel_space.h"
 #include "sim/cost/kernel_cost.h"
 
 namespace meshwright {
@@ -41,17 +42,13 @@ Plan with_kernels_timed(Plan plan, const Cluster& cluster) {
       for (Op& op : ops) {
         auto* kernel = std::get_if<Kernel>(&op.action);
         if (kernel != nullptr)
-          kernel->work.seconds = planned_kernel_seconds(cluster, plan, *kernel, space_of(program, *kernel));
+          kernel->work.seconds = planned_kernel_seconds(cluster, plan, *kernel, kernel_space(program, *kernel));
       }
     };
     give_times(program.ops());
     for (Routine& routine : program.routines) give_times(routine.ops);
   }
   return plan;
-}
-
-Space space_of(const Program& program, const Kernel& kernel) {
-  return kernel.operands.empty() ? Space::kDevice : program.buffers[kernel.operands.front().at.buffer].space;
 }
 
 double planned_kernel_seconds(const Cluster& cluster, const Plan& plan, const Kernel& kernel, Space space) {

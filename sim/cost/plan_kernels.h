@@ -19,8 +19,6 @@ std::set<StreamId> streams_on_busy_cores(const Cluster& cluster, const Plan& pla
 /// The plan as --compute timed runs it: every kernel's time is given.
 Plan with_kernels_timed(Plan plan, const Cluster& cluster);
 
-Space space_of(const Program& program, const Kernel& kernel);
-
 /// A kernel's time in a plan: as given, else at the device's measured rates, else by kernel_seconds.
 double planned_kernel_seconds(const Cluster& cluster, const Plan& plan, const Kernel& kernel, Space space);
 

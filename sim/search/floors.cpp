@@ -4,6 +4,7 @@
 #include <limits>
 #include <set>
 
+#include "model/plan/kernel_space.h"
 #include "sim/cost/kernel_cost.h"
 #include "sim/cost/plan_kernels.h"
 
@@ -95,7 +96,7 @@ double Floors::of_exchange(const Exchange& exchange) const {
 
 double Floors::of_op(const Op& op, const Program* program) const {
   if (const auto* kernel = std::get_if<Kernel>(&op.action)) {
-    const Space space = kernel->operands.empty() ? Space::kDevice : space_of(kernel->operands.front().at, program);
+    const Space space = program != nullptr ? kernel_space(*program, *kernel) : Space::kDevice;
     return planned_kernel_seconds(cluster_, pace_, *kernel, space) * slowdown_;
   }
   if (const auto* copy = std::get_if<Copy>(&op.action); copy != nullptr && !copy->moves.empty()) {
