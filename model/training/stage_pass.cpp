@@ -207,7 +207,7 @@ class PassEmitter {
     if (gives_weight_gradient && pass_.reduces) reduce_finished(visit.layer);
   }
 
-  /// One layer's gradient is scattered beside the next layer's backward pass, and no longer.
+  /// One layer's gradient is scattered beside the next layer's backward pass, and done by that pass's end.
   void scatter(const Visit& visit, OpIndex computed) {
     bool first = true;
     for (std::int32_t store = 0; store < kStores; ++store) {

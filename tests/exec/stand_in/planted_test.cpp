@@ -213,15 +213,19 @@ std::string two_ranks(const std::function<std::string(const Member&)>& program, 
   return results[0] + results[1];
 }
 
+void shift(const Member& member, bool grouped) {
+  if (grouped) ncclGroupStart();
+  member.send();
+  if (!grouped) settle(member.comms[0]);
+  member.receive();
+  if (grouped) ncclGroupEnd();
+  settle(member.comms[0]);
+}
+
 TEST(StandInNccl, ARingShiftNeedsAGroup) {
   for (const bool grouped : {true, false}) {
     const std::string result = two_ranks([&](const Member& member) {
-      if (grouped) ncclGroupStart();
-      member.send();
-      if (!grouped) settle(member.comms[0]);
-      member.receive();
-      if (grouped) ncclGroupEnd();
-      settle(member.comms[0]);
+      shift(member, grouped);
       return member.verdict(grouped);
     });
     EXPECT_EQ(result, grouped ? "" : "stuckstuck");
@@ -231,16 +235,8 @@ TEST(StandInNccl, ARingShiftNeedsAGroup) {
 TEST(StandInNccl, TheGroupsThatFirstUseAConnectionMustMatch) {
   for (const bool connected : {true, false}) {
     const std::string result = two_ranks([&](const Member& member) {
-      const auto shift = [&](bool grouped) {
-        if (grouped) ncclGroupStart();
-        member.send();
-        if (!grouped) settle(member.comms[0]);
-        member.receive();
-        if (grouped) ncclGroupEnd();
-        settle(member.comms[0]);
-      };
-      if (connected) shift(true);
-      shift(member.rank == 0);
+      if (connected) shift(member, true);
+      shift(member, member.rank == 0);
       return member.verdict(connected);
     });
     EXPECT_EQ(result, connected ? "" : "stuckstuck");
