@@ -1,4 +1,4 @@
-#include "model/training/exchange/export.h"
+#include "model/frameworks/export.h"
 
 #include <cstdio>
 

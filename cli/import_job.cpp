@@ -9,8 +9,8 @@
 #include "model/base/limits.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
+#include "model/frameworks/import.h"
 #include "model/job/job.h"
-#include "model/training/exchange/import.h"
 #include "sim/predict/planning.h"
 
 namespace meshwright::cli {

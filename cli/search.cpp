@@ -13,8 +13,8 @@
 #include "model/base/files.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
+#include "model/frameworks/export.h"
 #include "model/job/job.h"
-#include "model/training/exchange/export.h"
 #include "model/training/job/framework.h"
 
 namespace meshwright::cli {

@@ -16,7 +16,7 @@
 #include "gui/app/strings.h"
 #include "model/base/files.h"
 #include "model/base/text.h"
-#include "model/training/exchange/export.h"
+#include "model/frameworks/export.h"
 
 namespace meshwright::gui {
 namespace {

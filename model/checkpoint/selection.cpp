@@ -7,8 +7,8 @@
 #include "model/checkpoint/boxes.h"
 #include "model/checkpoint/faults.h"
 #include "model/checkpoint/rename.h"
+#include "model/frameworks/model_layouts.h"
 #include "model/mesh/read_layout.h"
-#include "model/reshard/models/model_layouts.h"
 
 namespace meshwright {
 namespace {

@@ -7,9 +7,9 @@
 #include "model/base/units.h"
 #include "model/checkpoint/checkpoint.h"
 #include "model/checkpoint/selection.h"
+#include "model/frameworks/model_layouts.h"
 #include "model/job/job.h"
 #include "model/mesh/read_layout.h"
-#include "model/reshard/models/model_layouts.h"
 
 namespace meshwright {
 namespace {

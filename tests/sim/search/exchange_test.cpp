@@ -1,10 +1,10 @@
 #include <gmock/gmock.h>
 
 #include "model/base/document.h"
+#include "model/frameworks/export.h"
+#include "model/frameworks/import.h"
 #include "model/job/job.h"
 #include "model/pipeline/schedule_csv.h"
-#include "model/training/exchange/export.h"
-#include "model/training/exchange/import.h"
 #include "sim/predict/planning.h"
 #include "sim/search/search.h"
 #include "tests/support/errors.h"

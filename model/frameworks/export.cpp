@@ -1,13 +1,13 @@
-#include "model/training/exchange/export.h"
+#include "model/frameworks/export.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "model/base/text.h"
 #include "model/base/units.h"
+#include "model/frameworks/common/handover.h"
 #include "model/pipeline/planned_schedule.h"
 #include "model/pipeline/schedule_csv.h"
-#include "model/training/exchange/handover.h"
 #include "model/training/footprint.h"
 
 namespace meshwright {

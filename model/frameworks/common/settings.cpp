@@ -1,4 +1,4 @@
-#include "model/training/exchange/settings.h"
+#include "model/frameworks/common/settings.h"
 
 namespace meshwright::exchange {
 

@@ -2,7 +2,7 @@
 
 #include "model/base/document.h"
 #include "model/base/text.h"
-#include "model/training/exchange/handover.h"
+#include "model/frameworks/common/handover.h"
 
 namespace meshwright::exchange {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "model/reshard/models/model_layouts.h"
+#include "model/frameworks/model_layouts.h"
 
 namespace meshwright::reshard {
 

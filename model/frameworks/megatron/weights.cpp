@@ -1,6 +1,6 @@
 #include <map>
 
-#include "model/reshard/models/arranger.h"
+#include "model/frameworks/common/arranger.h"
 
 // Megatron Core's GPTModel with Transformer Engine layers and grouped experts, as one rank's state_dict has it.
 namespace meshwright::reshard {

@@ -1,4 +1,4 @@
-#include "model/training/exchange/megatron_model.h"
+#include "model/frameworks/megatron/model_flags.h"
 
 #include <algorithm>
 #include <cctype>

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "model/training/exchange/settings.h"
+#include "model/frameworks/common/settings.h"
 
 namespace meshwright::exchange {
 

@@ -1,4 +1,4 @@
-#include "model/reshard/models/arranger.h"
+#include "model/frameworks/common/arranger.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "model/training/exchange/shell_arithmetic.h"
+#include "model/frameworks/shell/arithmetic.h"
 
 #include <algorithm>
 #include <cctype>

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "model/training/exchange/export.h"
+#include "model/frameworks/export.h"
 #include "model/training/job/train_job.h"
 
 namespace meshwright::exchange {

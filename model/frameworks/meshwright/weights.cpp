@@ -4,8 +4,8 @@
 #include <unordered_map>
 
 #include "model/checkpoint/boxes.h"
+#include "model/frameworks/common/arranger.h"
 #include "model/plan/membership.h"
-#include "model/reshard/models/arranger.h"
 #include "model/training/planner.h"
 
 // Our own layout is read off the training planner's plan, so the two cannot drift apart.

@@ -1,4 +1,6 @@
 #define TOML_HEADER_ONLY 0
+#include "model/frameworks/import.h"
+
 #include <toml++/toml.h>
 
 #include <algorithm>
@@ -8,8 +10,7 @@
 #include "model/base/document.h"
 #include "model/base/limits.h"
 #include "model/base/text.h"
-#include "model/training/exchange/import.h"
-#include "model/training/exchange/settings.h"
+#include "model/frameworks/common/settings.h"
 #include "model/training/network/network.h"
 
 namespace meshwright {

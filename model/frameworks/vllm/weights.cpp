@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "model/reshard/models/arranger.h"
+#include "model/frameworks/common/arranger.h"
 
 // vLLM's unquantised models, as one worker's named_parameters has them.
 namespace meshwright::reshard {

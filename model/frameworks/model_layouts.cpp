@@ -1,9 +1,9 @@
-#include "model/reshard/models/model_layouts.h"
+#include "model/frameworks/model_layouts.h"
 
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/checkpoint/checkpoint.h"
-#include "model/reshard/models/arranger.h"
+#include "model/frameworks/common/arranger.h"
 
 namespace meshwright {
 namespace {

@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "model/base/document.h"
-#include "model/training/exchange/handover.h"
+#include "model/frameworks/common/handover.h"
 
 namespace meshwright::exchange {
 namespace {

@@ -1,4 +1,4 @@
-#include "model/training/exchange/shell_branches.h"
+#include "model/frameworks/shell/branches.h"
 
 #include <algorithm>
 #include <span>

@@ -1,4 +1,4 @@
-#include "model/training/exchange/shell_words.h"
+#include "model/frameworks/shell/words.h"
 
 #include <algorithm>
 #include <map>
@@ -8,8 +8,8 @@
 #include "model/base/error.h"
 #include "model/base/limits.h"
 #include "model/base/text.h"
-#include "model/training/exchange/shell_arithmetic.h"
-#include "model/training/exchange/shell_branches.h"
+#include "model/frameworks/shell/arithmetic.h"
+#include "model/frameworks/shell/branches.h"
 
 namespace meshwright::exchange {
 namespace {

@@ -1,12 +1,13 @@
+#include "model/frameworks/import.h"
+
 #include <algorithm>
 #include <numeric>
 #include <set>
 
 #include "model/base/limits.h"
 #include "model/base/text.h"
-#include "model/training/exchange/import.h"
-#include "model/training/exchange/megatron_model.h"
-#include "model/training/exchange/shell_words.h"
+#include "model/frameworks/megatron/model_flags.h"
+#include "model/frameworks/shell/words.h"
 #include "model/training/job/train_job.h"
 
 namespace meshwright {
