@@ -4,6 +4,8 @@ name: dgx-a100
 devices_per_node: 8
 device:
   name: A100 SXM 80GB
+  generation: ampere
+  rated_power: 400W                # vendor
   memory: 81420MiB                 # nvidia-smi's 81920 MiB, less about 500 that CUDA does not see
   memory_bandwidth: 2039GB/s       # vendor
   tflops: {fp64: 19.5, fp32: 19.5, bf16: 312}           # vendor, dense; there is no fp8

@@ -4,6 +4,8 @@ name: dgx-h100
 devices_per_node: 8
 device:
   name: H100 SXM 80GB
+  generation: hopper
+  rated_power: 700W                # vendor
   memory: 81106MiB                 # what CUDA sees of nvidia-smi's 81559 MiB
   memory_bandwidth: 3350GB/s       # vendor
   tflops: {fp64: 67, fp32: 67, bf16: 989, fp8: 1979}    # vendor, dense

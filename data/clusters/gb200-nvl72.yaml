@@ -4,9 +4,10 @@ name: gb200-nvl72
 devices_per_node: 4
 device:
   name: GB200 186GB
+  rated_power: 1200W               # vendor
   memory: 188971MiB                # nvidia-smi's 189471 MiB, less about 500 that CUDA does not see
   memory_bandwidth: 8000GB/s       # vendor
-  tflops: {fp64: 40, fp32: 80, bf16: 2500, fp8: 5000}   # vendor, dense
+  tflops: {fp64: 40, fp32: 80, bf16: 2500, fp8: 5000, fp4: 10000} # vendor, dense
   multiprocessors: 152             # vendor
   efficiency: {matmul: 0.62}       # estimate; stas00/ml-engineering's best matmul is 73%
 host: {name: Grace, memory: 240GiB, memory_bandwidth: 190GB/s}    # estimates for half of a Grace CPU

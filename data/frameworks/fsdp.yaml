@@ -8,7 +8,6 @@ supports:
   recompute: [none, selective, full]
   schedules: [gpipe, 1f1b, interleaved, zb-v, dualpipev]
   whole_rounds: true
-validated: true
 split: slots
 vocabulary_multiple: 1
 fp32_gradients: false

@@ -7,7 +7,6 @@ supports:
   parameter_offload: false
   schedules: [1f1b, interleaved]
   whole_rounds: true
-validated: true
 split: even
 vocabulary_multiple: 128
 gradient_norm: true

@@ -9,7 +9,6 @@ supports:
   whole_rounds: true
   any_split: false
   equal_stages: true
-validated: true
 split: even
 vocabulary_multiple: 128
 gradient_norm: true

@@ -8,7 +8,6 @@ supports:
   recompute: [none, full]
   schedules: [gpipe, 1f1b]
   any_split: false
-validated: true
 split: threshold
 vocabulary_multiple: 1
 fused_accumulation: false

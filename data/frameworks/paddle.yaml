@@ -12,7 +12,6 @@ supports:
   any_split: false
   equal_stages: true
   end_slots: false
-validated: false
 vocabulary_multiple: 1
 fused_accumulation: false
 overlap_gather: false

@@ -6,6 +6,7 @@
 #include "model/cluster/description.h"
 #include "model/cluster/kernel_rates.h"
 #include "model/cluster/library.h"
+#include "model/cluster/tuning.h"
 
 namespace meshwright {
 namespace {
@@ -45,12 +46,13 @@ double share(const Field& field) {
 }
 
 Device read_device(const Field& field) {
-  field.allow_only(
-      {"name", "memory", "memory_bandwidth", "tflops", "efficiency", "multiprocessors", "launch", "kernel", "kernels"});
+  field.allow_only({"name", "memory", "memory_bandwidth", "tflops", "efficiency", "multiprocessors", "launch", "kernel",
+                    "kernels", "generation", "group", "power", "rated_power", "power_exponent", "introduced",
+                    "early_slowdown", "host_slowdown"});
   const Field tflops = field["tflops"];
   const Field efficiency = field["efficiency"];
-  tflops.allow_only({"fp64", "fp32", "bf16", "fp8"});
-  efficiency.allow_only({"matmul", "attention", "memory"});
+  tflops.allow_only({"fp64", "fp32", "bf16", "fp8", "fp4"});
+  efficiency.allow_only({"matmul", "attention", "memory", "fp8", "blockwise", "mxfp8", "nvfp4", "fp8_attention"});
   const auto flops = [&](std::string_view key) {
     return (tflops[key] ? tflops[key] : tflops["bf16"]).number(1e-9) * 1e12;
   };
@@ -63,11 +65,13 @@ Device read_device(const Field& field) {
           .fp32_flops = flops("fp32"),
           .fp16_flops = flops("bf16"),
           .fp8_flops = flops("fp8"),
+          .fp4_flops = flops(tflops["fp4"] ? "fp4" : "fp8"),
           .matmul_efficiency = share(efficiency["matmul"]),
           .attention_efficiency = share(efficiency["attention"]),
           .memory_efficiency = share(efficiency["memory"]),
           .multiprocessors = count_or(field["multiprocessors"], 1),
-          .kernel_rates = field["kernels"] ? std::make_shared<KernelRates>(field["kernels"]) : nullptr};
+          .kernel_rates = field["kernels"] ? std::make_shared<KernelRates>(field["kernels"]) : nullptr,
+          .tuning = std::make_shared<DeviceTuning>(read_tuning(field))};
 }
 
 std::vector<std::vector<int>> read_mesh(const Field& field, int devices) {
@@ -91,26 +95,30 @@ std::vector<std::vector<int>> read_mesh(const Field& field, int devices) {
 
 NvLink read_nvlink(const Field& field, int devices) {
   if (!field || field.value() == Value(false) || field.value() == Value("none")) return {};
-  field.allow_only({"bandwidth", "links", "nodes", "multicast", "mesh"});
+  field.allow_only({"bandwidth", "links", "nodes", "multicast", "mesh", "segment"});
   NvLink nvlink{.bandwidth = speed(field["bandwidth"]),
                 .nodes = count_or(field["nodes"], 1),
                 .multicast = field["multicast"].flag_or(false),
                 .mesh = read_mesh(field["mesh"], devices)};
   if (!nvlink.mesh.empty() && nvlink.nodes > 1)
     field["mesh"].fail("a direct mesh cannot span nodes; set nvlink.nodes to 1");
+  if (field["segment"] && field["segment"].text() != "auto") nvlink.segment = count_or(field["segment"], 0);
+  if (nvlink.segment > nvlink.nodes)
+    field["segment"].fail("a job cannot take {} nodes from an NVLink domain of {}", nvlink.segment, nvlink.nodes);
   return nvlink;
 }
 
 Pcie read_pcie(const Field& field, const Device& host) {
-  field.allow_only(
-      {"bandwidth", "efficiency", "latency", "devices_per_switch", "devices_per_socket", "socket_bandwidth"});
+  field.allow_only({"bandwidth", "efficiency", "latency", "devices_per_switch", "devices_per_socket",
+                    "socket_bandwidth", "peer_to_peer"});
   const double bandwidth = speed_or(field["bandwidth"], host.memory_bandwidth);
   return {.bandwidth = bandwidth,
           .efficiency = share(field["efficiency"]),
           .latency_s = delay(field["latency"]),
           .devices_per_switch = count_or(field["devices_per_switch"], 1),
           .devices_per_socket = count_or(field["devices_per_socket"], 0, 0),
-          .socket_bandwidth = speed_or(field["socket_bandwidth"], bandwidth)};
+          .socket_bandwidth = speed_or(field["socket_bandwidth"], bandwidth),
+          .peer_to_peer = field["peer_to_peer"].flag_or(true)};
 }
 
 Nic read_nic(const Field& field) {
@@ -205,7 +213,8 @@ Cluster read_cluster(const Field& field, std::string_view fallback) {
   if (root["library"]) cluster.library = static_cast<Library>(root["library"].choice({"nccl", "gloo", "none"}));
   cluster.library_costs =
       std::make_shared<LibraryCosts>(read_library_costs(root[name_of(cluster.library)], cluster.library));
-  return cluster;
+  const int segment = cluster.nvlink.segment;
+  return in_segments(std::move(cluster), segment);
 }
 
 Cluster read_job_cluster(const Field& job, std::string_view fallback) {
@@ -216,6 +225,15 @@ Cluster read_job_cluster(const Field& job, std::string_view fallback) {
 }
 
 Cluster preset_cluster(std::string_view name) { return read_cluster(Field(Value(), "cluster"), name); }
+
+Cluster in_segments(Cluster cluster, int nodes) {
+  if (nodes <= 0 || nodes >= cluster.nvlink.nodes) return cluster;
+  // A leaf switch serves the same domains as before, and so fewer of the job's nodes.
+  if (int& per_leaf = cluster.network.nodes_per_leaf; per_leaf % cluster.nvlink.nodes == 0)
+    per_leaf = per_leaf / cluster.nvlink.nodes * nodes;
+  cluster.nvlink.nodes = nodes;
+  return cluster;
+}
 
 std::string_view name_of(LinkKind kind) { return link_kind_names()[static_cast<int>(kind)]; }
 

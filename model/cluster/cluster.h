@@ -13,6 +13,7 @@
 namespace meshwright {
 
 class KernelRates;
+struct DeviceTuning;
 
 /// A processor and its memory: a GPU, or a rank's share of the host's CPUs.
 struct Device {
@@ -21,11 +22,12 @@ struct Device {
   double memory_bandwidth = 0;
   double launch_s = 0;  // host time to issue an op
   double kernel_s = 0;  // device time of a kernel that does nothing
-  double fp64_flops = 0, fp32_flops = 0, fp16_flops = 0, fp8_flops = 0;
+  double fp64_flops = 0, fp32_flops = 0, fp16_flops = 0, fp8_flops = 0, fp4_flops = 0;
   /// The shares of peak that large kernels reach.
   double matmul_efficiency = 1, attention_efficiency = 1, memory_efficiency = 1;
   int multiprocessors = 1;
   std::shared_ptr<const KernelRates> kernel_rates;  // null unless measured
+  std::shared_ptr<const DeviceTuning> tuning;       // never null in a device that was read
 
   /// Dense, in FLOP/s.
   double peak_flops(DType dtype) const {
@@ -40,6 +42,8 @@ struct NvLink {
   bool multicast = false;  // the switch can reduce, for NVLS
   /// Empty behind a switch. In a direct mesh, how many links join each pair of a node's devices.
   std::vector<std::vector<int>> mesh;
+  /// Above 0, the user has fixed how many nodes a job takes from each domain, and `nodes` is that many.
+  int segment = 0;
 };
 
 /// The tree between a node's devices and its host memory.
@@ -50,6 +54,8 @@ struct Pcie {
   int devices_per_switch = 1;
   int devices_per_socket = 0;  // 0 for one socket
   double socket_bandwidth = 0;
+  /// Without it, what a device sends to another, or to a NIC, is staged in host memory.
+  bool peer_to_peer = true;
 };
 
 struct Nic {
@@ -146,6 +152,8 @@ Cluster read_cluster(const Field& field, std::string_view fallback);
 /// As read_cluster on the job's `cluster`, with the job's `ranks_per_node` applied.
 Cluster read_job_cluster(const Field& job, std::string_view fallback);
 Cluster preset_cluster(std::string_view name);
+/// The cluster as a job sees it that takes `nodes` nodes from each NVLink domain; 0 takes them all.
+Cluster in_segments(Cluster cluster, int nodes);
 
 /// "nvlink", "nic", "spine", ...
 std::string_view name_of(LinkKind kind);

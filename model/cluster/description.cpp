@@ -113,7 +113,9 @@ Value expand_cluster(const Field& field, std::string_view fallback) { return Exp
 
 std::optional<std::string> preset_with_device(std::string_view name) {
   constexpr std::pair<const char*, const char*> kPresets[] = {
-      {"*a100*40gb*", "dgx-a100-40g"}, {"*a100*", "dgx-a100"},     {"*a800*", "dgx-a100"}, {"*h100*", "dgx-h100"},
+      {"*a100*40gb*", "dgx-a100-40g"}, {"*a100*", "dgx-a100"},     {"*a800*", "dgx-a100"},
+      {"*h100*", "dgx-h100"},          {"*h800*", "h800"},         {"*l40s*", "l40s"},
+      {"*4090*", "rtx-4090"},          {"*gb300*", "gb300-nvl72"}, {"*b300*", "dgx-b300"},
       {"*h200*", "dgx-h200"},          {"*gb200*", "gb200-nvl72"}, {"*b200*", "dgx-b200"}};
   for (const auto& [pattern, preset] : kPresets) {
     if (glob_matches(pattern, lower(name))) return preset;

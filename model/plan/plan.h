@@ -122,9 +122,10 @@ struct Group {
 
 /// How the software that a plan stands for departs from the bare hardware. Only the simulator reads it.
 struct RuntimeProfile {
-  double launch_s = 0;         // host time to issue an op; 0 takes the cluster's figure
-  double kernel_slowdown = 1;  // multiplies the cost model's kernel times
-  bool bare = false;           // ops take no time to issue, and sends have none of a communication library's costs
+  double launch_s = 0;             // host time to issue an op; 0 takes the cluster's figure
+  double kernel_slowdown = 1;      // multiplies the cost model's kernel times
+  bool bare = false;               // ops take no time to issue, and sends have none of a communication library's costs
+  std::int32_t segment_nodes = 0;  // that the job takes from each NVLink domain; 0 for all
 };
 
 /// The one thing that planners make, and that the verifier, the simulator and the executor take.

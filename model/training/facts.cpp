@@ -5,6 +5,7 @@
 
 #include "model/base/text.h"
 #include "model/base/units.h"
+#include "model/training/placement.h"
 
 namespace meshwright::training {
 namespace {
@@ -96,9 +97,8 @@ Value notes(const TrainJob& job, const Setting& setting, const Cluster& cluster)
   if (job.lora) unchecked.emplace_back("LoRA");
   if (job.parallel.cp > 2) unchecked.emplace_back("context parallelism above 2");
   if (sizes && cluster.shared_cores == 0) {
-    if (!job.framework.validated) unchecked.push_back(fmt::format("the framework {}", job.framework.name));
     if (job.precision == Precision::kFp32) unchecked.emplace_back("fp32");
-    if (job.precision == Precision::kFp8 && cluster.device.fp8_flops == cluster.device.fp16_flops)
+    if (job.quantized() && cluster.device.fp8_flops == cluster.device.fp16_flops)
       unchecked.emplace_back("fp8 on a device without it");
     const std::string device = lower(cluster.device.name);
     const auto is = [&](std::string_view model) { return device.find(model) != std::string::npos; };
@@ -108,6 +108,7 @@ Value notes(const TrainJob& job, const Setting& setting, const Cluster& cluster)
   Value all = Value::list();
   if (!unchecked.empty())
     all.push(fmt::format("Predictions are not validated against measured runs for: {}.", join(unchecked, "; ")));
+  for (std::string& note : placement_notes(job.parallel, cluster)) all.push(std::move(note));
   if (setting.pace.spread_issue_s > 0)
     all.push(fmt::format(
         "The host takes {} longer to issue a block, as measured for {} with tensor parallelism in a "

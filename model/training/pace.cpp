@@ -3,6 +3,9 @@
 #include <cmath>
 
 #include "model/cluster/cluster.h"
+#include "model/cluster/tuning.h"
+#include "model/training/job/rates.h"
+#include "model/training/placement.h"
 
 namespace meshwright::training {
 namespace {
@@ -16,9 +19,9 @@ double spread_issue_seconds(const TrainJob& job, const Cluster& cluster) {
   return spread ? job.framework.pipelined_tensor_issue_s * parallel.tp : 0;
 }
 
-double dispatch_share(const TrainJob& job, const Cluster& cluster) {
+double dispatch_share(const TrainJob& job, std::int64_t domain_ranks) {
   const std::optional<Experts>& experts = job.network->transformer->experts;
-  const double nodes = static_cast<double>(job.parallel.ep) / (cluster.devices_per_node * cluster.nvlink.nodes);
+  const double nodes = static_cast<double>(job.parallel.ep) / static_cast<double>(domain_ranks);
   if (!experts || !job.framework.dispatch_by_node || nodes <= 1) return 1;
   const auto chosen = static_cast<double>(experts->per_token);
   return nodes * (1 - std::pow(1 - 1 / nodes, chosen)) / chosen;
@@ -27,14 +30,18 @@ double dispatch_share(const TrainJob& job, const Cluster& cluster) {
 }  // namespace
 
 Pace pace_of(const TrainJob& job, const Cluster& cluster) {
+  const std::int32_t segment = segment_nodes(job.parallel, cluster);
+  const std::int64_t domain_ranks = std::int64_t{segment} * cluster.devices_per_node;
   // A network given layer by layer states its own times.
-  if (!job.network->transformer) return {};
+  if (!job.network->transformer) return {segment, domain_ranks};
   const Framework& framework = job.framework;
   const bool hopper_or_later = cluster.device.fp8_flops > cluster.device.fp16_flops;
-  const bool crosses_network = job.parallel.tp > cluster.devices_per_node * cluster.nvlink.nodes;
+  const bool crosses_network = job.parallel.tp > domain_ranks;
   const double spread_s = spread_issue_seconds(job, cluster);
   const double issue_s = framework.block_issue_s + (job.parallel.tp > 1 ? framework.tensor_issue_s : 0) + spread_s;
-  return {.attention_slowdown = (hopper_or_later ? framework.portable_attention_slowdown : 1) *
+  return {.segment_nodes = segment,
+          .domain_ranks = domain_ranks,
+          .attention_slowdown = (hopper_or_later ? framework.portable_attention_slowdown : 1) *
                                 (job.network->transformer->rope ? 1 : framework.biased_attention_slowdown),
           .straggling = 1 + framework.straggling * std::log2(static_cast<double>(job.parallel.ranks())),
           .forward_issue_s = issue_s * kForwardShareOfIssue,
@@ -42,7 +49,9 @@ Pace pace_of(const TrainJob& job, const Cluster& cluster) {
           .spread_issue_s = spread_s,
           .tensor_latency_s = crosses_network ? framework.tensor_network_latency_s : 0,
           .tensor_delay_s = crosses_network ? framework.tensor_network_delay_s / 1e9 : 0,
-          .dispatch_share = dispatch_share(job, cluster)};
+          .dispatch_share = dispatch_share(job, domain_ranks),
+          .count_wait_s = framework.rates->count_wait_s * cluster.device.tuning->host_slowdown,
+          .dispatch_efficiency = framework.rates->dispatch_efficiency};
 }
 
 }  // namespace meshwright::training

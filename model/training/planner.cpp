@@ -73,6 +73,8 @@ Plan plan_training(const TrainJob& job, const PlanContext& context) {
   Setting setting = make_setting(job, plan);
   setting.pace = pace_of(job, context.cluster);
   plan.runtime.kernel_slowdown *= setting.pace.straggling;
+  if (setting.pace.segment_nodes < context.cluster.nvlink.nodes)
+    plan.runtime.segment_nodes = setting.pace.segment_nodes;
   LayerLibrary library(setting);
   const Stages stages = make_stages(setting, library, context.cost, context.cancel);
 

@@ -18,7 +18,7 @@ std::string missing_kernels(const TrainJob& job) {
     return fmt::format("{} rotary scaling with a head_dim of {} has no real kernel", sizes.rope->scaling,
                        sizes.head_dim);
   if (job.parallel.cp > 1) return "context parallelism has no real kernels";
-  if (job.precision == Precision::kFp8) return "fp8 has no real kernels";
+  if (job.quantized()) return fmt::format("{} has no real kernels", name_of(job.precision));
   return "";
 }
 

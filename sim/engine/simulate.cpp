@@ -31,7 +31,7 @@ const Plan& within_limits(const Plan& plan) {
 /// Each member is made from those before it, and may point into them.
 struct Prepared {
   Prepared(const Plan& plan, const Cluster& cluster, bool folded, CancelToken cancel)
-      : fabric(cluster, plan.ranks()),
+      : fabric(cluster, plan.ranks(), plan.runtime.segment_nodes),
         outlines(outline_plan(within_limits(plan), cluster)),
         wiring(wire_plan(plan, outlines, fabric, cancel)),
         folding(folded ? fold(plan, outlines, wiring, fabric, cancel) : unfolded(plan, wiring)),

@@ -36,7 +36,8 @@ struct Fabric::State {
   Links links;
 };
 
-Fabric::Fabric(const Cluster& cluster, Rank ranks) : state_(std::make_unique<State>(cluster, ranks)) {}
+Fabric::Fabric(const Cluster& cluster, Rank ranks, int segment_nodes)
+    : state_(std::make_unique<State>(in_segments(cluster, segment_nodes), ranks)) {}
 Fabric::~Fabric() = default;
 
 LinkId Fabric::links() const { return state_->links.count(); }
@@ -83,14 +84,14 @@ Demand Fabric::transfer(Rank from, Rank to, std::int64_t bytes, int peers, int m
     links.add_network_route(relay, to, 1, demand.loads);
   } else {
     links.add_local_route(from, to, 1, demand.loads);
-    send.bandwidth = links.nominal_capacity(demand.loads.front().link);
+    send.bandwidth = links.nominal_capacity(demand.loads.front().link) / demand.loads.front().bytes;
   }
   const Algorithm algorithm = cluster.library == Library::kNccl ? nccl_send(cluster, send) : plain_send(cluster, send);
   demand.latency_s = algorithm.latency_s;
   demand.floor_s = algorithm.stream_s;
   demand.fair_bytes = send.over_network ? algorithm.network_bytes : algorithm.local_bytes;
   demand.algorithm = algorithm.name;
-  for (Demand::Load& load : demand.loads) load.bytes = demand.fair_bytes;
+  for (Demand::Load& load : demand.loads) load.bytes *= demand.fair_bytes;
   return demand;
 }
 

@@ -33,8 +33,8 @@ struct Demand {
 /// The links of a cluster cut to a job's ranks, one for each direction, and what communication costs on them.
 class Fabric {
  public:
-  /// Throws InputError if the cluster has too few devices.
-  Fabric(const Cluster& cluster, Rank ranks);
+  /// Throws InputError if the cluster has too few devices. `segment_nodes` is as in RuntimeProfile.
+  Fabric(const Cluster& cluster, Rank ranks, int segment_nodes = 0);
   ~Fabric();
 
   LinkId links() const;

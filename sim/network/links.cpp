@@ -24,7 +24,8 @@ bool spine_can_limit(const Cluster& cluster) {
 
 bool pcie_can_limit(const Cluster& cluster) {
   return cluster.library == Library::kNccl && cluster.nic.count > 0 &&
-         (cluster.pcie.bandwidth < cluster.port_bandwidth() || any_degraded(cluster, kPcie));
+         (cluster.pcie.bandwidth < cluster.port_bandwidth() || !cluster.pcie.peer_to_peer ||
+          any_degraded(cluster, kPcie));
 }
 
 }  // namespace
@@ -258,8 +259,15 @@ void Links::add_local_route(Rank from, Rank to, double bytes, Loads& loads) cons
     loads.push_back({at(kLoopback, from, Way::kOut), bytes});
   } else if (has_nvswitch()) {
     cross(kNvLink);
-  } else if (!has(kNvLink) || !add_mesh_route(from, to, bytes, loads)) {
+  } else if (has(kNvLink) && add_mesh_route(from, to, bytes, loads)) {
+    return;
+  } else if (cluster_->pcie.peer_to_peer) {
     for (const LinkKind kind : {kPcie, kPcieSwitch, kSocket}) cross(kind);
+  } else {
+    // Through host memory, so even neighbours under one switch share its link up.
+    add_host_route(from, Way::kOut, bytes / cluster_->pcie.efficiency, loads);
+    add_host_route(to, Way::kIn, bytes / cluster_->pcie.efficiency, loads);
+    cross(kSocket);
   }
 }
 

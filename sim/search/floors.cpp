@@ -19,19 +19,19 @@ Space space_of(const Address& address, const Program* program) {
 
 }  // namespace
 
-Floors::Floors(const Cluster& cluster, const Fabric& fabric, const training::Setting& setting, const Plan& plan)
+Floors::Floors(const Cluster& cluster, const training::Setting& setting, const Plan& plan)
     : cluster_(cluster),
-      fabric_(fabric),
+      fabric_(cluster, static_cast<Rank>(setting.job.parallel.ranks()), setting.pace.segment_nodes),
       pipeline_(setting.teams.pipelines.front()),
       slowdown_(kEndless),
       launch_s_(setting.framework().runtime.launch_s > 0 ? setting.framework().runtime.launch_s
                                                          : cluster.device.launch_s) {
   pace_.program_of_rank.resize(std::min<std::int64_t>(setting.job.parallel.ranks(), cluster.devices_per_node));
   pace_.runtime.kernel_slowdown = setting.framework().runtime.kernel_slowdown * setting.pace.straggling;
-  for (const Rank rank : pipeline_) slowdown_ = std::min(slowdown_, fabric.slowdown(rank));
+  for (const Rank rank : pipeline_) slowdown_ = std::min(slowdown_, fabric_.slowdown(rank));
   // The pipeline's ranks come first in their lists, which differ only by where they start.
   const std::set<Rank> firsts(pipeline_.begin(), pipeline_.end());
-  const int domain = cluster.devices_per_node * cluster.nvlink.nodes;
+  const auto domain = static_cast<int>(setting.pace.domain_ranks);
   for (const Group& group : plan.groups) {
     std::vector<std::vector<Rank>>& kept = lists_.emplace_back();
     std::set<int> offsets;

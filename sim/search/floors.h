@@ -15,8 +15,8 @@ namespace meshwright::search {
 /// peer and a host that is always ahead. Safe to call from many threads.
 class Floors {
  public:
-  /// `plan` has the setting's groups. The cluster and the fabric must outlive this.
-  Floors(const Cluster& cluster, const Fabric& fabric, const training::Setting& setting, const Plan& plan);
+  /// `plan` has the setting's groups. The cluster must outlive this.
+  Floors(const Cluster& cluster, const training::Setting& setting, const Plan& plan);
 
   /// The longest path through the ops' streams and waits. Without a program, all memory is the device's.
   double of_ops(std::span<const Op> ops, const Program* program = nullptr) const;
@@ -40,7 +40,7 @@ class Floors {
   double least_over_lists(const Key& key, GroupId group, const Price& price) const;
 
   const Cluster& cluster_;
-  const Fabric& fabric_;
+  Fabric fabric_;
   std::vector<Rank> pipeline_;
   /// By group: the lists that the pipeline's ranks are in, one for each way in which they lie over the nodes.
   std::vector<std::vector<std::vector<Rank>>> lists_;

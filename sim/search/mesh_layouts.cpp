@@ -187,9 +187,8 @@ class MeshLayouts::Lister {
   std::map<std::tuple<Kind, const Value*, std::int32_t>, Cut> cuts_;
 };
 
-MeshLayouts::MeshLayouts(const Choices& choices, Parallelism degrees, const Cluster& cluster, const Fabric& fabric,
-                         const CostModel& cost)
-    : choices_(choices), degrees_(std::move(degrees)), cluster_(cluster), fabric_(fabric), cost_(cost) {}
+MeshLayouts::MeshLayouts(const Choices& choices, Parallelism degrees, const Cluster& cluster, const CostModel& cost)
+    : choices_(choices), degrees_(std::move(degrees)), cluster_(cluster), cost_(cost) {}
 
 bool MeshLayouts::passes(const std::optional<std::string>& refused_key) {
   if (!refused_key || choices_.is_pinned(*refused_key)) return true;
@@ -289,7 +288,7 @@ void MeshLayouts::prepare(TrainJob job) {
   Plan plan;
   setting_ = make_setting(job, plan);
   setting_->pace = pace_of(job, cluster_);
-  floors_.emplace(cluster_, fabric_, *setting_, plan);
+  floors_.emplace(cluster_, *setting_, plan);
   setting_->teams.pipelines = {};  // the one part that grows with the ranks
 }
 

@@ -43,8 +43,7 @@ struct Candidate {
 /// The layouts that have one set of degrees.
 class MeshLayouts {
  public:
-  MeshLayouts(const Choices& choices, Parallelism degrees, const Cluster& cluster, const Fabric& fabric,
-              const CostModel& cost);
+  MeshLayouts(const Choices& choices, Parallelism degrees, const Cluster& cluster, const CostModel& cost);
 
   /// Call it once. Choices that would give the same plan are listed as one.
   std::vector<Candidate> list(CancelToken cancel);
@@ -75,7 +74,6 @@ class MeshLayouts {
   const Choices& choices_;
   Parallelism degrees_;
   const Cluster& cluster_;
-  const Fabric& fabric_;
   const CostModel& cost_;
   std::optional<training::Setting> setting_;
   std::optional<Floors> floors_;

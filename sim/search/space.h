@@ -37,7 +37,6 @@ class LayoutSpace {
   const Cluster& cluster_;
   CancelToken cancel_;
   SimulatedCost cost_;
-  Fabric fabric_;
   std::vector<std::unique_ptr<MeshLayouts>> meshes_;
   std::vector<Candidate> candidates_;
   std::string obstacle_;

@@ -16,7 +16,7 @@ void refuse_what_code_sets(Handover& layout) {
   layout.refuse_if(parallel.offload != Offload::kNone && parallel.zero == 0, "parallel.offload",
                    "it needs zero 1 or more");
   layout.refuse_if(!layout.has_order(kUsualOrder), "parallel.order", "tp is innermost");
-  layout.refuse_if(layout.job.precision == Precision::kFp8, "precision", "it has no fp8");
+  layout.refuse_if(layout.job.quantized(), "precision", "it has no fp8");
   const Recompute& recompute = layout.job.recompute;
   layout.refuse_if(recompute.kind != Recompute::Kind::kNone && recompute.layers != 0, "recompute",
                    "the model's code turns it on, not the JSON; do that, and export with recompute=none");

@@ -158,7 +158,7 @@ std::string write_paddle(Handover& layout) {
   layout.refuse_if(parallel.ep > 1, "parallel.ep", "parallelize has no expert parallelism");
   layout.refuse_if(parallel.offload != Offload::kNone, "parallel.offload", "parallelize has none");
   layout.refuse_if(parallel.shard > 0 && parallel.shard != parallel.dp, "parallel.shard", "it shards over all of dp");
-  layout.refuse_if(job.precision == Precision::kFp8, "precision", "its mixed precision has no fp8");
+  layout.refuse_if(job.quantized(), "precision", "its mixed precision has no fp8");
   layout.notes.push_back(fmt::format(
       "Layers have Hugging Face's names. Your script gives the model{}, the optimiser, and batches of {} x {}.",
       job.lora ? " with its LoRA adapter" : "", parallel.pp > 1 ? job.batch.global : job.batch.micro * parallel.dp,

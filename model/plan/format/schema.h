@@ -113,7 +113,7 @@ void fields(Of<Group>, auto&& f) {
 }
 void fields(Of<RuntimeProfile>, auto&& f) {
   f("launch_s", &RuntimeProfile::launch_s); f("kernel_slowdown", &RuntimeProfile::kernel_slowdown);
-  f("bare", &RuntimeProfile::bare);
+  f("bare", &RuntimeProfile::bare); f("segment_nodes", &RuntimeProfile::segment_nodes);
 }
 void fields(Of<Plan>, auto&& f) {
   f("kind", &Plan::kind); f("job", &Plan::job, Unhashed{}); f("facts", &Plan::facts, Unhashed{});

@@ -6,7 +6,9 @@
 
 #include "model/base/bundled.h"
 #include "model/base/document.h"
+#include "model/base/month.h"
 #include "model/base/text.h"
+#include "model/training/job/rates.h"
 
 namespace meshwright {
 namespace {
@@ -32,8 +34,7 @@ struct Factor {
 using Setting = std::pair<std::string, std::variant<bool*, Count, Bytes, Seconds, Factor>>;
 
 std::vector<Setting> settings_of(Framework& profile) {
-  return {{"validated", &profile.validated},
-          {"vocabulary_multiple", Count{&profile.vocabulary_multiple, 1 << 16}},
+  return {{"vocabulary_multiple", Count{&profile.vocabulary_multiple, 1 << 16}},
           {"fp32_gradients", &profile.fp32_gradients},
           {"fused_accumulation", &profile.fused_accumulation},
           {"holds_gradients", &profile.holds_gradients},
@@ -99,13 +100,17 @@ struct SettingReader {
 
 void apply_keys(const Field& map, Framework& profile) {
   const std::vector<Setting> settings = settings_of(profile);
-  std::vector<std::string> keys = {"preset", "name", "supports", "order", "split"};
+  // `validated` is of older profiles. The ranges of an answer now say how far it was checked.
+  std::vector<std::string> keys = {"preset", "name", "supports", "order", "split", "release", "validated"};
+  for (const RateKey& rate : rate_keys()) keys.emplace_back(rate.key);
   for (const Setting& setting : settings) keys.push_back(setting.first);
   map.allow_only(keys);
   for (const auto& [key, target] : settings) {
     if (const Field field = map[key]) std::visit(SettingReader{field}, target);
   }
   profile.name = map["name"].text_or(profile.name);
+  if (map["release"]) profile.release = read_month(map["release"]);
+  profile.rates = std::make_shared<FrameworkRates>(read_rates(map, profile.rates ? *profile.rates : FrameworkRates{}));
   profile.order = read_axis_order(map["order"], profile.order);
   if (map["supports"]) profile.supports.merge(map["supports"].value());
   if (map["split"]) {

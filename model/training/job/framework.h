@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,8 @@
 #include "model/plan/plan.h"
 
 namespace meshwright {
+
+struct FrameworkRates;
 
 enum class Axis : std::uint8_t { kTensor, kContext, kData, kPipeline };
 /// Reads axis names, innermost first. Those left out follow in the order of `rest`.
@@ -19,8 +22,9 @@ std::string_view name_of(Axis axis);
 /// names, and docs/training.md explains each.
 struct Framework {
   std::string name;
-  /// Measured runs of this framework are among those that predictions were checked against.
-  bool validated = false;
+  /// The software's month, as read_month counts them; 0 for the newest.
+  std::int32_t release = 0;
+  std::shared_ptr<const FrameworkRates> rates;  // never null in a profile that was read
   /// What it can run, for search. The planner takes any layout.
   Value supports;
 

@@ -16,7 +16,8 @@ constexpr std::int64_t kMostSequences = std::int64_t{1} << 26;
 constexpr std::int64_t kMostPositions = std::int64_t{1} << 24;
 constexpr std::int64_t kMostSteps = 100'000'000;
 constexpr std::int64_t kDefaultPositions = 4096;
-const std::vector<std::string> kPrecisions = {"fp32", "bf16", "fp16", "fp8"};
+const std::vector<std::string> kPrecisions = {"fp32", "bf16", "fp16", "fp8", "fp8-blockwise", "mxfp8", "nvfp4"};
+const std::vector<std::string> kGraphScopes = {"attn", "mlp", "moe_router", "moe_preprocess", "layers", "full", "none"};
 const std::vector<std::string> kRecomputeKinds = {"none", "selective", "full"};
 const std::vector<std::string> kOffloads = {"none", "optimizer", "parameters"};
 
@@ -120,6 +121,25 @@ Precision read_precision(const Field& field) {
   return static_cast<Precision>(field.choice(names) % kPrecisions.size());
 }
 
+/// In the order of kGraphScopes.
+constexpr bool CudaGraphs::*kGraphMembers[] = {&CudaGraphs::attention,  &CudaGraphs::mlp,
+                                               &CudaGraphs::moe_router, &CudaGraphs::moe_preprocess,
+                                               &CudaGraphs::layers,     &CudaGraphs::full};
+
+CudaGraphs read_cuda_graphs(const Field& field) {
+  CudaGraphs graphs;
+  if (field.value() == Value(false)) return graphs;
+  const std::vector<Field> items = field.items();
+  for (const Field& item : items) {
+    const std::size_t scope = item.choice(kGraphScopes);
+    if (scope < std::size(kGraphMembers)) graphs.*kGraphMembers[scope] = true;
+    if (items.size() > 1 && (scope == std::size(kGraphMembers) || graphs.layers || graphs.full))
+      item.fail("{} stands alone; a list takes attn, mlp, moe_router and moe_preprocess", item.text());
+  }
+  if (graphs.moe_preprocess && !graphs.moe_router) field.fail("moe_preprocess needs moe_router beside it");
+  return graphs;
+}
+
 Optimizer read_optimizer(const Field& field, Precision precision) {
   field.allow_only({"lr", "betas", "eps", "weight_decay", "clip", "loss_scale", "loss_scale_interval"});
   Optimizer optimizer;
@@ -176,6 +196,15 @@ Budget read_budget(const Field& field) {
 
 std::string_view name_of(Precision precision) { return kPrecisions[static_cast<int>(precision)]; }
 
+Value describe(const CudaGraphs& graphs) {
+  if (!graphs.any() || graphs.full || graphs.layers) return graphs.full ? "full" : graphs.layers ? "layers" : "none";
+  Value scopes = Value::list();
+  for (std::size_t scope = 0; scope < std::size(kGraphMembers); ++scope) {
+    if (graphs.*kGraphMembers[scope]) scopes.push(kGraphScopes[scope]);
+  }
+  return scopes;
+}
+
 DType TrainJob::dtype() const {
   if (precision == Precision::kFp32) return DType::kFloat32;
   return precision == Precision::kFp16 ? DType::kFloat16 : DType::kBFloat16;
@@ -183,8 +212,9 @@ DType TrainJob::dtype() const {
 
 TrainJob read_train_job(const Field& job, bool for_execution) {
   refuse_misplaced_keys(job);
-  job.allow_only(with_common_keys({"model", "framework", "gpus", "batch", "parallel", "pipeline", "recompute",
-                                   "attention", "precision", "lora", "optimizer", "data", "budget"}));
+  job.allow_only(
+      with_common_keys({"model", "framework", "gpus", "batch", "parallel", "pipeline", "recompute", "attention",
+                        "precision", "lora", "optimizer", "data", "budget", "compile", "cuda_graphs"}));
   job["pipeline"].allow_only({"schedule", "chunks", "max_activations", "split_spec", "global_spec"});
   const Field weights = job["data"]["weights"];
   TrainJob read;
@@ -194,8 +224,14 @@ TrainJob read_train_job(const Field& job, bool for_execution) {
   read.batch = read_batch(job["batch"], read.parallel, *read.network);
   read.pipeline = job["pipeline"].value();
   read.recompute = read_recompute(job["recompute"]);
-  read.flash_attention = !job["attention"] || job["attention"].choice({"flash", "unfused"}) == 0;
+  const std::size_t attention = job["attention"] ? job["attention"].choice({"flash", "unfused", "fp8"}) : 0;
+  read.flash_attention = attention != 1;
+  read.fp8_attention = attention == 2;
   read.precision = read_precision(job["precision"]);
+  if (read.fp8_attention && !read.quantized())
+    job["attention"].fail("fp8 attention is part of a quantised recipe; precision fp8 or mxfp8 would work");
+  read.compile = job["compile"].flag_or(false);
+  read.cuda_graphs = read_cuda_graphs(job["cuda_graphs"]);
   if (job["lora"]) read.lora = read_lora(job["lora"], *read.network);
   read.optimizer = read_optimizer(job["optimizer"], read.precision);
   read.data = read_data(job["data"]);

@@ -46,8 +46,22 @@ struct Recompute {
   std::optional<std::int32_t> layers;
 };
 
-enum class Precision : std::uint8_t { kFp32, kBf16, kFp16, kFp8 };
+/// From kFp8 on, the blocks' matmuls are quantised: with a scale a tensor, a block of 128, of 32, or of 16 in 4 bits.
+enum class Precision : std::uint8_t { kFp32, kBf16, kFp16, kFp8, kFp8Blockwise, kMxFp8, kNvFp4 };
 std::string_view name_of(Precision precision);
+
+/// What replays from CUDA graphs, and so costs the host one launch.
+struct CudaGraphs {
+  /// Parts of each block, as Megatron's scopes name them. The last two end before tokens are dispatched.
+  bool attention = false, mlp = false, moe_router = false, moe_preprocess = false;
+  bool layers = false;  // whole blocks
+  bool full = false;    // all of a step's forward and backward passes
+
+  bool any() const { return attention || mlp || moe_router || moe_preprocess || layers || full; }
+  bool operator==(const CudaGraphs&) const = default;
+};
+/// As the key `cuda_graphs` spells it.
+Value describe(const CudaGraphs& graphs);
 
 struct Lora {
   std::int64_t rank = 8;
@@ -100,7 +114,10 @@ struct TrainJob {
   Value pipeline;
   Recompute recompute;
   bool flash_attention = true;
+  bool fp8_attention = false;  // fused too
   Precision precision = Precision::kBf16;
+  bool compile = false;  // torch.compile
+  CudaGraphs cuda_graphs;
   std::optional<Lora> lora;
   Optimizer optimizer;
   TrainData data;
@@ -111,6 +128,7 @@ struct TrainJob {
   bool bind_tensors = true;
 
   std::int64_t microbatches() const { return batch.global / (batch.micro * parallel.dp); }
+  bool quantized() const { return precision >= Precision::kFp8; }
   /// Of weights and activations. fp8 is for the blocks' matmuls alone.
   DType dtype() const;
 };

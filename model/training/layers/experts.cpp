@@ -12,7 +12,7 @@ Matrix grouped_linear(LayerBuilder& b, const Matrix& x, Role role, std::int64_t 
   const Weight weight = b.hold(
       {{.parameter = b.layer.find(role), .store = Store::kExpert, .whole = {experts * outputs, x.width}}}, x.width);
   const std::int64_t rows = divide_up(x.rows, experts);
-  const DType arithmetic = b.setting.job.precision == Precision::kFp8 ? DType::kFloat8E4M3 : b.dtype;
+  const DType arithmetic = b.setting.job.quantized() ? DType::kFloat8E4M3 : b.dtype;
   const auto product = [=, &b](std::vector<Operand> operands, std::int64_t m, std::int64_t n, std::int64_t k) {
     const double slowdown = arithmetic == b.dtype ? 1 : b.setting.framework().fp8_slowdown;
     b.kernel("grouped_matmul", std::move(operands), {}, {},

@@ -118,8 +118,7 @@ class Linear {
   }
 
   Matrix quantized(const Matrix& x) {
-    if (b_.setting.job.precision != Precision::kFp8 || b_.layer.kind != Layer::Kind::kBlock || cut_ == Cut::kNone)
-      return x;
+    if (!b_.setting.job.quantized() || b_.layer.kind != Layer::Kind::kBlock || cut_ == Cut::kNone) return x;
     const Matrix small = b_.tape.variable("quantized", x.rows, x.width, DType::kFloat8E4M3);
     b_.kernel("quantize", {x.read(), small.write()});
     return small;
