@@ -19,12 +19,13 @@ class EventLoop {
         tasks_(tasks.tasks),
         record_(record),
         traffic_(system, record != nullptr ? &record->history : nullptr),
-        guests_(tasks.visits.size()) {
+        guests_(tasks.visits.size()),
+        launches_(system.actors.size()) {
     meetings_.reserve(tasks.seats_at_meeting.size());
     for (const std::int32_t seats : tasks.seats_at_meeting) meetings_.push_back({.missing = seats});
     for (const Lane& lane : tasks.lanes) {
       runnable_.push_back(static_cast<std::int32_t>(lanes_.size()));
-      lanes_.push_back({.actor = &system.actors[lane.actor], .task = lane.first});
+      lanes_.push_back({.actor = &system.actors[lane.actor], .launch = &launches_[lane.actor], .task = lane.first});
     }
   }
 
@@ -53,8 +54,14 @@ class EventLoop {
   }
 
  private:
+  /// The last of an actor's tasks to start, of those in its launch order.
+  struct Launch {
+    TaskId task = kNone;
+    Ticks time = 0;
+  };
   struct Cursor {
     const Actor* actor = nullptr;
+    Launch* launch = nullptr;
     TaskId task = kNone;
     TaskId previous = kNone;
     Ticks free_at = 0;
@@ -89,22 +96,45 @@ class EventLoop {
         if (awaited.end > start) std::tie(start, after) = std::pair(awaited.end, wait);
       }
       if (task.begin > start) std::tie(start, after) = std::pair(task.begin, kNone);
+      if (task.follows != kNone) {
+        if (lane.launch->task != task.follows) {
+          lane.next_waiting = std::exchange(tasks_[task.follows].waiting_lane, lane_id);
+          return;
+        }
+        if (task.kind == Task::Kind::kCommunication && lane.launch->time > start) {
+          start = lane.launch->time;
+          if (record_ != nullptr) after = record_->causes[task.follows].after;
+        }
+      }
       if (record_ != nullptr) record_->causes[lane.task] = {.start = start, .after = after, .met = start};
       task.begin = lane.free_at = start;
       if (task.kind == Task::Kind::kCommunication) return communicate(lane_id);
-      lane.free_at =
-          later_by(start, task.kind == Task::Kind::kShortcut ? graph_.shortened[task.detail].shortcut->duration
-                                                             : to_ticks(task.step->seconds * lane.actor->slowdown));
+      lane.free_at = task.kind == Task::Kind::kShortcut
+                         ? end_of_shortcut(lane, task)
+                         : later_by(start, to_ticks(task.step->seconds * lane.actor->slowdown));
       complete(lane);
+    }
+  }
+
+  Ticks end_of_shortcut(const Cursor& lane, const Task& task) {
+    const Shortcut& shortcut = *graph_.shortened[task.detail].shortcut;
+    if (!task.ordered) return later_by(task.begin, shortcut.duration);
+    const Ticks origin = std::max(task.begin, lane.launch->time - shortcut.first_launch);
+    *lane.launch = {lane.task, later_by(origin, shortcut.last_launch)};
+    return later_by(origin, shortcut.duration);
+  }
+
+  void wake_waiters(Task& task) {
+    for (std::int32_t other = std::exchange(task.waiting_lane, kNone); other != kNone;
+         other = lanes_[other].next_waiting) {
+      runnable_.push_back(other);
     }
   }
 
   void complete(Cursor& lane) {
     Task& task = tasks_[lane.task];
     task.end = lane.free_at;
-    for (std::int32_t other = task.waiting_lane; other != kNone; other = lanes_[other].next_waiting) {
-      runnable_.push_back(other);
-    }
+    wake_waiters(task);
     lane.previous = std::exchange(lane.task, task.next);
   }
 
@@ -112,6 +142,11 @@ class EventLoop {
     Cursor& lane = lanes_[lane_id];
     Task& task = tasks_[lane.task];
     const Ticks start = std::exchange(task.begin, kNever);
+    graph_.starts[task.detail] = start;
+    if (task.ordered) {
+      *lane.launch = {lane.task, start};
+      wake_waiters(task);
+    }
     lane.pending = 1;
     std::int32_t visit = task.detail;
     for (const Actor::Use& use : lane.actor->uses_of(*task.step)) arrive(lane_id, visit++, use.passage, start);
@@ -171,7 +206,7 @@ class EventLoop {
   }
 
   const System& system_;
-  const Tasks& graph_;
+  Tasks& graph_;
   std::vector<Task>& tasks_;
   Record* record_;
   Traffic traffic_;
@@ -179,6 +214,7 @@ class EventLoop {
   std::vector<std::int32_t> runnable_;
   std::vector<Meeting> meetings_;
   std::vector<Guest> guests_;
+  std::vector<Launch> launches_;  // of each actor
 };
 
 }  // namespace

@@ -69,17 +69,23 @@ class Refiner {
   }
 
  private:
-  // Two ports that lead to one channel share its order, so ranks must also agree on which ports those are.
+  // Two ports that lead to one channel or communicator share its order, so ranks must also agree on which ports those
+  // are.
   void colour_ranks(const Plan& plan, const Outlines& outlines, const Fabric& fabric) {
     std::vector<std::int64_t> last_port(2 * static_cast<std::size_t>(wiring_.channels), kNone);
+    std::vector<std::int64_t> last_of_communicator(wiring_.communicators + 1, kNone);
     for (Rank rank = 0; rank < plan.ranks(); ++rank) {
       Colour colour = mix(colour_of(fabric.slowdown(rank)), plan.program_of_rank[rank]);
       const std::int64_t first = wiring_.first_port[rank];
       std::int64_t at = first;
       for (const Port& port : outlines.programs[plan.program_of_rank[rank]].ports) {
-        std::int64_t& last = last_port[2 * wiring_.channel_of_port[at] + (port.kind == Port::Kind::kReceive ? 1 : 0)];
-        if (last >= first) colour = mix(mix(colour, at - first), last - first);
-        last = at++;
+        const ChannelId channel = wiring_.channel_of_port[at];
+        for (std::int64_t* last : {&last_port[2 * channel + (port.kind == Port::Kind::kReceive ? 1 : 0)],
+                                   &last_of_communicator[wiring_.communicator_of_channel[channel] + 1]}) {
+          colour = mix(colour, *last >= first ? at - *last : 0);
+          *last = at;
+        }
+        ++at;
       }
       ranks_.push_back(colour);
     }

@@ -89,7 +89,8 @@ class Outliner {
     use({}, message);
   }
 
-  void describe(const Collective& collective, Step& /*step*/) {
+  void describe(const Collective& collective, Step& step) {
+    step.through_nccl = !plan_.runtime.bare;
     use({.kind = Port::Kind::kCollective, .group = collective.group},
         {Message::Kind::kCollective, collective.kind, collective.count * size_of(collective.dtype), collective.root,
          plan_.groups[collective.group].network_slowdown});
@@ -97,6 +98,8 @@ class Outliner {
 
   void describe(const Exchange& exchange, Step& step) {
     step.earliest = to_ticks(exchange.start_s);
+    step.through_nccl =
+        !plan_.runtime.bare && !exchange.delay_s && exchange.sends.size() + exchange.receives.size() > 0;
     std::vector<std::int32_t> peers;
     peers.reserve(exchange.sends.size());
     for (const Transfer& send : exchange.sends) peers.push_back(send.peer);

@@ -49,8 +49,9 @@ struct Step {
 
   const Op* op = nullptr;
   Kind kind = Kind::kMark;
-  std::int32_t stream = 0;  // numbered from 0 without gaps
-  double seconds = 0;       // of work, on a healthy device
+  bool through_nccl = false;  // and so takes its turn on its communicator
+  std::int32_t stream = 0;    // numbered from 0 without gaps
+  double seconds = 0;         // of work, on a healthy device
   Ticks earliest = 0;
   std::int32_t first_use = 0, end_use = 0;
   RoutineId routine = kNone;

@@ -73,17 +73,47 @@ std::vector<Trial> choose_trials(const System& system) {
   return trials;
 }
 
-Shortcut measure(const System& system, const Trial& trial, std::span<const Task> tasks) {
-  Shortcut shortcut{.duration = tasks.back().end - tasks.front().end};
+/// Each task that depends on the first launch must start as soon as another such task lets it, and no flow may run
+/// independently, since it would then meet the others at a different time.
+bool is_rigid(const Tasks& all, std::size_t trial, std::int32_t streams) {
+  const TaskId first = all.first_task[trial];
+  std::vector<bool> depends(all.of_actor(trial).size());
+  std::vector<TaskId> tails(streams, kNone);
+  for (TaskId id = first; id < all.first_task[trial + 1]; ++id) {
+    const Task& task = all.tasks[id];
+    Ticks ready = task.follows != kNone ? all.start_of(all.tasks[task.follows]) : kUnknown;
+    const auto after = [&](TaskId other) {
+      if (other >= first && depends[other - first]) ready = std::max(ready, all.tasks[other].end);
+    };
+    after(std::exchange(tails[task.step->stream], id));
+    for (const TaskId wait : all.waits_of(id)) after(wait);
+    depends[id - first] = task.ordered || ready != kUnknown;
+    if (ready != kUnknown ? ready != all.start_of(task) : task.kind == Task::Kind::kCommunication && !task.ordered) {
+      return false;
+    }
+  }
+  return true;
+}
+
+Shortcut measure(const System& system, const Trial& trial, const Tasks& all, std::size_t index) {
+  const Actor& actor = system.actors[trial.actor];
+  const std::span<const Task> tasks = all.of_actor(index);
+  Shortcut shortcut{.duration = tasks.back().end - tasks.front().end,
+                    .rigid = is_rigid(all, index, actor.outline->streams)};
   for (const Task& task : tasks) {
     if (shortcut.streams.empty() || shortcut.streams.back() != task.step->stream) {
       shortcut.streams.push_back(task.step->stream);
     }
     if (task.kind == Task::Kind::kJoint || task.kind == Task::Kind::kMark) continue;
-    shortcut.lead = std::max(shortcut.lead, shortcut.issuing - (task.begin - tasks.front().end));
+    const Ticks start = all.start_of(task) - tasks.front().end;
+    shortcut.lead = std::max(shortcut.lead, shortcut.issuing - start);
     shortcut.issuing = later_by(shortcut.issuing, system.launch);
-    for_each_link(system, system.actors[trial.actor], *task.step, [&](auto link) { shortcut.links.push_back(link); });
+    for_each_link(system, actor, *task.step, [&](auto link) { shortcut.links.push_back(link); });
+    if (task.step->through_nccl) shortcut.communicators.push_back(actor.communicator_of(*task.step));
+    if (task.ordered) shortcut.last_launch = start;
+    if (task.ordered && task.follows == kNone) shortcut.first_launch = start;
   }
+  keep_distinct(shortcut.communicators);
   keep_distinct(shortcut.streams);
   keep_distinct(shortcut.links);
   return shortcut;
@@ -96,6 +126,7 @@ class Inspector {
 
   std::vector<TaskId> run() {
     used_by_calls_.resize(system_.capacities.size());
+    last_on_communicator_.resize(system_.communicators, kNone);
     for (const Task& task : tasks_.tasks) {
       if (task.kind != Task::Kind::kShortcut) continue;
       for (const std::int32_t link : shortcut_of(task).links) used_by_calls_[link] = true;
@@ -116,8 +147,8 @@ class Inspector {
   const Shortcut& shortcut_of(const Task& task) const { return *tasks_.shortened[task.detail].shortcut; }
   bool is_cut(TaskId id) const { return tasks_.tasks[id].kind == Task::Kind::kShortcut; }
 
-  void keep_apart(TaskId earlier, TaskId later) {
-    if (earlier == kNone || tasks_.tasks[earlier].end <= tasks_.tasks[later].begin) return;
+  void keep_apart(TaskId earlier, TaskId later, Ticks from) {
+    if (earlier == kNone || tasks_.tasks[earlier].end <= from) return;
     for (const TaskId id : {earlier, later}) {
       if (is_cut(id)) disturbed_.push_back(id);
     }
@@ -127,18 +158,26 @@ class Inspector {
     std::vector<TaskId> tails(system_.actors[actor].outline->streams, kNone);
     for (TaskId id = tasks_.first_task[actor]; id < tasks_.first_task[actor + 1]; ++id) {
       const Task& task = tasks_.tasks[id];
-      const auto follow = [&](std::int32_t stream) { keep_apart(std::exchange(tails[stream], id), id); };
+      const Ticks start = tasks_.start_of(task);
+      const auto follow = [&](std::int32_t stream) { keep_apart(std::exchange(tails[stream], id), id, start); };
+      const auto take_turn = [&](std::int32_t communicator) {
+        const TaskId before = std::exchange(last_on_communicator_[communicator], id);
+        if (before >= tasks_.first_task[actor]) keep_apart(before, id, start);
+      };
       const auto book = [&](std::int32_t link) {
         if (used_by_calls_[link]) bookings_.push_back({task.begin, link, id});
       };
       if (!is_cut(id)) {
         follow(task.step->stream);
+        if (task.step->through_nccl) take_turn(system_.actors[actor].communicator_of(*task.step));
         for_each_link(system_, system_.actors[actor], *task.step, book);
         continue;
       }
       const Shortcut& shortcut = shortcut_of(task);
       if (task.begin < tasks_.shortened[task.detail].issued + shortcut.lead) disturbed_.push_back(id);
+      if (!shortcut.rigid && task.end - task.begin > shortcut.duration) disturbed_.push_back(id);
       for (const std::int32_t stream : shortcut.streams) follow(stream);
+      for (const std::int32_t communicator : shortcut.communicators) take_turn(communicator);
       for (const std::int32_t link : shortcut.links) book(link);
     }
   }
@@ -148,8 +187,8 @@ class Inspector {
     // On each link, the call and the flow that end last of those that have begun.
     std::vector<TaskId> calls(system_.capacities.size(), kNone), flows = calls;
     for (const Booking& booking : bookings_) {
-      keep_apart(calls[booking.link], booking.task);
-      keep_apart(flows[booking.link], booking.task);
+      keep_apart(calls[booking.link], booking.task, booking.from);
+      keep_apart(flows[booking.link], booking.task, booking.from);
       TaskId& last = (is_cut(booking.task) ? calls : flows)[booking.link];
       if (last == kNone || tasks_.tasks[booking.task].end > tasks_.tasks[last].end) last = booking.task;
     }
@@ -158,6 +197,7 @@ class Inspector {
   const System& system_;
   const Tasks& tasks_;
   std::vector<bool> used_by_calls_;
+  std::vector<TaskId> last_on_communicator_;
   std::vector<Booking> bookings_;
   std::vector<TaskId> disturbed_;
 };
@@ -172,7 +212,7 @@ Ticks run_with_shortcuts(const System& system, CancelToken cancel) {
   shortcuts.reserve(trials.size());
   Choices choices(system.actors.size());
   for (const Trial& trial : trials) {
-    shortcuts.push_back(measure(system, trial, tasks.of_actor(shortcuts.size())));
+    shortcuts.push_back(measure(system, trial, tasks, shortcuts.size()));
     const std::vector<Step>& steps = system.actors[trial.actor].outline->lists.back();
     choices[trial.actor].resize(steps.size());
     for (std::size_t op = 0; op < steps.size(); ++op) {

@@ -19,6 +19,7 @@ class SystemBuilder {
     }
     if (std::all_of(system_.bursts.begin(), system_.bursts.end(), std::logical_not())) system_.bursts.clear();
     add_passages();
+    system_.communicators = wiring_.communicators;
     system_.seats_at_channel.resize(folding_.channels.classes());
     seat_at_.resize(2 * static_cast<std::size_t>(wiring_.channels), kNone);
     system_.actors.reserve(folding_.ranks.first.size());
@@ -91,6 +92,9 @@ class SystemBuilder {
     Actor actor{.rank = rank, .outline = &outline, .slowdown = fabric_.slowdown(rank)};
     const std::span<const ChannelId> channels = wiring_.channels_of(rank);
     const auto first_seat = static_cast<std::int32_t>(system_.channel_of_seat.size());
+    for (const ChannelId channel : channels) {
+      actor.communicator_of_port.push_back(wiring_.communicator_of_channel[channel]);
+    }
     actor.uses.reserve(outline.uses.size());
     for (const PortUse& use : outline.uses) {
       const ChannelId channel = folding_.channels.class_of[channels[use.port]];

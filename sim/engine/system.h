@@ -37,7 +37,12 @@ struct Actor {
   const Outline* outline = nullptr;
   double slowdown = 1;
   std::vector<Use> uses;  // as in the outline
+  std::vector<std::int32_t> communicator_of_port;
 
+  /// Of a step that goes through NCCL.
+  std::int32_t communicator_of(const Step& step) const {
+    return communicator_of_port[outline->uses[step.first_use].port];
+  }
   std::span<const Use> uses_of(const Step& step) const {
     return {uses.data() + step.first_use, uses.data() + step.end_use};
   }
@@ -52,7 +57,9 @@ struct System {
   std::vector<Share> shares;  // passages point into it
   std::vector<double> capacities;
   std::vector<double> bursts;  // of each link; empty if none is shaped
+  std::int32_t communicators = 0;
   Ticks launch = 0;
+  bool launch_order = true;  // as in RuntimeProfile
 };
 
 System fold_system(const Plan& plan, const Outlines& outlines, const Wiring& wiring, const Folding& folding,

@@ -28,7 +28,8 @@ class Expander {
       : system_(system),
         launch_(launch),
         turn_of_seat_(system.channel_of_seat.size()),
-        meetings_(system.seats_at_channel.size()) {}
+        meetings_(system.seats_at_channel.size()),
+        last_on_communicator_(system.communicators, kNone) {}
 
   void reserve(std::int64_t count) {
     if (count > limits::kSimulatedOps) {
@@ -53,6 +54,7 @@ class Expander {
   Tasks finish() {
     out_.first_task.push_back(next_id());
     out_.tasks.push_back({.first_wait = static_cast<std::int32_t>(out_.waits.size())});
+    out_.starts.resize(out_.visits.size());
     return std::move(out_);
   }
 
@@ -63,6 +65,7 @@ class Expander {
     actor_id_ = actor;
     actor_ = &system_.actors[actor];
     issued_ = 0;
+    last_launch_ = kNone;
     tails_.assign(actor_->outline->streams, kNone);
     out_.first_task.push_back(next_id());
   }
@@ -93,6 +96,20 @@ class Expander {
     task.detail = static_cast<std::int32_t>(out_.shortened.size());
     out_.shortened.push_back({&shortcut, actor_id_, op, issued_});
     issued_ = later_by(issued_, shortcut.issuing);
+    if (shortcut.first_launch != kUnknown) put_in_order(task);
+  }
+
+  void put_in_order(Task& newest) {
+    newest.ordered = true;
+    newest.follows = std::exchange(last_launch_, next_id() - 1);
+  }
+
+  void take_turn(Task& newest) {
+    const TaskId before = std::exchange(last_on_communicator_[actor_->communicator_of(*newest.step)], next_id() - 1);
+    if (before >= out_.first_task.back() && out_.tasks[before].step->stream != newest.step->stream) {
+      out_.waits.push_back(before);
+    }
+    if (system_.launch_order) put_in_order(newest);
   }
 
   TaskId append(const Step& step) {
@@ -130,6 +147,7 @@ class Expander {
     task.kind = Task::Kind::kCommunication;
     task.detail = static_cast<std::int32_t>(out_.visits.size());
     for (const Actor::Use& use : actor_->uses_of(step)) visit(use.seat);
+    if (step.through_nccl) take_turn(task);
   }
 
   void visit(std::int32_t seat) {
@@ -153,6 +171,8 @@ class Expander {
   std::vector<TaskId> task_of_op_;  // a stack of the lists being expanded
   std::vector<std::int32_t> turn_of_seat_;
   std::vector<std::vector<std::int32_t>> meetings_;  // of each class of channels
+  std::vector<TaskId> last_on_communicator_;
+  TaskId last_launch_ = kNone;
   Tasks out_;
 };
 

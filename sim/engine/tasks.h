@@ -24,7 +24,9 @@ struct Task {
   std::int32_t first_wait = 0;
   std::int32_t detail = 0;  // a communication's first visit, or a shortcut's place in Tasks::shortened
   std::int32_t waiting_lane = kNone;
+  TaskId follows = kNone;  // the task before it in its actor's launch order
   Kind kind = Kind::kJoint;
+  bool ordered = false;  // it has a place in that order
 
   bool is_work() const { return kind == Kind::kCompute || kind == Kind::kOptimizer; }
 };
@@ -40,7 +42,11 @@ struct Shortcut {
   Ticks duration = 0;
   Ticks issuing = 0;  // the host's time for all its ops
   Ticks lead = 0;     // how far ahead the host must be at its start, to delay none of them
-  std::vector<std::int32_t> streams, links;
+  std::vector<std::int32_t> streams, links, communicators;
+  /// When its first and last ops in the launch order start, if it has any.
+  Ticks first_launch = kUnknown, last_launch = kUnknown;
+  /// If the first of those is held up, all that follows from it is late by just as much.
+  bool rigid = false;
 };
 /// By actor and op of the step, the shortcut that stands for a call. Null or absent where there is none.
 using Choices = std::vector<std::vector<const Shortcut*>>;
@@ -59,12 +65,17 @@ struct Tasks {
   std::vector<TaskId> waits;
   /// For each use of a communication, the meeting that it goes to.
   std::vector<std::int32_t> visits;
+  std::vector<Ticks> starts;  // of each communication, at its first visit
   std::vector<std::int32_t> seats_at_meeting;
   std::vector<Lane> lanes;
   std::vector<Shortened> shortened;
 
   std::span<const TaskId> waits_of(TaskId id) const {
     return {waits.data() + tasks[id].first_wait, waits.data() + tasks[id + 1].first_wait};
+  }
+  /// Before it waited for any peer.
+  Ticks start_of(const Task& task) const {
+    return task.kind == Task::Kind::kCommunication ? starts[task.detail] : task.begin;
   }
   std::span<const Task> of_actor(std::size_t actor) const {
     return {tasks.data() + first_task[actor], tasks.data() + first_task[actor + 1]};

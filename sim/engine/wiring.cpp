@@ -86,6 +86,8 @@ class Wirer {
     }
     first_owned.push_back(std::ssize(channels_));
     wiring_.channels = static_cast<ChannelId>(channels_.size());
+    wiring_.communicators = static_cast<std::int32_t>(members_.size());
+    for (const Ends& channel : channels_) wiring_.communicator_of_channel.push_back(channel.communicator);
     wiring_.channel_of_port.reserve(ends_.size());
     for (const Ends& ends : ends_) {
       const auto last = channels_.begin() + first_owned[ends.owner + 1];

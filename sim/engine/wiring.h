@@ -25,7 +25,9 @@ struct Wiring {
   };
 
   ChannelId channels = 0;
-  std::vector<std::int64_t> first_port;  // of each rank, and one more
+  std::int32_t communicators = 0;
+  std::vector<std::int32_t> communicator_of_channel;  // kNone for a host's
+  std::vector<std::int64_t> first_port;               // of each rank, and one more
   std::vector<ChannelId> channel_of_port;
   std::vector<Route> routes;        // by channel, then message
   std::vector<Demand::Load> loads;  // their links index `links`

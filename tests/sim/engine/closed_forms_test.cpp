@@ -91,6 +91,18 @@ TEST(Exchange, WithADelayNeverHoldsTheSender) {
   EXPECT_THAT(trace.classes[1].end, ElementsAre(4000, 5000, 5000));
 }
 
+// Rank 1 is late for the first send. The second shares its communicator, and so starts only when that has ended. The
+// third has a communicator of its own, but cannot start before the second has.
+TEST(LaunchOrder, HoldsCommunicationBehindWhatWasIssuedEarlier) {
+  const Op other_send{.action = Exchange{.group = 1, .sends = {{1, {}, kMillisecondOfBytes}}}, .stream = 3};
+  const Op other_receive{.action = Exchange{.group = 1, .receives = {{0, {}, kMillisecondOfBytes}}}};
+  Plan plan = plan_with({{send_to(1, 1), send_to(1, 2), other_send, timed_kernel(1e-3)},
+                         {timed_kernel(5e-3), receive_from(0), receive_from(0)},
+                         {other_receive}});
+  plan.groups.push_back({"pair", {{0, 2}}});
+  EXPECT_THAT(simulate(plan, ideal()).trace.classes[0].start, ElementsAre(0, 6'000'000, 6'000'000, 0));
+}
+
 TEST(Pipeline, FillsAndDrains) {
   constexpr int kStages = 5, kMicrobatches = 7;
   std::vector<std::vector<Op>> programs(kStages);

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 #include <tuple>
+#include <utility>
 
 #include "model/plan/flatten.h"
 #include "model/plan/membership.h"
@@ -17,6 +18,7 @@ constexpr double kNever = std::numeric_limits<double>::infinity();
 
 struct PlainOp {
   std::vector<int> after;
+  int launched_after = kNone;  // this op must have started
   double issued = 0, seconds = 0;
   std::vector<int> messages;  // that must end first
   double start = kNever, end = kNever;
@@ -58,7 +60,14 @@ class PlainSimulator {
   void add_rank(Rank rank, const Program& program, double launch_s) {
     first_op_.push_back(static_cast<int>(ops_.size()));
     std::map<StreamId, int> tails;
-    int issued = 0;
+    std::map<std::vector<Rank>, int> last_on_communicator;
+    int issued = 0, last_launch = kNone;
+    const auto take_turn = [&](GroupId group) {
+      const int op = static_cast<int>(ops_.size()) - 1;
+      const auto [entry, first] = last_on_communicator.try_emplace(membership_.members(group, rank), op);
+      if (!first) ops_.back().after.push_back(std::exchange(entry->second, op));
+      ops_.back().launched_after = std::exchange(last_launch, op);
+    };
     for (const Op& op : program.ops()) {
       PlainOp& plain = ops_.emplace_back();
       for (const OpIndex wait : op.waits) plain.after.push_back(first_op_.back() + wait);
@@ -67,8 +76,12 @@ class PlainSimulator {
       if (!std::holds_alternative<Mark>(op.action)) plain.issued = launch_s * issued++;
       if (const auto* kernel = std::get_if<Kernel>(&op.action))
         plain.seconds = *kernel->work.seconds * fabric_.slowdown(rank);
-      if (const auto* exchange = std::get_if<Exchange>(&op.action)) add_exchange(rank, *exchange);
+      if (const auto* exchange = std::get_if<Exchange>(&op.action)) {
+        take_turn(exchange->group);
+        add_exchange(rank, *exchange);
+      }
       if (const auto* collective = std::get_if<Collective>(&op.action)) {
+        take_turn(collective->group);
         const std::vector<Rank>& members = membership_.members(collective->group, rank);
         join({members, kNone, kNone}, rank).demand =
             fabric_.collective(collective->kind, members, collective->count, collective->root);
@@ -103,6 +116,7 @@ class PlainSimulator {
       if (op.end != kNever) continue;
       double start = op.issued;
       for (const int before : op.after) start = std::max(start, ops_[before].end);
+      if (op.launched_after != kNone) start = std::max(start, ops_[op.launched_after].start);
       op.end = start + op.seconds;
       for (const int message : op.messages) op.end = std::max(op.end, messages_[message].end);
       moved |= op.start != start || op.end != kNever;
