@@ -43,13 +43,10 @@ class StepEmitter {
 
   void start_step() {
     const std::vector<Bucket>& buckets = work_.state.buckets;
-    work_.gathers.assign(buckets.size(), kNone);
+    work_.gather_past(kNone, list_);
     for (std::size_t i = 0; i < buckets.size(); ++i) {
       work_.unfinished.push_back(buckets[i].users);
-      if (is_regathered(buckets[i]) && setting_.framework().overlap_gather) {
-        work_.gathers[i] = gather_weights(setting_, buckets[i], {buckets[i].weights}, {list_, kGatherStream});
-        gathers_early_ = true;
-      }
+      gathers_early_ |= is_regathered(buckets[i]) && setting_.framework().overlap_gather;
       const bool one_sweep = buckets[i].level == 1 && setting_.framework().zero1_all_reduce;
       reduces_early_ |= setting_.framework().overlap_reduce && !one_sweep && is_trained(buckets[i].store) &&
                         buckets[i].teams.all && (buckets[i].level < 2 || buckets[i].teams.replicas);

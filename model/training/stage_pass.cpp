@@ -26,6 +26,7 @@ class PassEmitter {
     for (std::size_t next = 0, fetched = 0; next < visits_.size(); ++next) {
       for (; fetched < visits_.size() && fetched <= next + setting_.framework().prefetch; ++fetched)
         fetch(visits_[fetched]);
+      if (pass_.awaits_gathers) work_.gather_past(visits_[next].layer, list_);
       run(visits_[next]);
     }
     list_.join({issued});
@@ -265,6 +266,18 @@ RoutineId RankWork::routine_of(const LayerCode& code, Pass pass) {
   const auto [entry, fresh] = layer_routines.try_emplace({&code, pass});
   if (fresh) entry->second = code.add_routine(pass, program);
   return entry->second;
+}
+
+void RankWork::gather_past(std::int32_t layer, OpList& list) {
+  std::int32_t reached = kNone;
+  for (std::size_t i = 0; i < state.buckets.size(); ++i) {
+    const Bucket& bucket = state.buckets[i];
+    const bool gathered = is_regathered(bucket) && setting.framework().overlap_gather;
+    if (gathered && reached > layer && bucket.layer > reached) return;
+    if (gathered) reached = bucket.layer;
+    if (i < gathers.size()) continue;
+    gathers.push_back(gathered ? gather_weights(setting, bucket, {bucket.weights}, {list, kGatherStream}) : kNone);
+  }
 }
 
 OpIndex emit_pass(RankWork& work, const StagePass& pass, OpList& list) { return PassEmitter(work, pass, list).emit(); }

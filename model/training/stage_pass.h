@@ -18,13 +18,16 @@ struct RankWork {
   Activations activations;
   Address local_table;
   std::map<std::pair<const LayerCode*, Pass>, RoutineId> layer_routines;
-  /// By bucket: the gather at the start of the step that no layer has waited for yet, and the layers whose last
+  /// By bucket: its gather, from when that is issued until a layer has waited for it, and the layers whose last
   /// gradient is still to come.
   std::vector<OpIndex> gathers;
   std::vector<std::int32_t> unfinished;
   OpIndex last_reduction = kNone;
 
   RoutineId routine_of(const LayerCode& code, Pass pass);
+  /// Issues the outstanding gathers of updated weights, as far as those that the first layer after this one to need
+  /// any needs. Communication starts in issue order, so gathers issued sooner would hold up the layers' own.
+  void gather_past(std::int32_t layer, OpList& list);
 };
 
 /// One microbatch through one stage's layers, in one direction.
