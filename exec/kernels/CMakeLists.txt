@@ -1,9 +1,10 @@
-# The arithmetic that back ends share. It goes into their shared libraries, and needs nothing of model but headers.
+# The arithmetic that back ends share. It goes into their shared libraries, and takes of model only headers and
+# the kernels' signatures.
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_path(CBLAS_INCLUDE_DIR cblas.h PATH_SUFFIXES openblas REQUIRED)
 
 meshwright_sources(sources ${CMAKE_CURRENT_SOURCE_DIR})
-add_library(meshwright_kernels STATIC ${sources})
+add_library(meshwright_kernels STATIC ${sources} ${PROJECT_SOURCE_DIR}/model/plan/kernel_signature.cpp)
 meshwright_target(meshwright_kernels)
 set_target_properties(meshwright_kernels PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_include_directories(meshwright_kernels SYSTEM PRIVATE ${CBLAS_INCLUDE_DIR})

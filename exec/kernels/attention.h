@@ -4,7 +4,7 @@
 
 namespace meshwright::kernels {
 
-/// Causal grouped-query attention, as model/training/kernels.h defines it. Scores exist for one tile of queries at a
+/// Causal grouped-query attention, as model/plan/kernels.h defines it. Scores exist for one tile of queries at a
 /// time, so the workspace grows with the sequence's length and not with its square.
 struct Attention {
   int batch = 0, seq = 0, heads = 0, kv_heads = 0, width = 0, window = 0;

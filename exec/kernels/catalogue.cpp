@@ -1,88 +1,16 @@
 #include "exec/kernels/catalogue.h"
 
 #include <algorithm>
-#include <array>
-#include <climits>
-#include <stdexcept>
-#include <string>
 #include <vector>
 
+#include "exec/kernels/arguments.h"
 #include "exec/kernels/attention.h"
-#include "exec/kernels/device.h"
-#include "model/training/kernels.h"
+#include "model/plan/kernels.h"
 
 namespace meshwright::kernels {
 namespace {
 
 using std::int64_t;
-
-/// A kernel's description, read with checks so that no body reaches outside its operands.
-class Arguments {
- public:
-  explicit Arguments(const MwKernel& kernel) : kernel_(kernel) {}
-
-  void require(bool holds, const std::string& otherwise) const {
-    if (!holds) throw std::invalid_argument(std::string("kernel ") + kernel_.name + ": " + otherwise);
-  }
-
-  int64_t count(int index) const {
-    require(index < kernel_.integer_count && kernel_.integers[index] >= 0, "too few integers, or a negative one");
-    return kernel_.integers[index];
-  }
-
-  template <int kCount>
-  std::array<int, kCount> sizes() const {
-    std::array<int, kCount> values{};
-    for (int i = 0; i < kCount; ++i) {
-      require(count(i) <= INT_MAX, "a size is over 2^31 - 1");
-      values[i] = static_cast<int>(count(i));
-    }
-    return values;
-  }
-
-  double exact(int index) const {
-    require(index < kernel_.real_count, "too few reals");
-    return kernel_.reals[index];
-  }
-  float real(int index) const { return static_cast<float>(exact(index)); }
-
-  bool has_integer(int index) const { return index < kernel_.integer_count; }
-  bool has(int index) const { return index < kernel_.operand_count; }
-  bool updates(int index) const { return operand(index, {0}).updates != 0; }
-
-  Array array(int index, std::initializer_list<int64_t> shape) const {
-    const MwOperand& given = operand(index, shape);
-    require(given.dtype == MW_FLOAT32 || given.dtype == MW_BFLOAT16 || given.dtype == MW_FLOAT16,
-            "operand " + std::to_string(index) + " is not float32, bfloat16 or float16");
-    return {given.data, static_cast<DType>(given.dtype)};
-  }
-
-  float* floats(int index, std::initializer_list<int64_t> shape = {}) const {
-    require(operand(index, shape).dtype == MW_FLOAT32, "operand " + std::to_string(index) + " is not float32");
-    return static_cast<float*>(kernel_.operands[index].data);
-  }
-
-  Tokens tokens(int index, int batch, int seq, int first, int count) const {
-    require(operand(index, {batch, int64_t{seq} + 1}).dtype == MW_INT64, "token ids are not int64");
-    return {static_cast<const int64_t*>(kernel_.operands[index].data), seq, first, count};
-  }
-
- private:
-  const MwOperand& operand(int index, std::initializer_list<int64_t> shape) const {
-    require(has(index), "too few operands");
-    const MwOperand& given = kernel_.operands[index];
-    auto bytes = static_cast<double>(size_of(static_cast<DType>(given.dtype)));
-    for (const int64_t size : shape) bytes *= static_cast<double>(size);
-    require(bytes <= static_cast<double>(given.bytes), "operand " + std::to_string(index) + " is too small");
-    return given;
-  }
-
-  const MwKernel& kernel_;
-};
-
-Launch launch_of(const Body& body, int64_t tasks, int64_t task_size) {
-  return [=](Device& device) { device.run(body, tasks, task_size); };
-}
 
 /// total += scale * the sum of x or of its squares, as a tree in a fixed order. `partial` has room for every level.
 void sum_into(Device& device, const float* x, int64_t count, bool square, float scale, float* partial, float* total) {
@@ -113,9 +41,9 @@ Launch column_sums(Array dy, Array x, const float* inverse, float* sums, int row
 
 Launch matmul(const Arguments& in) {
   const auto [m, n, k, transpose_a, transpose_b] = in.sizes<5>();
-  const Matrix a{in.array(0, {m, k}), transpose_a != 0 ? m : k, 0, transpose_a != 0};
-  const Matrix b{in.array(1, {k, n}), transpose_b != 0 ? k : n, 0, transpose_b != 0};
-  const Matmul product{a, b, {in.array(2, {m, n}), n}, m, n, k, 1, in.real(0), in.updates(2)};
+  const Matrix a{in.array(0), transpose_a != 0 ? m : k, 0, transpose_a != 0};
+  const Matrix b{in.array(1), transpose_b != 0 ? k : n, 0, transpose_b != 0};
+  const Matmul product{a, b, {in.array(2), n}, m, n, k, 1, in.real(0), in.updates(2)};
   in.require(a.at.dtype == b.at.dtype && (product.c.at.dtype == a.at.dtype || product.c.at.dtype == DType::kFloat32),
              "the operands' types differ");
   if (m == 0 || n == 0 || k == 0) return launch_of(CopyRows{{}, product.c.at, 0, n, n}, product.accumulate ? 0 : m, n);
@@ -124,61 +52,55 @@ Launch matmul(const Arguments& in) {
 
 Launch add(const Arguments& in) {
   const int64_t count = in.count(0);
-  return launch_of(Add{in.array(0, {count}), in.array(1, {count}), in.array(2, {count}), count, kPiece, kPiece},
-                   pieces(count, kPiece), kPiece);
+  return launch_of(Add{in.array(0), in.array(1), in.array(2), count, kPiece, kPiece}, pieces(count, kPiece), kPiece);
 }
 
 Launch add_bias(const Arguments& in) {
   const auto [rows, width] = in.sizes<2>();
-  const Array y = in.array(1, {rows, width});
-  return launch_of(Add{y, in.array(0, {width}), y, int64_t{rows} * width, 0, width}, rows, width);
+  const Array y = in.array(1);
+  return launch_of(Add{y, in.array(0), y, int64_t{rows} * width, 0, width}, rows, width);
 }
 
 Launch bias_gradient(const Arguments& in) {
   const auto [rows, width] = in.sizes<2>();
-  return column_sums(in.array(0, {rows, width}), {}, nullptr, in.floats(1, {width}), rows, width);
+  return column_sums(in.array(0), {}, nullptr, in.floats(1), rows, width);
 }
 
 Launch embedding(const Arguments& in) {
   const auto [batch, seq, width, first, count] = in.sizes<5>();
-  return launch_of(Embedding{in.tokens(0, batch, seq, first, count), in.array(1, {count, width}),
-                             in.array(2, {batch, seq, width}), width},
-                   int64_t{batch} * seq, width);
+  return launch_of(Embedding{in.tokens(0, seq, first, count), in.array(1), in.array(2), width}, int64_t{batch} * seq,
+                   width);
 }
 
 Launch embedding_gradient(const Arguments& in) {
   const auto [batch, seq, width, first, count] = in.sizes<5>();
   const int64_t rows = int64_t{batch} * seq;
-  const Tokens tokens = in.tokens(0, batch, seq, first, count);
+  const Tokens tokens = in.tokens(0, seq, first, count);
   const int64_t padding = in.has_integer(5) ? tokens.place(in.count(5)) : -1;
-  return launch_of(
-      EmbeddingGradient{tokens, in.array(1, {rows, width}), in.floats(2, {count, width}), rows, width, padding},
-      std::min(count, EmbeddingGradient::kClasses), rows * width / EmbeddingGradient::kClasses);
+  return launch_of(EmbeddingGradient{tokens, in.array(1), in.floats(2), rows, width, padding},
+                   std::min(count, EmbeddingGradient::kClasses), rows * width / EmbeddingGradient::kClasses);
 }
 
 Launch rms_norm(const Arguments& in) {
   const auto [rows, width] = in.sizes<2>();
-  return launch_of(RmsNorm{in.array(0, {rows, width}), in.array(1, {width}), in.array(2, {rows, width}),
-                           in.floats(3, {rows}), width, in.real(0)},
-                   rows, width);
+  return launch_of(RmsNorm{in.array(0), in.array(1), in.array(2), in.floats(3), width, in.real(0)}, rows, width);
 }
 
 Launch rms_norm_backward(const Arguments& in) {
   const auto [rows, width] = in.sizes<2>();
-  return launch_of(RmsNormBackward{in.array(0, {rows, width}), in.array(1, {width}), in.array(3, {rows, width}),
-                                   in.array(4, {rows, width}), in.floats(2, {rows}), width, in.updates(4)},
-                   rows, width);
+  return launch_of(
+      RmsNormBackward{in.array(0), in.array(1), in.array(3), in.array(4), in.floats(2), width, in.updates(4)}, rows,
+      width);
 }
 
 Launch rms_norm_gradient(const Arguments& in) {
   const auto [rows, width] = in.sizes<2>();
-  return column_sums(in.array(2, {rows, width}), in.array(0, {rows, width}), in.floats(1, {rows}),
-                     in.floats(3, {width}), rows, width);
+  return column_sums(in.array(2), in.array(0), in.floats(1), in.floats(3), rows, width);
 }
 
 Launch rotary_table(const Arguments& in) {
   const auto [seq, width] = in.sizes<2>();
-  float* table = in.floats(0, {seq, width});
+  float* table = in.floats(0);
   std::vector<RotaryTable> bodies;
   for (int first = 0; first < width / 2; first += RotaryTable::kMost) {
     RotaryTable body{table + first, width / 2, std::min(RotaryTable::kMost, width / 2 - first), in.real(0), {}};
@@ -192,21 +114,17 @@ Launch rotary_table(const Arguments& in) {
 
 Launch rotary(const Arguments& in) {
   const auto [rows, seq, heads, turned, width] = in.sizes<5>();
-  in.require((seq > 0 || rows == 0) && turned <= heads && width % 2 == 0, "its sizes do not agree");
-  return launch_of(Rotary{in.array(0, {rows, heads, width}), in.array(2, {rows, heads, width}),
-                          in.floats(1, {seq, width}), seq, heads, turned, width, in.real(0)},
-                   rows, int64_t{heads} * width);
+  return launch_of(Rotary{in.array(0), in.array(2), in.floats(1), seq, heads, turned, width, in.real(0)}, rows,
+                   int64_t{heads} * width);
 }
 
 Attention read_attention(const Arguments& in) {
   const auto [batch, seq, heads, kv_heads, width] = in.sizes<5>();
   const auto window = static_cast<int>(std::min<int64_t>(in.count(5), std::max(seq, 1)));
-  in.require(width > 0 && window > 0 && (kv_heads > 0 ? heads > 0 && heads % kv_heads == 0 : heads == 0),
-             "its sizes do not agree");
-  const Array qkv = in.array(0, {batch, seq, heads + int64_t{2} * kv_heads, width});
-  const Array out = in.array(1, {batch, seq, heads, width});
+  const Array qkv = in.array(0);
+  const Array out = in.array(1);
   in.require(out.dtype == qkv.dtype, "the operands' types differ");
-  return {batch, seq, heads, kv_heads, width, window, in.real(0), qkv, out, in.floats(2, {batch, heads, seq})};
+  return {batch, seq, heads, kv_heads, width, window, in.real(0), qkv, out, in.floats(2)};
 }
 
 Launch attention(const Arguments& in) {
@@ -215,35 +133,31 @@ Launch attention(const Arguments& in) {
 
 Launch attention_backward(const Arguments& in) {
   Attention pass = read_attention(in);
-  pass.dout = in.array(3, {pass.batch, pass.seq, pass.heads, pass.width});
-  pass.dqkv = in.array(4, {pass.batch, pass.seq, pass.heads + int64_t{2} * pass.kv_heads, pass.width});
+  pass.dout = in.array(3);
+  pass.dqkv = in.array(4);
   in.require(pass.dout.dtype == pass.qkv.dtype && pass.dqkv.dtype == pass.qkv.dtype, "the operands' types differ");
   return [pass](Device& device) { pass.backward(device); };
 }
 
 Launch swiglu(const Arguments& in) {
   const auto [rows, width] = in.sizes<2>();
-  return launch_of(Swiglu{in.array(0, {rows, 2, width}), in.array(1, {rows, width}), width}, rows, width);
+  return launch_of(Swiglu{in.array(0), in.array(1), width}, rows, width);
 }
 
 Launch swiglu_backward(const Arguments& in) {
   const auto [rows, width] = in.sizes<2>();
-  return launch_of(
-      SwigluBackward{in.array(0, {rows, 2, width}), in.array(1, {rows, width}), in.array(2, {rows, 2, width}), width},
-      rows, width);
+  return launch_of(SwigluBackward{in.array(0), in.array(1), in.array(2), width}, rows, width);
 }
 
 Launch logit_summary(const Arguments& in) {
   const auto [batch, seq, first, count] = in.sizes<4>();
   const int64_t rows = int64_t{batch} * seq;
-  return launch_of(
-      LogitSummary{in.tokens(1, batch, seq, first, count), in.array(0, {rows, count}), in.floats(2, {rows, 3})}, rows,
-      count);
+  return launch_of(LogitSummary{in.tokens(1, seq, first, count), in.array(0), in.floats(2)}, rows, count);
 }
 
 Launch cross_entropy(const Arguments& in) {
   const auto [parts, rows] = in.sizes<2>();
-  const RowLoss body{in.floats(0, {parts, rows, 3}), in.floats(1, {rows}), nullptr, rows, parts};
+  const RowLoss body{in.floats(0), in.floats(1), nullptr, rows, parts};
   return [body, loss = in.floats(2), scale = in.real(0)](Device& device) {
     RowLoss placed = body;
     placed.losses = device.workspace(body.rows + partial_sums(body.rows));
@@ -255,32 +169,32 @@ Launch cross_entropy(const Arguments& in) {
 Launch cross_entropy_backward(const Arguments& in) {
   const auto [batch, seq, first, count] = in.sizes<4>();
   const int64_t rows = int64_t{batch} * seq;
-  return launch_of(CrossEntropyBackward{in.tokens(1, batch, seq, first, count), in.array(0, {rows, count}),
-                                        in.array(4, {rows, count}), in.floats(2, {rows}), in.floats(3), in.real(0)},
+  return launch_of(CrossEntropyBackward{in.tokens(1, seq, first, count), in.array(0), in.array(4), in.floats(2),
+                                        in.floats(3), in.real(0)},
                    rows, count);
 }
 
 Launch sum_squares(const Arguments& in) {
   const int64_t count = in.count(0);
-  return [count, x = in.floats(0, {count}), total = in.floats(1), scale = in.real(0)](Device& device) {
+  return [count, x = in.floats(0), total = in.floats(1), scale = in.real(0)](Device& device) {
     sum_into(device, x, count, true, scale, device.workspace(partial_sums(count)), total);
   };
 }
 
 Launch step_control(const Arguments& in) {
-  return launch_of(
-      StepControl{in.floats(0), in.floats(1, {3}), in.floats(2), static_cast<float>(in.count(0)), in.real(0)}, 1, 1);
+  return launch_of(StepControl{in.floats(0), in.floats(1), in.floats(2), static_cast<float>(in.count(0)), in.real(0)},
+                   1, 1);
 }
 
 Launch adamw(const Arguments& in) {
   const int64_t count = in.count(0);
-  const AdamW body{.gradient = in.floats(0, {count}),
+  const AdamW body{.gradient = in.floats(0),
                    .steps = in.floats(1),
                    .factor = in.floats(2),
-                   .weight = in.floats(3, {count}),
-                   .mean = in.floats(4, {count}),
-                   .variance = in.floats(5, {count}),
-                   .copy = in.has(6) ? in.array(6, {count}) : Array{},
+                   .weight = in.floats(3),
+                   .mean = in.floats(4),
+                   .variance = in.floats(5),
+                   .copy = in.array(6),
                    .count = count,
                    .lr = in.real(0),
                    .mean_rate = static_cast<float>(1 - in.exact(1)),
@@ -290,10 +204,6 @@ Launch adamw(const Arguments& in) {
                    .epsilon = in.real(3),
                    .decay = static_cast<float>(1 - in.exact(0) * in.exact(4))};
   return launch_of(body, pieces(count, kPiece), kPiece);
-}
-
-Launch overhead(const Arguments& /*in*/) {
-  return [](Device& /*device*/) {};
 }
 
 struct Entry {
@@ -323,9 +233,7 @@ constexpr Entry kEntries[] = {
     {kSumSquares, sum_squares},
     {kStepControl, step_control},
     {kAdamW, adamw},
-    {kOverhead, overhead},
 };
-static_assert(std::size(kEntries) == kReal.size());
 
 const Entry* find_entry(std::string_view name) {
   for (const Entry& entry : kEntries) {
@@ -338,6 +246,7 @@ const Entry* find_entry(std::string_view name) {
 
 Launch prepare(const MwKernel& kernel) {
   const Arguments arguments(kernel);
+  if (is_placeholder(kernel.name)) return [](Device& /*device*/) {};
   const Entry* entry = find_entry(kernel.name);
   arguments.require(entry != nullptr, "it has no real arithmetic");
   return entry->prepare(arguments);
@@ -345,4 +254,4 @@ Launch prepare(const MwKernel& kernel) {
 
 }  // namespace meshwright::kernels
 
-bool meshwright::has_kernel(std::string_view name) { return kernels::find_entry(name) != nullptr; }
+bool meshwright::has_kernel(std::string_view name) { return kernels::is_real(name); }

@@ -11,7 +11,7 @@ namespace kernels {
 class Device;
 using Launch = std::function<void(Device&)>;
 
-/// Checks a kernel of model/training/kernels.h against its operands, and turns it into bodies and matrix products
+/// Checks a kernel of model/plan/kernels.h against its operands, and turns it into bodies and matrix products
 /// for any device. It throws std::invalid_argument, naming the kernel. The caller tests the kernel's condition.
 Launch prepare(const MwKernel& kernel);
 }  // namespace kernels

@@ -12,7 +12,7 @@
 #include "exec/kernels/blas.h"
 #include "exec/kernels/device.h"
 #include "exec/kernels/vector_team.h"
-#include "model/training/kernels.h"
+#include "model/plan/kernels.h"
 
 namespace meshwright {
 namespace kernels {

@@ -23,6 +23,10 @@ void for_each_address(OpType& op, Visit&& visit) {
   } else if (auto* collective = std::get_if<Collective>(&op.action)) {
     named(collective->from);
     named(collective->to);
+    if (collective->ragged) {
+      named(collective->ragged->sent);
+      named(collective->ragged->received);
+    }
   } else if (auto* exchange = std::get_if<Exchange>(&op.action)) {
     for (auto& transfer : exchange->sends) named(transfer.at);
     for (auto& transfer : exchange->receives) named(transfer.at);

@@ -76,6 +76,19 @@ struct Copy {
 
 enum class CollectiveKind : std::uint8_t { kAllReduce, kAllGather, kReduceScatter, kAllToAll, kBroadcast, kReduce };
 
+/// The sizes of an all-to-all that are known only at run time. Each side is packed rows, in the order of the members.
+/// The host waits for the sizes before it issues the op, and more rows than a side has room for are an error.
+struct Ragged {
+  /// int32 [members, entries]. A member's entries add up to the rows that go to it, or come from it.
+  Address sent;
+  Address received;
+  std::int64_t entries = 1;
+  std::int64_t row = 1;  // in elements
+  /// The room at each end, in rows.
+  std::int64_t from_rows = 0;
+  std::int64_t to_rows = 0;
+};
+
 /// As in NCCL, in-place forms included. `count` is the elements of the whole buffer (an all-gather's output, a
 /// reduce-scatter's input, all that a rank sends in an all-to-all), so those three need a multiple of the group's size.
 struct Collective {
@@ -87,7 +100,18 @@ struct Collective {
   DType dtype = DType::kUInt8;
   Reduction reduction = Reduction::kSum;
   std::int32_t root = 0;  // a position in the group
+  /// With this, `count` is only what the fullest member is expected to receive, its own share included.
+  std::optional<Ragged> ragged;
+  /// For the simulator: it takes the time of this many times its bytes. Below 1, part of it has moved while the op
+  /// before it was still arriving.
+  double time_share = 1;
 };
+
+inline std::int64_t timed_bytes(const Collective& collective) {
+  const std::int64_t bytes = collective.count * size_of(collective.dtype);
+  return collective.time_share == 1 ? bytes
+                                    : static_cast<std::int64_t>(static_cast<double>(bytes) * collective.time_share);
+}
 
 struct Transfer {
   std::int32_t peer = 0;  // a position in the exchange's group
@@ -116,6 +140,9 @@ struct Operand {
   std::int64_t bytes = 0;
   DType dtype = DType::kUInt8;
   Access access = Access::kRead;
+  /// It holds int32 sizes that are known only at run time. The host waits for them before it issues the kernel, and
+  /// the back end gets a copy in host memory. The other operands have room for the most, and Work is what is expected.
+  bool sizes = false;
 };
 
 /// What the cost model needs to know of a kernel.
@@ -130,6 +157,10 @@ struct Work {
   std::int64_t batch = 1, m = 0, n = 0, k = 0;
   /// Stands in for the cost model.
   std::optional<double> seconds;
+  /// Multiplies the time of the arithmetic.
+  double slowdown = 1;
+  /// The kernels of the framework that this one stands for.
+  std::int32_t launches = 1;
 };
 
 /// A named computation. It runs on the host if its operands are in host memory.
@@ -174,10 +205,13 @@ struct Label {
   std::int32_t stage = kNone;
   std::int32_t microbatch = kNone;
   Phase phase = Phase::kNone;
+  /// Added to the microbatch that comes from a call, in a routine that works on two.
+  std::int16_t microbatch_offset = 0;
 
   Label within(const Label& outer) const {
+    const std::int32_t inherited = outer.microbatch != kNone ? outer.microbatch + microbatch_offset : kNone;
     return {name != kNone ? name : outer.name, stage != kNone ? stage : outer.stage,
-            microbatch != kNone ? microbatch : outer.microbatch, phase != Phase::kNone ? phase : outer.phase};
+            microbatch != kNone ? microbatch : inherited, phase != Phase::kNone ? phase : outer.phase};
   }
   bool operator==(const Label&) const = default;
 };

@@ -53,6 +53,13 @@ class OpText {
         kind == CollectiveKind::kAllReduce || kind == CollectiveKind::kReduceScatter || kind == CollectiveKind::kReduce;
     const bool rooted = kind == CollectiveKind::kBroadcast || kind == CollectiveKind::kReduce;
     const std::vector<Rank>& ranks = members(collective.group);
+    if (const std::optional<Ragged>& ragged = collective.ragged) {
+      return fmt::format("all_to_all of about {}, at most {}, on {} [{}]: {} -> {}",
+                         format_bytes(collective.count * size_of(collective.dtype)),
+                         format_bytes(ragged->to_rows * ragged->row * size_of(collective.dtype)),
+                         plan_.groups[collective.group].name, ranks_text(ranks), place(collective.from),
+                         place(collective.to));
+    }
     return fmt::format("{}{} {} on {} [{}]{}: {} -> {}", name_of(kind),
                        reduces ? fmt::format("({})", name_of(collective.reduction)) : "",
                        format_bytes(collective.count * size_of(collective.dtype)), plan_.groups[collective.group].name,

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "model/training/kernels.h"
+#include "model/plan/kernels.h"
 #include "model/training/state/optimizer.h"
 #include "model/training/state/sharding.h"
 

@@ -3,7 +3,7 @@
 #include <set>
 #include <utility>
 
-#include "model/training/kernels.h"
+#include "model/plan/kernels.h"
 #include "model/training/state/sharding.h"
 
 namespace meshwright::training {

@@ -92,7 +92,7 @@ class Outliner {
   void describe(const Collective& collective, Step& step) {
     step.through_nccl = !plan_.runtime.bare;
     use({.kind = Port::Kind::kCollective, .group = collective.group},
-        {Message::Kind::kCollective, collective.kind, collective.count * size_of(collective.dtype), collective.root,
+        {Message::Kind::kCollective, collective.kind, timed_bytes(collective), collective.root,
          plan_.groups[collective.group].network_slowdown});
   }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "model/training/kernels.h"
+#include "model/plan/kernel_signature.h"
 
 namespace meshwright::engine {
 namespace {
@@ -82,7 +82,7 @@ void book_communication(const Plan& plan, const std::vector<const Task*>& tasks,
 
 bool is_framework_time(const Op& op) {
   const auto* kernel = std::get_if<Kernel>(&op.action);
-  return kernel != nullptr && kernel->work.seconds && kernel->name == kernels::kOverhead;
+  return kernel != nullptr && kernel->work.seconds && kernels::is_placeholder(kernel->name);
 }
 
 std::string_view part_of(const Plan& plan, const Op& op) {

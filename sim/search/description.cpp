@@ -25,17 +25,17 @@ Value choices_of(const TrainJob& job, const Candidate& candidate) {
     if (parallel.contains(degree)) choices.set(degree, parallel[degree]);
   }
   const Value* split = candidate.split;
-  choices.merge(Value::map(
-      {{"micro", job.batch.micro},
-       {"schedule", job.parallel.pp > 1 ? candidate.pipeline->outline.name : "none"},
-       {"chunks", candidate.pipeline->chunks},
-       {"split", split == nullptr   ? "default"
-                 : split->is_text() ? split->text()
-                                    : "given"},
-       {"zero", job.parallel.zero},
-       {"sequence_parallel", job.parallel.sequence_parallel},
-       {"recompute", job.recompute.layers ? format_count(*job.recompute.layers, "layer") : keys["recompute"].text()},
-       {"offload", parallel.contains("offload") ? parallel["offload"].text() : "none"}}));
+  choices.merge(Value::map({{"micro", job.batch.micro},
+                            {"schedule", job.parallel.pp > 1 ? candidate.pipeline->outline.name : "none"},
+                            {"chunks", candidate.pipeline->chunks},
+                            {"split", split == nullptr   ? "default"
+                                      : split->is_text() ? split->text()
+                                                         : "given"},
+                            {"zero", job.parallel.zero},
+                            {"sequence_parallel", job.parallel.sequence_parallel},
+                            {"recompute", job.recompute.layers ? format_count(*job.recompute.layers, "layer")
+                                                               : std::string(name_of(job.recompute.kind))},
+                            {"offload", parallel.contains("offload") ? parallel["offload"].text() : "none"}}));
   return choices;
 }
 

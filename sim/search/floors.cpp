@@ -108,7 +108,7 @@ double Floors::of_op(const Op& op, const Program* program) const {
     return remembered({Use::kHostCopy, up, 0, bytes}, [&] { return alone(fabric_.host_copy(0, up, bytes)); });
   }
   if (const auto* collective = std::get_if<Collective>(&op.action)) {
-    const std::int64_t bytes = collective->count * size_of(collective->dtype);
+    const std::int64_t bytes = timed_bytes(*collective);
     return least_over_lists(
         {Use::kCollective, collective->group, static_cast<std::int32_t>(collective->kind), bytes}, collective->group,
         [&](const std::vector<Rank>& list) { return fabric_.collective(collective->kind, list, bytes, 0); });

@@ -182,8 +182,8 @@ class MeshLayouts::Lister {
   LayerLibrary library_;
   LayerFloors layers_;
   /// These two are by Recompute::Kind.
-  std::array<std::optional<UncutStages>, 3> uncut_;
-  std::array<std::array<std::vector<const LayerFloor*>, 2>, 3> floors_;
+  std::array<std::optional<UncutStages>, Recompute::kKinds> uncut_;
+  std::array<std::array<std::vector<const LayerFloor*>, 2>, Recompute::kKinds> floors_;
   std::map<std::tuple<Kind, const Value*, std::int32_t>, Cut> cuts_;
 };
 

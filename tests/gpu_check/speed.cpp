@@ -9,7 +9,7 @@
 #include <functional>
 #include <stdexcept>
 
-#include "model/training/kernels.h"
+#include "model/plan/kernels.h"
 #include "tests/exec/conformance/rig.h"
 
 namespace meshwright::testing {

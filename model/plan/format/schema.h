@@ -52,10 +52,14 @@ void fields(Of<Copy>, auto&& f) {
   f("from_dtype", &Copy::from_dtype); f("to_dtype", &Copy::to_dtype); f("combine", &Copy::combine); f("fill", &Copy::fill);
   f("multiply", &Copy::multiply); f("divide", &Copy::divide); f("moves", &Copy::moves);
 }
+void fields(Of<Ragged>, auto&& f) {
+  f("sent", &Ragged::sent); f("received", &Ragged::received); f("entries", &Ragged::entries); f("row", &Ragged::row);
+  f("from_rows", &Ragged::from_rows); f("to_rows", &Ragged::to_rows);
+}
 void fields(Of<Collective>, auto&& f) {
   f("kind", &Collective::kind); f("group", &Collective::group); f("from", &Collective::from); f("to", &Collective::to);
   f("count", &Collective::count); f("dtype", &Collective::dtype); f("reduction", &Collective::reduction);
-  f("root", &Collective::root);
+  f("root", &Collective::root); f("ragged", &Collective::ragged); f("time_share", &Collective::time_share);
 }
 void fields(Of<Transfer>, auto&& f) { f("peer", &Transfer::peer); f("at", &Transfer::at); f("bytes", &Transfer::bytes); }
 void fields(Of<Exchange>, auto&& f) {
@@ -64,10 +68,12 @@ void fields(Of<Exchange>, auto&& f) {
 }
 void fields(Of<Operand>, auto&& f) {
   f("at", &Operand::at); f("bytes", &Operand::bytes); f("dtype", &Operand::dtype); f("access", &Operand::access);
+  f("sizes", &Operand::sizes);
 }
 void fields(Of<Work>, auto&& f) {
   f("kind", &Work::kind); f("dtype", &Work::dtype); f("flops", &Work::flops); f("bytes", &Work::bytes);
   f("batch", &Work::batch); f("m", &Work::m); f("n", &Work::n); f("k", &Work::k); f("seconds", &Work::seconds);
+  f("slowdown", &Work::slowdown); f("launches", &Work::launches);
 }
 void fields(Of<Kernel>, auto&& f) {
   f("name", &Kernel::name); f("operands", &Kernel::operands); f("integers", &Kernel::integers);
@@ -81,6 +87,7 @@ void fields(Of<Call>, auto&& f) { f("routine", &Call::routine); f("arguments", &
 void fields(Of<Mark>, auto&& f) { f("keeps", &Mark::keeps); }
 void fields(Of<Label>, auto&& f) {
   f("name", &Label::name); f("stage", &Label::stage); f("microbatch", &Label::microbatch); f("phase", &Label::phase);
+  f("microbatch_offset", &Label::microbatch_offset);
 }
 void fields(Of<Op>, auto&& f) {
   f("do", &Op::action); f("stream", &Op::stream); f("waits", &Op::waits); f("label", &Op::label);

@@ -54,6 +54,7 @@ class Writer {
     if (std::isfinite(number)) return put_digits(number);
     put(std::string(std::isnan(number) ? "nan" : number > 0 ? "inf" : "-inf"));
   }
+  void put(std::int16_t number) { put_digits(number); }
   void put(std::int32_t number) { put_digits(number); }
   void put(std::int64_t number) { put_digits(number); }
   void put_digits(auto number) {

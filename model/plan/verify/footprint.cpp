@@ -63,6 +63,14 @@ class Collector {
   }
   void operator()(const Collective& collective) {
     const auto members = std::ssize(flat_.membership.members(collective.group, rank_));
+    if (const std::optional<Ragged>& ragged = collective.ragged) {
+      const std::int64_t row = ragged->row * size_of(collective.dtype);
+      add(collective.from, ragged->from_rows * row, Access::kRead);
+      add(collective.to, ragged->to_rows * row, Access::kWrite);
+      for (const Address& sizes : {ragged->sent, ragged->received})
+        add(sizes, members * ragged->entries * size_of(DType::kInt32), Access::kRead);
+      return;
+    }
     const auto bytes = collective_bytes(collective, members, flat_.membership.seat(collective.group, rank_).position);
     add(collective.from, bytes.from, Access::kRead);
     add(collective.to, bytes.to, Access::kWrite);

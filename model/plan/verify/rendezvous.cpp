@@ -140,7 +140,9 @@ class Rendezvous {
     if (absent_member(mine, player.rank)) return;
     const std::int32_t id = communicator(mine.group, player.rank);
     const std::vector<Rank>& members = rolls_[id].members;
-    const auto terms = [](const Collective& c) { return std::tuple(c.kind, c.count, c.dtype, c.reduction, c.root); };
+    const auto terms = [](const Collective& c) {
+      return std::tuple(c.kind, c.count, c.dtype, c.reduction, c.root, c.ragged ? c.ragged->row : 0);
+    };
     std::vector<const Collective*> parts;
     for (const Rank member : members) {
       parts.push_back(waiting_in<Collective>(member, id));

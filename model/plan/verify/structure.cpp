@@ -110,6 +110,17 @@ class ProgramCheck {
     check_group(collective.group);
     require_size(collective.count, "a count");
     require_index(collective.root, list_size(collective.group), "root");
+    require_size(collective.time_share * static_cast<double>(collective.count), "a collective's share of time");
+    if (!collective.ragged) return;
+    const Ragged& ragged = *collective.ragged;
+    require(collective.kind == CollectiveKind::kAllToAll, "only an all-to-all takes sizes at run time");
+    require(ragged.entries > 0 && ragged.row > 0, "run-time sizes need entries, and rows that are not empty");
+    require_size(static_cast<double>(ragged.entries) * static_cast<double>(list_size(collective.group)), "a count");
+    for (const auto& [at, rows] : {std::pair{collective.from, ragged.from_rows}, {collective.to, ragged.to_rows}}) {
+      require_size(static_cast<double>(rows) * static_cast<double>(ragged.row), "a bound");
+      check_span(at, rows);
+    }
+    for (const Address& sizes : {ragged.sent, ragged.received}) check_span(sizes, ragged.entries);
   }
   void check(const Exchange& exchange) const {
     check_group(exchange.group);
@@ -124,7 +135,13 @@ class ProgramCheck {
     }
   }
   void check(const Kernel& kernel) const {
-    for (const Operand& operand : kernel.operands) check_span(operand.at, operand.bytes);
+    for (const Operand& operand : kernel.operands) {
+      check_span(operand.at, operand.bytes);
+      require(!operand.sizes || (operand.dtype == DType::kInt32 && operand.access == Access::kRead),
+              "run-time sizes are int32, and only read");
+    }
+    require(kernel.work.slowdown >= 0 && std::isfinite(kernel.work.slowdown) && kernel.work.launches >= 0,
+            "a kernel's slowdown or launches are out of range");
     for (const Index& integer : kernel.integers) check_shift(integer.shift);
     require_size(kernel.work.seconds.value_or(0), "a kernel's time");
     require(kernel.work.flops >= 0 && kernel.work.bytes >= 0 && std::isfinite(kernel.work.flops + kernel.work.bytes),

@@ -60,6 +60,7 @@ std::optional<std::string> Supports::refused_stages(const TrainJob& job, std::st
 
 bool Supports::allows(const Recompute& choice) const {
   if (choice.kind == Recompute::Kind::kFull) return has<std::string>(recompute, choice.layers ? "layers" : "full");
+  // Every way to select what is recomputed goes by one name.
   return has<std::string>(recompute, choice.kind == Recompute::Kind::kNone ? "none" : "selective");
 }
 

@@ -5,6 +5,7 @@
 #include "model/base/limits.h"
 #include "model/base/text.h"
 #include "model/job/job.h"
+#include "model/nn/read_options.h"
 #include "model/pipeline/schedule.h"
 #include "model/training/job/data_files.h"
 #include "model/training/job/lora.h"
@@ -18,7 +19,6 @@ constexpr std::int64_t kMostSteps = 100'000'000;
 constexpr std::int64_t kDefaultPositions = 4096;
 const std::vector<std::string> kPrecisions = {"fp32", "bf16", "fp16", "fp8", "fp8-blockwise", "mxfp8", "nvfp4"};
 const std::vector<std::string> kGraphScopes = {"attn", "mlp", "moe_router", "moe_preprocess", "layers", "full", "none"};
-const std::vector<std::string> kRecomputeKinds = {"none", "selective", "full"};
 const std::vector<std::string> kOffloads = {"none", "optimizer", "parameters"};
 
 std::int32_t read_degree(const Field& field, std::int32_t fallback = 1) {
@@ -29,11 +29,6 @@ std::int32_t read_zero(const Field& field) {
   if (!field) return 0;
   if (parse_number(field.text())) return static_cast<std::int32_t>(field.integer(0, 3));
   return static_cast<std::int32_t>(field.choice({"none", "os", "os_g", "p_g_os"}));
-}
-
-bool is_flag(const Field& field) {
-  const std::string word = lower(field.value().text());
-  return field.value().type() == Value::Type::kBool || word == "yes" || word == "no" || word == "on" || word == "off";
 }
 
 Offload read_offload(const Field& field, std::int32_t zero) {
@@ -54,12 +49,31 @@ std::int32_t implied_pipeline_ranks(const Field& pipeline) {
 }
 
 void refuse_misplaced_keys(const Field& job) {
-  for (const std::string_view dotted :
-       {"parallel.dp",       "parallel.tp",     "parallel.pp",         "parallel.cp",
-        "parallel.ep",       "parallel.etp",    "parallel.zero",       "parallel.sequence_parallel",
-        "parallel.offload",  "batch.global",    "batch.micro",         "batch.seq",
-        "pipeline.schedule", "pipeline.chunks", "pipeline.split_spec", "pipeline.global_spec",
-        "optimizer.lr",      "data.weights",    "data.tokens",         "data.steps"}) {
+  for (const std::string_view dotted : {"parallel.dp",
+                                        "parallel.tp",
+                                        "parallel.pp",
+                                        "parallel.cp",
+                                        "parallel.ep",
+                                        "parallel.etp",
+                                        "parallel.zero",
+                                        "parallel.sequence_parallel",
+                                        "parallel.offload",
+                                        "parallel.cp_comm",
+                                        "parallel.offload_activations",
+                                        "moe.dispatcher",
+                                        "moe.routing",
+                                        "moe.imbalance",
+                                        "batch.global",
+                                        "batch.micro",
+                                        "batch.seq",
+                                        "pipeline.schedule",
+                                        "pipeline.chunks",
+                                        "pipeline.split_spec",
+                                        "pipeline.global_spec",
+                                        "optimizer.lr",
+                                        "data.weights",
+                                        "data.tokens",
+                                        "data.steps"}) {
     const Field given = job[dotted.substr(dotted.find('.') + 1)];
     if (given) given.fail("unknown key; did you mean '{}'?", dotted);
   }
@@ -67,7 +81,8 @@ void refuse_misplaced_keys(const Field& job) {
 
 Parallelism read_parallelism(const Field& job, const Framework& framework) {
   const Field field = job["parallel"], gpus = job["gpus"];
-  field.allow_only({"dp", "tp", "pp", "cp", "ep", "etp", "zero", "shard", "sequence_parallel", "offload", "order"});
+  field.allow_only({"dp", "tp", "pp", "cp", "ep", "etp", "zero", "shard", "sequence_parallel", "offload", "order",
+                    "cp_comm", "offload_activations"});
   Parallelism parallel{.dp = read_degree(field["dp"]),
                        .tp = read_degree(field["tp"]),
                        .pp = field["pp"] ? read_degree(field["pp"]) : implied_pipeline_ranks(job["pipeline"]),
@@ -79,6 +94,8 @@ Parallelism read_parallelism(const Field& job, const Framework& framework) {
                        .sequence_parallel = field["sequence_parallel"].flag_or(false),
                        .order = read_axis_order(field["order"], framework.order)};
   parallel.offload = read_offload(field["offload"], parallel.zero);
+  parallel.cp_comm = read_context_comm(field["cp_comm"]);
+  parallel.offload_activations = read_activation_offload(field["offload_activations"]);
   const double ranks = static_cast<double>(parallel.stage_ranks()) * parallel.pp;
   if (ranks > limits::kRanks) field.fail("dp x tp x pp x cp is {:.0f} ranks; the limit is {}", ranks, limits::kRanks);
   if (!gpus) return parallel;
@@ -104,14 +121,6 @@ Batch read_batch(const Field& field, const Parallelism& parallel, const Network&
   batch.seq = field["seq"].integer_or(positions > 0 ? std::min(positions, kDefaultPositions) : kDefaultPositions, 1,
                                       kMostPositions);
   return batch;
-}
-
-Recompute read_recompute(const Field& field) {
-  if (!field) return {};
-  if (is_flag(field)) return {field.flag() ? Recompute::Kind::kFull : Recompute::Kind::kNone};
-  if (!field.value().is_map()) return {static_cast<Recompute::Kind>(field.choice(kRecomputeKinds))};
-  field.allow_only({"layers"});
-  return {Recompute::Kind::kFull, static_cast<std::int32_t>(field["layers"].integer(0, kMostLayers))};
 }
 
 Precision read_precision(const Field& field) {
@@ -214,7 +223,7 @@ TrainJob read_train_job(const Field& job, bool for_execution) {
   refuse_misplaced_keys(job);
   job.allow_only(
       with_common_keys({"model", "framework", "gpus", "batch", "parallel", "pipeline", "recompute", "attention",
-                        "precision", "lora", "optimizer", "data", "budget", "compile", "cuda_graphs"}));
+                        "precision", "lora", "optimizer", "data", "budget", "moe", "loss", "compile", "cuda_graphs"}));
   job["pipeline"].allow_only({"schedule", "chunks", "max_activations", "split_spec", "global_spec"});
   const Field weights = job["data"]["weights"];
   TrainJob read;
@@ -224,6 +233,9 @@ TrainJob read_train_job(const Field& job, bool for_execution) {
   read.batch = read_batch(job["batch"], read.parallel, *read.network);
   read.pipeline = job["pipeline"].value();
   read.recompute = read_recompute(job["recompute"]);
+  using Dispatcher = MoeOptions::Dispatcher;
+  read.moe = read_moe(job["moe"], read.framework.dispatch_by_node ? Dispatcher::kDeepEp : Dispatcher::kAllToAll);
+  read.loss = read_loss(job["loss"]);
   const std::size_t attention = job["attention"] ? job["attention"].choice({"flash", "unfused", "fp8"}) : 0;
   read.flash_attention = attention != 1;
   read.fp8_attention = attention == 2;
@@ -253,6 +265,8 @@ Value layout_keys(const TrainJob& job) {
   if (parallel.etp > 0) degrees.set("etp", parallel.etp);
   if (parallel.shard > 0) degrees.set("shard", parallel.shard);
   if (parallel.offload != Offload::kNone) degrees.set("offload", kOffloads[static_cast<int>(parallel.offload)]);
+  if (parallel.cp > 1) degrees.set("cp_comm", name_of(parallel.cp_comm));
+  if (parallel.offload_activations) degrees.set("offload_activations", to_value(parallel.offload_activations));
   if (parallel.order != job.framework.order) {
     Value& order = degrees.set("order", Value::list());
     for (const Axis axis : parallel.order) order.push(name_of(axis));
@@ -261,8 +275,7 @@ Value layout_keys(const TrainJob& job) {
       {{"batch", Value::map({{"global", job.batch.global}, {"micro", job.batch.micro}, {"seq", job.batch.seq}})},
        {"parallel", degrees}});
   if (!job.pipeline.is_null()) keys.set("pipeline", job.pipeline);
-  keys.set("recompute", job.recompute.layers ? Value::map({{"layers", *job.recompute.layers}})
-                                             : Value(kRecomputeKinds[static_cast<int>(job.recompute.kind)]));
+  keys.set("recompute", to_value(job.recompute));
   return keys;
 }
 

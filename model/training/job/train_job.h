@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "model/base/field.h"
+#include "model/nn/options.h"
 #include "model/training/job/framework.h"
 #include "model/training/network/network.h"
 
@@ -32,23 +33,13 @@ struct Parallelism {
   Offload offload = Offload::kNone;
   /// All four axes, innermost first.
   std::vector<Axis> order;
+  ContextComm cp_comm = ContextComm::kRing;
+  ActivationOffload offload_activations;
 
   std::int64_t stage_ranks() const { return std::int64_t{dp} * tp * cp; }
   std::int64_t ranks() const { return stage_ranks() * pp; }
   std::int32_t expert_tp() const { return etp > 0 ? etp : ep > 1 ? 1 : tp; }
 };
-
-struct Recompute {
-  enum class Kind : std::uint8_t { kNone, kSelective, kFull };
-
-  Kind kind = Kind::kNone;
-  /// With kFull, only this many blocks at the start of each stage.
-  std::optional<std::int32_t> layers;
-};
-
-/// From kFp8 on, the blocks' matmuls are quantised: with a scale a tensor, a block of 128, of 32, or of 16 in 4 bits.
-enum class Precision : std::uint8_t { kFp32, kBf16, kFp16, kFp8, kFp8Blockwise, kMxFp8, kNvFp4 };
-std::string_view name_of(Precision precision);
 
 /// What replays from CUDA graphs, and so costs the host one launch.
 struct CudaGraphs {
@@ -113,6 +104,8 @@ struct TrainJob {
   /// The keys schedule, chunks, max_activations, split_spec and global_spec, which model/pipeline reads.
   Value pipeline;
   Recompute recompute;
+  MoeOptions moe;
+  LossKind loss = LossKind::kPlain;
   bool flash_attention = true;
   bool fp8_attention = false;  // fused too
   Precision precision = Precision::kBf16;

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "model/training/kernels.h"
+#include "model/plan/kernels.h"
 #include "model/training/layers/operators.h"
 
 namespace meshwright::training {

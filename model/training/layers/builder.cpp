@@ -1,7 +1,7 @@
 #include "model/training/layers/builder.h"
 
+#include "model/plan/kernels.h"
 #include "model/reshard/axis_step.h"
-#include "model/training/kernels.h"
 
 namespace meshwright::training {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "model/training/kernels.h"
+#include "model/plan/kernels.h"
 #include "model/training/layers/operators.h"
 #include "model/training/layers/rotary.h"
 

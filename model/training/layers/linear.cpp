@@ -1,6 +1,6 @@
 #include <memory>
 
-#include "model/training/kernels.h"
+#include "model/plan/kernels.h"
 #include "model/training/layers/operators.h"
 
 namespace meshwright::training {

@@ -1,6 +1,6 @@
 #include "model/training/layers/operators.h"
 
-#include "model/training/kernels.h"
+#include "model/plan/kernels.h"
 
 namespace meshwright::training {
 namespace {

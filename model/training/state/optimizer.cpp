@@ -1,6 +1,6 @@
 #include "model/training/state/optimizer.h"
 
-#include "model/training/kernels.h"
+#include "model/plan/kernels.h"
 #include "model/training/state/sharding.h"
 
 namespace meshwright::training {

@@ -4,7 +4,7 @@
 
 #include "tests/exec/conformance/rig.h"
 
-/// The forward arithmetic of model/training/kernels.h, in plain loops over doubles.
+/// The forward arithmetic of model/plan/kernels.h, in plain loops over doubles.
 namespace meshwright::testing::formulas {
 
 struct AttentionShape {

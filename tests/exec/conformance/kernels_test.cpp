@@ -1,4 +1,4 @@
-#include "model/training/kernels.h"
+#include "model/plan/kernels.h"
 
 #include <gmock/gmock.h>
 
@@ -6,6 +6,7 @@
 #include <functional>
 #include <numeric>
 
+#include "model/plan/kernel_signature.h"
 #include "tests/exec/conformance/formulas.h"
 #include "tests/support/property.h"
 
@@ -331,11 +332,12 @@ TEST(Optimiser, StepControlClipsAndScalesTheLoss) {
 
 TEST(Catalogue, HasEveryRealKernelAndRefusesAWrongDescription) {
   const Rig rig;
-  for (const std::string_view name : kReal) EXPECT_NE(rig.backend.has_kernel(std::string(name).c_str(), MW_DEVICE), 0);
+  for (const std::string_view name : real_names())
+    EXPECT_NE(rig.backend.has_kernel(std::string(name).c_str(), MW_DEVICE), 0);
   EXPECT_EQ(rig.backend.has_kernel("convolution", MW_DEVICE), 0);
   const Tensor four = rig.put(Reals(4)), three = rig.put(Reals(3));
   const auto refusal = [](const char* text) { return ThrowsMessage<std::runtime_error>(HasSubstr(text)); };
-  EXPECT_THAT([&] { rig.run(kAdd, {four, four, three}, {4}); }, refusal("kernel add: operand 2 is too small"));
+  EXPECT_THAT([&] { rig.run(kAdd, {four, four, three}, {4}); }, refusal("kernel add: operand 2 (z) is too small"));
   EXPECT_THAT([&] { rig.run(kAdd, {four, four}, {4}); }, refusal("too few operands"));
   EXPECT_THAT([&] { rig.run("convolution", {four}, {}); }, refusal("no real arithmetic"));
 }
