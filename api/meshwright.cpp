@@ -50,8 +50,8 @@ std::string Plan::json() const { return plan_to_json(state_->plan); }
 Prediction Plan::simulate() const {
   return with_public_errors([&] {
     const meshwright::Prediction prediction = predict(state_->plan, state_->cluster);
-    return Prediction{prediction.simulation.time_s, prediction.summary["bottleneck"].text(),
-                      to_json(prediction.summary)};
+    return Prediction{prediction.simulation.time_s, prediction.simulation.explanation.bottleneck,
+                      to_json(to_value(prediction))};
   });
 }
 

@@ -60,7 +60,7 @@ Outcome convert(const Arguments& arguments) {
                              name_of(done.from), name_of(done.to), format_count(done.tensors, "tensor"),
                              format_bytes(done.bytes), format_count(done.files, "data file"), format_seconds(seconds));
   outcome.text += names_line(fmt::format("Left out, since {} cannot hold them", name_of(done.to)), done.left_out);
-  outcome.text += names_line("Not in the source", done.missing) + unused_line(outcome.json);
+  outcome.text += names_line("Not in the source", done.missing) + unused_line(done.unused);
   return outcome;
 }
 

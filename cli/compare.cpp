@@ -10,7 +10,7 @@
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "sim/compare/comparison.h"
-#include "sim/predict/collective.h"
+#include "sim/kinds/collective.h"
 #include "sim/store/store.h"
 
 namespace meshwright::cli {

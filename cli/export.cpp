@@ -6,6 +6,7 @@
 #include "cli/output_file.h"
 #include "model/base/files.h"
 #include "model/base/text.h"
+#include "model/training/description.h"
 
 namespace meshwright::cli {
 namespace {
@@ -14,9 +15,10 @@ Outcome export_job(const Arguments& arguments) {
   if (arguments.has("--to")) arguments["--to"].choice(export_targets());
   require_output_file(arguments, "--output");
   const Planned planned = plan_input(read_job_input(arguments));
-  const std::string& framework = planned.plan.facts["framework"].text();
+  const auto* training = planned.plan.description.get_if<TrainingDescription>();
+  const std::string framework = training != nullptr ? training->framework : "";
   const std::string target = arguments["--to"].text_or(usual_export_target(framework));
-  if (!arguments.has("--to") && planned.plan.kind == "train" && !has_export_target(framework))
+  if (!arguments.has("--to") && training != nullptr && !has_export_target(framework))
     throw InputError("--to: the framework {} has no target of its own; choose one of {}", framework,
                      join(export_targets(), ", "));
   const Exported exported = export_layout(planned.plan, planned.cluster, target);

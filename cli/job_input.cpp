@@ -71,7 +71,7 @@ RunRecord simulated_record(const Planned& planned, const std::string& name, cons
   RunRecord record = record_of(planned, name);
   record.mode = "simulated";
   record.time_s = prediction.simulation.time_s;
-  record.summary = prediction.summary;
+  record.summary = to_value(prediction);
   record.summary.set("recv_bytes", most_received_bytes(planned.plan));
   return record;
 }

@@ -7,10 +7,12 @@
 #include "model/base/table.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
+#include "model/plan/format/version1.h"
 #include "model/plan/serialize.h"
 #include "model/plan/text.h"
 #include "model/plan/traffic.h"
 #include "model/plan/verify/effort.h"
+#include "model/reshard/description.h"
 #include "model/reshard/shards.h"
 
 namespace meshwright::cli {
@@ -51,11 +53,12 @@ Outcome plan(const Arguments& arguments) {
                              {"recv_bytes", most_received_bytes(plan)},
                              {"verified", verified},
                              {"values_proved", verdict.values_proved}});
-  if (plan.facts.is_map()) outcome.json.merge(plan.facts);
+  outcome.json.merge(plan_keys(plan));
   std::vector<std::string> paragraphs{bold(headline(name, planned, hash)) + "\n", plan_report(planned),
-                                      unused_line(plan.facts)};
+                                      unused_line(plan.unused)};
   if (arguments.has("--shards")) {
-    if (plan.kind != "reshard") throw InputError("--shards lists a reshard's shards, and this is a {} job", plan.kind);
+    if (!plan.description.get_if<ReshardDescription>())
+      throw InputError("--shards lists a reshard's shards, and this is a {} job", plan.kind);
     const Value listing = shard_listing(plan.job);
     outcome.json.merge(listing);
     paragraphs.push_back(shard_table(listing));

@@ -10,6 +10,7 @@
 #include "cli/run/report.h"
 #include "model/base/absent.h"
 #include "model/job/job.h"
+#include "sim/kinds/kinds.h"
 
 namespace meshwright::cli {
 namespace {
@@ -36,12 +37,12 @@ void read_file_options(const Arguments& arguments, const Plan& plan, RunOptions&
   for (const Field& option : {arguments["--input"], arguments["--dump"]}) {
     if (option && options.kernel_seconds)
       option.fail("kernels that only wait out their time neither take nor give values");
-    if (option && options.check && plan.kind == "collective")
+    if (option && options.check && kind_named(plan.kind).check == JobKind::Check::kMadeUpValues)
       option.fail("--check makes up a collective's values itself; give one or the other");
   }
   if (const Field input = arguments["--input"]) {
     if (!fs::is_directory(input.text(), ignored)) input.fail("there is no folder {}", input.text());
-    if (plan.kind == "train") input.fail("training takes its weights from data.weights");
+    if (plan.has_state()) input.fail("training takes its weights from data.weights");
     options.input_folder = absolute_path(input);
   }
   if (const Field dump = arguments["--dump"]) {
@@ -62,7 +63,7 @@ Session open_or_store_failure(const Arguments& arguments) {
     store_run(arguments, {.mode = "executed",
                           .failure = error.what(),
                           .name = input.name,
-                          .kind = input.saved_plan ? input.saved_plan->kind : job_kind(Field(input.job)),
+                          .kind = input.saved_plan ? input.saved_plan->kind : job_kind(Field(input.job)).name,
                           .job = with_absolute_paths(input.job)});
     throw;
   }
@@ -89,7 +90,7 @@ Outcome run(const Arguments& arguments) {
                            {"prediction_id", or_null(record.prediction_id)},
                            {"predicted_time_s", result.prediction.simulation.time_s}});
   for (std::size_t i = 0; i < record.summary.size(); ++i) json.set(record.summary.keys()[i], record.summary.items()[i]);
-  if (const Value* unused = planned.plan.facts.find("unused")) json.set("unused", *unused);
+  if (!planned.plan.unused.empty()) json.set("unused", Value::list(planned.plan.unused));
   Outcome outcome{std::move(json), run_report(planned, result), record.failure.empty() ? 0 : 1};
   checkpoints.report(result.measurement, outcome);
   return outcome;

@@ -115,9 +115,9 @@ std::vector<MeasuredLayout> measure_best(Session& session, const Arguments& argu
   for (int place = 1; place <= count && failure.empty(); ++place) {
     const FoundLayout& layout = result.best[place - 1];
     const Planned planned = plan_input({name, layout.job}, true);
-    RunOptions options = run_options(arguments, planned, planned.plan.facts["timed_only"].is_text());
+    RunOptions options = run_options(arguments, planned, !planned.plan.timed_only.empty());
     // The first step pays for connections and first touches.
-    options.warm_ups = planned.plan.facts["steps"].is_null() ? std::max<std::int64_t>(options.warm_ups, 1) : 0;
+    options.warm_ups = planned.plan.stepping.steps == 0 ? std::max<std::int64_t>(options.warm_ups, 1) : 0;
     const bool timed = bool(options.kernel_seconds);
     try {
       const Measured run = measure(session, arguments, fmt::format("{} ({})", name, layout.name), planned, options);

@@ -23,7 +23,7 @@ Simulated simulate_input(const Arguments& arguments) {
   const std::string name = input.name;
   Planned planned = plan_input(std::move(input));
   Prediction prediction = predict(planned.plan, planned.cluster);
-  add_remedy(planned.plan, planned.cluster, prediction.summary);
+  add_remedy(planned.plan, planned.cluster, prediction);
   RunRecord record = simulated_record(planned, name, prediction);
   return {std::move(planned), std::move(prediction), std::move(record)};
 }
@@ -52,8 +52,8 @@ std::vector<std::string> changes_of(const Arguments& arguments) {
 std::string verdict_of(const Simulated& before, const Simulated& after) {
   const double rate = before.record.summary["tokens_per_s"].number();
   const double new_rate = after.record.summary["tokens_per_s"].number();
-  const std::int64_t tokens = before.planned.plan.facts["tokens"].integer();
-  const std::int64_t new_tokens = after.planned.plan.facts["tokens"].integer();
+  const std::int64_t tokens = before.planned.plan.description.value()["tokens"].integer();
+  const std::int64_t new_tokens = after.planned.plan.description.value()["tokens"].integer();
   if (rate > 0 && new_rate > 0 && tokens != new_tokens) {
     const double percent = 100 * (new_rate / rate - 1);
     return fmt::format("changes a step from {} to {}, and gives {} tokens a second", format_count(tokens),

@@ -11,6 +11,7 @@
 #include "model/base/units.h"
 #include "model/job/job.h"
 #include "model/plan/serialize.h"
+#include "sim/kinds/kinds.h"
 #include "sim/store/store.h"
 
 namespace meshwright::cli {
@@ -23,10 +24,10 @@ constexpr int kRanksWithoutLauncher = 4;
 // Collectives and link tests that name no ranks take those that they were launched on.
 Value on_launched_ranks(Value job, const std::vector<std::string>& hosts, bool measure) {
   if (measure) job = on_hosts(std::move(job), hosts);
-  const std::string kind = job_kind(Field(job));
-  if ((kind != "collective" && kind != "links") || job.contains("ranks")) return job;
+  const JobKind& kind = job_kind(Field(job));
+  if (!kind.takes_launched_ranks || job.contains("ranks")) return job;
   if (hosts.empty()) {
-    if (measure || kind == "collective") job.set("ranks", kRanksWithoutLauncher);
+    if (measure || !kind.judged_by_link) job.set("ranks", kRanksWithoutLauncher);
     return job;
   }
   job.set("ranks", hosts.size());
@@ -96,14 +97,14 @@ class SuiteRun {
                        launched ? fmt::format("{} started {}", session_.launcher(), most)
                                 : fmt::format("at most {} run on one machine; use a launcher, or measure=false", most));
     }
-    run_options(arguments_, planned, planned.plan.facts["timed_only"].is_text());
+    run_options(arguments_, planned, !planned.plan.timed_only.empty());
   }
 
   // The newest run that this suite made; else the newest of the same plan; else the newest of the name.
   std::optional<RunId> baseline_of(const SuiteCase& job, const Plan& plan) const {
     if (!arguments_.has("--baseline")) return std::nullopt;
     const std::string mode = suite_.measure ? "executed" : "simulated";
-    const std::string kind = plan.kind == "links" ? plan.kind : "";
+    const std::string kind = kind_named(plan.kind).judged_by_link ? plan.kind : "";
     const std::string hash = plan_hash(plan);
     const Store store = stored();
     std::optional<RunId> same_plan;
@@ -185,8 +186,8 @@ class SuiteRun {
         guesses_network(planned.plan.job) || (!planned.cluster.calibrated && arguments_.has("--label"));
     std::vector<LoadedRun> attempts;
     for (;;) {
-      RunOptions options = run_options(arguments_, planned, planned.plan.facts["timed_only"].is_text());
-      if (!arguments_.has("--iters") && planned.plan.facts["steps"].is_null()) options.steps = kSteps;
+      RunOptions options = run_options(arguments_, planned, !planned.plan.timed_only.empty());
+      if (!arguments_.has("--iters") && planned.plan.stepping.steps == 0) options.steps = kSteps;
       Measured run = measure(session_, arguments_, job.name, planned, options);
       if (!reference && !only_records) reference = predicted(planned, job.name, std::move(run.prediction));
       attempts.push_back({std::move(run.record), planned.plan, std::move(run.measurement.trace)});

@@ -90,9 +90,7 @@ std::string names_line(const std::string& title, const std::vector<std::string>&
   return fmt::format("{}: {}{}\n", title, printable(join({names.begin(), names.begin() + shown}, ", ")), rest);
 }
 
-std::string unused_line(const Value& facts) {
-  std::vector<std::string> names;
-  for (const Value& name : facts["unused"].items()) names.push_back(name.text());
+std::string unused_line(const std::vector<std::string>& names) {
   return names_line(fmt::format("Left out {} that the job does not use", format_count(std::ssize(names), "tensor")),
                     names);
 }

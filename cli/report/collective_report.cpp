@@ -26,7 +26,7 @@ std::string results_table(const Value& results) {
 }
 
 std::string collective_sim_report(const Planned& /*planned*/, const Prediction& prediction) {
-  return results_table(prediction.summary["results"]);
+  return results_table(prediction.figures.value()["results"]);
 }
 
 }  // namespace meshwright::cli

@@ -5,26 +5,24 @@
 
 #include "model/base/table.h"
 #include "model/base/units.h"
-#include "model/flows/flows_job.h"
+#include "sim/kinds/flows.h"
 
 namespace meshwright::cli {
 
 std::string flows_plan_report(const Planned& planned) {
-  const Value& facts = planned.plan.facts;
-  return fmt::format("{}, {} in all\n", format_count(facts["flows"].integer(), "flow"),
-                     format_bytes(facts["total_bytes"].integer()));
+  const auto& described = planned.plan.description.get<FlowsDescription>();
+  return fmt::format("{}, {} in all\n", format_count(described.flows, "flow"), format_bytes(described.total_bytes));
 }
 
 std::string flows_sim_report(const Planned& planned, const Prediction& prediction) {
   constexpr std::size_t kShown = 12;
   const std::vector<Flow> flows = read_flows(Field(planned.plan.job));
-  const std::vector<Value>& finish = prediction.summary["finish_s"].items();
+  const std::vector<double>& finish = prediction.figures.get<FlowsPrediction>().finish_s;
   std::vector<std::size_t> shown(std::min(flows.size(), finish.size()));
   std::iota(shown.begin(), shown.end(), 0);
   std::string text;
   if (shown.size() > kShown) {
-    std::stable_sort(shown.begin(), shown.end(),
-                     [&](auto a, auto b) { return finish[a].number() > finish[b].number(); });
+    std::stable_sort(shown.begin(), shown.end(), [&](auto a, auto b) { return finish[a] > finish[b]; });
     shown.resize(kShown);
     text = fmt::format("The last {} of {} to finish (--json lists all):\n", kShown,
                        format_count(std::ssize(flows), "flow"));
@@ -32,9 +30,9 @@ std::string flows_sim_report(const Planned& planned, const Prediction& predictio
   std::vector<std::vector<std::string>> rows = {{"flow", "src", "dst", "bytes", "start", "finish", "mean rate"}};
   for (const std::size_t index : shown) {
     const Flow& flow = flows[index];
-    const double seconds = finish[index].number() - flow.start_s;
+    const double seconds = finish[index] - flow.start_s;
     rows.push_back({std::to_string(index), std::to_string(flow.src), std::to_string(flow.dst), format_bytes(flow.bytes),
-                    format_seconds(flow.start_s), format_seconds(finish[index].number()),
+                    format_seconds(flow.start_s), format_seconds(finish[index]),
                     seconds > 0 ? format_bytes_per_second(static_cast<double>(flow.bytes) / seconds) : "-"});
   }
   return text + format_table(rows, "rrrrrrr");

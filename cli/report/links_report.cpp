@@ -8,19 +8,18 @@
 
 namespace meshwright::cli {
 
-std::string links_table(const Value& links) {
+std::string links_table(const std::vector<LinkTime>& links) {
   constexpr std::size_t kLinksShown = 8;
   std::vector<std::vector<std::string>> rows{{"host", "link, slowest first", "with its quickest peer"}};
   for (std::size_t i = 0; i < std::min(links.size(), kLinksShown); ++i) {
-    const Value& link = links.items()[i];
-    rows.push_back({printable(link["host"].text()), link["link"].text(), format_seconds(link["time_s"].number())});
+    rows.push_back({printable(links[i].host), links[i].link, format_seconds(links[i].seconds)});
   }
   return format_table(rows, "llr") +
          (links.size() > kLinksShown ? fmt::format("  and {} more\n", links.size() - kLinksShown) : "");
 }
 
 std::string links_sim_report(const Planned& /*planned*/, const Prediction& prediction) {
-  return links_table(prediction.summary["link_times"]);
+  return links_table(prediction.figures.get<LinkFigures>().link_times);
 }
 
 }  // namespace meshwright::cli

@@ -8,6 +8,7 @@
 #include "model/base/units.h"
 #include "model/pipeline/picture.h"
 #include "model/pipeline/planned_schedule.h"
+#include "sim/kinds/pipeline.h"
 
 namespace meshwright::cli {
 namespace {
@@ -20,19 +21,19 @@ int terminal_columns() {
 }
 
 Rows schedule_rows(const Plan& plan) {
-  const Value& facts = plan.facts;
+  const auto& described = plan.description.get<PipelineDescription>();
   std::vector<std::int32_t> fullest;
-  const std::vector<Value>& peaks = facts["rank_peak_activations"].items();
+  const std::vector<double>& peaks = described.rank_peak_activations;
   for (std::int32_t rank = 0; rank < std::ssize(peaks); ++rank) {
-    if (peaks[rank].number() == facts["peak_activations"].number()) fullest.push_back(rank);
+    if (peaks[rank] == described.peak_activations) fullest.push_back(rank);
   }
   const Field limit = Field(plan.job)["max_activations"];
-  const bool past_limit = limit && facts["peak_activations"].number() > limit.number() + 1e-9;
-  return {{"schedule", fmt::format("{}: {} on {}, {} microbatch{}", printable(facts["schedule"].text()),
-                                   format_count(std::ssize(facts["rank_of_stage"].items()), "stage"),
-                                   format_count(plan.ranks(), "rank"), format_count(facts["microbatches"].integer()),
-                                   facts["microbatches"].integer() == 1 ? "" : "es")},
-          {"activations", fmt::format("at most {:g} at once, on rank{} {}{}", facts["peak_activations"].number(),
+  const bool past_limit = limit && described.peak_activations > limit.number() + 1e-9;
+  return {{"schedule",
+           fmt::format("{}: {} on {}, {} microbatch{}", printable(described.schedule),
+                       format_count(std::ssize(described.rank_of_stage), "stage"), format_count(plan.ranks(), "rank"),
+                       format_count(described.microbatches), described.microbatches == 1 ? "" : "es")},
+          {"activations", fmt::format("at most {:g} at once, on rank{} {}{}", described.peak_activations,
                                       fullest.size() == 1 ? "" : "s", format_ranges(fullest),
                                       past_limit ? "; only schedule auto keeps to max_activations" : "")}};
 }
@@ -40,12 +41,9 @@ Rows schedule_rows(const Plan& plan) {
 /// Without a trace, the actions are placed by the job's times.
 std::string picture(const Plan& plan, const Trace& trace) {
   const PlannedSchedule planned = schedule_of_plan(plan);
-  const Value& times = plan.facts["times"];
-  const Timetable timed =
-      trace.classes.empty()
-          ? time_schedule(planned.schedule, {times["forward"].number(), times["backward_input"].number(),
-                                             times["backward_weight"].number(), times["transfer"].number()})
-          : traced_timetable(planned, trace);
+  const Timetable timed = trace.classes.empty()
+                              ? time_schedule(planned.schedule, plan.description.get<PipelineDescription>().times)
+                              : traced_timetable(planned, trace);
   return "\n" + draw_schedule(planned.schedule, timed, terminal_columns());
 }
 
@@ -56,11 +54,10 @@ std::string pipeline_plan_report(const Planned& planned) {
 }
 
 std::string pipeline_sim_report(const Planned& planned, const Prediction& prediction) {
-  const Value& summary = prediction.summary;
+  const auto& figures = prediction.figures.get<PipelinePrediction>();
   Rows rows = schedule_rows(planned.plan);
-  rows.push_back(
-      {"bubble", fmt::format("{:.2f}%: a rank computes for {} of a span of {}", 100 * summary["bubble"].number(),
-                             format_seconds(summary["busy_s"].number()), format_seconds(summary["span_s"].number()))});
+  rows.push_back({"bubble", fmt::format("{:.2f}%: a rank computes for {} of a span of {}", 100 * figures.bubble,
+                                        format_seconds(figures.busy_s), format_seconds(figures.span_s))});
   return format_table(rows) + picture(planned.plan, prediction.simulation.trace);
 }
 

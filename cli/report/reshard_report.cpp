@@ -9,6 +9,7 @@
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/plan/traffic.h"
+#include "model/reshard/description.h"
 
 namespace meshwright::cli {
 namespace {
@@ -125,16 +126,17 @@ std::string ops_of_longest_program(const Plan& plan) {
 }  // namespace
 
 std::string reshard_summary(const Plan& plan) {
-  const Value& times = plan.facts["strategy_times_s"];
+  const auto& described = plan.description.get<ReshardDescription>();
   std::vector<std::string> compared;
-  for (const std::string& name : times.keys()) compared.push_back(name + " " + format_seconds(times[name].number()));
+  for (const auto& [name, seconds] : described.strategy_times_s)
+    compared.push_back(name + " " + format_seconds(seconds));
   return format_table({
-      {"strategy", printable(plan.facts["strategy"].text() +
-                             (compared.empty() ? "" : " (predicted: " + join(compared, ", ") + ")"))},
+      {"strategy",
+       printable(described.strategy + (compared.empty() ? "" : " (predicted: " + join(compared, ", ") + ")"))},
       {"most ops on a rank", ops_of_longest_program(plan)},
       {"most received", fmt::format("{} (lower bound {})", format_bytes(most_received_bytes(plan)),
-                                    format_bytes(plan.facts["lower_bound_bytes"].integer()))},
-      {"most scratch", format_bytes(plan.facts["scratch_bytes"].integer())},
+                                    format_bytes(described.lower_bound_bytes))},
+      {"most scratch", format_bytes(described.scratch_bytes)},
   });
 }
 
@@ -156,10 +158,10 @@ std::string reshard_plan_report(const Planned& planned) {
     if (dim == dims.first || dim == dims.second || bands_of(src, dim).size() + bands_of(dst, dim).size() == 2) continue;
     text += fmt::format("Dim {} is cut too, so a tile's ranks may hold different parts of it.\n", dim);
   }
-  for (const auto& [side, key] : {std::pair{&src, "src"}, std::pair{&dst, "dst"}}) {
-    text += fmt::format("{} {}; {}, at most {} a rank\n", bold(side == &src ? "From" : "To  "),
-                        printable(plan.facts[key].text()), name_of(side->shards.front().second->dtype),
-                        format_bytes(side->most_bytes));
+  const auto& described = plan.description.get<ReshardDescription>();
+  for (const auto& [side, layout] : {std::pair{&src, described.src}, std::pair{&dst, described.dst}}) {
+    text += fmt::format("{} {}; {}, at most {} a rank\n", bold(side == &src ? "From" : "To  "), printable(layout),
+                        name_of(side->shards.front().second->dtype), format_bytes(side->most_bytes));
     if (drawn) text += picture(*side, dims);
   }
   return text + "\n" + reshard_summary(plan);

@@ -10,6 +10,7 @@
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/training/footprint.h"
+#include "sim/kinds/train.h"
 
 namespace meshwright::cli {
 namespace {
@@ -36,44 +37,42 @@ std::string layout_text(const Value& layout) {
   return join(parts, ", ");
 }
 
-Rows job_rows(const Value& facts) {
-  const Value& batch = facts["layout"]["batch"];
-  const std::int64_t parameters = facts["parameters"].integer(), trained = facts["trained_parameters"].integer();
-  const std::int64_t microbatches = facts["microbatches"].integer(), stages = std::ssize(facts["stages"].items());
+Rows job_rows(const TrainingDescription& described) {
+  const Value& batch = described.layout["batch"];
+  const std::int64_t parameters = described.parameters, trained = described.trained_parameters;
+  const std::int64_t microbatches = described.microbatches, stages = std::ssize(described.stages);
   Rows rows = {
       {"model",
-       fmt::format("{}, {}{}", printable(facts["model"].text()), format_count(parameters, "parameter"),
+       fmt::format("{}, {}{}", printable(described.model), format_count(parameters, "parameter"),
                    trained == parameters ? "" : fmt::format(", {} trained in adapters", format_count(trained)))},
-      {"layout", printable(fmt::format("{}; {}, {}", layout_text(facts["layout"]), facts["precision"].text(),
-                                       facts["framework"].text()))},
+      {"layout",
+       printable(fmt::format("{}; {}, {}", layout_text(described.layout), described.precision, described.framework))},
       {"batch", fmt::format("{} of {}, in {} microbatch{} of {}", format_count(batch["global"].integer(), "sequence"),
                             format_count(batch["seq"].integer(), "token"), format_count(microbatches),
                             microbatches == 1 ? "" : "es", batch["micro"].integer())}};
-  if (stages > 1)
-    rows.push_back({"pipeline", fmt::format("{}, {} stages", printable(facts["schedule"].text()), stages)});
-  for (const Value& global : facts["globals"].items()) {
-    std::vector<std::int32_t> readers;
-    for (const Value& stage : global["stages"].items()) readers.push_back(static_cast<std::int32_t>(stage.integer()));
+  if (stages > 1) rows.push_back({"pipeline", fmt::format("{}, {} stages", printable(described.schedule), stages)});
+  for (const GlobalOutput& global : described.globals) {
+    const std::vector<std::int32_t>& readers = global.stages;
     rows.push_back(
-        {"global",
-         fmt::format(
-             "{}: {}, read by {}{}", printable(global["name"].text()), format_bytes(global["bytes"].integer()),
-             readers.empty() ? "no stage" : (readers.size() == 1 ? "stage " : "stages ") + format_ranges(readers),
-             global["gradient"].flag() ? "; its gradient comes back" : "")});
+        {"global", fmt::format("{}: {}, read by {}{}", printable(global.name), format_bytes(global.bytes),
+                               readers.empty() ? "no stage"
+                                               : (readers.size() == 1 ? "stage " : "stages ") + format_ranges(readers),
+                               global.gradient ? "; its gradient comes back" : "")});
   }
   return rows;
 }
 
-std::string stage_table(const Value& facts) {
-  const std::vector<Value>&stages = facts["stages"].items(), &ranks = facts["rank_of_stage"].items();
+std::string stage_table(const TrainingDescription& described) {
+  const std::vector<std::vector<std::string>>& stages = described.stages;
+  const std::vector<std::int32_t>& ranks = described.rank_of_stage;
   if (stages.size() < 2 || ranks.size() != stages.size()) return "";
   Rows rows = {{"stage", "pipeline rank", "layers", ""}};
   for (std::size_t stage = 0; stage < stages.size(); ++stage) {
-    const std::vector<Value>& names = stages[stage].items();
+    const std::vector<std::string>& names = stages[stage];
     if (stage == kMostStageRows - 2 && stages.size() > kMostStageRows) rows.push_back({"...", "", "", ""});
     if (names.empty() || (stage >= kMostStageRows - 2 && stage + 2 < stages.size())) continue;
-    rows.push_back({std::to_string(stage), std::to_string(ranks[stage].integer()), std::to_string(names.size()),
-                    printable(names.front().text() + (names.size() > 1 ? " to " + names.back().text() : ""))});
+    rows.push_back({std::to_string(stage), std::to_string(ranks[stage]), std::to_string(names.size()),
+                    printable(names.front() + (names.size() > 1 ? " to " + names.back() : ""))});
   }
   return "\n" + format_table(rows, "rrr");
 }
@@ -112,71 +111,64 @@ std::string verdict(const TrainingFootprint& footprint, const Cluster& cluster) 
                      need);
 }
 
-std::string remedy_text(const Value& remedy, std::int64_t ranks) {
-  if (remedy.is_null())
+std::string remedy_text(const std::optional<Remedy>& remedy, std::int64_t ranks) {
+  if (!remedy)
     return "No simple change makes it fit. `meshwright search` tries every layout, and finds the fewest GPUs that "
            "do.\n";
-  std::vector<std::string> changes;
-  for (const Value& change : remedy["changes"].items()) changes.push_back(change.text());
-  const std::int64_t needed = remedy["ranks"].integer();
-  return fmt::format("The cheapest change that fits: {} ({} a step, {}{}).\n", bold(join(changes, " ")),
-                     format_seconds(remedy["time_s"].number()), format_bytes(remedy["peak_bytes"].integer()),
+  const std::int64_t needed = remedy->ranks;
+  return fmt::format("The cheapest change that fits: {} ({} a step, {}{}).\n", bold(join(remedy->changes, " ")),
+                     format_seconds(remedy->time_s), format_bytes(remedy->peak_bytes),
                      needed == ranks ? "" : ", on " + format_count(needed, "GPU"));
 }
 
-std::string breakdown_table(const Value& summary) {
+std::string breakdown_table(Named<double> parts, double step_s) {
   static const std::map<std::string, std::string> kMeanings = {{"compute", "compute"},
                                                                {"bubble", "bubble and other waiting"},
                                                                {"optimizer", "optimizer"},
                                                                {"framework", "waiting for the framework"},
                                                                {"host", "exposed host transfers"}};
-  const Value& parts = summary["breakdown"];
-  std::vector<std::string> names = parts.keys();
-  std::stable_sort(names.begin(), names.end(),
-                   [&](const auto& a, const auto& b) { return parts[a].number() > parts[b].number(); });
+  std::ranges::stable_sort(parts, std::greater(), &Named<double>::value_type::second);
   Rows rows = {{"a rank's step", "", ""}};
-  for (const std::string& name : names) {
-    const double seconds = parts[name].number();
+  for (const auto& [name, seconds] : parts) {
     if (seconds <= 0) continue;
     rows.push_back(
         {kMeanings.contains(name) ? kMeanings.at(name) : fmt::format("exposed {} communication", printable(name)),
-         format_seconds(seconds), fmt::format("{:.1f}%", 100 * seconds / summary["time_s"].number())});
+         format_seconds(seconds), fmt::format("{:.1f}%", 100 * seconds / step_s)});
   }
   return "\n" + format_table(rows, "lrr");
 }
 
-std::string notes_text(const Value& facts) {
+std::string notes_text(const TrainingDescription& described) {
   std::string text;
-  for (const Value& note : facts["notes"].items()) text += printable(note.text()) + "\n";
+  for (const std::string& note : described.notes) text += printable(note) + "\n";
   return text;
 }
 
 }  // namespace
 
 std::string train_plan_report(const Planned& planned) {
-  const Value& facts = planned.plan.facts;
+  const auto& described = planned.plan.description.get<TrainingDescription>();
   const TrainingFootprint footprint = training_footprint(planned.plan, planned.cluster);
-  return format_table(job_rows(facts)) + stage_table(facts) + memory_table(footprint) + "\n" +
+  return format_table(job_rows(described)) + stage_table(described) + memory_table(footprint) + "\n" +
          verdict(footprint, planned.cluster);
 }
 
 std::string train_sim_report(const Planned& planned, const Prediction& prediction) {
-  const Value &facts = planned.plan.facts, &summary = prediction.summary;
+  const auto& described = planned.plan.description.get<TrainingDescription>();
+  const auto& figures = prediction.figures.get<TrainingPrediction>();
   const TrainingFootprint footprint = training_footprint(planned.plan, planned.cluster);
-  Rows rows = job_rows(facts);
-  const double rate = summary["tokens_per_s"].number();
+  Rows rows = job_rows(described);
+  const double rate = figures.tokens_per_s;
   rows.push_back({"speed", fmt::format("{} tokens/s, {} on each device, MFU {:.1f}%", rounded_count(rate),
-                                       rounded_count(rate / planned.plan.ranks()), 100 * summary["mfu"].number())});
-  if (summary.contains("days")) {
-    rows.push_back(
-        {"budget",
-         fmt::format("{:.3g} tokens take {:.1f} days and {} GPU hours{}", facts["budget"]["tokens"].number(),
-                     summary["days"].number(), rounded_count(summary["gpu_hours"].number()),
-                     summary.contains("cost") ? ", and cost " + rounded_count(summary["cost"].number()) : "")});
+                                       rounded_count(rate / planned.plan.ranks()), 100 * figures.mfu)});
+  if (const std::optional<BudgetCost>& budget = figures.budget) {
+    rows.push_back({"budget", fmt::format("{:.3g} tokens take {:.1f} days and {} GPU hours{}", described.budget->tokens,
+                                          budget->days, rounded_count(budget->gpu_hours),
+                                          budget->cost ? ", and cost " + rounded_count(*budget->cost) : "")});
   }
-  return format_table(rows) + breakdown_table(summary) + memory_table(footprint) + "\n" +
-         verdict(footprint, planned.cluster) +
-         (footprint.fits() ? "" : remedy_text(summary["remedy"], planned.plan.ranks())) + notes_text(facts);
+  return format_table(rows) + breakdown_table(figures.breakdown, prediction.simulation.time_s) +
+         memory_table(footprint) + "\n" + verdict(footprint, planned.cluster) +
+         (footprint.fits() ? "" : remedy_text(figures.remedy, planned.plan.ranks())) + notes_text(described);
 }
 
 }  // namespace meshwright::cli

@@ -8,13 +8,14 @@
 #include "model/base/units.h"
 #include "model/checkpoint/load/planner.h"
 #include "model/training/job/data_files.h"
+#include "sim/kinds/kinds.h"
 
 namespace meshwright::cli {
 namespace {
 
 /// Only a load holds offsets into files. Other plans find their tensors by name as they run.
 void check_saved_load(Session& session, const Plan& plan) {
-  if (!plan.facts.contains("index_digest") || plan.tensors.empty()) return;
+  if (plan.source_digest.empty() || plan.tensors.empty()) return;
   const std::string& path = plan.tensors.front().source;
   std::unique_ptr<Folder> folder = gather_checkpoint(session, path, false);
   if (!folder) folder = std::make_unique<LocalFolder>(path);
@@ -23,7 +24,6 @@ void check_saved_load(Session& session, const Plan& plan) {
 
 /// A resumed run's first batch is settled when it is planned.
 void check_saved_resume(const Plan& plan) {
-  if (plan.kind != "train") return;
   const Field data = Field(plan.job)["data"];
   if (!data["resume"] || data["first_step"]) return;
   const std::int64_t now = saved_batches(data["resume"]);
@@ -49,7 +49,7 @@ RunCheckpoints::RunCheckpoints(const Arguments& arguments) : arguments_(argument
 }
 
 Planned RunCheckpoints::plan(Session& session, JobInput input) {
-  if (!input.saved_plan && job_kind(Field(input.job)) == "load") {
+  if (!input.saved_plan && job_kind(Field(input.job)).plan_from != nullptr) {
     loaded_path_ = Field(input.job)["checkpoint"].path();
     gathered_ = gather_checkpoint(session, loaded_path_, save_.has_value());
   }
@@ -64,7 +64,8 @@ Planned RunCheckpoints::plan(Session& session, JobInput input) {
   }
   Planned planned{.cluster = cluster_of_job(input.job, true)};
   const Stopwatch stopwatch;
-  planned.plan = plan_load_from(*gathered_, Field(input.job), {planned.cluster, SimulatedCost(planned.cluster), true});
+  planned.plan = job_kind(Field(input.job))
+                     .plan_from(*gathered_, Field(input.job), {planned.cluster, SimulatedCost(planned.cluster), true});
   planned.plan_s = stopwatch.seconds();
   require_sound(planned.plan);
   return planned;
@@ -73,7 +74,7 @@ Planned RunCheckpoints::plan(Session& session, JobInput input) {
 void RunCheckpoints::prepare(const Plan& plan, RunOptions& options) {
   if (!loaded_path_.empty()) options.before.push_back(own_paths_request(loaded_path_));
   if (gathered_ && options.check) options.checker = digest_check_request(plan, *gathered_);
-  if (plan.kind == "load" && !arguments_.has("--iters")) {
+  if (kind_named(plan.kind).plan_from != nullptr && !arguments_.has("--iters")) {
     // A second read would come from the page cache, and take long to say nothing.
     options.steps = 1;
     options.warm_ups = 0;

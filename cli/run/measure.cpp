@@ -10,12 +10,10 @@
 #include "exec/runtime/interpreter/rank_memory.h"
 #include "exec/runtime/values/collective_bindings.h"
 #include "model/base/units.h"
-#include "model/collective/results.h"
-#include "model/links/links.h"
 #include "model/plan/flatten.h"
 #include "model/plan/memory.h"
 #include "sim/cost/plan_kernels.h"
-#include "sim/predict/collective.h"
+#include "sim/kinds/kinds.h"
 
 namespace meshwright::cli {
 namespace {
@@ -101,13 +99,12 @@ Value summary_of(const Planned& planned, const Measurement& result, bool timed) 
     summary.set("compute", timed ? "timed" : "real");
     summary.set("kernels", std::move(kernels));
   }
-  if (planned.plan.kind == "collective") {
-    summary.set("results",
-                beside_predictions(planned.plan.job, measured_results(planned.plan, result.trace), planned.cluster));
+  Observed observed{result.trace, result.time_s};
+  for (const StepResult& step : result.steps) {
+    for (const auto& [name, values] : step.outputs) observed.outputs[name].push_back(values.at(0));
   }
-  if (planned.plan.kind == "links")
-    summary.set("link_times", to_value(link_times(planned.plan, result.trace, planned.cluster)));
-  if (planned.plan.kind == "train") summary.merge(training_summary(planned.plan, result));
+  const AnyRecord figures = kind_named(planned.plan.kind).measured.call(planned.plan, planned.cluster, observed);
+  if (!figures.empty()) summary.merge(figures.value());
   return summary;
 }
 
@@ -120,7 +117,7 @@ void note_check(RunRecord& record, bool passed, const std::string& finding) {
 void run_and_check(Session& session, const Planned& planned, RunOptions options, Measured& run) {
   const Plan& plan = planned.plan;
   Progress progress;
-  const bool trains = plan.kind == "train", checks = options.check;
+  const bool trains = kind_named(plan.kind).check == JobKind::Check::kOneRank, checks = options.check;
   options.check = checks && !trains;
   options.progress = [&](const std::string& status) { progress.show(status); };
   options.on_step = [&, own = options.on_step](const StepResult& step) {
@@ -128,8 +125,9 @@ void run_and_check(Session& session, const Planned& planned, RunOptions options,
     const std::string place = fmt::format("step {} of {}", step.index + 1, options.steps);
     progress.show(trains ? place + training_status(plan, step) : place + ", " + format_seconds(step.seconds));
   };
-  run.measurement = checks && plan.kind == "collective" ? session.run(with_checkable_bindings(plan), options)
-                                                        : session.run(plan, options);
+  run.measurement = checks && kind_named(plan.kind).check == JobKind::Check::kMadeUpValues
+                        ? session.run(with_checkable_bindings(plan), options)
+                        : session.run(plan, options);
   run.record.backend = run.measurement.backend;
   run.record.time_s = run.measurement.time_s;
   run.record.summary = summary_of(planned, run.measurement, bool(options.kernel_seconds));
@@ -198,23 +196,23 @@ RunOptions run_options(const Arguments& arguments, const Planned& planned, bool 
   RunOptions options{.steps = arguments["--iters"].integer_or(RunOptions().steps, 1, kMostSteps),
                      .check = arguments.has("--check")};
   const Field compute = arguments["--compute"];
-  timed = compute ? compute.choice({"real", "timed"}) == 1 : timed || plan.kind == "pipeline";
+  timed = compute ? compute.choice({"real", "timed"}) == 1 : timed || kind_named(plan.kind).timed_by_default;
   if (timed && has_kernels(plan)) {
     if (options.check)
       throw InputError("--check: kernels that only wait out their time compute nothing that could be checked");
     options.kernel_seconds = [&planned](const Kernel& kernel, Space space) {
       return planned_kernel_seconds(planned.cluster, planned.plan, kernel, space);
     };
-  } else if (const Value& reason = plan.facts["timed_only"]; reason.is_text()) {
-    const bool points = reason.text().find("--compute timed") != std::string::npos;
-    throw InputError("--compute real: {}{}", reason.text(),
+  } else if (!plan.timed_only.empty()) {
+    const bool points = kind_named(plan.kind).timed_by_default;
+    throw InputError("--compute real: {}{}", plan.timed_only,
                      points ? "" : "; --compute timed runs the plan without its arithmetic");
-  } else if (plan.kind == "train") {
+  } else if (plan.has_state()) {
     options.warm_ups = 0;
   }
-  if (const std::int64_t most = plan.facts["steps_of_tokens"].integer(); most > 0 && !arguments.has("--iters"))
+  if (const std::int64_t most = plan.stepping.input_steps; most > 0 && !arguments.has("--iters"))
     options.steps = std::min(options.steps, most);
-  if (plan.facts["steps"].integer() > 0) options.steps = plan.facts["steps"].integer();
+  if (plan.stepping.steps > 0) options.steps = plan.stepping.steps;
   return options;
 }
 

@@ -45,7 +45,8 @@ std::string figures(const Planned& planned, const Measured& run) {
                                   : fmt::format("median of {} steps, {} to {}", steps.size(),
                                                 format_seconds(fastest->seconds), format_seconds(slowest->seconds))}};
   if (summary.contains("tokens_per_s")) {
-    rows.push_back({"tokens a second", format_count(std::llround(run.prediction.summary["tokens_per_s"].number())),
+    rows.push_back({"tokens a second",
+                    format_count(std::llround(run.prediction.figures.value()["tokens_per_s"].number())),
                     format_count(std::llround(summary["tokens_per_s"].number()))});
   }
   rows.push_back({"received", format_bytes(most_received_bytes(planned.plan)),
@@ -90,11 +91,15 @@ std::string next_steps(const Planned& planned, const Measured& run) {
 
 std::string run_report(const Planned& planned, const Measured& run) {
   const Value& summary = run.record.summary;
-  return joined_paragraphs({bold(headline(run.record.name, planned, run.record.plan_hash)) + "\n" + backend_line(run),
-                            figures(planned, run), summary.contains("results") ? results_table(summary["results"]) : "",
-                            summary.contains("link_times") ? links_table(summary["link_times"]) : "",
-                            losses_line(summary["losses"]) + check_line(summary) + unused_line(planned.plan.facts),
-                            next_steps(planned, run)});
+  return joined_paragraphs(
+      {bold(headline(run.record.name, planned, run.record.plan_hash)) + "\n" + backend_line(run), figures(planned, run),
+       summary.contains("results") ? results_table(summary["results"]) : "",
+       summary.contains("link_times")
+           ? links_table(
+                 read_record<LinkFigures>(Field(Value::map({{"link_times", summary["link_times"]}}))).link_times)
+           : "",
+       losses_line(summary["losses"]) + check_line(summary) + unused_line(planned.plan.unused),
+       next_steps(planned, run)});
 }
 
 }  // namespace meshwright::cli

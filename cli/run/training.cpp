@@ -6,6 +6,7 @@
 #include "cli/job_input.h"
 #include "exec/launch/message.h"
 #include "model/base/units.h"
+#include "sim/kinds/train.h"
 
 namespace meshwright::cli {
 namespace {
@@ -61,15 +62,7 @@ std::string training_status(const Plan& plan, const StepResult& step) {
   if (loss && !std::isfinite(*loss))
     throw RunError("the loss of step {} is {}, which is not finite", step.index + 1, *loss);
   return fmt::format("{}, {} tokens a second", loss ? fmt::format(", loss {:.4f}", *loss) : "",
-                     format_count(std::llround(plan.facts["tokens"].number() / step.seconds)));
-}
-
-Value training_summary(const Plan& plan, const Measurement& measurement) {
-  Value losses;
-  for (const StepResult& step : measurement.steps) {
-    if (const auto loss = loss_of(step)) losses.push(*loss);
-  }
-  return Value::map({{"losses", losses}, {"tokens_per_s", plan.facts["tokens"].number() / measurement.time_s}});
+                     format_count(std::llround(tokens_per_second(plan, step.seconds))));
 }
 
 TrainingVerdict check_against_one_rank(Session& session, const Plan& plan, const Measurement& measurement) {

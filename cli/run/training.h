@@ -9,8 +9,6 @@ namespace meshwright::cli {
 
 /// ", loss 2.31, 1,200 tokens a second". Throws RunError if the loss is not finite.
 std::string training_status(const Plan& plan, const StepResult& step);
-/// {losses, tokens_per_s}; no losses if the kernels were only timed.
-Value training_summary(const Plan& plan, const Measurement& measurement);
 
 struct TrainingVerdict {
   bool passed = false;

@@ -10,6 +10,7 @@
 #include "model/base/files.h"
 #include "model/base/text.h"
 #include "model/job/job.h"
+#include "sim/kinds/kinds.h"
 #include "sim/store/store.h"
 
 namespace meshwright::gui {
@@ -116,7 +117,7 @@ void Workspace::parse() {
 
 void Workspace::analyse() {
   try {
-    kind_ = job_kind(Field(job_));
+    kind_ = job_kind(Field(job_)).name;
   } catch (const InputError&) {
     // Planning reports it. The form stays as it is while a kind is being typed.
   }

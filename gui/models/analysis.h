@@ -61,7 +61,15 @@ struct Analysis {
 
   const Plan& plan() const { return planned.plan; }
   const Cluster& cluster() const { return planned.cluster; }
-  const Value& summary() const { return prediction.summary; }
+  /// The plan's description and the predicted figures, if the job's kind has them in this type.
+  template <typename Struct>
+  const Struct* described() const {
+    return plan().description.get_if<Struct>();
+  }
+  template <typename Struct>
+  const Struct* predicted() const {
+    return prediction.figures.get_if<Struct>();
+  }
   const Explanation& explanation() const { return prediction.simulation.explanation; }
   double time_s() const { return prediction.simulation.time_s; }
 

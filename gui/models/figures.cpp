@@ -5,6 +5,11 @@
 
 #include "gui/models/axes.h"
 #include "model/base/units.h"
+#include "model/reshard/description.h"
+#include "sim/kinds/collective.h"
+#include "sim/kinds/load.h"
+#include "sim/kinds/pipeline.h"
+#include "sim/kinds/train.h"
 
 namespace meshwright::gui {
 namespace {
@@ -16,56 +21,57 @@ std::string short_count(double count) {
   return fmt::format("{:.3g}{}", count, suffixes[0]);
 }
 
-void add_training(const Analysis& analysis, std::vector<Figure>& figures) {
-  const Value& summary = analysis.summary();
-  const double rate = summary["tokens_per_s"].number(), mfu = summary["mfu"].number();
+void add_training(const Analysis& analysis, const TrainingPrediction& training, std::vector<Figure>& figures) {
+  const double rate = training.tokens_per_s, mfu = training.mfu;
   figures.push_back({"MFU", format_percent(mfu), "of peak FLOP/s", mfu, 1});
   figures.push_back({"Tokens/s", short_count(rate), short_count(rate / analysis.plan().ranks()) + " a GPU", rate, 1});
-  const std::int64_t spare = summary["spare_bytes"].integer(), need = analysis.cluster().device.memory_bytes - spare;
-  const bool fits = summary["fits"].flag();
+  const std::int64_t spare = training.spare_bytes, need = analysis.cluster().device.memory_bytes - spare;
+  const bool fits = training.fits;
   figures.push_back({"Peak memory", format_bytes(need),
                      fits        ? "fits, " + format_bytes(spare) + " spare"
                      : spare < 0 ? format_bytes(-spare) + " too much"
                                  : "the host is full",
                      static_cast<double>(need), -1, !fits});
-  if (!summary.contains("days")) return;
-  const double days = summary["days"].number();
-  figures.push_back({short_count(analysis.plan().facts["budget"]["tokens"].number()) + " tokens",
+  if (!training.budget) return;
+  const double days = training.budget->days;
+  figures.push_back({short_count(analysis.described<TrainingDescription>()->budget->tokens) + " tokens",
                      fmt::format("{:.1f} days", days),
-                     summary.contains("cost") ? "cost " + short_count(summary["cost"].number())
-                                              : short_count(summary["gpu_hours"].number()) + " GPU hours",
+                     training.budget->cost ? "cost " + short_count(*training.budget->cost)
+                                           : short_count(training.budget->gpu_hours) + " GPU hours",
                      days, -1});
 }
 
 }  // namespace
 
 std::vector<Figure> figures_of(const Analysis& analysis) {
-  const Value &summary = analysis.summary(), &facts = analysis.plan().facts;
-  const bool steps = summary.contains("bubble");
+  const auto* training = analysis.predicted<TrainingPrediction>();
+  const auto* pipeline = analysis.predicted<PipelinePrediction>();
   const Rank ranks = analysis.plan().ranks();
-  std::vector<Figure> figures = {
-      {steps ? "Step time" : "Time", format_seconds(analysis.time_s()), "predicted", analysis.time_s(), -1}};
-  if (analysis.plan().kind == "train") add_training(analysis, figures);
-  if (analysis.plan().kind == "pipeline") {
-    figures.push_back(
-        {"Bubble", format_percent(summary["bubble"].number()), "of a rank's span", summary["bubble"].number(), -1});
-    const double held = summary["peak_activations"].number();
+  std::vector<Figure> figures = {{training || pipeline ? "Step time" : "Time", format_seconds(analysis.time_s()),
+                                  "predicted", analysis.time_s(), -1}};
+  const auto add_bytes = [&](std::int64_t bytes, const char* title, const char* note, int better) {
+    figures.push_back({title, format_bytes(bytes), note, static_cast<double>(bytes), better});
+  };
+  const auto add_rate = [&](double rate, const char* title, const char* note) {
+    figures.push_back({title, format_bytes_per_second(rate), note, rate, 1});
+  };
+  if (training) add_training(analysis, *training, figures);
+  if (pipeline) {
+    figures.push_back({"Bubble", format_percent(pipeline->bubble), "of a rank's span", pipeline->bubble, -1});
+    const double held = pipeline->peak_activations;
     figures.push_back({"Activations", fmt::format("{:g}", held), "microbatches at the peak", held, -1});
   }
-  if (facts.contains("strategy"))
-    figures.push_back({"Strategy", facts["strategy"].text(), facts.contains("strategy_times_s") ? "the fastest" : ""});
-  const auto add_bytes = [&](const char* key, const char* title, const char* note, int better) {
-    if (facts.contains(key))
-      figures.push_back({title, format_bytes(facts[key].integer()), note, facts[key].number(), better});
-  };
-  add_bytes("lower_bound_bytes", "Must arrive", "at the busiest rank", 0);
-  add_bytes("scratch_bytes", "Scratch", "on the fullest rank", -1);
-  const auto add_rate = [&](const Value& rate, const char* title, const char* note) {
-    if (rate.is_number()) figures.push_back({title, format_bytes_per_second(rate.number()), note, rate.number(), 1});
-  };
-  add_rate(summary["read_bytes_per_s"], "Read rate", "over all ranks");
-  if (summary["results"].size() > 0)
-    add_rate(summary["results"].items().back()["busbw"], "Bus bandwidth", "at the largest size");
+  if (const auto* reshard = analysis.described<ReshardDescription>()) {
+    figures.push_back({"Strategy", reshard->strategy, reshard->strategy_times_s.empty() ? "" : "the fastest"});
+    add_bytes(reshard->lower_bound_bytes, "Must arrive", "at the busiest rank", 0);
+    add_bytes(reshard->scratch_bytes, "Scratch", "on the fullest rank", -1);
+  }
+  if (const auto* load = analysis.predicted<LoadPrediction>()) {
+    add_bytes(analysis.described<LoadDescription>()->scratch_bytes, "Scratch", "on the fullest rank", -1);
+    add_rate(load->read_bytes_per_s, "Read rate", "over all ranks");
+  }
+  if (const auto* collective = analysis.predicted<CollectiveFigures>())
+    add_rate(collective->results.back().busbw, "Bus bandwidth", "at the largest size");
   const int nodes = analysis.cluster().node_of(ranks - 1) + 1;
   figures.push_back({"Ranks", format_count(ranks), fmt::format("{} × {}", format_count(nodes), analysis.cluster().name),
                      static_cast<double>(ranks)});
@@ -73,13 +79,14 @@ std::vector<Figure> figures_of(const Analysis& analysis) {
 }
 
 std::vector<std::pair<std::string, double>> time_parts(const Analysis& analysis) {
-  const Value& summary = analysis.summary();
-  const Value& parts = summary.contains("breakdown") ? summary["breakdown"] : summary["critical_path"]["parts"];
-  std::vector<std::pair<std::string, double>> found;
-  for (std::size_t i = 0; i < parts.keys().size(); ++i) {
-    if (parts.items()[i].number() > 0)
-      found.emplace_back(parts.keys()[i] == "bubble" ? "idle" : parts.keys()[i], parts.items()[i].number());
+  Named<double> found;
+  if (const auto* training = analysis.predicted<TrainingPrediction>()) {
+    for (const auto& [name, seconds] : training->breakdown)
+      found.emplace_back(name == "bubble" ? "idle" : name, seconds);
+  } else {
+    for (const auto& [name, seconds] : analysis.explanation().critical_parts) found.emplace_back(name, seconds);
   }
+  std::erase_if(found, [](const auto& part) { return part.second <= 0; });
   std::stable_sort(found.begin(), found.end(), [](const auto& a, const auto& b) { return a.second > b.second; });
   return found;
 }

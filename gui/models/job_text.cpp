@@ -11,6 +11,7 @@
 #include "model/base/text.h"
 #include "model/job/job.h"
 #include "model/plan/serialize.h"
+#include "sim/kinds/kinds.h"
 
 namespace meshwright::gui {
 namespace {
@@ -206,7 +207,7 @@ std::vector<Example> examples() {
       if (!line.starts_with("# ")) break;
       comment.push_back(line.substr(2));
     }
-    all.push_back({name, job_kind(Field(job)), join(comment, " ")});
+    all.push_back({name, job_kind(Field(job)).name, join(comment, " ")});
   }
   const auto place = [](const Example& example) {
     return example.kind == "train" ? 0 : example.kind == "reshard" ? 1 : 2;

@@ -4,28 +4,25 @@
 #include <cctype>
 #include <map>
 
+#include "sim/kinds/train.h"
+
 namespace meshwright::gui {
 namespace {
 
 constexpr std::size_t kMostBars = 64;
 
 std::vector<MemoryBar> training_bars(const Analysis& analysis) {
-  const std::vector<Value>& stages = analysis.summary()["stage_memory"].items();
+  const std::vector<StageMemory>& stages = analysis.predicted<TrainingPrediction>()->stage_memory;
   const std::vector<std::int32_t>& programs = analysis.plan().program_of_rank;
   std::vector<MemoryBar> bars;
-  for (const Value& stage : stages) {
+  for (const StageMemory& stage : stages) {
     const auto program = static_cast<std::int32_t>(bars.size() * (analysis.plan().programs.size() / stages.size()));
     MemoryBar bar{.name = stages.size() > 1 ? fmt::format("stage {}", bars.size()) : "each GPU",
                   .rank = static_cast<Rank>(std::find(programs.begin(), programs.end(), program) - programs.begin())};
-    for (std::size_t i = 0; i < stage.size(); ++i) {
-      const std::string& key = stage.keys()[i];
-      bar.parts.emplace_back(key == "overhead"    ? "CUDA and NCCL"
-                             : key == "optimizer" ? "optimizer state"
-                             : key == "allocator" ? "allocator slack"
-                                                  : key,
-                             stage.items()[i].integer());
-      bar.total += bar.parts.back().second;
-    }
+    bar.parts = {{"parameters", stage.parameters},     {"gradients", stage.gradients},
+                 {"optimizer state", stage.optimizer}, {"activations", stage.activations},
+                 {"allocator slack", stage.allocator}, {"CUDA and NCCL", stage.overhead}};
+    for (const auto& [name, bytes] : bar.parts) bar.total += bytes;
     bars.push_back(std::move(bar));
   }
   return bars;
@@ -54,7 +51,7 @@ std::string band_name(BufferKind kind) {
 }
 
 std::vector<MemoryBar> memory_bars(const Analysis& analysis, CancelToken cancel) {
-  if (analysis.summary().contains("stage_memory")) return training_bars(analysis);
+  if (analysis.predicted<TrainingPrediction>()) return training_bars(analysis);
   const Plan& plan = analysis.plan();
   std::vector<std::vector<Rank>> ranks_of(plan.programs.size());
   for (Rank rank = 0; rank < plan.ranks(); ++rank) ranks_of[plan.program_of_rank[rank]].push_back(rank);

@@ -9,6 +9,8 @@
 #include "gui/models/reshard.h"
 #include "model/base/units.h"
 #include "model/plan/traffic.h"
+#include "model/reshard/description.h"
+#include "model/training/description.h"
 
 namespace meshwright::gui {
 namespace {
@@ -73,7 +75,8 @@ void add_reshard_axes(const Analysis& analysis, std::vector<Colouring>& all) {
 Colouring by_memory(const Analysis& analysis, CancelToken cancel) {
   const Plan& plan = analysis.plan();
   std::vector<std::int64_t> peaks;
-  const std::vector<MemoryBar> stages = plan.kind == "train" ? memory_bars(analysis, cancel) : std::vector<MemoryBar>();
+  const std::vector<MemoryBar> stages =
+      analysis.described<TrainingDescription>() ? memory_bars(analysis, cancel) : std::vector<MemoryBar>();
   for (std::size_t program = 0; program < plan.programs.size(); ++program) {
     cancel.check();
     peaks.push_back(stages.empty() ? peak_memory(plan.programs[program]).total()
@@ -92,8 +95,8 @@ std::string Colouring::text(std::int64_t value) const {
 
 std::vector<Colouring> colourings(const Analysis& analysis, CancelToken cancel) {
   std::vector<Colouring> all;
-  if (analysis.plan().kind == "train") add_training_axes(analysis.plan(), all);
-  if (analysis.plan().kind == "reshard") add_reshard_axes(analysis, all);
+  if (analysis.described<TrainingDescription>()) add_training_axes(analysis.plan(), all);
+  if (analysis.described<ReshardDescription>()) add_reshard_axes(analysis, all);
   all.push_back(finished({"Bytes received", received_bytes(analysis.plan())}));
   all.push_back(by_memory(analysis, cancel));
   return all;

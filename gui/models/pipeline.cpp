@@ -5,21 +5,23 @@
 
 #include "model/base/text.h"
 #include "model/training/network/network.h"
+#include "sim/kinds/pipeline.h"
+#include "sim/kinds/train.h"
 
 namespace meshwright::gui {
 namespace {
 
 std::vector<StagedLayer> staged_layers(const Analysis& analysis) {
-  const Value& facts = analysis.plan().facts;
+  const TrainingDescription& described = *analysis.described<TrainingDescription>();
   const Network network = read_network(Field(analysis.job)["model"]);
   std::vector<StagedLayer> layers;
-  for (int stage = 0; stage < std::ssize(facts["stages"].items()); ++stage) {
-    for (const Value& name : facts["stages"].items()[stage].items()) {
+  for (int stage = 0; stage < std::ssize(described.stages); ++stage) {
+    for (const std::string& name : described.stages[stage]) {
       const Layer& layer = network.layers.at(layers.size());
-      layers.push_back({name.text(), stage,
-                        layer.kind == Layer::Kind::kBlock || (layer.kind == Layer::Kind::kOpaque && !layer.aside)});
-      for (const Value& global : facts["globals"].items()) {
-        if (global["name"] == name) layers.back().global = &global;
+      layers.push_back(
+          {name, stage, layer.kind == Layer::Kind::kBlock || (layer.kind == Layer::Kind::kOpaque && !layer.aside)});
+      for (const GlobalOutput& global : described.globals) {
+        if (global.name == name) layers.back().global = &global;
       }
     }
   }
@@ -50,7 +52,14 @@ void add_costs(const Analysis& analysis, const PlannedSchedule& planned, std::ve
 
 PipelinePicture::PipelinePicture(const Analysis& analysis)
     : planned(schedule_of_plan(analysis.plan())), timetable(traced_timetable(planned, analysis.traced.trace)) {
-  if (analysis.plan().kind != "train") return;
+  if (const auto* pipeline = analysis.predicted<PipelinePrediction>()) {
+    schedule_name = analysis.described<PipelineDescription>()->schedule;
+    bubble = pipeline->bubble;
+  }
+  const auto* training = analysis.predicted<TrainingPrediction>();
+  if (training == nullptr) return;
+  schedule_name = analysis.described<TrainingDescription>()->schedule;
+  bubble = training->bubble;
   layers = staged_layers(analysis);
   stages = layers.empty() ? 0 : layers.back().stage + 1;
   add_costs(analysis, planned, layers);

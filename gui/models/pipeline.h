@@ -5,6 +5,7 @@
 
 #include "gui/models/analysis.h"
 #include "model/pipeline/planned_schedule.h"
+#include "model/training/description.h"
 
 namespace meshwright::gui {
 
@@ -17,7 +18,7 @@ struct StagedLayer {
   double forward_s = 0;
   double backward_s = 0;
   /// The entry of the plan's `globals` for its output; null if that is not global.
-  const Value* global = nullptr;
+  const GlobalOutput* global = nullptr;
 };
 
 /// A plan's stages and schedule. The analysis must outlive it.
@@ -31,6 +32,8 @@ struct PipelinePicture {
   /// The `split_spec` with that split moved.
   std::string split_spec(int stage, int blocks) const;
 
+  std::string schedule_name;
+  double bubble = 0;
   PlannedSchedule planned;
   Timetable timetable;
   /// Empty for a job that has a schedule but no model.

@@ -6,6 +6,7 @@
 #include "model/base/text.h"
 #include "model/job/job.h"
 #include "model/plan/traffic.h"
+#include "model/reshard/description.h"
 
 namespace meshwright::gui {
 namespace {
@@ -142,11 +143,12 @@ bool holds_index_zero(const Region& region, ShownDims dims) {
 
 StrategyCost cost_of(const Plan& plan, double time_s) {
   const std::vector<std::int64_t> received = received_bytes(plan);
-  return {.name = plan.facts["strategy"].text(),
+  const auto& described = plan.description.get<ReshardDescription>();
+  return {.name = described.strategy,
           .time_s = time_s,
           .received_bytes = *std::max_element(received.begin(), received.end()),
-          .lower_bound_bytes = plan.facts["lower_bound_bytes"].integer(),
-          .scratch_bytes = plan.facts["scratch_bytes"].integer()};
+          .lower_bound_bytes = described.lower_bound_bytes,
+          .scratch_bytes = described.scratch_bytes};
 }
 
 }  // namespace
@@ -201,7 +203,7 @@ std::vector<StrategyCost> strategy_costs(const Analysis& analysis, CancelToken c
   std::vector<StrategyCost> costs;
   for (const Strategy strategy : {Strategy::kDirect, Strategy::kCollectives, Strategy::kPaddle}) {
     const std::string name(name_of(strategy));
-    if (analysis.plan().facts["strategy"].text() == name) {
+    if (analysis.described<ReshardDescription>()->strategy == name) {
       costs.push_back(cost_of(analysis.plan(), analysis.time_s()));
       continue;
     }

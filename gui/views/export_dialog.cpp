@@ -17,6 +17,7 @@
 #include "model/base/files.h"
 #include "model/base/text.h"
 #include "model/frameworks/export.h"
+#include "model/training/description.h"
 
 namespace meshwright::gui {
 namespace {
@@ -29,7 +30,8 @@ class ExportDialog : public QDialog {
     resize(720, 520);
     for (const std::string& target : export_targets()) target_->addItem(qt(target));
     target_->setAccessibleName("Framework");
-    target_->setCurrentText(qt(usual_export_target(analysis_->plan().facts["framework"].text())));
+    const auto* training = analysis_->described<TrainingDescription>();
+    target_->setCurrentText(qt(usual_export_target(training != nullptr ? training->framework : "")));
     text_->setObjectName("exported");
     text_->setReadOnly(true);
     text_->setFont(QFontDatabase::systemFont(QFontDatabase::FixedFont));

@@ -76,7 +76,7 @@ class PipelineView : public TimeView {
     std::vector<std::string> globals;
     for (const StagedLayer& layer : layers) {
       if (layer.global != nullptr)
-        globals.push_back(fmt::format("{} ({})", layer.name, format_bytes((*layer.global)["bytes"].integer())));
+        globals.push_back(fmt::format("{} ({})", layer.name, format_bytes(layer.global->bytes)));
     }
     if (!globals.empty())
       scene.text(footer, "◆ global output: " + join(globals, ", "), {theme().text, 11, false, Qt::AlignHCenter});
@@ -101,8 +101,8 @@ class PipelineView : public TimeView {
                                   format_seconds(layer.forward_s), format_seconds(layer.backward_s));
     if (layer.global != nullptr) {
       scene.label({slot.center().x() - 10, bar.top() - 16, 20, 14}, "◆", theme().text);
-      tip += fmt::format("\nIts output is global: {}, read by {}", format_bytes((*layer.global)["bytes"].integer()),
-                         format_count(std::ssize((*layer.global)["stages"].items()), "stage"));
+      tip += fmt::format("\nIts output is global: {}, read by {}", format_bytes(layer.global->bytes),
+                         format_count(std::ssize(layer.global->stages), "stage"));
     }
     scene.add({.area = slot, .tip = says(tip)});
   }
@@ -178,12 +178,10 @@ class PipelineView : public TimeView {
     for (const Phase phase : phases) entries.push_back({phase_name(phase), colour_of(phase_name(phase))});
     const bool chunked = schedule().stages() > schedule().ranks();
     if (chunked) entries.push_back({"a later chunk", faded(colour_of("forward"), 0.58)});
-    const Analysis& analysis = *data_->analysis;
-    scene.heading(
-        area, "Schedule",
-        fmt::format("{}, {} microbatches, bubble {}", analysis.plan().facts["schedule"].text(),
-                    format_count(schedule().microbatches), format_percent(analysis.summary()["bubble"].number())),
-        entries);
+    scene.heading(area, "Schedule",
+                  fmt::format("{}, {} microbatches, bubble {}", picture().schedule_name,
+                              format_count(schedule().microbatches), format_percent(picture().bubble)),
+                  entries);
     cut_bottom(area, 20);
     const double pitch = std::clamp(std::floor(area.height() / schedule().ranks()), kShortestRow, kTallestRow);
     area.setHeight(std::min(area.height(), pitch * schedule().ranks()));

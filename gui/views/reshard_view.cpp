@@ -10,6 +10,7 @@
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/plan/text.h"
+#include "model/reshard/description.h"
 
 namespace meshwright::gui {
 namespace {
@@ -302,7 +303,7 @@ class ReshardView : public View {
   }
 
   void draw_strategy(Scene& scene, QRectF row, const StrategyCost& cost, const StrategyCost& most, double column) {
-    const bool in_use = data_->analysis->plan().facts["strategy"].text() == cost.name;
+    const bool in_use = data_->analysis->described<ReshardDescription>()->strategy == cost.name;
     if (in_use || scene.is_hovered(cost.name))
       scene.fill(row.adjusted(-6, 1, 6, -1), in_use ? theme().tint : theme().panel, 4);
     scene.add({.area = row,

@@ -14,6 +14,7 @@
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/job/job.h"
+#include "sim/kinds/train.h"
 #include "sim/search/search.h"
 
 namespace meshwright::gui {
@@ -290,8 +291,8 @@ class SearchView : public View {
                  1.5);
     }
     for (const int at : edge) dot(at, series_colour(0), at == best_ ? 5.5 : 4);
-    if (!open || !open->summary().contains("peak_bytes")) return;
-    const QPointF own = place(open->summary()["peak_bytes"].integer(), open->time_s());
+    if (!open || !open->predicted<TrainingPrediction>()) return;
+    const QPointF own = place(open->predicted<TrainingPrediction>()->peak_bytes, open->time_s());
     if (plot.contains(own)) scene.outline({own - QPointF(9, 9), QSizeF(18, 18)}, series_colour(1), 2.5, 9);
   }
 

@@ -5,6 +5,7 @@
 #include "gui/models/traffic_matrix.h"
 #include "gui/views/view.h"
 #include "model/base/units.h"
+#include "sim/kinds/collective.h"
 
 namespace meshwright::gui {
 namespace {
@@ -42,10 +43,10 @@ class TrafficView : public TimeView {
           "Nothing crosses a link. Spread the job over more ranks, or give a pipeline its activation_bytes.");
     if (matrix().most > 0)
       draw_matrix(scene, cut_left(*area, std::min(area->height() - 10, area->width() * 0.42)).adjusted(0, 0, -24, 0));
-    const std::vector<Value>& sweep = data_->analysis->summary()["results"].items();
+    const auto* sweep = data_->analysis->predicted<CollectiveFigures>();
     const auto rows = static_cast<double>(std::min(explanation().communications.size(), kMostCommunications));
-    if (sweep.size() > 1) {
-      draw_sweep(scene, cut_top(*area, area->height() * 0.55), sweep);
+    if (sweep != nullptr && sweep->results.size() > 1) {
+      draw_sweep(scene, cut_top(*area, area->height() * 0.55), sweep->results);
     } else if (rows > 0) {
       draw_communications(scene, cut_top(*area, 48 + kRow * rows));
     }
@@ -154,17 +155,16 @@ class TrafficView : public TimeView {
     }
   }
 
-  void draw_sweep(Scene& scene, QRectF area, const std::vector<Value>& rows) const {
+  void draw_sweep(Scene& scene, QRectF area, const std::vector<CollectiveResult>& rows) const {
     std::vector<LegendEntry> entries;
     double most = 1;
-    const auto entry_of = [&](const Value& row) {
+    const auto entry_of = [&](const CollectiveResult& row) {
       return std::find_if(entries.begin(), entries.end(),
-                          [&](const LegendEntry& e) { return e.name == row["algorithm"].text(); });
+                          [&](const LegendEntry& e) { return e.name == row.algorithm; });
     };
-    for (const Value& row : rows) {
-      most = std::max(most, 1.05 * row["busbw"].number());
-      if (entry_of(row) == entries.end())
-        entries.push_back({row["algorithm"].text(), series_colour(std::ssize(entries))});
+    for (const CollectiveResult& row : rows) {
+      most = std::max(most, 1.05 * row.busbw);
+      if (entry_of(row) == entries.end()) entries.push_back({row.algorithm, series_colour(std::ssize(entries))});
     }
     scene.heading(area, "Bus bandwidth", "by message size", entries);
     const QRectF plot = area.adjusted(66, 4, 0, -18);
@@ -172,19 +172,18 @@ class TrafficView : public TimeView {
     const double pitch = plot.width() / static_cast<double>(rows.size());
     const int stride = static_cast<int>(std::ceil(56 / pitch));
     for (int at = 0; at < std::ssize(rows); ++at) {
-      const Value& row = rows[at];
+      const CollectiveResult& row = rows[at];
       const QRectF slot(plot.left() + at * pitch, plot.top(), pitch, plot.height());
-      const std::string size = format_bytes(row["bytes"].integer());
-      scene.fill(
-          slot.adjusted(pitch * 0.14, std::min(plot.height() - 2, (1 - row["busbw"].number() / most) * plot.height()),
-                        -pitch * 0.14, 0),
-          entry_of(row)->colour, 2);
+      const std::string size = format_bytes(row.bytes);
+      scene.fill(slot.adjusted(pitch * 0.14, std::min(plot.height() - 2, (1 - row.busbw / most) * plot.height()),
+                               -pitch * 0.14, 0),
+                 entry_of(row)->colour, 2);
       if (at % stride == 0)
         scene.text({slot.center().x() - 30, plot.bottom() + 2, 60, 16}, size, muted(Qt::AlignHCenter, 10));
-      scene.add({.area = slot,
-                 .tip = says(fmt::format(
-                     "{} in {}\nbus bandwidth {}\n{}, limited by {}", size, format_seconds(row["time_s"].number()),
-                     format_bytes_per_second(row["busbw"].number()), row["algorithm"].text(), row["limit"].text()))});
+      scene.add(
+          {.area = slot,
+           .tip = says(fmt::format("{} in {}\nbus bandwidth {}\n{}, limited by {}", size, format_seconds(row.time_s),
+                                   format_bytes_per_second(row.busbw), row.algorithm, row.limit))});
     }
   }
 

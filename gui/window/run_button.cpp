@@ -59,10 +59,10 @@ void RunButton::finish(qint64 run, bool failed, const QString& message) {
   Q_EMIT workspace_.said(message);
   Q_EMIT workspace_.runs_changed(run);
   if (run != 0) Q_EMIT workspace_.view_wanted("runs");
+  const bool timed_only = workspace_.analysis() && !workspace_.analysis()->plan().timed_only.empty();
   if (failed)
-    show_problem(
-        this, "The run failed",
-        message.contains("--compute timed") ? message + "\n\nRun ▸ Run with timed compute does that." : message);
+    show_problem(this, "The run failed",
+                 timed_only ? message + "\n\nRun ▸ Run with timed compute runs it without its arithmetic." : message);
 }
 
 void show_problem(QWidget* parent, const QString& title, const QString& cause) {

@@ -30,7 +30,8 @@ void SummaryBar::take_result() {
   remedy_.reset();
   background_.cancel();
   changed();
-  seeks_remedy_ = overflows_ = analysis && analysis->summary().contains("fits") && !analysis->summary()["fits"].flag();
+  const TrainingPrediction* training = analysis ? analysis->predicted<TrainingPrediction>() : nullptr;
+  seeks_remedy_ = overflows_ = training != nullptr && !training->fits;
   if (!overflows_) return;
   const auto offer = [this](std::optional<Remedy> remedy) {
     remedy_ = std::move(remedy);
@@ -85,7 +86,7 @@ void SummaryBar::draw_parts(Scene& scene, QRectF area) const {
   for (const auto& [name, seconds] : parts) total += seconds;
   if (total <= 0) return;
   scene.text(cut_top(area, 18),
-             analysis.summary().contains("breakdown") ? "Where a rank's step goes" : "On the critical path",
+             analysis.predicted<TrainingPrediction>() ? "Where a rank's step goes" : "On the critical path",
              muted(Qt::AlignLeft, 12));
   const QRectF bar = cut_top(area, 19).adjusted(0, 3, 0, -2);
   std::vector<LegendEntry> entries;
@@ -115,7 +116,9 @@ void SummaryBar::draw_verdict(Scene& scene, QRectF row) {
   if (!analysis) return;
   if (overflows_) return draw_remedy(scene, row);
   std::string text = analysis->explanation().bottleneck;
-  for (const Value& note : analysis->summary()["notes"].items()) text += " " + note.text();
+  if (const auto* training = analysis->predicted<TrainingPrediction>()) {
+    for (const std::string& note : training->notes) text += " " + note;
+  }
   if (!analysis->cluster().calibrated) text += " This cluster is not calibrated: run `meshwright calibrate`.";
   const bool one_line = scene.width_of(text) <= row.width();
   scene.paragraph(row.adjusted(0, one_line ? 7 : 0, 0, 2), text);

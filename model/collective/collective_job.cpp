@@ -120,7 +120,7 @@ CollectiveJob read_collective_job(const Field& job) {
 }
 
 Plan collective_plan(const CollectiveJob& job) {
-  Plan plan{.facts = Value::map({{"op", name_of(job.op)}, {"sizes", Value::list(job.sizes)}})};
+  Plan plan{.description = CollectiveDescription{std::string(name_of(job.op)), job.sizes}};
   std::vector<Rank> everyone(job.ranks);
   std::iota(everyone.begin(), everyone.end(), 0);
   const GroupId group = plan.add_group({"world", {std::move(everyone)}});

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "model/base/field.h"
+#include "model/base/record.h"
 #include "model/plan/plan.h"
 
 namespace meshwright {
@@ -40,6 +40,16 @@ struct CollectiveJob {
 
   /// Rounded down to whole elements for each rank that gets a part, and to no less than one.
   std::int64_t whole_size(std::int64_t bytes) const;
+};
+
+struct CollectiveDescription {
+  std::string op;
+  std::vector<std::int64_t> sizes;
+
+  static void fields(auto& self, auto&& f) {
+    f("op", self.op);
+    f("sizes", self.sizes);
+  }
 };
 
 CollectiveJob read_collective_job(const Field& job);

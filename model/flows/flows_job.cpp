@@ -77,7 +77,7 @@ Plan plan_of_flows(const std::vector<Flow>& flows) {
   }
   std::vector<Rank> everyone(ranks);
   std::iota(everyone.begin(), everyone.end(), 0);
-  Plan plan{.facts = Value::map({{"flows", flows.size()}, {"total_bytes", bytes}}),
+  Plan plan{.description = FlowsDescription{std::ssize(flows), bytes},
             .programs = {Program{}},
             .program_of_rank = std::vector<std::int32_t>(ranks),
             .groups = {{"flows", {std::move(everyone)}}},

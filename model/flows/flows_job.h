@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "model/base/record.h"
 #include "model/job/job.h"
 
 namespace meshwright {
@@ -13,6 +14,16 @@ struct Flow {
   Rank dst = 0;
   std::int64_t bytes = 0;
   double start_s = 0;
+};
+
+struct FlowsDescription {
+  std::int64_t flows = 0;
+  std::int64_t total_bytes = 0;
+
+  static void fields(auto& self, auto&& f) {
+    f("flows", self.flows);
+    f("total_bytes", self.total_bytes);
+  }
 };
 
 std::vector<Flow> read_flows(const Field& job);

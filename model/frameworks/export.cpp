@@ -8,6 +8,7 @@
 #include "model/frameworks/common/handover.h"
 #include "model/pipeline/planned_schedule.h"
 #include "model/pipeline/schedule_csv.h"
+#include "model/training/description.h"
 #include "model/training/footprint.h"
 
 namespace meshwright {
@@ -38,13 +39,14 @@ bool stands_for(const Target& target, std::string_view framework) {
 }
 
 Handover handover_of(const Plan& plan, const Cluster& cluster) {
-  Handover layout{read_train_job(Field(plan.job)), cluster, plan.facts["schedule"].text()};
+  const auto& described = plan.description.get<TrainingDescription>();
+  Handover layout{read_train_job(Field(plan.job)), cluster, described.schedule};
   const std::vector<Layer>& layers = layout.job.network->layers;
   std::size_t next = 0;
-  for (const Value& names : plan.facts["stages"].items()) {
+  for (const std::vector<std::string>& names : described.stages) {
     std::vector<const Layer*>& stage = layout.stages.emplace_back();
-    for (const Value& name : names.items()) {
-      if (next == layers.size() || layers[next].name != name.text())
+    for (const std::string& name : names) {
+      if (next == layers.size() || layers[next].name != name)
         throw InputError("model: it has changed since the plan was made");
       stage.push_back(&layers[next++]);
     }
@@ -150,7 +152,8 @@ Exported export_layout(const Plan& plan, const Cluster& cluster, std::string_vie
     exported.text = write_schedule(plan);
     return exported;
   }
-  if (plan.kind != "train") throw InputError("{} takes a training job, and this is a {} job", target.name, plan.kind);
+  if (plan.description.get_if<TrainingDescription>() == nullptr)
+    throw InputError("{} takes a training job, and this is a {} job", target.name, plan.kind);
   Handover layout = handover_of(plan, cluster);
   exported.text = target.write(layout);
   if (!layout.refusals.empty())

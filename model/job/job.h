@@ -33,11 +33,7 @@ struct PlanContext {
 /// Reads, checks and plans one kind of job. It fills everything but Plan::kind and Plan::job.
 using Planner = Plan (*)(const Field& job, const PlanContext& context);
 
-/// The job's `kind`, or the kind that its keys make plain.
-std::string job_kind(const Field& job);
 /// `own` and the keys that every job may have, for Field::allow_only.
 std::vector<std::string> with_common_keys(std::vector<std::string> own);
-
-Plan plan_job(const Value& job, const PlanContext& context);
 
 }  // namespace meshwright

@@ -26,6 +26,11 @@ void open_up(Value& value, std::string_view own_key) {
 
 }  // namespace
 
+std::vector<std::string> with_common_keys(std::vector<std::string> own) {
+  own.insert(own.end(), {"kind", "name", "cluster"});
+  return own;
+}
+
 bool is_override(std::string_view word) {
   const std::string_view key = word.substr(0, word.find('='));
   return !key.empty() && key.size() < word.size() && std::isalpha(static_cast<unsigned char>(key[0])) != 0 &&

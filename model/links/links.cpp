@@ -59,7 +59,7 @@ Plan plan_links(const Field& job, const PlanContext& context) {
   if (ranks % per_node != 0) job["ranks"].fail("{} do not fill nodes of {}; give ranks_per_node", ranks, per_node);
   const int nodes = ranks / per_node;
 
-  Plan plan{.facts = Value::map({{"bytes", bytes}}), .program_of_rank = std::vector<std::int32_t>(ranks)};
+  Plan plan{.description = LinksDescription{bytes}, .program_of_rank = std::vector<std::int32_t>(ranks)};
   std::iota(plan.program_of_rank.begin(), plan.program_of_rank.end(), 0);
   for (const char* name : {"in node", "between nodes", "barrier"})
     plan.groups.push_back({name, {plan.program_of_rank}});
@@ -125,15 +125,6 @@ std::vector<LinkTime> link_times(const Plan& plan, const Trace& trace, const Clu
     }
   }
   return result;
-}
-
-Value to_value(std::vector<LinkTime> links) {
-  std::stable_sort(links.begin(), links.end(), [](const auto& a, const auto& b) { return a.seconds > b.seconds; });
-  Value list = Value::list();
-  for (const LinkTime& link : links) {
-    list.push(Value::map({{"host", link.host}, {"link", link.link}, {"rank", link.rank}, {"time_s", link.seconds}}));
-  }
-  return list;
 }
 
 }  // namespace meshwright

@@ -4,11 +4,18 @@
 #include <string>
 #include <vector>
 
+#include "model/base/record.h"
 #include "model/job/job.h"
 #include "model/plan/trace.h"
 
 /// `kind: links` tries each rank's link within its node, and its NIC, against several peers in turn.
 namespace meshwright {
+
+struct LinksDescription {
+  std::int64_t bytes = 0;
+
+  static void fields(auto& self, auto&& f) { f("bytes", self.bytes); }
+};
 
 Plan plan_links(const Field& job, const PlanContext& context);
 
@@ -23,10 +30,15 @@ struct LinkTime {
   int peers = 0;
   /// The same by the peer's place in its node, since the links of a mesh differ.
   std::map<int, double> seconds_by_peer;
+
+  static void fields(auto& self, auto&& f) {
+    f("host", self.host);
+    f("link", self.link);
+    f("rank", self.rank);
+    f("time_s", self.seconds);
+  }
 };
 
 std::vector<LinkTime> link_times(const Plan& plan, const Trace& trace, const Cluster& cluster);
-/// The `link_times` key of a summary: the slowest first.
-Value to_value(std::vector<LinkTime> links);
 
 }  // namespace meshwright

@@ -158,19 +158,12 @@ PipelineJob read_job(const Field& field, const PlanContext& context) {
 Plan plan_pipeline(const Field& job, const PlanContext& context) {
   const PipelineJob read = read_job(job, context);
   const Schedule& schedule = read.schedule;
-  const ActionTimes& times = read.times;
   const std::vector<double> peaks = peak_activations(schedule);
   Plan plan = build_plan(read, context.cancel);
-  plan.facts = Value::map({{"schedule", schedule.name},
-                           {"microbatches", schedule.microbatches},
-                           {"rank_of_stage", Value::list(schedule.rank_of_stage)},
-                           {"peak_activations", *std::max_element(peaks.begin(), peaks.end())},
-                           {"rank_peak_activations", Value::list(peaks)},
-                           {"times", Value::map({{"forward", times.forward},
-                                                 {"backward_input", times.backward_input},
-                                                 {"backward_weight", times.backward_weight},
-                                                 {"transfer", times.transfer}})},
-                           {"timed_only", "a pipeline job has times but no model; run it with --compute timed"}});
+  plan.description = PipelineDescription{
+      schedule.name, schedule.microbatches, schedule.rank_of_stage, *std::max_element(peaks.begin(), peaks.end()),
+      peaks,         {read.times}};
+  plan.timed_only = "a pipeline job has times but no model; run it with --compute timed";
   return plan;
 }
 

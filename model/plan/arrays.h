@@ -7,13 +7,12 @@
 
 namespace meshwright {
 
-/// A buffer that its owner knows as one array, though it holds parts of several tensors, or padding.
 struct NamedArray {
   std::string name;
   Shape shape;
 };
 
-/// The fact `arrays` maps the name of each such buffer, "side:array", to the array's dims after the first.
+/// The one of Plan::arrays that the binding's buffer is, if it is any.
 std::optional<NamedArray> array_holding(const Plan& plan, const Program& program, const Binding& binding);
 
 }  // namespace meshwright

@@ -15,6 +15,12 @@ ShiftId Program::add_shift(const Shift& shift) {
   return id;
 }
 
+bool Plan::has_state() const {
+  return std::ranges::any_of(programs, [](const Program& program) {
+    return std::ranges::count(program.bindings, Binding::Role::kState, &Binding::role) > 0;
+  });
+}
+
 GroupId Plan::add_group(Group group) {
   groups.push_back(std::move(group));
   return static_cast<GroupId>(groups.size() - 1);

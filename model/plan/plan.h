@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "model/base/any_record.h"
 #include "model/base/value.h"
 #include "model/plan/op.h"
 
@@ -28,6 +29,7 @@ struct Buffer {
   BufferKind kind = BufferKind::kScratch;
   Lifetime lifetime = Lifetime::kTransient;
   Space space = Space::kDevice;
+  std::int32_t series = kNone;  // into Plan::series
 };
 
 /// A sum of terms, each a stride times the rank's position in a group. It lets ranks that differ only in their
@@ -56,9 +58,12 @@ struct Tensor {
 
   std::string name;
   Shape shape;
-  std::string source;  // the file or folder that holds it under this name, or empty
+  std::string source;  // the file or folder that holds it, or empty
   Fill fill = Fill::kPattern;
   double parameter = 0;
+  std::string stored_name;  // in `source`, where that differs from `name`
+
+  const std::string& name_in_source() const { return stored_name.empty() ? name : stored_name; }
 };
 
 /// Says that persistent memory holds a region of a tensor, row-major.
@@ -84,6 +89,8 @@ struct Binding {
   std::int32_t term = 0;
   std::int32_t terms = 1;
   Reduction reduction = Reduction::kSum;
+  /// Moves on by that many tensors, which have one shape: each rank holds other experts.
+  ShiftId tensor_shift = kNone;
 };
 
 struct Routine {
@@ -126,6 +133,62 @@ struct RuntimeProfile {
   double kernel_slowdown = 1;      // multiplies the cost model's kernel times
   bool bare = false;               // ops take no time to issue, and sends have none of a communication library's costs
   std::int32_t segment_nodes = 0;  // that the job takes from each NVLink domain; 0 for all
+  bool launch_order = true;        // a rank's communication starts in issue order, across communicators
+};
+
+/// How buffers are placed: as tightly as they are live, or as PyTorch does without or with expandable segments.
+enum class Allocator : std::uint8_t { kExact, kCaching, kExpandable };
+
+/// What the software that a plan stands for holds of a device beside the plan's buffers.
+struct MemoryProfile {
+  double fragmentation = 0;         // the allocator reserves this share more than is live
+  std::int64_t overhead_bytes = 0;  // outside the allocator: the CUDA context, libraries and communicators
+  double cached_bytes = 0;          // what the allocator keeps for collectives, where there is room
+  /// So many programs in a row belong to one pipeline rank. The first has the full shares.
+  std::int32_t programs_per_stage = 1;
+  Allocator allocator = Allocator::kExact;
+
+  bool operator==(const MemoryProfile&) const = default;
+};
+
+/// Which steps a run takes.
+struct Stepping {
+  std::int64_t first_step = 0;   // the index of the first step's inputs, which a resumed run goes on through
+  std::int64_t steps = 0;        // 0 leaves it to the run
+  std::int64_t input_steps = 0;  // what the inputs' file holds from first_step on; 0 without a file
+
+  bool operator==(const Stepping&) const = default;
+};
+
+/// A buffer that its owner knows as one array, though it holds parts of several tensors, or padding.
+struct BufferArray {
+  std::string buffer;  // "side:array"
+  Shape inner_shape;   // the dims after the first
+};
+
+/// The arrays of identical layers, stated once. A buffer of a series is equal slabs, one for each member, and its
+/// bindings are those of the first.
+struct Series {
+  std::vector<TensorId> tensor_steps;  // how far each member's tensors lie from the first's
+  std::vector<std::string> names;      // what stands for the * in the buffer's name
+};
+
+/// What a checkpoint of the plan's outputs holds beside them.
+struct CheckpointExtras {
+  struct Document {
+    std::string name;  // of its file, without .json
+    Value content;
+  };
+  /// Something in the outputs' source that is no tensor.
+  struct Item {
+    std::string name;
+    std::string stored_name;
+  };
+
+  std::vector<Document> documents;
+  std::vector<Item> items;
+
+  bool empty() const { return documents.empty() && items.empty(); }
 };
 
 /// The one thing that planners make, and that the verifier, the simulator and the executor take.
@@ -135,7 +198,8 @@ struct RuntimeProfile {
 struct Plan {
   std::string kind;  // of the job
   Value job;         // as given, overrides applied
-  Value facts;       // what the planner tells users: the kind's own JSON keys of `plan`
+  /// What the planner tells users, as a record of the kind's own. Neither the engine nor the executor reads it.
+  AnyRecord description;
 
   std::vector<Program> programs;
   std::vector<std::int32_t> program_of_rank;
@@ -143,10 +207,25 @@ struct Plan {
   std::vector<Tensor> tensors;
   std::vector<std::string> files;
   std::vector<std::string> names;
+  std::vector<Series> series;
   RuntimeProfile runtime;
+  MemoryProfile memory;
+  Stepping stepping;
+  std::vector<BufferArray> arrays;
+  CheckpointExtras extras;
+  /// Of all that the byte ranges of the plan's file ops rest on; empty if it has none.
+  std::string source_digest;
+  /// Why the kernels can only wait out their time; empty if they can do their arithmetic.
+  std::string timed_only;
+  /// The tensors of the sources that the plan leaves out.
+  std::vector<std::string> unused;
+  /// Empty, or for each op of the step, how many times the executor runs it back to back. Its time is their mean.
+  std::vector<std::int32_t> repeats;
 
   Rank ranks() const { return static_cast<Rank>(program_of_rank.size()); }
   const Program& program_of(Rank rank) const { return programs[program_of_rank[rank]]; }
+  /// Whether a step changes what the next one starts from.
+  bool has_state() const;
   GroupId add_group(Group group);
   NameId add_name(std::string name);
 };

@@ -7,10 +7,11 @@
 
 namespace meshwright {
 
-inline constexpr int kPlanFormatVersion = 1;
+inline constexpr int kPlanFormatVersion = 2;
 
 std::string plan_to_json(const Plan& plan);
-/// Checks every index in the plan, so that the verifier can read it safely. Throws InputError.
+/// Checks every index in the plan, so that the verifier can read it safely. Throws InputError. The description
+/// stays as it was saved: read_saved_plan gives it its type.
 Plan plan_from_json(std::string_view text, const Source& source);
 bool looks_like_saved_plan(std::string_view text);
 

@@ -1,7 +1,6 @@
 #include "model/reshard/arrangement.h"
 
 #include <algorithm>
-#include <span>
 #include <unordered_set>
 
 #include "model/base/units.h"
@@ -33,18 +32,16 @@ std::string buffer_name(const LocalTensor& local, BufferKind kind) {
   return (kind == BufferKind::kInput ? "src:" : "dst:") + local.name;
 }
 
-/// States the fact that array_holding reads, unless every local tensor is just the shard of a global one.
+/// Fills Plan::arrays, unless every local tensor is just the shard of a global one.
 void name_arrays(Plan& plan, const Arrangement& arrangement, BufferKind kind) {
   if (std::all_of(arrangement.forms.begin(), arrangement.forms.end(),
                   [](const auto& form) { return form.layout.has_value(); }))
     return;
-  Value arrays = plan.facts["arrays"];
   std::unordered_set<std::string_view> named;
   for (const LocalTensor& local : arrangement.locals) {
     if (local.shape.empty() || !named.insert(local.name).second) continue;
-    arrays.append(buffer_name(local, kind), Value::list(std::span(local.shape).subspan(1)));
+    plan.arrays.push_back({buffer_name(local, kind), {local.shape.begin() + 1, local.shape.end()}});
   }
-  plan.facts.set("arrays", std::move(arrays));
 }
 
 }  // namespace

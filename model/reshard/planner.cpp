@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "model/plan/memory.h"
+#include "model/reshard/description.h"
 #include "model/reshard/paddle.h"
 #include "model/reshard/reshard_job.h"
 
@@ -83,12 +84,9 @@ class ReshardPlanner {
     }
     std::int64_t scratch = 0;
     for (const Program& program : plan.programs) scratch = std::max(scratch, peak_scratch(program));
-    plan.facts.merge(Value::map({{"src", job_.src.description},
-                                 {"dst", job_.dst.description},
-                                 {"strategy", name_of(strategy)},
-                                 {"lower_bound_bytes", *std::max_element(bounds.begin(), bounds.end())},
-                                 {"scratch_bytes", scratch}}));
-    if (!job_.unused.empty()) plan.facts.set("unused", Value::list(job_.unused));
+    plan.description = ReshardDescription{job_.src.description, job_.dst.description, std::string(name_of(strategy)),
+                                          *std::max_element(bounds.begin(), bounds.end()), scratch};
+    plan.unused = job_.unused;
     return plan;
   }
 
@@ -123,16 +121,16 @@ class ReshardPlanner {
     std::vector<Plan> others = rivals();
     std::erase_if(others, [](const Plan& plan) { return census_of(plan).messages > kMostMessagesCompared; });
     if (others.empty()) return best;
-    Value times = Value::map({{"collectives", context_.cost.step_seconds(best)}});
-    double to_beat = times["collectives"].number() * (census.collectives > 0 ? 1 - kMargin : 1 + kMargin);
+    Named<double> times = {{"collectives", context_.cost.step_seconds(best)}};
+    double to_beat = times.front().second * (census.collectives > 0 ? 1 - kMargin : 1 + kMargin);
     for (Plan& other : others) {
       const double seconds = context_.cost.step_seconds(other);
-      times.set(other.facts["strategy"].text(), seconds);
+      times.emplace_back(other.description.get<ReshardDescription>().strategy, seconds);
       if (seconds > to_beat) continue;
       best = std::move(other);
       to_beat = seconds * (1 - kMargin) - std::numeric_limits<double>::min();
     }
-    best.facts.set("strategy_times_s", times);
+    best.description.get<ReshardDescription>().strategy_times_s = times;
     return best;
   }
 

@@ -4,7 +4,8 @@
 #include <utility>
 
 #include "model/base/text.h"
-#include "model/training/facts.h"
+#include "model/training/describe.h"
+#include "model/training/description.h"
 #include "model/training/job/data_files.h"
 #include "model/training/rank_program.h"
 #include "model/training/state/bindings.h"
@@ -99,9 +100,10 @@ Plan plan_training(const TrainJob& job, const PlanContext& context) {
     if (setting.is_real() && job.bind_tensors) binder.bind(work.state, program);
   }
   assign_programs(setting, programs_a_stage, plan);
-  plan.facts = training_facts(job, setting, stages, context.cluster);
+  describe_training(job, setting, stages, context.cluster, plan);
+  plan.memory.programs_per_stage = programs_a_stage;
   if (job.framework.cached_collective_bytes > 0)
-    plan.facts.set("cached_bytes", cached_bytes(setting, stages, library, context.cost));
+    plan.memory.cached_bytes = cached_bytes(setting, stages, library, context.cost);
   return plan;
 }
 
@@ -111,7 +113,7 @@ Plan plan_train_job(const Field& job, const PlanContext& context) {
   Plan plan = plan_training(read, context);
   check_data_files(job, read, plan);
   if (const std::vector<std::string> keys = unsupported_keys(read, plan); !keys.empty()) {
-    plan.facts.find("notes")->push(
+    plan.description.get<TrainingDescription>().notes.push_back(
         fmt::format("As its profile has it, {} cannot run this choice of {}.", read.framework.name, join(keys, ", ")));
   }
   return plan;

@@ -3,14 +3,16 @@
 #include <algorithm>
 
 #include "model/pipeline/schedule.h"
+#include "model/training/description.h"
 #include "model/training/job/supports.h"
 
 namespace meshwright {
 
 std::vector<std::string> unsupported_keys(const TrainJob& job, const Plan& plan) {
   const Supports supports = read_supports(job.framework);
-  const std::string& schedule = plan.facts["schedule"].text();
-  const auto chunks = static_cast<std::int32_t>(plan.facts["stages"].size()) / job.parallel.pp;
+  const auto& described = plan.description.get<TrainingDescription>();
+  const std::string& schedule = described.schedule;
+  const auto chunks = static_cast<std::int32_t>(described.stages.size()) / job.parallel.pp;
   std::vector<std::string> keys;
   for (const auto& key : {supports.refused_degree(job), supports.refused_sharding(job.parallel),
                           supports.refused_stages(job, schedule, chunks)}) {

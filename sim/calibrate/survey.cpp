@@ -18,6 +18,7 @@
 #include "sim/calibrate/switch_fit.h"
 #include "sim/cost/plan_kernels.h"
 #include "sim/engine/simulate.h"
+#include "sim/kinds/kinds.h"
 #include "sim/predict/planning.h"
 
 namespace meshwright {

@@ -64,7 +64,6 @@ std::string changed_sizes(const std::vector<Difference>& sizes) {
 }  // namespace
 
 void compare_sizes(const RunRecord& first, const RunRecord& second, Comparison& comparison) {
-  if (first.kind != "collective" || second.kind != "collective") return;
   const auto before = times_by_size(first);
   const auto after = times_by_size(second);
   const bool traced = !comparison.kinds.empty();

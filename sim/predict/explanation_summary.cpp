@@ -58,17 +58,14 @@ Value links_of(const Explanation& explanation, double time_s) {
 
 }  // namespace
 
-void summarize_explanation(Prediction& prediction) {
-  const Explanation& explanation = prediction.simulation.explanation;
+ExplanationSummary summarize_explanation(const Simulation& simulation) {
+  const Explanation& explanation = simulation.explanation;
   Value parts = Value::map();
   for (const Explanation::Part& part : explanation.critical_parts) parts.append(part.name, part.seconds);
   Value communications = Value::list();
   for (const Explanation::Communication& row : explanation.communications) communications.push(value_of(row));
-  Value& summary = prediction.summary;
-  summary.set("bottleneck", explanation.bottleneck);
-  summary.set("critical_path", Value::map({{"parts", parts}, {"legs", legs_of(explanation.critical_path)}}));
-  summary.set("communications", std::move(communications));
-  summary.set("links", links_of(explanation, prediction.simulation.time_s));
+  return {explanation.bottleneck, Value::map({{"parts", parts}, {"legs", legs_of(explanation.critical_path)}}),
+          std::move(communications), links_of(explanation, simulation.time_s)};
 }
 
 }  // namespace meshwright

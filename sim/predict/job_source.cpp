@@ -10,6 +10,7 @@
 #include "model/plan/serialize.h"
 #include "model/plan/verify.h"
 #include "model/plan/verify/effort.h"
+#include "sim/kinds/kinds.h"
 
 namespace meshwright {
 namespace {
@@ -37,7 +38,7 @@ std::string read_job_text(const std::string& path) {
 JobInput parse_job_input(std::string_view text, const Source& source) {
   JobInput input;
   if (looks_like_saved_plan(text)) {
-    input.saved_plan = plan_from_json(text, source);
+    input.saved_plan = read_saved_plan(text, source);
     input.job = input.saved_plan->job;
     return input;
   }
@@ -62,7 +63,7 @@ void apply_overrides(JobInput& input, const std::vector<std::string>& overrides)
     }
     apply_override(input.job, assignment);
   }
-  const std::string kind = input.saved_plan ? input.saved_plan->kind : job_kind(Field(input.job));
+  const std::string kind = input.saved_plan ? input.saved_plan->kind : job_kind(Field(input.job)).name;
   input.name = Field(input.job)["name"].text_or(input.name.empty() ? kind : input.name);
 }
 

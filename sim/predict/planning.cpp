@@ -5,6 +5,7 @@
 #include "model/job/job.h"
 #include "sim/cost/kernel_cost.h"
 #include "sim/engine/simulate.h"
+#include "sim/kinds/kinds.h"
 #include "sim/network/fabric.h"
 
 namespace meshwright {

@@ -299,18 +299,14 @@ std::optional<Remedy> cheapest_remedy(const Plan& plan, const Cluster& cluster, 
   };
   if (plan.job["batch"]["global"].is_null() &&
       std::any_of(remedy->changes.begin(), remedy->changes.end(), moves_default))
-    remedy->changes.push_back(fmt::format("batch.global={}", plan.facts["layout"]["batch"]["global"].integer()));
+    remedy->changes.push_back(fmt::format(
+        "batch.global={}", plan.description.get<TrainingDescription>().layout["batch"]["global"].integer()));
   return remedy;
 }
 
-void add_remedy(const Plan& plan, const Cluster& cluster, Value& summary) {
-  if (plan.kind != "train" || summary["fits"].flag()) return;
-  if (const std::optional<Remedy> remedy = cheapest_remedy(plan, cluster)) {
-    summary.set("remedy", Value::map({{"changes", Value::list(remedy->changes)},
-                                      {"time_s", remedy->time_s},
-                                      {"peak_bytes", remedy->peak_bytes},
-                                      {"ranks", remedy->ranks}}));
-  }
+void add_remedy(const Plan& plan, const Cluster& cluster, Prediction& prediction, CancelToken cancel) {
+  auto* figures = prediction.figures.get_if<TrainingPrediction>();
+  if (figures != nullptr && !figures->fits) figures->remedy = cheapest_remedy(plan, cluster, cancel);
 }
 
 }  // namespace meshwright

@@ -13,6 +13,7 @@
 #include "model/base/text.h"
 #include "model/links/links.h"
 #include "sim/engine/simulate.h"
+#include "sim/kinds/kinds.h"
 
 namespace meshwright {
 namespace {
@@ -74,7 +75,7 @@ std::string what_differs(const RunRecord& before, const RunRecord& now) {
 Cluster cluster_of(const LoadedRun& run) { return read_cluster(Field(run.record.cluster, "cluster"), "local"); }
 
 std::vector<LinkTime> links_of(const LoadedRun& run) {
-  if (!run.plan || run.plan->kind != "links")
+  if (!run.plan || !kind_named(run.plan->kind).judged_by_link)
     throw InputError("run {} of '{}' is not of a links job", run.record.id, run.record.name);
   return link_times(*run.plan, run.trace, cluster_of(run));
 }
@@ -193,8 +194,9 @@ std::vector<Finding> judge_links(const SuiteCase& job, const LoadedRun* referenc
 
 std::vector<Finding> judge(const SuiteCase& job, const LoadedRun* reference, const std::vector<LoadedRun>& attempts) {
   const RunRecord& run = attempts.front().record;
-  std::vector<Finding> findings =
-      run.kind == "links" ? judge_links(job, reference, attempts) : std::vector{judge_total(job, reference, attempts)};
+  std::vector<Finding> findings = kind_named(run.kind).judged_by_link
+                                      ? judge_links(job, reference, attempts)
+                                      : std::vector{judge_total(job, reference, attempts)};
   if (const std::string differs = reference != nullptr ? what_differs(reference->record, run) : ""; !differs.empty()) {
     for (Finding& finding : findings) finding.note += (finding.note.empty() ? "" : " ") + differs;
   }

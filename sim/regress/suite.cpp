@@ -8,8 +8,8 @@
 #include "model/base/document.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
-#include "model/collective/collective_job.h"
 #include "model/job/job.h"
+#include "sim/kinds/kinds.h"
 
 namespace meshwright {
 namespace {
@@ -75,19 +75,13 @@ std::vector<SuiteCase> swept(std::vector<SuiteCase> cases, const std::string& ke
   return result;
 }
 
-// Each size of a collective gets a verdict of its own, or the largest would hide the others.
-std::vector<SuiteCase> one_for_each_size(const SuiteCase& base) {
-  if (job_kind(Field(base.job)) != "collective") return {base};
-  Value sized = base.job;
-  if (!sized.contains("ranks")) sized.set("ranks", 1);
-  const std::vector<std::int64_t> sizes = read_collective_job(Field(sized)).sizes;
-  if (sizes.size() == 1) return {base};
+std::vector<SuiteCase> parts_of(const SuiteCase& base) {
+  const JobKind& kind = job_kind(Field(base.job));
+  if (kind.parts == nullptr) return {base};
   std::vector<SuiteCase> cases;
-  for (const std::int64_t bytes : sizes) {
-    cases.push_back({fmt::format("{} bytes={}", base.name, format_bytes(bytes)), base.job, base.tolerance});
-    cases.back().job.set("bytes", bytes);
-  }
-  return cases;
+  for (JobKind::Part& part : kind.parts(base.job))
+    cases.push_back({base.name + " " + part.name, std::move(part.job), base.tolerance});
+  return cases.size() == 1 ? std::vector{base} : cases;
 }
 
 }  // namespace
@@ -117,7 +111,7 @@ Suite read_suite(const std::string& path, const std::vector<std::string>& overri
     for (std::size_t i = 0; i < sweeps.size(); ++i)
       cases = swept(std::move(cases), entry["sweep"].value().keys()[i], sweeps[i]);
     for (const SuiteCase& point : cases) {
-      for (SuiteCase& sized : one_for_each_size(point)) {
+      for (SuiteCase& sized : parts_of(point)) {
         if (!names.insert(sized.name).second) entry.fail("two jobs are named '{}'", sized.name);
         suite.cases.push_back(std::move(sized));
         require_room(suite.cases.size(), entry);

@@ -5,6 +5,8 @@
 #include "model/base/text.h"
 #include "model/job/job.h"
 #include "model/pipeline/schedule.h"
+#include "model/training/planner.h"
+#include "sim/kinds/kinds.h"
 
 namespace meshwright::search {
 namespace {
@@ -180,8 +182,8 @@ bool Choices::is_pinned(std::string_view key) const {
 
 Choices read_choices(const Value& job, const std::vector<std::string>& free, bool for_execution) {
   const Field given(job);
-  if (const std::string kind = job_kind(given); kind != "train")
-    given["kind"].fail("search finds layouts of training jobs, and this is a {} job", kind);
+  if (const JobKind& kind = job_kind(given); kind.plan != plan_train_job)
+    given["kind"].fail("search finds layouts of training jobs, and this is a {} job", kind.name);
   for (const Key& key : kKeys) key.in(given);  // fails if a section is not a map
   // Not in an initialiser list, whose members GCC 12 can destroy twice when a later one throws.
   Choices choices;

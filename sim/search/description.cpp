@@ -6,8 +6,8 @@
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/training/planner.h"
+#include "sim/kinds/train.h"
 #include "sim/predict/prediction.h"
-#include "sim/predict/train_summary.h"
 
 namespace meshwright::search {
 namespace {
@@ -90,13 +90,13 @@ FoundLayout describe(const LayoutSpace& space, const Candidate& candidate, const
                      .choices = choices_of(job, candidate),
                      .time_s = time_s,
                      .mfu = model_flops_utilization(plan, space.cluster(), time_s),
-                     .tokens_per_s = time_s > 0 ? plan.facts["tokens"].number() / time_s : 0,
+                     .tokens_per_s = tokens_per_second(plan, time_s),
                      .peak_bytes = footprint.peak_bytes(),
                      .spare_bytes = footprint.spare_host_bytes < 0 && footprint.spare_bytes >= 0
                                         ? footprint.spare_host_bytes
                                         : footprint.spare_bytes};
   layout.name = name_of_choices(layout.choices);
-  add_budget(plan, time_s, layout.budget);
+  if (const std::optional<BudgetCost> budget = budget_cost(plan, time_s)) layout.budget = to_value(*budget);
   layout.job.set("kind", "train");
   layout.job.merge(layout_keys(job));
   if (layout.job["pipeline"].size() == 0) layout.job.erase("pipeline");
@@ -107,7 +107,7 @@ std::string explain_lead(const LayoutSpace& space, const Candidate& winner, cons
                          CancelToken cancel) {
   const auto summary_of = [&](const Candidate& candidate) {
     const Plan plan = plan_training(space.job_of(candidate), {space.cluster(), space.cost(), false, cancel});
-    return predict(plan, space.cluster(), {.trace = false, .cancel = cancel}).summary;
+    return to_value(predict(plan, space.cluster(), {.trace = false, .cancel = cancel}));
   };
   const Value first = summary_of(winner), second = summary_of(runner_up);
   const Value ours = choices_of(space.job_of(winner), winner), theirs = choices_of(space.job_of(runner_up), runner_up);

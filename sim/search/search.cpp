@@ -9,6 +9,7 @@
 
 #include "model/base/bundled.h"
 #include "model/base/text.h"
+#include "model/training/description.h"
 #include "model/training/planner.h"
 #include "sim/search/description.h"
 #include "sim/search/ranking.h"
@@ -87,7 +88,7 @@ void add_notes(const LayoutSpace& space, const Candidate& candidate, const Searc
             : fmt::format("The job's degrees leave no GPUs for a pipeline, so its {} is not used.", key));
   }
   const Plan plan = plan_training(space.job_of(candidate), {space.cluster(), space.cost(), false, options.cancel});
-  for (const Value& note : plan.facts["notes"].items()) result.notes.push_back(note.text());
+  for (const std::string& note : plan.description.get<TrainingDescription>().notes) result.notes.push_back(note);
 }
 
 void answer(const LayoutSpace& space, Ranking& ranking, const SearchOptions& options, SearchResult& result) {

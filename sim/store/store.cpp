@@ -12,6 +12,7 @@
 #include "model/base/text.h"
 #include "model/base/version.h"
 #include "model/plan/serialize.h"
+#include "sim/kinds/kinds.h"
 #include "sim/store/database.h"
 #include "sim/store/packing.h"
 
@@ -263,8 +264,8 @@ std::optional<Plan> Store::plan(RunId id) const {
     Statement row =
         prepared(*database_, "SELECT json_zstd FROM plans JOIN runs ON plan_digest = digest WHERE id = ?", id);
     if (!row.executeStep()) return std::nullopt;
-    return plan_from_json(store::decompress(row.getColumn(0).getString()),
-                          {.name = fmt::format("{}, run {}", path_, id)});
+    return read_saved_plan(store::decompress(row.getColumn(0).getString()),
+                           {.name = fmt::format("{}, run {}", path_, id)});
   });
 }
 

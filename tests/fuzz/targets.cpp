@@ -18,6 +18,7 @@
 #include "model/plan/serialize.h"
 #include "model/plan/verify.h"
 #include "model/training/network/network.h"
+#include "sim/kinds/kinds.h"
 #include "tests/support/checkpoints.h"
 #include "tests/support/temporary_folder.h"
 

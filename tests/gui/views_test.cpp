@@ -7,6 +7,7 @@
 #include <QTest>
 #include <filesystem>
 
+#include "sim/kinds/train.h"
 #include "tests/gui/driver.h"
 
 namespace meshwright::gui {
@@ -18,7 +19,9 @@ using ::testing::HasSubstr;
 TEST_F(Window, DraggingASplitMovesLayersBetweenStages) {
   open_text(kSmallTraining);
   View& view = show("pipeline");
-  const auto first_stage = [&] { return workspace().analysis()->plan().facts["stages"].items()[0].size(); };
+  const auto first_stage = [&] {
+    return workspace().analysis()->plan().description.value()["stages"].items()[0].size();
+  };
   const std::size_t before = first_stage();
   const QPointF handle = view.area_of("split 1").center();
   const double layer_width = (view.width() - 94) / 20.0;  // 16 blocks, and 4 other layers
@@ -102,9 +105,9 @@ TEST_F(Window, TheViewsShareOneSelectionAndOneTimeAxis) {
 
 TEST_F(Window, AJobThatDoesNotFitOffersAChangeThatDoes) {
   open_text("model: llama-3-8b\nbatch: {global: 8, seq: 1024}\nparallel: {dp: 8}\n");
-  ASSERT_FALSE(workspace().analysis()->summary()["fits"].flag());
+  ASSERT_FALSE(workspace().analysis()->predicted<TrainingPrediction>()->fits);
   click(find<Canvas>("summary"), "remedy");
-  EXPECT_TRUE(workspace().analysis()->summary()["fits"].flag());
+  EXPECT_TRUE(workspace().analysis()->predicted<TrainingPrediction>()->fits);
 }
 
 TEST_F(Window, ASearchListsLayoutsThatOpenAndExport) {

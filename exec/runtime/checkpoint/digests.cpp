@@ -9,7 +9,6 @@
 #include "exec/runtime/checkpoint/outputs.h"
 #include "model/checkpoint/boxes.h"
 #include "model/checkpoint/folder.h"
-#include "model/checkpoint/load/planner.h"
 #include "model/checkpoint/reader.h"
 #include "model/checkpoint/strided.h"
 
@@ -102,7 +101,7 @@ ServiceRequest digest_check_request(const Plan& plan, Folder& gathered) {
   }
   std::vector<Value> shares(plan.ranks(), Value::list());
   for (TensorId id = 0; id < std::ssize(plan.tensors); ++id) {
-    const StoredTensor& tensor = checkpoint.tensor(stored_name(plan, id));
+    const StoredTensor& tensor = checkpoint.tensor(plan.tensors[id].name_in_source());
     for (const Chunk& chunk : tensor.chunks) {
       const std::vector<Rank>& ranks = viewers[chunk.file];
       shares[ranks.at((id + chunk.file) % ranks.size())].push(Value::map({{"tensor", id},

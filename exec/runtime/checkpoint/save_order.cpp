@@ -7,7 +7,6 @@
 #include "exec/runtime/checkpoint/save.h"
 #include "model/base/document.h"
 #include "model/checkpoint/folder.h"
-#include "model/checkpoint/load/planner.h"
 #include "model/checkpoint/write/contents.h"
 
 namespace meshwright {
@@ -38,7 +37,7 @@ std::map<std::string, std::string> texts_from(const Value& map) {
   return texts;
 }
 
-/// Training may replace a checkpoint that it reads, if it saves the whole of it anew. No other job may.
+/// A plan with state may replace a checkpoint that it reads, if it saves the whole of it anew. No other may.
 void protect_sources(const Plan& plan, const SavedOutputs& outputs, const SaveOptions& save, Folder* gathered) {
   std::set<std::string> sources, saved;
   for (const Tensor& tensor : plan.tensors) {
@@ -48,7 +47,7 @@ void protect_sources(const Plan& plan, const SavedOutputs& outputs, const SaveOp
   for (const std::string& path : sources) {
     std::optional<LocalFolder> local;
     const Checkpoint source = survey_checkpoint(gathered != nullptr ? *gathered : local.emplace(path));
-    const bool renewed = plan.kind == "train" && source.items.empty() &&
+    const bool renewed = plan.has_state() && source.items.empty() &&
                          std::all_of(source.tensors.begin(), source.tensors.end(),
                                      [&](const StoredTensor& tensor) { return saved.contains(tensor.name); });
     if (!renewed) refuse_to_replace(source, save.path);
@@ -64,10 +63,9 @@ void inherit(const Plan& plan, const SavedOutputs& outputs, Folder* gathered, Ch
   Folder& folder = gathered != nullptr ? *gathered : local.emplace(plan.tensors[*sourced].source);
   const Checkpoint source = survey_checkpoint(folder);
   Selection selection;
-  const Value& items = plan.facts["items"];
   for (const StoredItem& item : source.items) {
-    for (std::size_t i = 0; i < items.keys().size(); ++i) {
-      if (items.items()[i].text() == item.name) selection.items.emplace_back(items.keys()[i], &item);
+    for (const auto& [name, stored_name] : plan.extras.items) {
+      if (stored_name == item.name) selection.items.emplace_back(name, &item);
     }
   }
   contents = carry_over(folder, source, selection);
@@ -75,7 +73,7 @@ void inherit(const Plan& plan, const SavedOutputs& outputs, Folder* gathered, Ch
   restate_dtype(contents, weights_dtype(source.tensors));
   for (std::size_t i = 0; i < outputs.ids.size(); ++i) {
     StoredTensor& tensor = contents.tensors[i];
-    const StoredTensor* old = source.find(stored_name(plan, outputs.ids[i]));
+    const StoredTensor* old = source.find(plan.tensors[outputs.ids[i]].name_in_source());
     if (old != nullptr && old->dtype == tensor.dtype) tensor.foreign_type = old->foreign_type;
     if (old != nullptr && old->name == tensor.name) tensor.path = old->path;
   }
@@ -106,14 +104,13 @@ std::vector<std::string> add_save(const Plan& plan, const SaveOptions& save, Fol
   protect_sources(plan, outputs, save, gathered);
   CheckpointContents contents{outputs.tensors};
   inherit(plan, outputs, gathered, contents);
-  const Value& configs = plan.facts["save"];
-  for (std::size_t i = 0; i < configs.keys().size(); ++i) {
-    const std::string name = configs.keys()[i] + ".json";
+  for (const CheckpointExtras::Document& document : plan.extras.documents) {
+    const std::string name = document.name + ".json";
     if (std::filesystem::path(name).has_parent_path())
       throw InputError("--save: the plan names the file {}, outside the folder", name);
-    contents.companions[name] = to_json(configs.items()[i], /*indented=*/true) + "\n";
+    contents.companions[name] = to_json(document.content, /*indented=*/true) + "\n";
+    if (document.name == "config") restate_dtype(contents, std::nullopt);
   }
-  if (configs.contains("config")) restate_dtype(contents, std::nullopt);
   // Drafting it here refuses what the format cannot hold, before the run.
   const Draft draft(contents, save.output);
   const bool is_file = save.output.format == CheckpointFormat::kSafetensors && save.path.ends_with(".safetensors");

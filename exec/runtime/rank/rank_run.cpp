@@ -93,7 +93,7 @@ Value RankRun::step_outputs(const std::vector<BoundRegion>& outputs) const {
 
 std::int64_t RankRun::steps(std::int64_t warm_ups, std::int64_t count) {
   const std::vector<BoundRegion> inputs = regions({Role::kStepInput}), outputs = regions({Role::kStepOutput});
-  const std::int64_t first = plan_.facts["first_step"].integer();  // a resumed run goes on through its inputs
+  const std::int64_t first = plan_.stepping.first_step;
   // The last step's inputs come first, so that a file with too few is refused before any step is taken.
   for (const BoundRegion& input : inputs) values_.fill(input, *memory_, first + count - 1);
   for (std::int64_t step = -warm_ups; step < count; ++step) {

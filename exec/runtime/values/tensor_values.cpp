@@ -9,7 +9,6 @@
 #include "model/base/text.h"
 #include "model/checkpoint/boxes.h"
 #include "model/checkpoint/cast.h"
-#include "model/checkpoint/load/planner.h"
 #include "model/checkpoint/reader.h"
 #include "model/plan/arrays.h"
 
@@ -131,7 +130,7 @@ void TensorValues::produce(const Binding& input, const Region& region, std::byte
     return cast_numbers(identity.data(), std::ssize(identity), input.dtype, to);
   }
   OpenCheckpoint& file = open(tensor.source);
-  const StoredTensor& stored = file.index.tensor(stored_name(program_.plan, input.tensor));
+  const StoredTensor& stored = file.index.tensor(program_.plan.tensors[input.tensor].name_in_source());
   Shape wanted = tensor.shape;
   if (input.role == Role::kStepInput && !stored.shape.empty())
     wanted[0] = std::max(stored.shape[0], region[0][0].end());

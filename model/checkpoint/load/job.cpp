@@ -90,7 +90,7 @@ void read_tensors(const Field& job, const PlanContext& context, LoadJob& load) {
     }
     load.dst.add(wanted.name, wanted.source->shape, wanted.dtype, *wanted.layout);
   }
-  for (const auto& [name, item] : selection.items) load.items.append(name, item->name);
+  for (const auto& [name, item] : selection.items) load.items.push_back({name, item->name});
   load.missing = selection.missing;
   load.unused = selection.unused;
 }

@@ -25,8 +25,8 @@ struct LoadJob {
   std::vector<std::size_t> audience_of_file;
   bool offload = false;
   std::optional<std::int64_t> max_scratch;
-  /// The selected items that are no tensors: each new name, to its stored one.
-  Value items = Value::map();
+  /// The selected items that are no tensors.
+  std::vector<CheckpointExtras::Item> items;
   std::vector<std::string> missing;
   std::vector<std::string> unused;
 

@@ -7,6 +7,7 @@
 
 #include "model/base/text.h"
 #include "model/checkpoint/folder.h"
+#include "model/checkpoint/load/description.h"
 #include "model/checkpoint/load/waves.h"
 #include "model/plan/memory.h"
 
@@ -52,28 +53,18 @@ Sizes choose_sizes(const LoadJob& job) {
   return sizes;
 }
 
-Value list_visible(const LoadJob& job) {
-  std::vector<Value> files(job.audiences.size(), Value::list());
+Named<std::vector<std::string>> list_visible(const LoadJob& job) {
+  std::vector<std::vector<std::string>> files(job.audiences.size());
   for (std::size_t file = 0; file < job.audience_of_file.size(); ++file)
-    files[job.audience_of_file[file]].push(job.checkpoint.files[file].name);
-  Value visible = Value::map();
+    files[job.audience_of_file[file]].push_back(job.checkpoint.files[file].name);
+  Named<std::vector<std::string>> visible;
   for (std::size_t i = 0; i < files.size(); ++i) {
-    if (!job.audiences[i].empty()) visible.append(format_ranges(job.audiences[i]), std::move(files[i]));
+    if (!job.audiences[i].empty()) visible.emplace_back(format_ranges(job.audiences[i]), std::move(files[i]));
   }
   return visible;
 }
 
-/// By tensor; empty if none was renamed.
-Value stored_names(const LoadJob& job) {
-  Value names = Value::list();
-  bool renamed = false;
-  for (TensorId tensor = 0; tensor < std::ssize(job.tensors); ++tensor) {
-    renamed = names.push(job.source(tensor).name).text() != job.tensors[tensor].name || renamed;
-  }
-  return renamed ? names : Value::list();
-}
-
-Value facts_of(const Plan& plan, const LoadJob& job, const std::vector<Piece>& pieces) {
+LoadDescription describe(const Plan& plan, const LoadJob& job, const std::vector<Piece>& pieces) {
   std::vector<std::int64_t> read(job.ranks);
   for (const Piece& piece : pieces) read[piece.reader] += piece.extent.size;
   std::int64_t device = 0, host = 0;
@@ -82,17 +73,16 @@ Value facts_of(const Plan& plan, const LoadJob& job, const std::vector<Piece>& p
     device = std::max(device, peak_scratch(program) - windows);
     host = std::max(host, windows);
   }
-  return Value::map({{"format", name_of(job.checkpoint.format)},
-                     {"tensors", job.tensors.size()},
-                     {"needed_bytes", needed_bytes(job)},
-                     {"total_read_bytes", std::accumulate(read.begin(), read.end(), std::int64_t{0})},
-                     {"read_bytes", *std::max_element(read.begin(), read.end())},
-                     {"read_bytes_by_rank", Value::list(read)},
-                     {"scratch_bytes", device},
-                     {"host_scratch_bytes", host},
-                     {"visible", list_visible(job)},
-                     {"items", job.items},
-                     {"missing", Value::list(job.missing)}});
+  return {.format = name_of(job.checkpoint.format),
+          .tensors = std::ssize(job.tensors),
+          .needed_bytes = needed_bytes(job),
+          .total_read_bytes = std::accumulate(read.begin(), read.end(), std::int64_t{0}),
+          .read_bytes = *std::max_element(read.begin(), read.end()),
+          .read_bytes_by_rank = read,
+          .scratch_bytes = device,
+          .host_scratch_bytes = host,
+          .visible = list_visible(job),
+          .missing = job.missing};
 }
 
 /// Of all that the plan's byte ranges rest on: each tensor's type and shape, and where its chunks lie.
@@ -100,7 +90,7 @@ std::string index_digest(const Plan& plan, const Checkpoint& checkpoint) {
   XXH64_hash_t digest = 0;
   const auto add = [&](const std::string& text) { digest = XXH3_64bits_withSeed(text.data(), text.size(), digest); };
   for (TensorId id = 0; id < std::ssize(plan.tensors); ++id) {
-    const StoredTensor* tensor = checkpoint.find(stored_name(plan, id));
+    const StoredTensor* tensor = checkpoint.find(plan.tensors[id].name_in_source());
     if (tensor == nullptr) return "";
     add(fmt::format("{} {} {}", name_of(tensor->dtype), tensor->foreign_type, format_shape(tensor->shape)));
     for (const Chunk& chunk : tensor->chunks) {
@@ -133,13 +123,13 @@ Plan plan_of(const LoadJob& load, const PlanContext& context) {
               .max_scratch = {sizes.transfer_scratch},
               .group_name = "load",
               .cancel = context.cancel});
-  // allocate() has left the names of fused weights there.
-  const Value arrays = plan.facts["arrays"];
-  plan.facts = facts_of(plan, load, pieces);
-  if (!arrays.is_null()) plan.facts.set("arrays", arrays);
-  if (Value names = stored_names(load); names.size() > 0) plan.facts.set("stored_names", std::move(names));
-  if (!load.unused.empty()) plan.facts.set("unused", Value::list(load.unused));
-  plan.facts.set("index_digest", index_digest(plan, load.checkpoint));
+  for (TensorId id = 0; id < std::ssize(plan.tensors); ++id) {
+    if (load.source(id).name != plan.tensors[id].name) plan.tensors[id].stored_name = load.source(id).name;
+  }
+  plan.description = describe(plan, load, pieces);
+  plan.extras.items = load.items;
+  plan.unused = load.unused;
+  plan.source_digest = index_digest(plan, load.checkpoint);
   return plan;
 }
 
@@ -157,14 +147,9 @@ Plan plan_load_from(Folder& folder, const Field& job, const PlanContext& context
 }
 
 void require_unchanged(const Plan& plan, Folder& folder) {
-  if (index_digest(plan, survey_checkpoint(folder)) == plan.facts["index_digest"].text()) return;
+  if (index_digest(plan, survey_checkpoint(folder)) == plan.source_digest) return;
   throw InputError("{}: it has changed since the plan was made, so the plan's byte ranges are wrong; plan again",
                    folder.given_path());
-}
-
-const std::string& stored_name(const Plan& plan, TensorId tensor) {
-  const std::vector<Value>& names = plan.facts["stored_names"].items();
-  return tensor < std::ssize(names) ? names[tensor].text() : plan.tensors[tensor].name;
 }
 
 }  // namespace meshwright

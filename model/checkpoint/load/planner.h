@@ -13,7 +13,4 @@ Plan plan_load_from(Folder& folder, const Field& job, const PlanContext& context
 /// Throws InputError unless the tensors lie in the folder's files just where they lay when the load was planned.
 void require_unchanged(const Plan& plan, Folder& folder);
 
-/// The name that a plan's tensor has in its source, which a load may have changed.
-const std::string& stored_name(const Plan& plan, TensorId tensor);
-
 }  // namespace meshwright

@@ -72,8 +72,8 @@ std::vector<Held> held_weights(const Plan& plan, const Network& network) {
 
 void arrange_training(Arranger& arranger, const PlanContext* context) {
   const Plan plan = training_plan(arranger, context);
-  if (const Value& reason = plan.facts["timed_only"]; reason.is_text()) {
-    arranger.side["layout"].fail("the training planner places no real weights for this job: {}", reason.text());
+  if (!plan.timed_only.empty()) {
+    arranger.side["layout"].fail("the training planner places no real weights for this job: {}", plan.timed_only);
   }
   arranger.read_side_ranks(plan.ranks());
   const std::vector<Held> all = held_weights(plan, arranger.weights.network);

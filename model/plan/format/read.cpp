@@ -6,6 +6,7 @@
 #include "model/base/error.h"
 #include "model/base/text.h"
 #include "model/plan/format/schema.h"
+#include "model/plan/format/version1.h"
 #include "model/plan/serialize.h"
 #include "model/plan/verify/structure.h"
 
@@ -32,6 +33,7 @@ class Reader {
     Plan plan;
     get(plan);
     if (skip_pasting_marks(text_, at_) < text_.size()) fail("more text follows the plan");
+    if (version_ == 1) upgrade_version1(plan, source_);
     return plan;
   }
 
@@ -41,10 +43,9 @@ class Reader {
     if (at_ == std::string_view::npos) throw InputError("{}: this is not a saved plan", source_.name);
     key_ = quoted();
     expect(':');
-    std::int64_t version = 0;
-    get(version);
-    if (version < 1 || version > kPlanFormatVersion) {
-      fail(fmt::format("the plan has format {}, and this meshwright reads up to {}; upgrade it", version,
+    get(version_);
+    if (version_ < 1 || version_ > kPlanFormatVersion) {
+      fail(fmt::format("the plan has format {}, and this meshwright reads up to {}; upgrade it", version_,
                        kPlanFormatVersion));
     }
     at_ = skip_pasting_marks(text_, 0);
@@ -100,6 +101,7 @@ class Reader {
   }
 
   void get(Value& value) { value = parse_json(raw_value(), source_); }
+  void get(AnyRecord& record) { record = AnyRecord(parse_json(raw_value(), source_)); }
   void get(bool& flag) {
     const std::string_view word = raw_value();
     if (word != "true" && word != "false") fail("expected true or false");
@@ -175,6 +177,7 @@ class Reader {
         key_ = quoted();
         expect(':');
         if (key_ == schema::kFormatKey) return void(raw_value());
+        if (version_ == 1 && std::is_same_v<Struct, Plan> && key_ == "facts") key_ = "description";
       }
       int index = 0;
       bool found = false;
@@ -192,6 +195,7 @@ class Reader {
   const Source& source_;
   std::size_t at_ = 0;
   std::string_view key_;
+  std::int64_t version_ = 0;
 };
 
 }  // namespace

@@ -35,6 +35,7 @@ constexpr std::string_view names(CollectiveKind) { return "all_reduce all_gather
 constexpr std::string_view names(Access) { return "read write update"; }
 constexpr std::string_view names(Work::Kind) { return "memory matmul attention"; }
 constexpr std::string_view names(Phase) { return "none forward backward backward_input backward_weight recompute optimizer"; }
+constexpr std::string_view names(Allocator) { return "exact caching expandable"; }
 constexpr std::string_view names(Space) { return "device host"; }
 constexpr std::string_view names(BufferKind) { return "input output scratch parameter gradient optimizer activation"; }
 constexpr std::string_view names(Lifetime) { return "persistent transient local argument"; }
@@ -95,18 +96,19 @@ void fields(Of<Op>, auto&& f) {
 }
 void fields(Of<Buffer>, auto&& f) {
   f("name", &Buffer::name, Unhashed{}); f("bytes", &Buffer::bytes); f("kind", &Buffer::kind);
-  f("lifetime", &Buffer::lifetime); f("space", &Buffer::space);
+  f("lifetime", &Buffer::lifetime); f("space", &Buffer::space); f("series", &Buffer::series);
 }
 void fields(Of<Shift::Term>, auto&& f) { f("group", &Shift::Term::group); f("stride", &Shift::Term::stride); }
 void fields(Of<Shift>, auto&& f) { f("terms", &Shift::terms); }
 void fields(Of<Tensor>, auto&& f) {
   f("name", &Tensor::name); f("shape", &Tensor::shape); f("source", &Tensor::source, Unhashed{});
-  f("fill", &Tensor::fill); f("parameter", &Tensor::parameter);
+  f("fill", &Tensor::fill); f("parameter", &Tensor::parameter); f("stored_name", &Tensor::stored_name);
 }
 void fields(Of<Binding>, auto&& f) {
   f("tensor", &Binding::tensor); f("role", &Binding::role); f("dtype", &Binding::dtype); f("at", &Binding::at);
   f("region", &Binding::region); f("region_shifts", &Binding::region_shifts); f("clipped", &Binding::clipped);
   f("term", &Binding::term); f("terms", &Binding::terms); f("reduction", &Binding::reduction);
+  f("tensor_shift", &Binding::tensor_shift);
 }
 void fields(Of<Routine>, auto&& f) {
   f("name", &Routine::name, Unhashed{}); f("parameters", &Routine::parameters); f("ops", &Routine::ops);
@@ -120,12 +122,33 @@ void fields(Of<Group>, auto&& f) {
 }
 void fields(Of<RuntimeProfile>, auto&& f) {
   f("launch_s", &RuntimeProfile::launch_s); f("kernel_slowdown", &RuntimeProfile::kernel_slowdown);
-  f("bare", &RuntimeProfile::bare); f("segment_nodes", &RuntimeProfile::segment_nodes);
+  f("bare", &RuntimeProfile::bare); f("launch_order", &RuntimeProfile::launch_order);
+  f("segment_nodes", &RuntimeProfile::segment_nodes);
 }
+void fields(Of<MemoryProfile>, auto&& f) {
+  f("fragmentation", &MemoryProfile::fragmentation); f("overhead_bytes", &MemoryProfile::overhead_bytes);
+  f("cached_bytes", &MemoryProfile::cached_bytes); f("programs_per_stage", &MemoryProfile::programs_per_stage);
+  f("allocator", &MemoryProfile::allocator);
+}
+void fields(Of<Stepping>, auto&& f) {
+  f("first_step", &Stepping::first_step); f("steps", &Stepping::steps); f("input_steps", &Stepping::input_steps, Unhashed{});
+}
+void fields(Of<Series>, auto&& f) { f("tensor_steps", &Series::tensor_steps); f("names", &Series::names); }
+void fields(Of<BufferArray>, auto&& f) { f("buffer", &BufferArray::buffer); f("inner_shape", &BufferArray::inner_shape); }
+void fields(Of<CheckpointExtras::Document>, auto&& f) {
+  f("name", &CheckpointExtras::Document::name); f("content", &CheckpointExtras::Document::content, Unhashed{});
+}
+void fields(Of<CheckpointExtras::Item>, auto&& f) {
+  f("name", &CheckpointExtras::Item::name); f("stored_name", &CheckpointExtras::Item::stored_name);
+}
+void fields(Of<CheckpointExtras>, auto&& f) { f("documents", &CheckpointExtras::documents); f("items", &CheckpointExtras::items); }
 void fields(Of<Plan>, auto&& f) {
-  f("kind", &Plan::kind); f("job", &Plan::job, Unhashed{}); f("facts", &Plan::facts, Unhashed{});
+  f("kind", &Plan::kind); f("job", &Plan::job, Unhashed{}); f("description", &Plan::description, Unhashed{});
   f("program_of_rank", &Plan::program_of_rank); f("groups", &Plan::groups); f("tensors", &Plan::tensors);
   f("files", &Plan::files, Unhashed{}); f("names", &Plan::names, Unhashed{}); f("runtime", &Plan::runtime);
+  f("memory", &Plan::memory); f("stepping", &Plan::stepping); f("arrays", &Plan::arrays); f("extras", &Plan::extras);
+  f("source_digest", &Plan::source_digest); f("timed_only", &Plan::timed_only, Unhashed{});
+  f("unused", &Plan::unused, Unhashed{}); f("series", &Plan::series); f("repeats", &Plan::repeats, Unhashed{});
   f("programs", &Plan::programs);
 }
 // clang-format on

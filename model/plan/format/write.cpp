@@ -50,6 +50,7 @@ class Writer {
   void put(bool flag) { out_ += flag ? "true" : "false"; }
   void put(const std::string& text) { append_json_string(out_, text); }
   void put(const Value& value) { out_ += to_json(value); }
+  void put(const AnyRecord& record) { put(record.value()); }
   void put(double number) {
     if (std::isfinite(number)) return put_digits(number);
     put(std::string(std::isnan(number) ? "nan" : number > 0 ? "inf" : "-inf"));

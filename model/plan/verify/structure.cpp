@@ -221,6 +221,15 @@ void check_structure(const Plan& plan) {
   for (const std::int32_t program : plan.program_of_rank) require_index(program, plan.programs.size(), "program");
   require_size(plan.runtime.launch_s, "a launch time");
   require_size(plan.runtime.kernel_slowdown, "a slowdown");
+  require_size(plan.memory.fragmentation, "the allocator's share");
+  require_size(plan.memory.overhead_bytes, "the memory outside the allocator");
+  require_size(plan.memory.cached_bytes, "the allocator's cache");
+  require(plan.memory.programs_per_stage > 0, "a stage has no program");
+  for (const std::int64_t steps : {plan.stepping.first_step, plan.stepping.steps, plan.stepping.input_steps})
+    require_size(steps, "a count of steps");
+  for (const BufferArray& array : plan.arrays) {
+    for (const std::int64_t size : array.inner_shape) require_size(size, "an array's dim");
+  }
   for (const Tensor& tensor : plan.tensors) {
     double count = 1;
     for (const std::int64_t size : tensor.shape) {

@@ -35,11 +35,9 @@ void check_weights(const Checkpoint& file, const std::string& path, Plan& plan) 
       throw InputError("{} is stored as {}; quantised weights cannot be trained", tensor.name, name_of(stored.dtype));
   }
   if (used.empty()) return;
-  Value unused = plan.facts["unused"];
   for (const StoredTensor& stored : file.tensors) {
-    if (!used.contains(stored.name) && !stored.name.starts_with(kOptimizerPrefix)) unused.push(stored.name);
+    if (!used.contains(stored.name) && !stored.name.starts_with(kOptimizerPrefix)) plan.unused.push_back(stored.name);
   }
-  if (!unused.is_null()) plan.facts.set("unused", std::move(unused));
 }
 
 void check_tokens(const Checkpoint& file, const TrainJob& job) {
@@ -93,7 +91,7 @@ void check_data_files(const Field& field, const TrainJob& job, Plan& plan) {
   if (job.lora) weights_in(field["lora"]["adapter"], job.lora->adapter);
   check_at(field["data"]["tokens"], job.data.tokens, [&](const Checkpoint& file) {
     check_tokens(file, job);
-    plan.facts.set("steps_of_tokens", file.tensor(kTokensName).shape[0] - job.data.first_step);
+    plan.stepping.input_steps = file.tensor(kTokensName).shape[0] - job.data.first_step;
   });
 }
 

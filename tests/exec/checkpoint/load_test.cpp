@@ -59,7 +59,7 @@ void expect_each_byte_read_once(const Plan& plan) {
     bytes += reads[i].range.size;
     EXPECT_TRUE(i == 0 || reads[i - 1].file != reads[i].file || reads[i - 1].range.end() <= reads[i].range.start);
   }
-  EXPECT_EQ(bytes, plan.facts["needed_bytes"].integer());
+  EXPECT_EQ(bytes, plan.description.value()["needed_bytes"].integer());
 }
 
 /// 48 MiB in eight tensors, cut by rows into four files.
@@ -90,7 +90,7 @@ TEST_F(LargeLoad, OnASharedDiskRanksReadTheirOwnRowsAndSendNothing) {
   const Plan plan = load("{mesh: 3, dst: S0}").plan;
   expect_each_byte_read_once(plan);
   EXPECT_THAT(received_bytes(plan), Each(0));
-  EXPECT_EQ(plan.facts["scratch_bytes"].integer(), 0);
+  EXPECT_EQ(plan.description.value()["scratch_bytes"].integer(), 0);
 }
 
 TEST_F(LargeLoad, ReplicasShareTheReadingAndReceiveOnlyTheRest) {
@@ -98,7 +98,8 @@ TEST_F(LargeLoad, ReplicasShareTheReadingAndReceiveOnlyTheRest) {
   expect_each_byte_read_once(plan);
   EXPECT_THAT(shares_read(plan), Each(::testing::DoubleNear(1.0 / 3, 0.01)));
   for (const Rank rank : {0, 1, 2})
-    EXPECT_EQ(received_bytes(plan)[rank] + plan.facts["read_bytes_by_rank"].items()[rank].integer(), kBytes);
+    EXPECT_EQ(received_bytes(plan)[rank] + plan.description.value()["read_bytes_by_rank"].items()[rank].integer(),
+              kBytes);
 }
 
 TEST_F(LargeLoad, ReadingIsAsEvenAsVisibilityAllows) {
@@ -119,12 +120,13 @@ TEST_F(LargeLoad, ReadingIsAsEvenAsVisibilityAllows) {
 }
 
 TEST_F(LargeLoad, OffloadMovesTheStagingToTheHost) {
-  const Value plain = load("{mesh: 2, dst: R}").plan.facts,
-              offloaded = load("{mesh: 2, dst: R, offload: true}").plan.facts;
+  const Value plain = load("{mesh: 2, dst: R}").plan.description.value(),
+              offloaded = load("{mesh: 2, dst: R, offload: true}").plan.description.value();
   EXPECT_LT(offloaded["scratch_bytes"].integer() * 2, plain["scratch_bytes"].integer());
   EXPECT_GT(offloaded["host_scratch_bytes"].integer(), plain["host_scratch_bytes"].integer() * 2);
-  EXPECT_LE(load("{mesh: 2, dst: S1, offload: true, max_scratch: 1MiB}").plan.facts["scratch_bytes"].integer(),
-            1 << 20);
+  EXPECT_LE(
+      load("{mesh: 2, dst: S1, offload: true, max_scratch: 1MiB}").plan.description.value()["scratch_bytes"].integer(),
+      1 << 20);
 }
 
 TEST_F(LargeLoad, ReadsUploadsAndSendsOverlap) {

@@ -28,7 +28,7 @@ Planned planned(const std::string& keys) {
 
 Value simulated(const std::string& keys) {
   const Planned result = planned(keys);
-  return predict(result.plan, result.cluster).summary;
+  return to_value(predict(result.plan, result.cluster));
 }
 
 std::string refusal(const std::function<void()>& action) {

@@ -168,10 +168,11 @@ std::optional<Plan> verified_plan(const Case& job, const std::string& strategy) 
     Plan plan = plan_on_cluster(parse_document(job.text + "strategy: " + strategy, {})).plan;
     EXPECT_EQ(find_fault(plan), std::nullopt);
     if (strategy != "paddle" && job.max_scratch) {
-      EXPECT_LE(plan.facts["scratch_bytes"].integer(), *job.max_scratch);
+      EXPECT_LE(plan.description.value()["scratch_bytes"].integer(), *job.max_scratch);
     }
     const std::vector<std::int64_t> received = received_bytes(plan);
-    EXPECT_GE(*std::max_element(received.begin(), received.end()) + 8, plan.facts["lower_bound_bytes"].integer());
+    EXPECT_GE(*std::max_element(received.begin(), received.end()) + 8,
+              plan.description.value()["lower_bound_bytes"].integer());
     return plan;
   } catch (const InputError& error) {
     EXPECT_THAT(error.what(), ::testing::HasSubstr("Paddle has no route"));
@@ -275,7 +276,8 @@ TEST(RandomLayouts, DirectDeliversJustTheMissingElementsToEveryRank) {
       }
     }
     EXPECT_EQ(received_bytes(plan), missing);
-    EXPECT_EQ(plan.facts["lower_bound_bytes"].integer(), *std::max_element(missing.begin(), missing.end()));
+    EXPECT_EQ(plan.description.value()["lower_bound_bytes"].integer(),
+              *std::max_element(missing.begin(), missing.end()));
   });
 }
 

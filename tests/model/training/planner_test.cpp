@@ -40,7 +40,7 @@ void expect_sound(const Value& job) {
   SCOPED_TRACE(to_json(job));
   const Planned planned = plan_on_cluster(job);
   EXPECT_EQ(find_fault(planned.plan), std::nullopt);
-  const Value summary = predict(planned.plan, planned.cluster, {.trace = false}).summary;
+  const Value summary = to_value(predict(planned.plan, planned.cluster, {.trace = false}));
   double parts = 0;
   for (const Value& part : summary["breakdown"].items()) parts += part.number();
   EXPECT_NEAR(parts, summary["time_s"].number(), 1e-6 * parts);
@@ -175,7 +175,7 @@ TEST(TrainingPlan, MatmulsAreSixOperationsAWeightAndToken) {
 TEST(TrainingPlan, EqualLayersTakeTheTextbookPipelineTime) {
   const Planned planned = plan_with(R"({cluster: ideal, framework: meshwright, parallel: {pp: 4}, batch: {global: 8},
       model: {layers: [{name: blocks, repeat: 8, parameters: 10, forward: 10ms, output: [1]}]}})");
-  const Value summary = predict(planned.plan, planned.cluster).summary;
+  const Value summary = to_value(predict(planned.plan, planned.cluster));
   EXPECT_NEAR(summary["time_s"].number(), (8 + 4 - 1) * 2 * 0.030, 1e-4);
   EXPECT_NEAR(summary["bubble"].number(), 3.0 / 11, 1e-3);
 }
@@ -191,7 +191,7 @@ model:
     - {name: first, parameters: 10, output: [8]}
     - {name: middle, parameters: 10}
     - {name: last, parameters: 10, reads: [mask]})");
-  const Value& global = planned.plan.facts["globals"].items().at(0);
+  const Value global = planned.plan.description.value()["globals"].items().at(0);
   EXPECT_EQ(global["stages"], yaml("[2]"));
   EXPECT_EQ(global["bytes"].integer(), 100 * 100);
   const std::vector<std::int64_t> received = received_bytes(planned.plan);
@@ -217,7 +217,7 @@ TEST(TrainingAnswer, ARemedyFitsAndTakesTheTimeThatItSays) {
     const std::optional<Remedy> remedy = cheapest_remedy(planned.plan, planned.cluster);
     ASSERT_TRUE(remedy) << job;
     const Planned changed = plan_with(job, remedy->changes);
-    const Value summary = predict(changed.plan, changed.cluster).summary;
+    const Value summary = to_value(predict(changed.plan, changed.cluster));
     EXPECT_TRUE(summary["fits"].flag()) << job;
     EXPECT_DOUBLE_EQ(summary["time_s"].number(), remedy->time_s) << job;
   }
@@ -232,7 +232,7 @@ TEST(TrainingAnswer, ARemedyAsksForFewGpus) {
 
 TEST(TrainingAnswer, MfuLeavesOutABackwardPassThatLoraSkips) {
   const auto flops = [](const std::vector<std::string>& changes) {
-    return plan_with("{model: llama-3-8b}", changes).plan.facts["model_flops"].number();
+    return plan_with("{model: llama-3-8b}", changes).plan.description.value()["model_flops"].number();
   };
   EXPECT_NEAR(flops({"lora.targets=[lm_head]"}) / flops({}), 1.0 / 3, 1e-6);
 }
@@ -246,14 +246,14 @@ TEST(TrainingJob, NamesTheKeyThatWasMeant) {
 TEST(TrainingAnswer, GivesDaysAndCostForABudget) {
   const Planned planned =
       plan_with("{model: gpt2, gpus: 4, batch: {global: 4, seq: 1000}, budget: {tokens: 2B, gpu_hour_price: 3}}");
-  const Value summary = predict(planned.plan, planned.cluster).summary;
+  const Value summary = to_value(predict(planned.plan, planned.cluster));
   EXPECT_NEAR(summary["days"].number(), 2e9 / summary["tokens_per_s"].number() / 86400, 1e-9);
   EXPECT_NEAR(summary["cost"].number(), summary["days"].number() * 24 * 4 * 3, 1e-6);
 }
 
 TEST(TrainingAnswer, SaysWhatIsNotValidated) {
-  EXPECT_EQ(plan_with("{model: llama-3-8b}").plan.facts["notes"].size(), 0U);
-  EXPECT_THAT(to_json(plan_with("{model: mixtral-8x7b, cluster: dgx-b200}").plan.facts["notes"]),
+  EXPECT_EQ(plan_with("{model: llama-3-8b}").plan.description.value()["notes"].size(), 0U);
+  EXPECT_THAT(to_json(plan_with("{model: mixtral-8x7b, cluster: dgx-b200}").plan.description.value()["notes"]),
               ::testing::AllOf(HasSubstr("experts"), HasSubstr("B200")));
 }
 
@@ -274,10 +274,12 @@ TEST(TrainingJob, RefusalsNameTheNearestValuesThatWork) {
 }
 
 TEST(TrainingJob, PaddleNamesAreTheShardingStages) {
-  EXPECT_EQ(
-      plan_with("{model: gpt2, parallel: {dp: 2, zero: os_g}}").plan.facts["layout"]["parallel"]["zero"].integer(), 2);
+  EXPECT_EQ(plan_with("{model: gpt2, parallel: {dp: 2, zero: os_g}}")
+                .plan.description.value()["layout"]["parallel"]["zero"]
+                .integer(),
+            2);
   EXPECT_EQ(plan_with("{model: gpt2, parallel: {dp: 2, zero: p_g_os, offload: true}}")
-                .plan.facts["layout"]["parallel"]["offload"]
+                .plan.description.value()["layout"]["parallel"]["offload"]
                 .text(),
             "parameters");
 }

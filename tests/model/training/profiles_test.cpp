@@ -23,7 +23,7 @@ Value summary_of(std::initializer_list<std::string_view> changes) {
       {"job"});
   for (const std::string_view change : changes) apply_override(job, change);
   const Planned planned = plan_on_cluster(job);
-  return predict(planned.plan, planned.cluster).summary;
+  return to_value(predict(planned.plan, planned.cluster));
 }
 
 TEST(Profiles, PredictThePublishedRuns) {

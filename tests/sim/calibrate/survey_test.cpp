@@ -11,6 +11,7 @@
 #include "sim/calibrate/probes.h"
 #include "sim/cost/plan_kernels.h"
 #include "sim/engine/simulate.h"
+#include "sim/kinds/kinds.h"
 #include "sim/predict/planning.h"
 
 namespace meshwright {

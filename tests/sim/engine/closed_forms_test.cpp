@@ -168,10 +168,11 @@ TEST(Flows, ShareLinksMaxMinFairly) {
     flows: [{src: 1, dst: 0, bytes: 50MB}, {src: 2, dst: 0, bytes: 50MB}, {src: 3, dst: 0, bytes: 50MB},
             {src: 1, dst: 2, bytes: 50MB}, {src: 5, dst: 7, bytes: 0, start: 1ms}])");
   std::vector<double> finish;
-  for (const Value& time : prediction.summary["finish_s"].items()) finish.push_back(time.number());
+  const Value summary = to_value(prediction);
+  for (const Value& time : summary["finish_s"].items()) finish.push_back(time.number());
   EXPECT_THAT(finish, Pointwise(DoubleNear(1e-9), {3e-3, 3e-3, 3e-3, 1.5e-3, 1e-3}));
-  EXPECT_THAT(prediction.summary["bottleneck"].text(), HasSubstr("node 0 NIC 0 in, a link shared"));
-  const Value& busiest = prediction.summary["links"].items().front();
+  EXPECT_THAT(summary["bottleneck"].text(), HasSubstr("node 0 NIC 0 in, a link shared"));
+  const Value& busiest = summary["links"].items().front();
   EXPECT_EQ(busiest["name"].text(), "node 0 NIC 0 in");
   for (const Value& load : busiest["load"].items()) EXPECT_EQ(load.number(), 1);
 }

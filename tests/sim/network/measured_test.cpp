@@ -8,8 +8,9 @@
 #include "model/base/document.h"
 #include "model/collective/results.h"
 #include "sim/calibrate/cluster_fit.h"
-#include "sim/predict/collective.h"
+#include "sim/kinds/collective.h"
 #include "sim/predict/planning.h"
+#include "sim/predict/prediction.h"
 #include "tests/support/temporary_folder.h"
 
 namespace meshwright {
@@ -136,7 +137,7 @@ TEST(Logs, WithNoResultNameALine) {
 
 MeasuredSweep simulated_sweep(const std::string& job) {
   const Planned planned = plan_on_cluster(yaml(job));
-  return {"made up", yaml(job), predict(planned.plan, planned.cluster).summary["results"]};
+  return {"made up", yaml(job), to_value(predict(planned.plan, planned.cluster))["results"]};
 }
 
 TEST(Calibration, FindsASlowNetworkDespiteAnOutlier) {

@@ -25,7 +25,7 @@ Cluster cluster_of(const std::string& text) { return read_cluster(Field(yaml(tex
 
 Value summary_of(const std::string& job) {
   const Planned planned = plan_on_cluster(yaml(job));
-  return predict(planned.plan, planned.cluster).summary;
+  return to_value(predict(planned.plan, planned.cluster));
 }
 
 double seconds(const std::string& cluster, CollectiveOp op, Rank ranks, std::int64_t bytes = kGiB) {

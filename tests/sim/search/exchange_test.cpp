@@ -31,8 +31,8 @@ std::string exported(const Value& job, std::string_view target) {
 void expect_same_step(const Value& job, const Imported& back) {
   SCOPED_TRACE(to_json(job) + to_json(back.job));
   const Planned before = plan_on_cluster(job), after = plan_on_cluster(back.job);
-  EXPECT_EQ(before.plan.facts["parameters"], after.plan.facts["parameters"]);
-  EXPECT_EQ(before.plan.facts["stages"], after.plan.facts["stages"]);
+  EXPECT_EQ(before.plan.description.value()["parameters"], after.plan.description.value()["parameters"]);
+  EXPECT_EQ(before.plan.description.value()["stages"], after.plan.description.value()["stages"]);
   EXPECT_EQ(SimulatedCost(before.cluster).step_seconds(before.plan),
             SimulatedCost(after.cluster).step_seconds(after.plan));
 }

@@ -7,6 +7,7 @@
 #include "model/base/document.h"
 #include "model/job/job.h"
 #include "model/plan/serialize.h"
+#include "model/training/description.h"
 #include "model/training/footprint.h"
 #include "model/training/planner.h"
 #include "sim/predict/prediction.h"
@@ -108,8 +109,8 @@ TEST(Search, ListsEachPlanOnce) {
   const search::LayoutSpace space(choices, cluster, 1, {});
   std::set<std::string> hashes;
   for (const search::Candidate& candidate : space.candidates()) {
-    Plan plan = plan_training(space.job_of(candidate), {cluster, space.cost()});
-    const Value layout = std::exchange(plan.facts, {})["layout"];
+    const Plan plan = plan_training(space.job_of(candidate), {cluster, space.cost()});
+    const Value& layout = plan.description.get<TrainingDescription>().layout;
     ASSERT_TRUE(hashes.insert(plan_hash(plan)).second) << to_json(layout);
   }
   EXPECT_GT(hashes.size(), 100U);
@@ -120,7 +121,7 @@ TEST(Search, AnswersSimulateToWhatItSaid) {
   ASSERT_EQ(result.best.size(), 10U);
   for (const FoundLayout& layout : result.best) {
     const Planned planned = plan_on_cluster(parse_document(to_yaml(layout.job), {"best.yaml"}));
-    const Value summary = predict(planned.plan, planned.cluster).summary;
+    const Value summary = to_value(predict(planned.plan, planned.cluster));
     EXPECT_EQ(summary["time_s"].number(), layout.time_s);
     EXPECT_EQ(summary["peak_bytes"].integer(), layout.peak_bytes);
     EXPECT_EQ(summary["cost"], layout.budget["cost"]);

@@ -1,6 +1,7 @@
-#include "sim/predict/flows_summary.h"
+#include "sim/kinds/flows.h"
 
 #include "model/plan/flatten.h"
+#include "sim/kinds/kinds.h"
 
 namespace meshwright {
 namespace {
@@ -16,13 +17,19 @@ std::vector<double> finish_times(const Plan& plan, const Trace& trace) {
   return times;
 }
 
+FlowsPrediction predicted(const Plan& plan, const Cluster& cluster, const Simulation& simulation) {
+  const Trace& trace = simulation.trace;
+  return {trace.classes.empty() ? finish_times(plan, simulate(plan, cluster).trace) : finish_times(plan, trace)};
+}
+
 }  // namespace
 
-void summarize_flows(const Plan& plan, const Cluster& cluster, Prediction& prediction) {
-  const Trace& trace = prediction.simulation.trace;
-  const auto times =
-      trace.classes.empty() ? finish_times(plan, simulate(plan, cluster).trace) : finish_times(plan, trace);
-  prediction.summary.set("finish_s", Value::list(times));
+JobKind flows_kind() {
+  return {.name = "flows",
+          .marks = {"flows"},
+          .plan = plan_flows,
+          .description = &read_record<FlowsDescription>,
+          .predicted = predicted};
 }
 
 }  // namespace meshwright

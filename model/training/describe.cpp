@@ -1,10 +1,11 @@
-#include "model/training/facts.h"
+#include "model/training/describe.h"
 
 #include <algorithm>
 #include <set>
 
 #include "model/base/text.h"
 #include "model/base/units.h"
+#include "model/training/description.h"
 #include "model/training/placement.h"
 
 namespace meshwright::training {
@@ -33,7 +34,7 @@ double weights_used(const Transformer& sizes, const Layer& layer) {
 /// As in appendix B of the PaLM paper: six operations a token for each weight that it is multiplied by (four if that is
 /// frozen), and attention over the whole sequence. Recomputation does not count, nor does the backward pass of a frozen
 /// layer whose input needs no gradient.
-double flops_a_token(const TrainJob& job, const Stages& stages) {
+double flops_per_token(const TrainJob& job, const Stages& stages) {
   const Network& network = *job.network;
   if (!network.transformer) return 6 * static_cast<double>(network.active_parameter_count());
   const Transformer& sizes = *network.transformer;
@@ -52,28 +53,28 @@ double flops_a_token(const TrainJob& job, const Stages& stages) {
   return flops;
 }
 
-Value stage_names(const Network& network, const Stages& stages) {
-  Value all = Value::list();
+std::vector<std::vector<std::string>> stage_names(const Network& network, const Stages& stages) {
+  std::vector<std::vector<std::string>> all;
   for (std::size_t stage = 0; stage + 1 < stages.starts.size(); ++stage) {
-    Value& names = all.push(Value::list());
+    std::vector<std::string>& names = all.emplace_back();
     for (std::int32_t layer = stages.starts[stage]; layer < stages.starts[stage + 1]; ++layer)
-      names.push(network.layers[layer].name);
+      names.push_back(network.layers[layer].name);
   }
   return all;
 }
 
-Value global_outputs(const Network& network, const Stages& stages) {
-  Value all = Value::list();
+std::vector<GlobalOutput> global_outputs(const Network& network, const Stages& stages) {
+  std::vector<GlobalOutput> all;
   for (const std::int32_t source : stages.globals) {
     std::set<std::int32_t> readers;
     for (std::size_t layer = source; layer < stages.inputs.size(); ++layer) {
       if (std::count(stages.inputs[layer].begin(), stages.inputs[layer].end(), source) > 0)
         readers.insert(stages.stage_of[layer]);
     }
-    all.push(Value::map({{"name", network.layers[source].name},
-                         {"stages", Value::list(readers)},
-                         {"bytes", stages.outputs[source].bytes},
-                         {"gradient", stages.outputs[source].gradient}}));
+    all.push_back({network.layers[source].name,
+                   {readers.begin(), readers.end()},
+                   stages.outputs[source].bytes,
+                   stages.outputs[source].gradient});
   }
   return all;
 }
@@ -88,7 +89,7 @@ std::int64_t communicators(const Teams& teams) {
   return std::ssize(groups);
 }
 
-Value notes(const TrainJob& job, const Setting& setting, const Cluster& cluster) {
+std::vector<std::string> notes(const TrainJob& job, const Setting& setting, const Cluster& cluster) {
   const std::optional<Transformer>& sizes = job.network->transformer;
   std::vector<std::string> unchecked;
   if (sizes && sizes->experts) unchecked.emplace_back("experts (routing is taken to be even)");
@@ -105,61 +106,56 @@ Value notes(const TrainJob& job, const Setting& setting, const Cluster& cluster)
     if (!is("a100") && !is("h100") && !is("h200"))
       unchecked.push_back(fmt::format("the device {}", cluster.device.name));
   }
-  Value all = Value::list();
+  std::vector<std::string> all;
   if (!unchecked.empty())
-    all.push(fmt::format("Predictions are not validated against measured runs for: {}.", join(unchecked, "; ")));
-  for (std::string& note : placement_notes(job.parallel, cluster)) all.push(std::move(note));
+    all.push_back(fmt::format("Predictions are not validated against measured runs for: {}.", join(unchecked, "; ")));
+  for (std::string& note : placement_notes(job.parallel, cluster)) all.push_back(std::move(note));
   if (setting.pace.spread_issue_s > 0)
-    all.push(fmt::format(
+    all.push_back(fmt::format(
         "The host takes {} longer to issue a block, as measured for {} with tensor parallelism in a "
         "pipeline over several nodes. The cause is unknown; framework.pipelined_tensor_issue=0 leaves it out.",
         format_seconds(setting.pace.spread_issue_s), job.framework.name));
   if (!job.flash_attention && (setting.job.flash_attention || job.parallel.cp > 1))
-    all.push(fmt::format("Attention is fused: {} has no unfused form.",
-                         job.parallel.cp > 1 ? "context parallelism" : "a real run"));
+    all.push_back(fmt::format("Attention is fused: {} has no unfused form.",
+                              job.parallel.cp > 1 ? "context parallelism" : "a real run"));
   if (sizes && !sizes->rope && job.batch.seq > sizes->positions)
-    all.push(fmt::format("The sequence of {} is longer than the model's {} learned positions.", job.batch.seq,
-                         sizes->positions));
+    all.push_back(fmt::format("The sequence of {} is longer than the model's {} learned positions.", job.batch.seq,
+                              sizes->positions));
   const bool drops =
       (sizes && sizes->attention_dropout > 0) || (job.lora && job.lora->config["lora_dropout"].number() > 0);
-  if (drops && setting.is_real()) all.push("The config names a dropout, which a real run leaves out.");
+  if (drops && setting.is_real()) all.push_back("The config names a dropout, which a real run leaves out.");
   return all;
 }
 
 }  // namespace
 
-Value training_facts(const TrainJob& job, const Setting& setting, const Stages& stages, const Cluster& cluster) {
+void describe_training(const TrainJob& job, const Setting& setting, const Stages& stages, const Cluster& cluster,
+                       Plan& plan) {
   const Network& network = *job.network;
   const Framework& framework = job.framework;
   const std::int64_t tokens = job.batch.global * job.batch.seq;
-  Value facts = Value::map(
-      {{"model", network.name},
-       {"parameters", network.parameter_count()},
-       {"trained_parameters", trained_parameters(job)},
-       {"framework", framework.name},
-       {"precision", name_of(job.precision)},
-       {"layout", layout_keys(job)},
-       {"schedule", stages.schedule.name},
-       {"microbatches", job.microbatches()},
-       {"stages", stage_names(network, stages)},
-       {"rank_of_stage", Value::list(stages.schedule.rank_of_stage)},
-       {"globals", global_outputs(network, stages)},
-       {"tokens", tokens},
-       {"model_flops", flops_a_token(job, stages) * static_cast<double>(tokens)},
-       {"fragmentation", framework.fragmentation},
-       {"overhead_bytes", framework.context_bytes + communicators(setting.teams) * framework.communicator_bytes},
-       {"notes", notes(job, setting, cluster)}});
-  if (job.data.first_step > 0) facts.set("first_step", job.data.first_step);
-  if (job.data.steps) facts.set("steps", *job.data.steps);
-  if (job.budget.tokens > 0)
-    facts.set("budget", Value::map({{"tokens", job.budget.tokens}, {"gpu_hour_price", job.budget.gpu_hour_price}}));
-  if (!setting.is_real()) {
-    facts.set("timed_only", setting.timed_only);
-  } else if (job.bind_tensors) {
-    facts.set("save",
-              job.lora ? Value::map({{"adapter_config", job.lora->config}}) : Value::map({{"config", network.config}}));
-  }
-  return facts;
+  TrainingDescription description{.model = network.name,
+                                  .parameters = network.parameter_count(),
+                                  .trained_parameters = trained_parameters(job),
+                                  .framework = framework.name,
+                                  .precision = std::string(name_of(job.precision)),
+                                  .layout = layout_keys(job),
+                                  .schedule = stages.schedule.name,
+                                  .microbatches = job.microbatches(),
+                                  .stages = stage_names(network, stages),
+                                  .rank_of_stage = stages.schedule.rank_of_stage,
+                                  .globals = global_outputs(network, stages),
+                                  .tokens = tokens,
+                                  .model_flops = flops_per_token(job, stages) * static_cast<double>(tokens),
+                                  .notes = notes(job, setting, cluster)};
+  if (job.budget.tokens > 0) description.budget = {job.budget.tokens, job.budget.gpu_hour_price};
+  plan.description = std::move(description);
+  plan.memory.fragmentation = framework.fragmentation;
+  plan.memory.overhead_bytes = framework.context_bytes + communicators(setting.teams) * framework.communicator_bytes;
+  plan.stepping = {job.data.first_step, job.data.steps.value_or(0)};
+  plan.timed_only = setting.timed_only;
+  if (setting.is_real() && job.bind_tensors)
+    plan.extras.documents = {{job.lora ? "adapter_config" : "config", job.lora ? job.lora->config : network.config}};
 }
 
 }  // namespace meshwright::training

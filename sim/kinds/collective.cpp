@@ -1,6 +1,8 @@
-#include "sim/predict/collective.h"
+#include "sim/kinds/collective.h"
 
+#include "model/base/units.h"
 #include "model/collective/results.h"
+#include "sim/kinds/kinds.h"
 #include "sim/network/alone.h"
 
 namespace meshwright {
@@ -24,22 +26,53 @@ double simulated_seconds(CollectiveJob job, std::int64_t bytes, const Cluster& c
   return simulate_seconds(collective_plan(job), cluster);
 }
 
-}  // namespace
-
-void summarize_collective(const Plan& plan, const Cluster& cluster, Prediction& prediction) {
+CollectiveFigures predicted(const Plan& plan, const Cluster& cluster, const Simulation& simulation) {
   const CollectiveJob job = read_collective_job(Field(plan.job));
   const Fabric fabric(cluster, job.ranks);
   const bool sweep = job.sizes.size() > 1;
-  Value results = Value::list();
+  std::vector<CollectiveResult> results;
   for (const std::int64_t bytes : job.sizes) {
-    const double seconds = sweep ? simulated_seconds(job, bytes, cluster) : prediction.simulation.time_s;
-    explain(results.push(result_row(job.op, job.ranks, bytes, seconds)), job, bytes, fabric);
+    Value row =
+        result_row(job.op, job.ranks, bytes, sweep ? simulated_seconds(job, bytes, cluster) : simulation.time_s);
+    explain(row, job, bytes, fabric);
+    results.push_back(read_record<CollectiveResult>(Field(row)));
   }
-  if (!sweep) {
-    for (const char* key : {"algbw", "busbw", "algorithm", "limit"})
-      prediction.summary.set(key, results.items()[0][key]);
+  if (sweep) return {.results = std::move(results)};
+  const CollectiveResult& only = results.front();
+  return {only.algbw, only.busbw, only.algorithm, only.limit, results};
+}
+
+CollectiveFigures measured(const Plan& plan, const Cluster& cluster, const Observed& run) {
+  const Value rows = beside_predictions(plan.job, measured_results(plan, run.trace), cluster);
+  CollectiveFigures figures;
+  record::read(Field(rows), figures.results);
+  return figures;
+}
+
+// Each size gets a verdict of its own, or the largest would hide the others.
+std::vector<JobKind::Part> one_for_each_size(const Value& job) {
+  Value sized = job;
+  if (!sized.contains("ranks")) sized.set("ranks", 1);
+  std::vector<JobKind::Part> parts;
+  for (const std::int64_t bytes : read_collective_job(Field(sized)).sizes) {
+    parts.push_back({"bytes=" + format_bytes(bytes), job});
+    parts.back().job.set("bytes", bytes);
   }
-  prediction.summary.set("results", std::move(results));
+  return parts;
+}
+
+}  // namespace
+
+JobKind collective_kind() {
+  return {.name = "collective",
+          .marks = {"op"},
+          .plan = plan_collective,
+          .description = &read_record<CollectiveDescription>,
+          .predicted = predicted,
+          .measured = measured,
+          .check = JobKind::Check::kMadeUpValues,
+          .takes_launched_ranks = true,
+          .parts = one_for_each_size};
 }
 
 Value beside_predictions(const Value& job, const Value& results, const Cluster& cluster) {

@@ -1,0 +1,116 @@
+#include "sim/kinds/train.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "model/training/footprint.h"
+#include "model/training/planner.h"
+#include "sim/kinds/kinds.h"
+
+namespace meshwright {
+namespace {
+
+void add_memory(const Plan& plan, const Cluster& cluster, TrainingPrediction& figures) {
+  const TrainingFootprint footprint = training_footprint(plan, cluster);
+  figures.fits = footprint.fits();
+  figures.peak_bytes = footprint.peak_bytes();
+  figures.stage_peak_bytes = footprint.reserved;
+  figures.fullest_stage = footprint.fullest;
+  figures.spare_bytes = footprint.spare_bytes;
+  if (footprint.host_bytes > 0) {
+    figures.host_bytes = footprint.host_bytes;
+    figures.spare_host_bytes = footprint.spare_host_bytes;
+  }
+  for (std::size_t rank = 0; rank < footprint.live.size(); ++rank) {
+    const MemoryUse& live = footprint.live[rank];
+    const std::int64_t state =
+        live[BufferKind::kParameter] + live[BufferKind::kGradient] + live[BufferKind::kOptimizer];
+    figures.stage_memory.push_back({.parameters = live[BufferKind::kParameter],
+                                    .gradients = live[BufferKind::kGradient],
+                                    .optimizer = live[BufferKind::kOptimizer],
+                                    .activations = live.total() - state,
+                                    .allocator = footprint.reserved[rank] - live.total(),
+                                    .overhead = footprint.overhead_bytes});
+  }
+}
+
+/// The mean over ranks, so that the parts sum to the step.
+Named<double> breakdown(const Plan& plan, const Simulation& simulation) {
+  Named<double> parts = {{"compute", 0}, {"bubble", 0}, {"optimizer", 0}};
+  for (const RankTime& ranks : simulation.classes) {
+    const double share = static_cast<double>(ranks.ranks.size()) / plan.ranks();
+    for (const RankTime::Part& part : ranks.parts) {
+      const std::string name = part.name == "idle" ? "bubble" : part.name;
+      const auto known = std::ranges::find(parts, name, &Named<double>::value_type::first);
+      (known != parts.end() ? *known : parts.emplace_back(name, 0)).second += share * part.seconds;
+    }
+  }
+  return parts;
+}
+
+/// A rank is busy in all its collectives too. Only waiting, and transfers between stages, make the bubble.
+double bubble(const Simulation& simulation) {
+  double busy_s = 0, span_s = 0;
+  for (const RankTime& ranks : simulation.classes) {
+    double working_s = 0, sharding_s = 0;
+    for (const RankTime::Part& part : ranks.parts) {
+      if (part.name != "idle" && part.name != "pp") working_s += part.seconds;
+      if (part.name == "dp" || part.name == "host") sharding_s += part.seconds;
+    }
+    busy_s = std::max(busy_s, working_s);
+    // Weights may be gathered before the first kernel or after the last.
+    span_s = std::max(span_s, std::min(ranks.last_end_s - ranks.first_start_s + sharding_s, simulation.time_s));
+  }
+  return span_s > busy_s ? 1 - busy_s / span_s : 0.0;
+}
+
+TrainingPrediction predicted(const Plan& plan, const Cluster& cluster, const Simulation& simulation) {
+  TrainingPrediction figures{.tokens_per_s = tokens_per_second(plan, simulation.time_s),
+                             .mfu = model_flops_utilization(plan, cluster, simulation.time_s),
+                             .bubble = bubble(simulation),
+                             .breakdown = breakdown(plan, simulation),
+                             .budget = budget_cost(plan, simulation.time_s),
+                             .notes = plan.description.get<TrainingDescription>().notes};
+  add_memory(plan, cluster, figures);
+  return figures;
+}
+
+TrainingMeasurement measured(const Plan& plan, const Cluster& /*cluster*/, const Observed& run) {
+  TrainingMeasurement figures{.tokens_per_s = tokens_per_second(plan, run.time_s)};
+  if (const auto losses = run.outputs.find("loss"); losses != run.outputs.end()) figures.losses = losses->second;
+  return figures;
+}
+
+}  // namespace
+
+JobKind train_kind() {
+  return {.name = "train",
+          .marks = {"model", "batch", "parallel"},
+          .plan = plan_train_job,
+          .description = &read_record<TrainingDescription>,
+          .predicted = predicted,
+          .measured = measured,
+          .check = JobKind::Check::kOneRank};
+}
+
+double tokens_per_second(const Plan& plan, double step_s) {
+  return step_s > 0 ? static_cast<double>(plan.description.get<TrainingDescription>().tokens) / step_s : 0;
+}
+
+double model_flops_utilization(const Plan& plan, const Cluster& cluster, double step_s) {
+  const auto& described = plan.description.get<TrainingDescription>();
+  // As is usual, fp8 is held against the 16-bit peak.
+  const double peak = cluster.device.peak_flops(described.precision == "fp32" ? DType::kFloat32 : DType::kBFloat16);
+  return step_s * peak > 0 ? described.model_flops / (step_s * peak * plan.ranks()) : 0.0;
+}
+
+std::optional<BudgetCost> budget_cost(const Plan& plan, double step_s) {
+  const auto& described = plan.description.get<TrainingDescription>();
+  if (!described.budget) return std::nullopt;
+  const double hours = std::ceil(described.budget->tokens / static_cast<double>(described.tokens)) * step_s / 3600;
+  BudgetCost cost{hours / 24, hours * plan.ranks()};
+  if (described.budget->gpu_hour_price > 0) cost.cost = cost.gpu_hours * described.budget->gpu_hour_price;
+  return cost;
+}
+
+}  // namespace meshwright
