@@ -13,6 +13,7 @@ vocabulary_multiple: 1
 fp32_gradients: false
 gradient_norm: true
 regather: false
+launch_order: false  # PyTorch leaves NCCL_LAUNCH_ORDER_IMPLICIT off, and CUDA its eight hardware queues
 
 # Estimates
 fragmentation: 0.03

@@ -36,6 +36,7 @@ struct Prepared {
         wiring(wire_plan(plan, outlines, fabric, cancel)),
         folding(folded ? fold(plan, outlines, wiring, fabric, cancel) : unfolded(plan, wiring)),
         system(fold_system(plan, outlines, wiring, folding, fabric)) {
+    system.launch_order = plan.runtime.launch_order;
     if (plan.runtime.bare) return;
     system.launch = to_ticks(plan.runtime.launch_s > 0 ? plan.runtime.launch_s : cluster.device.launch_s);
   }

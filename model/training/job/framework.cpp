@@ -76,6 +76,7 @@ std::vector<Setting> settings_of(Framework& profile) {
           {"tensor_network_delay", Seconds{&profile.tensor_network_delay_s}},
           {"data_network_slowdown", Factor{&profile.data_network_slowdown, 1}},
           {"launch", Seconds{&profile.runtime.launch_s}},
+          {"launch_order", &profile.runtime.launch_order},
           {"kernel_slowdown", Factor{&profile.runtime.kernel_slowdown, 0.01}},
           {"fragmentation", Factor{&profile.fragmentation, 0}},
           {"context_bytes", Bytes{&profile.context_bytes}},

@@ -101,6 +101,8 @@ TEST(LaunchOrder, HoldsCommunicationBehindWhatWasIssuedEarlier) {
                          {other_receive}});
   plan.groups.push_back({"pair", {{0, 2}}});
   EXPECT_THAT(simulate(plan, ideal()).trace.classes[0].start, ElementsAre(0, 6'000'000, 6'000'000, 0));
+  plan.runtime.launch_order = false;
+  EXPECT_THAT(simulate(plan, ideal()).trace.classes[0].start, ElementsAre(0, 6'000'000, 0, 0));
 }
 
 TEST(Pipeline, FillsAndDrains) {
