@@ -28,6 +28,10 @@ constexpr LibraryConstant kNcclConstants[] = {
     {"pipelining", &Costs::pipelining, kFactor, 0.3, "how well streaming hides the latency of steps: 1 is not at all"},
     {"tree_efficiency", &Costs::tree_efficiency, kShare, 0.2, "a tree's speed on NVLink, against a ring's"},
     {"tree_fill", &Costs::tree_fill, kFactor, 0.5, "the cost of filling and draining a tree's pipeline"},
+    {"tree_nic_efficiency", &Costs::tree_nic_efficiency, kShare, 0.2,
+     "the share of a NIC that a tree over many nodes reaches"},
+    {"nvls_ramp", &Costs::nvls_ramp_s, kSeconds, 1, "as ramp, for reducing in the switch"},
+    {"nvls_tree_ranks", &Costs::nvls_tree_ranks, kFactor, 0, "the most ranks of a domain under an NVLS tree"},
     {"nvls_efficiency", &Costs::nvls_efficiency, kShare, 0.2,
      "the share of NVLink that reducing in the switch reaches"},
     {"send_hop", &Costs::send_hop_s, kSeconds, 0.5, "a small send inside a node"},
@@ -40,6 +44,9 @@ constexpr LibraryConstant kNcclConstants[] = {
     {"tuner_ll", &Costs::tuner_ll, kBandwidth, 0, "the most that NCCL expects of LL inside a node"},
     {"tuner_network_ll", &Costs::tuner_network_ll, kBandwidth, 0, "the same on two nodes"},
     {"tuner_hop", &Costs::tuner_hop_s, kSeconds, 0, "the least that it expects a step of a ring over nodes to take"},
+    {"tuner_nvlink", &Costs::tuner_nvlink, kBandwidth, 0, "what it expects of a ring on this generation's NVLink"},
+    {"tuner_nic", &Costs::tuner_nic, kBandwidth, 0, "the same of a GPU's NIC"},
+    {"tuner_ll128", &Costs::tuner_ll128, kBandwidth, 0, "the most that it expects of one LL128 channel"},
 };
 
 constexpr LibraryConstant kGlooConstants[] = {

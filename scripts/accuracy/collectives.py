@@ -1,13 +1,12 @@
-"""Fits data/clusters/nccl to data/measurements with `meshwright calibrate`, and checks it on what a fit left out."""
+"""Fits data/clusters/nccl to data/measurements, as `meshwright calibrate` would, and checks it on what a fit left out."""
 
 import json
 import re
-import tempfile
 from collections import defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from page import Point, error_cells, meshwright, plot, replace_figures, table
+from page import Point, ask, error_cells, meshwright, plot, replace_figures, table
 
 Json = dict[str, Any]
 Points = dict[str, list[Point]]
@@ -16,115 +15,109 @@ Points = dict[str, list[Point]]
 class Fit(NamedTuple):
     name: str
     start: str  # what its measurements do not decide keeps the value that it has here
-    preset: str
     sources: list[str]
     keys: list[str]
-    given: Json  # from NCCL 2.28's src/graph/tuning.cc, for this GPU and make of CPU
+    given: Json  # from NCCL's src/graph/tuning.cc, for this GPU and make of CPU; and where new constants start
+    least_bytes: int = 0
 
 
+LARGE = 256 << 20  # below this, a site's latency decides
 AMD = {"tuner_network_ll": "22.5GB/s", "tuner_hop": "2us"}
 INTEL = {"tuner_network_ll": "39GB/s", "tuner_hop": "1us"}
-ALL_KEYS = [
-    f"nccl.{key}" for key in re.findall(r"^(?!tuner)(\w+):", Path("data/clusters/nccl/unfitted.yaml").read_text(), re.M)
-]
+HOPPER = INTEL | {"tuner_ll": "141GB/s", "tuner_nvlink": "360GB/s", "tuner_nic": "50GB/s", "tuner_ll128": "36.7GB/s"}
+BLACKWELL = {"tuner_ll": "282GB/s", "tuner_nvlink": "720GB/s", "tuner_ll128": "73.4GB/s", "nvls_tree_ranks": 32}
+UNFITTED = {
+    key: value for key, value in re.findall(r"^(\w+): (.*)", Path("data/clusters/nccl/unfitted.yaml").read_text(), re.M)
+}
+ALL_KEYS = [key for key in UNFITTED if not key.startswith("tuner")]
 # The H100 times between nodes start at 32 MiB, so they say nothing of what small messages cost there.
-HOPPER_KEYS = [
-    key for key in ALL_KEYS if key not in ("nccl.network_hop_ll", "nccl.nic_efficiency_ll", "nccl.send_proxy")
-]
+HOPPER_KEYS = [key for key in ALL_KEYS if key not in ("network_hop_ll", "nic_efficiency_ll", "send_proxy")]
 # On two nodes NVLink limits large all-reduces, so these times do not decide how much of a NIC is reached.
-EFA_KEYS = ["nccl.network_hop*", "nccl.proxy", "nccl.nic_efficiency_ll"]
+EFA_KEYS = ["network_hop*", "proxy", "nic_efficiency_ll"]
 FITS = [
+    Fit("ampere", "unfitted", ["aiconfigurator-a100", "sophia-a100"], ALL_KEYS, {}),
+    Fit("hopper", "ampere", ["aiconfigurator-h100", "h100-cluster"], HOPPER_KEYS, HOPPER),
+    # Only this source has trees over hundreds of nodes. Its network is shared, and too noisy to decide anything else.
+    Fit("hopper", "hopper", ["alps-gh200"], ["tree_nic_efficiency"], {"tree_nic_efficiency": 0.8}, LARGE),
+    Fit("hopper-efa", "hopper", ["aws-p5"], EFA_KEYS, AMD),
     Fit(
-        "ampere",
-        "unfitted",
-        "dgx-a100",
-        ["aiconfigurator-a100", "sophia-a100"],
-        ALL_KEYS,
-        AMD | {"tuner_ll": "87.7GB/s"},
-    ),
-    Fit(
+        "blackwell",
         "hopper",
-        "ampere",
-        "dgx-h100",
-        ["aiconfigurator-h100", "h100-cluster"],
-        HOPPER_KEYS,
-        INTEL | {"tuner_ll": "141GB/s"},
+        ["aiconfigurator-b200", "oci-b300", "oci-gb200", "oke-gb200"],
+        [*HOPPER_KEYS, "nvls_ramp"],
+        BLACKWELL | {"nvls_ramp": "30us", "nvls_efficiency": 0.6},
     ),
-    Fit("hopper-efa", "hopper", "aws-p5", ["aws-p5"], EFA_KEYS, AMD),
-    Fit("blackwell", "hopper", "dgx-b200", ["aiconfigurator-b200"], ALL_KEYS, INTEL | {"tuner_ll": "282GB/s"}),
 ]
+UNSEEN = {"gke-h200": "hopper"}  # sources that no fit sees
 
 
-def source_path(source: str) -> Path:
-    return Path(f"data/measurements/{source}.json")
+def read_sweeps(source: str, least_bytes: int = 0) -> list[Json]:
+    file = json.loads(Path(f"data/measurements/{source}.json").read_text())
+    cluster = file["cluster"] if isinstance(file["cluster"], dict) else {"preset": file["cluster"]}
+    sweeps = []
+    for sweep in file["sweeps"]:
+        sizes, times = zip(*(row for row in zip(sweep["bytes"], sweep["time_s"], strict=True) if row[0] >= least_bytes), strict=True)
+        sweeps.append(sweep | {"cluster": cluster, "bytes": sizes, "time_s": times})
+    return sweeps
 
 
 def shape_of(sweep: Json) -> tuple[int, int]:
     return sweep["ranks"], sweep["ranks_per_node"]
 
 
-def calibrate(fit: Fit, start: Json, files: list[Path]) -> Any:
-    cluster = json.dumps({"preset": fit.preset, "nccl": start | fit.given})
-    return meshwright("calibrate", *map(str, files), f"cluster={cluster}", "--fit", *fit.keys)
-
-
-def predict(cluster: Json, sweep: Json) -> list[Point]:
-    job = {key: sweep[key] for key in ("op", "ranks", "ranks_per_node", "bytes")} | {"cluster": cluster}
-    results = meshwright("sim", job=job)["results"]
+def predict(constants: Json, sweep: Json) -> list[Point]:
+    job = {key: sweep[key] for key in ("op", "ranks", "ranks_per_node", "bytes")}
+    results = meshwright("sim", job=job | {"cluster": sweep["cluster"] | {"nccl": constants}})["results"]
     return [Point(measured, row["time_s"]) for measured, row in zip(sweep["time_s"], results, strict=True)]
-
-
-def leave_out_each_shape(fit: Fit, start: Json, sweeps: dict[str, list[Json]], points: Points) -> None:
-    every = [sweep for of_source in sweeps.values() for sweep in of_source]
-    shapes = sorted(set(map(shape_of, every)))
-    for shape in shapes if len(shapes) > 1 else []:
-        with tempfile.TemporaryDirectory() as folder:
-            kept = Path(folder, "kept.json")
-            kept.write_text(json.dumps({"sweeps": [sweep for sweep in every if shape_of(sweep) != shape]}))
-            cluster = calibrate(fit, start, [kept])["cluster"]
-        for source, of_source in sweeps.items():
-            points[source] += [
-                point for sweep in of_source if shape_of(sweep) == shape for point in predict(cluster, sweep)
-            ]
-
-
-def write_constants(fit: Fit, result: Json) -> None:
-    whole = fit.keys != EFA_KEYS
-    constants = result["cluster"]["nccl"] if whole else {"preset": fit.start} | result["overrides"]["nccl"] | fit.given
-    header = (
-        f"# Written by `./dev accuracy`: {fit.start}.yaml fitted to {' and '.join(fit.sources)} of data/measurements.\n"
-    )
-    Path(f"data/clusters/nccl/{fit.name}.yaml").write_text(
-        header + "".join(f"{key}: {value}\n" for key, value in constants.items())
-    )
 
 
 def figures(columns: list[Points]) -> str:
     def cells(points: list[Point]) -> str:
-        return "{1} / {2} ({0})".format(*error_cells(points)) if points else "one shape only"
+        return "{1} / {2} ({0})".format(*error_cells(points)) if points else ""
 
     rows = [[source, *(cells(column[source]) for column in columns)] for source in columns[0]]
     rows.append(["**all**", *(cells([point for points in column.values() for point in points]) for column in columns)])
-    return table(["Source", "Fitted", "Sizes left out", "Rank counts left out"], rows)
+    return table(["Source", "As shipped", "From 256 MiB", "Sizes left out", "Rank counts left out"], rows)
+
+
+def fit_and_check(fit: Fit, start: Json, sizes_left_out: Points, shapes_left_out: Points) -> Json:
+    """The constants. One more fit is made without each shape."""
+    sweeps = [(source, sweep) for source in fit.sources for sweep in read_sweeps(source, fit.least_bytes)]
+    shapes = sorted({shape_of(sweep) for _, sweep in sweeps})
+    shapes = shapes if len(shapes) > 1 else []
+    request = {"do": "fit_library", "start": start, "keys": [f"nccl.{key}" for key in fit.keys]}
+    whole, *without = ask(
+        [request | {"sweeps": [sweep for _, sweep in sweeps if shape_of(sweep) != shape]} for shape in [None, *shapes]]
+    )
+    for row in whole["left_out"]:
+        sizes_left_out[sweeps[row["sweep"]][0]].append(Point(row["measured_s"], row["predicted_s"]))
+    for shape, answer in zip(shapes, without, strict=True):
+        for source, sweep in sweeps:
+            if shape_of(sweep) == shape:
+                shapes_left_out[source] += predict(start | (answer["changes"] or {}), sweep)
+    return start | dict(whole["changes"] or {})
 
 
 def main() -> None:
-    constants: dict[str, Json] = {"unfitted": {"preset": "unfitted"}}
-    fitted: Points = defaultdict(list)
+    constants: dict[str, Json] = {"unfitted": UNFITTED}
+    shipped: Points = defaultdict(list)
+    large: Points = defaultdict(list)
     sizes_left_out: Points = defaultdict(list)
     shapes_left_out: Points = defaultdict(list)
     for fit in FITS:
-        sweeps = {source: json.loads(source_path(source).read_text())["sweeps"] for source in fit.sources}
-        result = calibrate(fit, constants[fit.start], list(map(source_path, fit.sources)))
-        constants[fit.name] = result["cluster"]["nccl"]
-        write_constants(fit, result)
-        for source, of_source in sweeps.items():
-            fitted[source] = [point for sweep in of_source for point in predict(result["cluster"], sweep)]
-        for row in result["left_out"]["results"]:
-            sizes_left_out[Path(row["origin"]).stem].append(Point(row["time_s"], row["after_s"]))
-        leave_out_each_shape(fit, constants[fit.start], sweeps, shapes_left_out)
-    replace_figures("collectives", figures([fitted, sizes_left_out, shapes_left_out]))
-    plot(Path("docs/images/collectives.svg"), "NCCL collectives: the presets against real clusters", fitted)
+        constants[fit.name] = fit_and_check(fit, constants[fit.start] | fit.given, sizes_left_out, shapes_left_out)
+        sources = ", ".join(source for other in FITS if other.name == fit.name for source in other.sources)
+        Path(f"data/clusters/nccl/{fit.name}.yaml").write_text(
+            f"# Written by `./dev accuracy`: fitted to {sources} of data/measurements.\n"
+            + "".join(f"{key}: {value}\n" for key, value in constants[fit.name].items())
+        )
+    for source, name in ({source: fit.name for fit in FITS for source in fit.sources} | UNSEEN).items():
+        for sweep in read_sweeps(source):
+            points = predict(constants[name], sweep)
+            shipped[source] += points
+            large[source] += [point for point, size in zip(points, sweep["bytes"], strict=True) if size >= LARGE]
+    replace_figures("collectives", figures([shipped, large, sizes_left_out, shapes_left_out]))
+    plot(Path("docs/images/collectives.svg"), "NCCL collectives: the presets against real clusters", shipped)
 
 
 if __name__ == "__main__":

@@ -2,14 +2,18 @@
 
 import json
 import math
+import os
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from html import escape
 from pathlib import Path
 from typing import Any, NamedTuple
 
 PAGE = Path("docs/accuracy.md")
-COLOURS = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#000000", "#999933", "#882255", "#888888"]
+FITTER = "build/bin/fit_presets"
+COLOURS = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#000000", "#999933", "#882255", "#888888",
+    "#332288"]
 
 
 class Point(NamedTuple):
@@ -22,6 +26,22 @@ def meshwright(*words: str, job: Mapping[str, Any] | None = None) -> Any:
     return json.loads(
         subprocess.run(command, input=json.dumps(job), stdout=subprocess.PIPE, text=True, check=True).stdout
     )
+
+
+def ask(requests: Sequence[Mapping[str, Any]]) -> list[Any]:
+    """The answers of tests/accuracy/fit_presets.h, worked out on every core."""
+    workers = max(1, min(len(os.sched_getaffinity(0)), len(requests)))
+
+    def share(first: int) -> list[str]:
+        lines = "".join(json.dumps(request) + "\n" for request in requests[first::workers])
+        return subprocess.run([FITTER], input=lines, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
+
+    with ThreadPoolExecutor(workers) as pool:
+        shares = list(pool.map(share, range(workers)))
+    answers = [json.loads(shares[index % workers][index // workers]) for index in range(len(requests))]
+    if errors := sorted({answer["error"] for answer in answers if "error" in answer}):
+        raise SystemExit("\n".join(errors))
+    return answers
 
 
 def error_cells(points: Sequence[Point]) -> list[str]:

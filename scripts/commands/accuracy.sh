@@ -7,6 +7,6 @@ configure python3
 names=("$@")
 ((${#names[@]})) || mapfile -t names < <(find scripts/accuracy -maxdepth 1 -name '*.py' ! -name page.py -printf '%f\n' | sed 's/\.py$//' | sort)
 for name in "${names[@]}"; do
-  build meshwright
+  build meshwright fit_presets
   python3 -B "scripts/accuracy/$name.py"
 done

@@ -27,14 +27,17 @@ struct Sample {
 /// A cluster whose constants can be changed in place.
 class Model {
  public:
-  Model(const Cluster& start, const std::vector<MeasuredSweep>& sweeps, const std::vector<std::string>& keys)
+  Model(const Cluster& start, const std::vector<MeasuredSweep>& sweeps, const FitOptions& options)
       : cluster_(start), costs_(std::make_shared<LibraryCosts>(*start.library_costs)) {
     cluster_.description = {};
     cluster_.library_costs = costs_;
-    for (const MeasuredSweep& sweep : sweeps) add_sweep(sweep);
+    for (const MeasuredSweep& sweep : sweeps) {
+      if (options.own_clusters) add_cluster(sweep);
+      add_sweep(sweep);
+    }
     add_constants();
-    if (cluster_.library == Library::kNccl && all_cross_the_network()) trust_nvlink();
-    keep_only(keys);
+    if (cluster_.library == Library::kNccl && own_.empty() && all_cross_the_network()) trust_nvlink();
+    keep_only(options.keys);
   }
   Model(const Model&) = delete;
   Model& operator=(const Model&) = delete;
@@ -62,9 +65,10 @@ class Model {
       const std::size_t sweep = sample->sweep;
       const CollectiveJob& job = jobs_[sweep];
       cluster_.devices_per_node = ranks_per_node_[sweep];
-      const Fabric fabric(cluster_, job.ranks);
+      const Fabric fabric(own_.empty() ? cluster_ : own_[sweep], job.ranks);
       for (; sample != samples.end() && sample->sweep == sweep; ++sample) {
-        result.push_back(std::log(run_alone(fabric, job.op, job.ranks, sample->bytes).seconds() / sample->seconds));
+        const Alone alone = run_alone(fabric, job.op, job.ranks, sample->bytes, {job.dtype, job.reduction});
+        result.push_back(std::log(alone.seconds() / sample->seconds));
       }
     }
     return result;
@@ -90,6 +94,12 @@ class Model {
     LibraryConstant::Unit unit;
     Unknown unknown;
   };
+
+  void add_cluster(const MeasuredSweep& sweep) {
+    Cluster& own = own_.emplace_back(read_job_cluster(Field(sweep.job), "none"));
+    own.description = {};
+    own.library_costs = costs_;
+  }
 
   void add_sweep(const MeasuredSweep& sweep) {
     for (const char* key : {"op", "ranks", "bytes"}) {
@@ -166,6 +176,7 @@ class Model {
   }
 
   Cluster cluster_;
+  std::vector<Cluster> own_;  // of each sweep, or none
   std::shared_ptr<LibraryCosts> costs_;
   std::vector<CollectiveJob> jobs_;
   std::vector<int> ranks_per_node_;
@@ -193,7 +204,7 @@ void check_on_sizes_left_out(Model& model, Calibration& calibration, CancelToken
 
 Calibration calibrate_cluster(const Cluster& start, const std::vector<MeasuredSweep>& sweeps,
                               const FitOptions& options) {
-  Model model(start, sweeps, options.keys);
+  Model model(start, sweeps, options);
   if (model.samples().empty()) throw InputError("there is nothing to fit: no result has bytes and two or more ranks");
   Calibration calibration{.before = summarize_errors(model.errors(model.samples(), model.starts()))};
   check_on_sizes_left_out(model, calibration, options.cancel);

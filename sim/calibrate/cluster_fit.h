@@ -13,6 +13,8 @@ struct FitOptions {
   /// Globs of the dotted keys to fit. None means all: the library's constants, and the speeds of links.
   std::vector<std::string> keys;
   CancelToken cancel;
+  /// Each sweep ran on the cluster that its job names, and they share the library's constants alone.
+  bool own_clusters = false;
 };
 
 struct Calibration {
@@ -36,7 +38,7 @@ struct Calibration {
   ErrorSummary left_out_before, left_out_after;
 };
 
-/// Fits a cluster's communication constants to sweeps that were timed on it. Their jobs' `cluster` is not read.
+/// Fits a cluster's communication constants to sweeps that were timed on it.
 Calibration calibrate_cluster(const Cluster& start, const std::vector<MeasuredSweep>& sweeps,
                               const FitOptions& options = {});
 

@@ -46,6 +46,12 @@ class Problem {
     return values;
   }
 
+  VectorXd point_of(std::span<const double> values) const {
+    VectorXd point(size());
+    for (Eigen::Index i = 0; i < size(); ++i) point[i] = std::log(values[free_[i]] / unknown(i).start);
+    return within_bounds(point);
+  }
+
   VectorXd within_bounds(VectorXd point) const {
     for (Eigen::Index i = 0; i < size(); ++i) {
       const Unknown& of = unknown(i);
@@ -89,7 +95,13 @@ double descend(const Problem& problem, VectorXd& point, CancelToken cancel) {
   for (int step = 0; step < kMostSteps; ++step) {
     cancel.check();
     const double loss = residuals.squaredNorm();
-    const MatrixXd slopes = jacobian(problem, point, residuals);
+    MatrixXd slopes = jacobian(problem, point, residuals);
+    // An unknown that presses on its bound stays out of the step, which would else be cut short for all the others.
+    for (Eigen::Index i = 0; i < point.size(); ++i) {
+      VectorXd beyond = point;
+      beyond[i] -= std::copysign(kDerivativeStep, slopes.col(i).dot(residuals));
+      if (std::abs(problem.within_bounds(beyond)[i] - point[i]) < 1e-9) slopes.col(i).setZero();
+    }
     const VectorXd gradient = slopes.transpose().lazyProduct(residuals);
     const MatrixXd curvature = slopes.transpose().lazyProduct(slopes);
     for (; damping < kMostDamping && residuals.squaredNorm() >= loss; damping *= 4) {
@@ -124,6 +136,14 @@ std::vector<double> fit_unknowns(const std::vector<Unknown>& unknowns, const Log
     if (loss < least_loss) std::tie(best, least_loss) = std::pair(point, loss);
   }
   return problem.values_at(best);
+}
+
+std::vector<double> refit_unknowns(const std::vector<Unknown>& unknowns, const LogErrors& errors,
+                                   std::span<const double> from, CancelToken cancel) {
+  const Problem problem(unknowns, errors);
+  VectorXd point = problem.point_of(from);
+  if (problem.size() > 0) descend(problem, point, cancel);
+  return problem.values_at(point);
 }
 
 ErrorSummary summarize_errors(std::span<const double> log_errors) {

@@ -26,6 +26,10 @@ using LogErrors = std::function<std::vector<double>(std::span<const double> valu
 std::vector<double> fit_unknowns(const std::vector<Unknown>& unknowns, const LogErrors& errors,
                                  CancelToken cancel = {});
 
+/// One descent, from values that a like fit found. It is for losses with one valley, and takes a fraction of the time.
+std::vector<double> refit_unknowns(const std::vector<Unknown>& unknowns, const LogErrors& errors,
+                                   std::span<const double> from, CancelToken cancel = {});
+
 /// Of absolute relative errors.
 struct ErrorSummary {
   std::size_t count = 0;

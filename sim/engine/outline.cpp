@@ -91,9 +91,12 @@ class Outliner {
 
   void describe(const Collective& collective, Step& step) {
     step.through_nccl = !plan_.runtime.bare;
-    use({.kind = Port::Kind::kCollective, .group = collective.group},
-        {Message::Kind::kCollective, collective.kind, timed_bytes(collective), collective.root,
-         plan_.groups[collective.group].network_slowdown});
+    use({.kind = Port::Kind::kCollective, .group = collective.group}, {Message::Kind::kCollective,
+                                                                       collective.kind,
+                                                                       timed_bytes(collective),
+                                                                       collective.root,
+                                                                       plan_.groups[collective.group].network_slowdown,
+                                                                       {collective.dtype, collective.reduction}});
   }
 
   void describe(const Exchange& exchange, Step& step) {

@@ -7,6 +7,7 @@
 #include "model/cluster/cluster.h"
 #include "model/plan/plan.h"
 #include "sim/engine/ticks.h"
+#include "sim/network/fabric.h"
 
 namespace meshwright::engine {
 
@@ -19,6 +20,7 @@ struct Message {
   std::int64_t bytes = 0;
   std::int64_t detail = 0;  // a collective's root, a sender's peers, a delay in ticks, or a file's ranges
   double network_slowdown = 1;
+  Arithmetic arithmetic;
 
   auto operator<=>(const Message&) const = default;
 };

@@ -132,7 +132,7 @@ class Wirer {
     switch (message.kind) {
       case kCollective:
         return fabric_.collective(message.collective, *members_[ends.communicator], message.bytes, detail,
-                                  message.network_slowdown);
+                                  message.network_slowdown, message.arithmetic);
       case kSend:
         return plan_.runtime.bare ? fabric_.raw_transfer(ends.owner, ends.receiver, message.bytes)
                                   : fabric_.transfer(ends.owner, ends.receiver, message.bytes, detail,

@@ -16,7 +16,7 @@ std::string limit_of(const Alone& alone, const Fabric& fabric) {
 }
 
 void explain(Value& row, const CollectiveJob& job, std::int64_t bytes, const Fabric& fabric) {
-  const Alone alone = run_alone(fabric, job.op, job.ranks, bytes);
+  const Alone alone = run_alone(fabric, job.op, job.ranks, bytes, {job.dtype, job.reduction});
   row.set("algorithm", alone.algorithm);
   row.set("limit", limit_of(alone, fabric));
 }

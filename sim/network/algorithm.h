@@ -33,7 +33,8 @@ struct Send {
 };
 
 /// NCCL: the fastest of the algorithms and protocols that the group allows.
-Algorithm nccl_collective(const Cluster& cluster, CollectiveKind kind, const GroupShape& group, double bytes);
+Algorithm nccl_collective(const Cluster& cluster, CollectiveKind kind, const GroupShape& group, double bytes,
+                          Arithmetic arithmetic);
 Algorithm nccl_send(const Cluster& cluster, const Send& send);
 
 /// The CPU back end's messages over Gloo, or with no library, rings on the bare links.

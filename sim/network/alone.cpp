@@ -27,17 +27,17 @@ Demand ring_shift(const Fabric& fabric, Rank ranks, std::int64_t bytes) {
   return all;
 }
 
-Demand demand_of(const Fabric& fabric, CollectiveOp op, Rank ranks, std::int64_t bytes) {
+Demand demand_of(const Fabric& fabric, CollectiveOp op, Rank ranks, std::int64_t bytes, Arithmetic arithmetic) {
   if (op == CollectiveOp::kSendRecv) return ring_shift(fabric, ranks, bytes);
   std::vector<Rank> members(ranks);
   std::iota(members.begin(), members.end(), 0);
-  return fabric.collective(static_cast<CollectiveKind>(op), members, bytes, 0);
+  return fabric.collective(static_cast<CollectiveKind>(op), members, bytes, 0, 1, arithmetic);
 }
 
 }  // namespace
 
-Alone run_alone(const Fabric& fabric, CollectiveOp op, Rank ranks, std::int64_t bytes) {
-  const Demand demand = demand_of(fabric, op, ranks, bytes);
+Alone run_alone(const Fabric& fabric, CollectiveOp op, Rank ranks, std::int64_t bytes, Arithmetic arithmetic) {
+  const Demand demand = demand_of(fabric, op, ranks, bytes, arithmetic);
   Alone alone{.latency_s = demand.latency_s, .algorithm = demand.algorithm};
   for (const Demand::Load& load : demand.loads) {
     const double seconds = load.bytes / fabric.capacity(load.link);

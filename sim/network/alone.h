@@ -20,6 +20,6 @@ struct Alone {
 };
 
 /// The op on ranks 0 to `ranks` - 1.
-Alone run_alone(const Fabric& fabric, CollectiveOp op, Rank ranks, std::int64_t bytes);
+Alone run_alone(const Fabric& fabric, CollectiveOp op, Rank ranks, std::int64_t bytes, Arithmetic arithmetic = {});
 
 }  // namespace meshwright

@@ -79,6 +79,7 @@ Demand Fabric::transfer(Rank from, Rank to, std::int64_t bytes, int peers, int m
             cluster.port_bandwidth()};
   Demand demand;
   if (send.over_network) {
+    if (links.pcie_limits_network()) send.bandwidth = std::min(send.bandwidth, cluster.pcie.bandwidth);
     const Rank relay = state_->relay(from, to);
     links.add_local_route(from, relay, 1, demand.loads);
     links.add_network_route(relay, to, 1, demand.loads);
@@ -97,12 +98,14 @@ Demand Fabric::transfer(Rank from, Rank to, std::int64_t bytes, int peers, int m
 
 // Every link of a ring or chain is loaded alike, wherever its root is.
 Demand Fabric::collective(CollectiveKind kind, std::span<const Rank> members, std::int64_t bytes, int /*root*/,
-                          double network_slowdown) const {
+                          double network_slowdown, Arithmetic arithmetic) const {
   if (members.size() < 2) return state_->own_copy(bytes);
   const Cluster& cluster = state_->cluster;
   const GroupLinks group(state_->links, members);
-  const auto choose = cluster.library == Library::kNccl ? nccl_collective : plain_collective;
-  const Algorithm algorithm = choose(cluster, kind, group.shape(), static_cast<double>(bytes));
+  const auto size = static_cast<double>(bytes);
+  const Algorithm algorithm = cluster.library == Library::kNccl
+                                  ? nccl_collective(cluster, kind, group.shape(), size, arithmetic)
+                                  : plain_collective(cluster, kind, group.shape(), size);
   Demand demand{.latency_s = algorithm.latency_s, .floor_s = algorithm.stream_s, .algorithm = algorithm.name};
   demand.loads.reserve(4 * members.size());
   const double network_bytes = algorithm.network_bytes * network_slowdown;

@@ -30,6 +30,14 @@ struct Demand {
   std::string_view algorithm;  // such as "ring LL128"; static text
 };
 
+/// What a collective computes, which limits the algorithms that may carry it.
+struct Arithmetic {
+  DType dtype = DType::kFloat32;
+  Reduction reduction = Reduction::kSum;
+
+  auto operator<=>(const Arithmetic&) const = default;
+};
+
 /// The links of a cluster cut to a job's ranks, one for each direction, and what communication costs on them.
 class Fabric {
  public:
@@ -54,7 +62,7 @@ class Fabric {
   Demand transfer(Rank from, Rank to, std::int64_t bytes, int peers, int members = 2) const;
   /// `bytes` is the whole buffer, and `root` a position in `members`.
   Demand collective(CollectiveKind kind, std::span<const Rank> members, std::int64_t bytes, int root,
-                    double network_slowdown = 1) const;
+                    double network_slowdown = 1, Arithmetic arithmetic = {}) const;
   Demand host_copy(Rank rank, bool to_device, std::int64_t bytes) const;
   Demand disk(Rank rank, bool write, std::int64_t bytes, std::int64_t ranges) const;
 

@@ -25,6 +25,14 @@ GroupLinks::GroupLinks(const Links& links, std::span<const Rank> members)
     fewest_ports = std::min(fewest_ports, ports(domain));
   }
   shape_.network_bandwidth = fewest_ports * cluster.port_bandwidth();
+  // An algorithm must be chosen by the link that really limits it, or a faster NIC could win it for a slower one.
+  if (shape_.domains > 1 && cluster.library == Library::kNccl && (links.pcie_limits_network() || links.has(kSpine))) {
+    Loads crossing;
+    add_network_ring(1, crossing);
+    merge_loads(crossing);
+    for (const Demand::Load& load : crossing)
+      shape_.network_bandwidth = std::min(shape_.network_bandwidth, links.nominal_capacity(load.link) / load.bytes);
+  }
   if (shape_.per_domain == 1) return;
 
   shape_.nvlink = links.has(kNvLink);

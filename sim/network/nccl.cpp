@@ -21,6 +21,8 @@ constexpr int kTwoChannelRanks = 64;
 constexpr int kPeersPerBatch = 8;
 constexpr double kOneChannelBytes = 16384;  // past this, further channels join in
 constexpr double kStepBytes = 4096;  // what one channel passes on in a step of a small all-gather; half if it reduces
+/// NCCL changes protocol late, but not so late that Simple would win with this many times its latency.
+constexpr double kLateness = 2;
 constexpr double kMeasuredRingHops = 7;  // in a node of eight GPUs
 
 struct ProtocolCosts {
@@ -121,7 +123,8 @@ class Candidates {
     return through_tree({.name = protocol.tree_name,
                          .latency_s = costs_.call_s + first_channel_seconds(bytes, 2, kOneChannelBytes) + hops_s,
                          .local_bytes = 2 * bytes / (protocol.efficiency * costs_.tree_efficiency)},
-                        protocol, bytes);
+                        protocol, bytes,
+                        costs_.tree_nic_efficiency > 0 ? costs_.tree_nic_efficiency : costs_.send_nic_efficiency);
   }
 
   /// The switch reduces and multicasts, so a rank sends the buffer once and its own reduced part once more.
@@ -130,8 +133,9 @@ class Candidates {
     Algorithm nvls{.name = crosses() ? "NVLS tree" : "NVLS",
                    .latency_s = costs_.call_s + kNvlsS + 2 * depth() * simple.network_hop_s,
                    .local_bytes = bytes * (1 + 1.0 / group_.per_domain) / costs_.nvls_efficiency};
-    if (crosses()) return through_tree(nvls, simple, bytes);
-    nvls.stream_s = local_seconds(nvls, true);
+    if (crosses()) return through_tree(nvls, simple, bytes, costs_.send_nic_efficiency);
+    const double seconds = local_seconds(nvls, false);
+    nvls.stream_s = seconds + std::sqrt(seconds * (costs_.nvls_ramp_s > 0 ? costs_.nvls_ramp_s : costs_.ramp_s));
     return nvls;
   }
 
@@ -168,8 +172,8 @@ class Candidates {
   // Each of two trees carries half of the buffer up and down. A domain is a leaf of one and has two children in the
   // other, once there are four of them, and then its NICs serve several peers as an exchange's do. The ways up and
   // down have threads of their own, so the stages stall each other less than a ring's.
-  Algorithm through_tree(Algorithm tree, const ProtocolCosts& protocol, double bytes) const {
-    const double crowding = group_.domains > 2 ? std::min(1.0, costs_.send_nic_efficiency / costs_.nic_efficiency) : 1;
+  Algorithm through_tree(Algorithm tree, const ProtocolCosts& protocol, double bytes, double crowded_efficiency) const {
+    const double crowding = group_.domains > 2 ? std::min(1.0, crowded_efficiency / costs_.nic_efficiency) : 1;
     tree.network_bytes = bytes * std::min(group_.domains, 4) / 2 / (protocol.nic_efficiency * crowding);
     const double steady_s = overlapped(local_seconds(tree, false), network_seconds(tree), 2 * costs_.overlap);
     tree.stream_s = steady_s + costs_.tree_fill * std::sqrt(steady_s * tree.latency_s);
@@ -183,7 +187,7 @@ class Candidates {
 };
 
 // Under the protocol that NCCL would choose. Where it changes late to a faster one, the time holds level until that
-// one catches up, so that more bytes never take less time.
+// one catches up, so that more bytes never take less time. On links far slower than usual it changes sooner.
 template <typename Price>
 Algorithm under_chosen_protocol(const ProtocolLimits& limits, double bytes, const Price& price) {
   double least_s = 0;
@@ -195,7 +199,9 @@ Algorithm under_chosen_protocol(const ProtocolLimits& limits, double bytes, cons
   }
   Algorithm algorithm = price(static_cast<Protocol>(protocol), bytes);
   algorithm.latency_s += std::max(0.0, least_s - algorithm.seconds());
-  return algorithm;
+  Algorithm simple = price(Protocol::kSimple, bytes);
+  simple.latency_s = std::max(simple.latency_s, kLateness * price(Protocol::kSimple, 0).latency_s);
+  return simple.seconds() < algorithm.seconds() ? simple : algorithm;
 }
 
 // A peer across the network gets two channels, or one in a large communicator, but at least one for each NIC.
@@ -230,7 +236,8 @@ Algorithm all_to_all(const Cluster& cluster, const GroupShape& group, double byt
   // Domains that hold fewer ranks have fewer NICs, but also less to send.
   const double port_bandwidth =
       std::max(group.network_bandwidth / group.per_domain,
-               cluster.port_bandwidth() * cluster.ports_per_node() / cluster.installed_per_node);
+               std::min(cluster.port_bandwidth() * cluster.ports_per_node() / cluster.installed_per_node,
+                        cluster.pcie.bandwidth));
   double network_s = seconds_at(part * outside / costs.send_nic_efficiency, port_bandwidth);
   if (outside > 0) network_s = std::max(network_s, peer_seconds(cluster, part, group.ranks));
   Algorithm algorithm = sends(cluster, part, group.ranks - 1, outside, local_s, network_s);
@@ -238,9 +245,19 @@ Algorithm all_to_all(const Cluster& cluster, const GroupShape& group, double byt
   return algorithm;
 }
 
+// As ncclNvlsSupported in NCCL's src/include/device.h.
+bool nvls_allows(Arithmetic arithmetic) {
+  if (size_of(arithmetic.dtype) == 1 || arithmetic.reduction == Reduction::kAvg ||
+      arithmetic.reduction == Reduction::kProd)
+    return false;
+  return arithmetic.reduction == Reduction::kSum ||
+         (arithmetic.dtype != DType::kFloat32 && arithmetic.dtype != DType::kFloat64);
+}
+
 }  // namespace
 
-Algorithm nccl_collective(const Cluster& cluster, CollectiveKind kind, const GroupShape& group, double bytes) {
+Algorithm nccl_collective(const Cluster& cluster, CollectiveKind kind, const GroupShape& group, double bytes,
+                          Arithmetic arithmetic) {
   if (kind == kAllToAll) return all_to_all(cluster, group, bytes);
   const Candidates candidates(cluster, kind, group);
   Algorithm best =
@@ -254,8 +271,11 @@ Algorithm nccl_collective(const Cluster& cluster, CollectiveKind kind, const Gro
                                    [&](Protocol protocol, double size) { return candidates.tree(protocol, size); }));
   }
   const bool switch_reduces = cluster.nvlink.multicast && cluster.nvlink.mesh.empty() && group.per_domain > 2;
-  if (kind == kAllReduce && switch_reduces) consider(candidates.nvls(bytes));
-  if ((kind == kAllGather || kind == kReduceScatter) && group.per_domain == 1) consider(candidates.pat(bytes));
+  const double most_ranks = cluster.library_costs->nvls_tree_ranks;
+  const bool has_heads = group.domains == 1 || most_ranks == 0 || group.per_domain <= most_ranks;
+  if (kind == kAllReduce && switch_reduces && has_heads && nvls_allows(arithmetic)) consider(candidates.nvls(bytes));
+  const bool pat_allows = kind == kAllGather || (kind == kReduceScatter && arithmetic.reduction != Reduction::kAvg);
+  if (pat_allows && group.per_domain == 1) consider(candidates.pat(bytes));
   return best;
 }
 

@@ -28,9 +28,19 @@ constexpr double kLl128NicShare = 0.734;    // one channel a NIC, capped at 36.7
 constexpr double kManyNodeLlBandwidth = 20e9;
 constexpr double kTreeCorrection = 0.6;  // of a tree's bandwidth, at the sizes where its protocol changes
 
-double bus_bandwidth(const GroupShape& group) {
-  const double local = group.per_domain > 1 ? kCountedLocalShare * group.local_bandwidth : kNever;
-  return std::min(local, group.domains > 1 ? group.network_bandwidth : kNever);
+constexpr double kCountedPcie = 24e9;  // a gen 4 x16 link
+
+// The choice is made for the generation's usual links, so that it does not turn on their speeds: a faster link could
+// otherwise tip it to a slower protocol. Constants that do not name those links leave the cluster's own.
+double network_bandwidth(const LibraryCosts& costs, const GroupShape& group) {
+  if (group.domains == 1) return kNever;
+  return costs.tuner_nic > 0 ? costs.tuner_nic * group.per_domain : group.network_bandwidth;
+}
+
+double bus_bandwidth(const LibraryCosts& costs, const GroupShape& group) {
+  const double usual = group.nvlink ? costs.tuner_nvlink : kCountedPcie;
+  const double local = costs.tuner_nvlink > 0 ? usual : kCountedLocalShare * group.local_bandwidth;
+  return std::min(group.per_domain > 1 ? local : kNever, network_bandwidth(costs, group));
 }
 
 double ll_bandwidth(const Cluster& cluster, const GroupShape& group, double uncapped) {
@@ -63,8 +73,11 @@ ProtocolLimits ring_protocols(const Cluster& cluster, CollectiveKind kind, const
         kRingBase[protocol] + laps * ((group.ranks - group.domains) * hop + (group.domains - 1) * network_hop);
   }
   if (laps == 2 && group.domains > 1) latency_us[2] *= 1.4;
-  const double bus = bus_bandwidth(group);
-  const double ll128 = std::min(0.92 * bus, group.domains > 1 ? kLl128NicShare * group.network_bandwidth : kNever);
+  const LibraryCosts& costs = *cluster.library_costs;
+  const double bus = bus_bandwidth(costs, group);
+  const double share =
+      costs.tuner_ll128 > 0 && costs.tuner_nic > 0 ? costs.tuner_ll128 / costs.tuner_nic : kLl128NicShare;
+  const double ll128 = std::min(0.92 * bus, share * network_bandwidth(costs, group));
   const double passes = bus_factor(kind, group.ranks);
   return limits_of(latency_us, {ll_bandwidth(cluster, group, bus / 2) / passes, ll128 / passes, bus / passes}, group);
 }
@@ -75,7 +88,7 @@ ProtocolLimits tree_protocols(const Cluster& cluster, const GroupShape& group) {
     const double chain = (group.per_domain - 1) * (group.nvlink ? kTreeNvLinkHop : kTreePcieHop)[protocol];
     latency_us[protocol] = kTreeBase[protocol] + 2 * (chain + std::log2(group.domains) * kTreeNetworkHop[protocol]);
   }
-  const double bus = 0.92 * bus_bandwidth(group);
+  const double bus = 0.92 * bus_bandwidth(*cluster.library_costs, group);
   const double share = kTreeCorrection / 2;
   return limits_of(latency_us,
                    {share * ll_bandwidth(cluster, group, bus / 3.8), share * bus * kLl128Payload, share * bus}, group);

@@ -1,4 +1,4 @@
-# scripts/accuracy/training.py builds and drives it.
-add_executable(predict_steps EXCLUDE_FROM_ALL predict_steps.cpp)
-meshwright_target(predict_steps)
-target_link_libraries(predict_steps PRIVATE meshwright_sim)
+# The scripts of scripts/accuracy build and drive it.
+add_executable(fit_presets EXCLUDE_FROM_ALL fit_presets.cpp fit_library.cpp fit_slopes.cpp predict_steps.cpp)
+meshwright_target(fit_presets)
+target_link_libraries(fit_presets PRIVATE meshwright_sim)

@@ -28,3 +28,6 @@ send_copy_bandwidth: 940.8GB/s
 tuner_ll: 87.7GB/s
 tuner_network_ll: 22.5GB/s
 tuner_hop: 2us
+tuner_nvlink: 240GB/s
+tuner_nic: 25GB/s
+tuner_ll128: 18.35GB/s

@@ -28,3 +28,6 @@ send_copy_bandwidth: 895GB/s
 tuner_ll: 282GB/s
 tuner_network_ll: 39GB/s
 tuner_hop: 1us
+tuner_nvlink: 720GB/s
+tuner_nic: 50GB/s
+tuner_ll128: 73.4GB/s

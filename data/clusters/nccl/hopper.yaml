@@ -28,3 +28,6 @@ send_copy_bandwidth: 2034GB/s
 tuner_ll: 141GB/s
 tuner_network_ll: 39GB/s
 tuner_hop: 1us
+tuner_nvlink: 360GB/s
+tuner_nic: 50GB/s
+tuner_ll128: 36.7GB/s

@@ -84,7 +84,8 @@ class PlainSimulator {
         take_turn(collective->group);
         const std::vector<Rank>& members = membership_.members(collective->group, rank);
         join({members, kNone, kNone}, rank).demand =
-            fabric_.collective(collective->kind, members, collective->count, collective->root);
+            fabric_.collective(collective->kind, members, collective->count, collective->root, 1,
+                               {collective->dtype, collective->reduction});
       }
     }
   }

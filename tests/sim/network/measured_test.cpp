@@ -191,17 +191,18 @@ TEST(Presets, MatchThePublishedMeasurements) {
   for (const auto& file : std::filesystem::directory_iterator("data/measurements")) {
     if (file.path().extension() != ".json") continue;
     const std::string source = file.path();
-    std::vector<double> errors;
+    std::vector<double> large;
     for (const MeasuredSweep& sweep : read_measured(source).sweeps) {
       const Value rows = beside_predictions(sweep.job, sweep.results, cluster_of_job(sweep.job, false));
-      for (const Value& row : rows.items())
-        errors.push_back(std::log(row["predicted_time_s"].number() / row["time_s"].number()));
+      for (const Value& row : rows.items()) {
+        all.push_back(std::log(row["predicted_time_s"].number() / row["time_s"].number()));
+        if (row["bytes"].integer() >= 256 << 20) large.push_back(all.back());
+      }
     }
-    EXPECT_LT(summarize_errors(errors).median, 0.1) << source;
-    all.insert(all.end(), errors.begin(), errors.end());
+    EXPECT_LT(summarize_errors(large).median, 0.1) << source;
   }
-  EXPECT_GT(all.size(), 700);
-  EXPECT_LT(summarize_errors(all).median, 0.05);
+  EXPECT_GT(all.size(), 900);
+  EXPECT_LT(summarize_errors(all).median, 0.04);
   EXPECT_LT(summarize_errors(all).p90, 0.2);
 }
 

@@ -61,6 +61,45 @@ TEST(Collectives, NeverTakeLessTimeForMoreBytes) {
   });
 }
 
+TEST(Collectives, NeverTakeMoreTimeOnAFasterLink) {
+  testing::for_all(400, [](testing::Random& random) {
+    Cluster cluster = random_cluster(random);
+    if (cluster.library != Library::kNccl) return;
+    const Rank ranks = random.between(2, random.chance() ? 20 : 200);
+    const CollectiveOp op = random.pick(kOps);
+    const std::int64_t bytes = std::int64_t{1} << random.between(8, 33);
+    double& speed =
+        *random.pick(std::vector{&cluster.nic.bandwidth, &cluster.nvlink.bandwidth, &cluster.pcie.bandwidth});
+    speed /= 16;
+    double last_s = 1e9;
+    for (int step = 0; step < 16; ++step, speed *= 1.5) {
+      const double time_s = run_alone(Fabric(cluster, ranks), op, ranks, bytes).seconds();
+      ASSERT_LE(time_s, last_s * (1 + 1e-9))
+          << name_of(op) << " of " << bytes << " on " << ranks << " of " << cluster.name << " at " << speed;
+      last_s = time_s;
+    }
+  });
+}
+
+TEST(Nccl, LeavesTheSwitchAndPatWhatTheyCannotCompute) {
+  const Fabric node(preset_cluster("dgx-h100"), 8), spread(cluster_of("{ranks_per_node: 1}"), 64);
+  EXPECT_EQ(run_alone(node, kAllReduce, 8, kGiB, {DType::kBFloat16, Reduction::kMax}).algorithm, "NVLS");
+  for (const Arithmetic arithmetic : {Arithmetic{DType::kFloat32, Reduction::kAvg},
+                                      {DType::kFloat32, Reduction::kProd},
+                                      {DType::kFloat32, Reduction::kMax},
+                                      {DType::kUInt8, Reduction::kSum}})
+    EXPECT_EQ(run_alone(node, kAllReduce, 8, kGiB, arithmetic).algorithm, "ring Simple");
+  EXPECT_EQ(run_alone(spread, kReduceScatter, 64, 1 << 20).algorithm, "PAT");
+  EXPECT_NE(run_alone(spread, kReduceScatter, 64, 1 << 20, {.reduction = Reduction::kAvg}).algorithm, "PAT");
+}
+
+// Two neighbours under one switch each send a gibibyte up its one link, at the 80% that host copies reach.
+TEST(Clusters, WithoutPeerToPeerTrafficGoesThroughTheHost) {
+  const std::string bare = "{preset: rtx-4090, library: none, pcie: {peer_to_peer: ";
+  EXPECT_NEAR(seconds(bare + "true}}", kSendRecv, 2), kGiB / 32e9, 1e-4);
+  EXPECT_NEAR(seconds(bare + "false}}", kSendRecv, 2), 2 * kGiB / (0.8 * 32e9), 1e-4);
+}
+
 TEST(Collectives, PlansVerifyAndSimulateToTheClosedForm) {
   testing::for_all(150, [](testing::Random& random) {
     const Cluster cluster = random_cluster(random);

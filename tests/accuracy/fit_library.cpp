@@ -1,0 +1,31 @@
+#include "model/collective/results.h"
+#include "sim/calibrate/cluster_fit.h"
+#include "tests/accuracy/fit_presets.h"
+
+namespace meshwright::fitting {
+
+Value fit_library(const Value& request) {
+  std::vector<MeasuredSweep> sweeps;
+  for (Value job : request["sweeps"].items()) {
+    const CollectiveOp op = parse_collective_op(job["op"].text()).value_or(CollectiveOp::kAllReduce);
+    Value results = Value::list();
+    for (std::size_t i = 0; i < job["bytes"].size(); ++i) {
+      results.push(result_row(op, static_cast<Rank>(job["ranks"].integer()), job["bytes"].items()[i].integer(),
+                              job["time_s"].items()[i].number()));
+    }
+    job.erase("time_s");
+    job.set("kind", "collective");
+    sweeps.push_back({"a published sweep", std::move(job), std::move(results)});
+  }
+  FitOptions options{.own_clusters = true};
+  for (const Value& key : request["keys"].items()) options.keys.push_back(key.text());
+  const Value start = Value::map({{"nccl", request["start"]}});
+  const Calibration calibration = calibrate_cluster(read_cluster(Field(start), "dgx-a100"), sweeps, options);
+  Value left_out = Value::list();
+  for (const Calibration::Point& point : calibration.left_out)
+    left_out.push(
+        Value::map({{"sweep", point.sweep}, {"measured_s", point.measured_s}, {"predicted_s", point.after_s}}));
+  return Value::map({{"changes", calibration.overrides["nccl"]}, {"left_out", left_out}});
+}
+
+}  // namespace meshwright::fitting
