@@ -8,9 +8,9 @@
 #include "model/base/stopwatch.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
-#include "model/checkpoint/convert.h"
 #include "model/checkpoint/folder.h"
 #include "model/job/job.h"
+#include "model/weights/convert.h"
 
 namespace meshwright::cli {
 namespace {

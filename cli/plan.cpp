@@ -13,7 +13,7 @@
 #include "model/plan/traffic.h"
 #include "model/plan/verify/effort.h"
 #include "model/reshard/description.h"
-#include "model/reshard/shards.h"
+#include "model/weights/shards.h"
 
 namespace meshwright::cli {
 namespace {

@@ -7,7 +7,6 @@
 #include "model/checkpoint/boxes.h"
 #include "model/checkpoint/faults.h"
 #include "model/checkpoint/rename.h"
-#include "model/frameworks/model_layouts.h"
 #include "model/mesh/read_layout.h"
 
 namespace meshwright {
@@ -156,11 +155,9 @@ void refuse_equal_names(const Field& job, const Selection& selection) {
   for (const auto& [name, item] : selection.items) claim(name, item->name);
 }
 
-/// The model's weights, which the checkpoint must hold under their Hugging Face names once it is renamed.
-Selection select_model(const Field& job, const Checkpoint& checkpoint, const PlanContext* context) {
-  for (const char* key : {"tensors", "mesh", "ranks", "allow_missing"}) {
-    if (job[key]) job[key].fail("does not go with `model`, which names the tensors itself");
-  }
+}  // namespace
+
+std::map<std::string, const StoredTensor*> renamed_tensors(const Field& job, const Checkpoint& checkpoint) {
   Matcher matcher(job);
   refuse_hidden_tensors(checkpoint, matcher);
   std::map<std::string, const StoredTensor*> sources;
@@ -168,39 +165,14 @@ Selection select_model(const Field& job, const Checkpoint& checkpoint, const Pla
     const auto [other, fresh] = sources.emplace(matcher.match(source.name).first, &source);
     if (!fresh) job["rename"].fail("{} and {} would both be named {}", other->second->name, source.name, other->first);
   }
-  Checkpoint renamed{.path = checkpoint.path};
-  for (const auto& [name, source] : sources)
-    renamed.tensors.push_back({name, source->shape, source->dtype, source->foreign_type});
-  ModelWeights weights = read_model_weights(job["model"]);
-  use_stored_weights(weights, renamed, job["checkpoint"] ? job["checkpoint"] : job["model"]);
-  if (job["dtype"]) weights.dtypes.assign(weights.dtypes.size(), read_dtype(job["dtype"]));
-
-  Selection selection;
-  if (names_model_layout(job["dst"])) selection.model_layout = arrange_model(weights, job["dst"], context);
-  for (std::size_t i = 0; i < weights.tensors.size(); ++i) {
-    const std::string& name = weights.tensors[i].name;
-    if (selection.model_layout) {
-      require_readable(checkpoint, *sources.at(name), stored::whole(weights.tensors[i].shape));
-      selection.tensors.push_back({name, sources.at(name), selection.model_layout->forms[i].dtype});
-    } else {
-      selection.tensors.push_back(want(matcher.rules[0], job, checkpoint, *sources.at(name), name));
-    }
-  }
-  for (const Tensor& tensor : weights.tensors) sources.erase(tensor.name);
-  for (const auto& [name, source] : sources) selection.unused.push_back(source->name);
-  return selection;
+  return sources;
 }
 
-}  // namespace
-
-std::vector<std::string> selection_keys() {
-  return {"tensors", "dst", "mesh", "ranks", "dtype", "rename", "allow_missing", "model"};
+WantedTensor want_tensor(const Field& job, const Checkpoint& checkpoint, const StoredTensor& source, std::string name) {
+  return want({job["tensors"], "*"}, job, checkpoint, source, std::move(name));
 }
 
-Selection select_tensors(const Field& job, const Checkpoint& checkpoint, const PlanContext* context) {
-  if (job["model"]) return select_model(job, checkpoint, context);
-  if (names_model_layout(job["dst"]))
-    job["model"].fail("missing; a whole-model layout needs a preset or a config.json");
+Selection select_tensors(const Field& job, const Checkpoint& checkpoint) {
   Matcher matcher(job);
   refuse_hidden_tensors(checkpoint, matcher);
   Selection selection;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,8 +10,6 @@
 #include "model/reshard/arrangement.h"
 
 namespace meshwright {
-
-struct PlanContext;
 
 struct WantedTensor {
   std::string name;  // after renaming
@@ -32,12 +31,13 @@ struct Selection {
   std::optional<Arrangement> model_layout;
 };
 
-/// The keys that select_tensors reads.
-std::vector<std::string> selection_keys();
-
 /// Throws InputError, by name, for a tensor that is missing, has another shape, has a hole, or lies in a file that
 /// is missing or damaged.
-Selection select_tensors(const Field& job, const Checkpoint& checkpoint, const PlanContext* context = nullptr);
+Selection select_tensors(const Field& job, const Checkpoint& checkpoint);
+/// For a job without `tensors`: every tensor under the name that `rename` gives it, and one of them as the job takes
+/// it.
+std::map<std::string, const StoredTensor*> renamed_tensors(const Field& job, const Checkpoint& checkpoint);
+WantedTensor want_tensor(const Field& job, const Checkpoint& checkpoint, const StoredTensor& source, std::string name);
 
 /// Whether a type given for many tensors at once applies to this one. It spares integers, and an optimiser's counters
 /// and loss scale, which are kept as floats but must stay exact.

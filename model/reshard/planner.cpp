@@ -84,7 +84,7 @@ class ReshardPlanner {
     }
     std::int64_t scratch = 0;
     for (const Program& program : plan.programs) scratch = std::max(scratch, peak_scratch(program));
-    plan.description = ReshardDescription{job_.src.description, job_.dst.description, std::string(name_of(strategy)),
+    plan.description = ReshardDescription{job_.src.description, job_.dst.description, name_of(strategy),
                                           *std::max_element(bounds.begin(), bounds.end()), scratch};
     plan.unused = job_.unused;
     return plan;
@@ -143,15 +143,11 @@ class ReshardPlanner {
 
 }  // namespace
 
-Plan plan_reshard(const Field& job, const PlanContext& context) {
-  ReshardPlanner planner(read_reshard_job(job, &context), context);
-  try {
-    return planner.plan();
-  } catch (const FieldError&) {
-    throw;
-  } catch (const InputError& error) {
-    job["strategy"].fail(error.what());
-  }
+const std::vector<std::string>& strategy_names() {
+  static const std::vector<std::string> kNames = {"auto", "direct", "collectives", "paddle"};
+  return kNames;
 }
+
+Plan plan_moves(ReshardJob job, const PlanContext& context) { return ReshardPlanner(std::move(job), context).plan(); }
 
 }  // namespace meshwright

@@ -1,10 +1,10 @@
 #pragma once
 
 #include "model/job/job.h"
+#include "model/reshard/reshard_job.h"
 
 namespace meshwright {
 
-/// Plans a `kind: reshard` job. docs/reshard.md gives its keys and the strategies.
-Plan plan_reshard(const Field& job, const PlanContext& context);
+Plan plan_moves(ReshardJob job, const PlanContext& context);
 
 }  // namespace meshwright

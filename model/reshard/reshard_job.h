@@ -2,15 +2,12 @@
 
 #include <cstdint>
 #include <optional>
-#include <string_view>
+#include <string>
 #include <vector>
 
-#include "model/base/field.h"
 #include "model/reshard/arrangement.h"
 
 namespace meshwright {
-
-struct PlanContext;
 
 enum class Strategy : std::uint8_t { kAuto, kDirect, kCollectives, kPaddle };
 
@@ -24,9 +21,8 @@ struct ReshardJob {
   std::optional<std::int64_t> max_scratch;
 };
 
-std::string_view name_of(Strategy strategy);
-
-/// Reads and checks a reshard job. The context is for arrange_model.
-ReshardJob read_reshard_job(const Field& job, const PlanContext* context = nullptr);
+/// In the order of Strategy.
+const std::vector<std::string>& strategy_names();
+inline const std::string& name_of(Strategy strategy) { return strategy_names()[static_cast<int>(strategy)]; }
 
 }  // namespace meshwright

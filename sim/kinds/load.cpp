@@ -1,6 +1,6 @@
 #include "sim/kinds/load.h"
 
-#include "model/checkpoint/load/planner.h"
+#include "model/weights/load_job.h"
 #include "sim/kinds/kinds.h"
 
 namespace meshwright {

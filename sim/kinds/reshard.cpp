@@ -1,5 +1,5 @@
 #include "model/reshard/description.h"
-#include "model/reshard/planner.h"
+#include "model/weights/reshard_job.h"
 #include "sim/kinds/kinds.h"
 
 namespace meshwright {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "model/checkpoint/convert.h"
 #include "model/checkpoint/folder.h"
+#include "model/weights/convert.h"
 
 namespace meshwright::testing {
 

@@ -5,13 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "model/base/field.h"
 #include "model/checkpoint/checkpoint.h"
 #include "model/reshard/arrangement.h"
 
 namespace meshwright {
-
-struct PlanContext;
 
 struct LoadJob {
   Checkpoint checkpoint;
@@ -32,9 +29,5 @@ struct LoadJob {
 
   const StoredTensor& source(TensorId tensor) const { return checkpoint.tensors[sources[tensor]]; }
 };
-
-/// Reads the job and indexes its checkpoint: `gathered` if that is not null, else the one on this machine. Throws
-/// InputError for whatever would keep a wanted element from arriving.
-LoadJob read_load_job(const Field& job, const PlanContext& context, Folder* gathered);
 
 }  // namespace meshwright

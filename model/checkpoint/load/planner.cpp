@@ -104,7 +104,9 @@ std::string index_digest(const Plan& plan, const Checkpoint& checkpoint) {
   return fmt::format("{:016x}", digest);
 }
 
-Plan plan_of(const LoadJob& load, const PlanContext& context) {
+}  // namespace
+
+Plan plan_reads(const LoadJob& load, const PlanContext& context) {
   Plan plan;
   plan.programs.resize(load.ranks);
   plan.program_of_rank.resize(load.ranks);
@@ -130,19 +132,6 @@ Plan plan_of(const LoadJob& load, const PlanContext& context) {
   plan.extras.items = load.items;
   plan.unused = load.unused;
   plan.source_digest = index_digest(plan, load.checkpoint);
-  return plan;
-}
-
-}  // namespace
-
-Plan plan_load(const Field& job, const PlanContext& context) {
-  return plan_of(read_load_job(job, context, nullptr), context);
-}
-
-Plan plan_load_from(Folder& folder, const Field& job, const PlanContext& context) {
-  Plan plan = plan_of(read_load_job(job, context, &folder), context);
-  plan.kind = "load";
-  plan.job = with_absolute_paths(job.value());
   return plan;
 }
 

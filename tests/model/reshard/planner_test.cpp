@@ -4,8 +4,8 @@
 #include "model/base/text.h"
 #include "model/plan/traffic.h"
 #include "model/plan/verify.h"
-#include "model/reshard/reshard_job.h"
-#include "model/reshard/shards.h"
+#include "model/weights/reshard_job.h"
+#include "model/weights/shards.h"
 #include "sim/predict/planning.h"
 
 namespace meshwright {

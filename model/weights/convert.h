@@ -36,7 +36,7 @@ struct Conversion {
 };
 
 /// Copies a checkpoint into another format or layout, in memory that does not grow with its data. `keys` holds
-/// those of select_tensors, max_shard_size and paddle_version. The destination appears whole or not at all.
+/// those of select_weights, max_shard_size and paddle_version. The destination appears whole or not at all.
 Conversion convert_checkpoint(const ConvertRequest& request, const Field& keys);
 
 }  // namespace meshwright

@@ -1,4 +1,4 @@
-#include "model/reshard/reshard_job.h"
+#include "model/weights/reshard_job.h"
 
 #include <algorithm>
 #include <set>
@@ -10,14 +10,10 @@
 #include "model/frameworks/model_layouts.h"
 #include "model/job/job.h"
 #include "model/mesh/read_layout.h"
+#include "model/reshard/planner.h"
 
 namespace meshwright {
 namespace {
-
-const std::vector<std::string>& strategy_names() {
-  static const std::vector<std::string> kNames = {"auto", "direct", "collectives", "paddle"};
-  return kNames;
-}
 
 /// The `dtype` of the first of these maps that has one.
 DType first_dtype(const std::vector<Field>& maps, DType fallback) {
@@ -170,8 +166,6 @@ void describe_by_layouts(Arrangement& side) {
 
 }  // namespace
 
-std::string_view name_of(Strategy strategy) { return strategy_names()[static_cast<int>(strategy)]; }
-
 ReshardJob read_reshard_job(const Field& job, const PlanContext* context) {
   job.allow_only(with_common_keys({"shape", "dtype", "mesh", "ranks", "split", "src", "dst", "tensors", "weights",
                                    "model", "strategy", "max_scratch", "ranks_per_node"}));
@@ -196,6 +190,17 @@ ReshardJob read_reshard_job(const Field& job, const PlanContext* context) {
   describe_by_layouts(result.src);
   describe_by_layouts(result.dst);
   return result;
+}
+
+Plan plan_reshard(const Field& job, const PlanContext& context) {
+  ReshardJob read = read_reshard_job(job, &context);
+  try {
+    return plan_moves(std::move(read), context);
+  } catch (const FieldError&) {
+    throw;
+  } catch (const InputError& error) {
+    job["strategy"].fail(error.what());
+  }
 }
 
 }  // namespace meshwright

@@ -1,8 +1,8 @@
-#include "model/reshard/shards.h"
+#include "model/weights/shards.h"
 
 #include <algorithm>
 
-#include "model/reshard/reshard_job.h"
+#include "model/weights/reshard_job.h"
 
 namespace meshwright {
 namespace {

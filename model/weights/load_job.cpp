@@ -1,4 +1,4 @@
-#include "model/checkpoint/load/job.h"
+#include "model/weights/load_job.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -8,9 +8,9 @@
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/checkpoint/folder.h"
-#include "model/checkpoint/selection.h"
-#include "model/job/job.h"
+#include "model/checkpoint/load/planner.h"
 #include "model/mesh/read_layout.h"
+#include "model/weights/model_selection.h"
 
 namespace meshwright {
 namespace {
@@ -75,7 +75,7 @@ void read_audiences(const Field& visible, const Folder& folder, LoadJob& load) {
 }
 
 void read_tensors(const Field& job, const PlanContext& context, LoadJob& load) {
-  const Selection selection = select_tensors(job, load.checkpoint, &context);
+  const Selection selection = select_weights(job, load.checkpoint, &context);
   if (selection.model_layout) load.dst = *selection.model_layout;
   for (const WantedTensor& wanted : selection.tensors) {
     load.tensors.push_back({wanted.name, wanted.source->shape, load.checkpoint.path});
@@ -95,8 +95,7 @@ void read_tensors(const Field& job, const PlanContext& context, LoadJob& load) {
   load.unused = selection.unused;
 }
 
-}  // namespace
-
+/// Indexes `gathered` if that is not null, and else the checkpoint on this machine.
 LoadJob read_load_job(const Field& job, const PlanContext& context, Folder* gathered) {
   std::vector<std::string> keys = selection_keys();
   keys.insert(keys.end(), {"checkpoint", "visible", "offload", "max_scratch", "ranks_per_node"});
@@ -115,6 +114,19 @@ LoadJob read_load_job(const Field& job, const PlanContext& context, Folder* gath
   read_tensors(job, context, load);
   read_audiences(job["visible"], folder, load);
   return load;
+}
+
+}  // namespace
+
+Plan plan_load(const Field& job, const PlanContext& context) {
+  return plan_reads(read_load_job(job, context, nullptr), context);
+}
+
+Plan plan_load_from(Folder& folder, const Field& job, const PlanContext& context) {
+  Plan plan = plan_reads(read_load_job(job, context, &folder), context);
+  plan.kind = "load";
+  plan.job = with_absolute_paths(job.value());
+  return plan;
 }
 
 }  // namespace meshwright

@@ -1,4 +1,4 @@
-#include "model/checkpoint/convert.h"
+#include "model/weights/convert.h"
 
 #include <algorithm>
 #include <atomic>
@@ -15,6 +15,7 @@
 #include "model/checkpoint/write/replicas.h"
 #include "model/checkpoint/write/staged_output.h"
 #include "model/checkpoint/write/writer.h"
+#include "model/weights/model_selection.h"
 
 namespace meshwright {
 namespace {
@@ -134,9 +135,9 @@ Conversion convert_checkpoint(const ConvertRequest& request, const Field& keys) 
   known.insert(known.end(), {"max_shard_size", "paddle_version"});
   keys.allow_only(known);
   LocalFolder folder(request.source);
-  const Checkpoint source = survey_checkpoint(folder);
+  Checkpoint source = survey_checkpoint(folder);
   const OutputFormat output = read_output_format(request, keys, source.format);
-  const Selection selection = select_tensors(keys, source);
+  const Selection selection = select_weights(keys, source);
   refuse_to_replace(source, request.destination);
 
   CheckpointContents contents = carry_over(folder, source, selection);
