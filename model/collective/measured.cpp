@@ -20,6 +20,8 @@ namespace {
 using enum CollectiveOp;
 using Row = LoggedRun::Row;
 
+constexpr double kRounding = 0.005;  // of a printed bandwidth
+
 const Row& largest_row(const LoggedRun& run) {
   return *std::max_element(run.rows.begin(), run.rows.end(), [](auto& a, auto& b) { return a.bytes < b.bytes; });
 }
@@ -31,11 +33,16 @@ std::int64_t parts_of(const Row& row) {
 
 double bus_ratio(const Row& row) { return row.out_of_place.busbw / std::max(row.out_of_place.algbw, 1e-9); }
 
+// Only ops that leave a rank's own part at home have a busbw below their algbw, whatever the count column says.
+bool keeps_own_part(const Row& row) {
+  return row.out_of_place.busbw + 2 * kRounding < row.out_of_place.algbw && bus_ratio(row) > 0.45;
+}
+
 // Old versions do not name the op, but their columns differ. All-to-all and send/receive check no in-place result.
 CollectiveOp op_from_columns(const LoggedRun& run, const std::string& file) {
   const Row& row = largest_row(run);
   const bool out_of_place_only = row.out_of_place.checked && row.in_place && !row.in_place->checked;
-  if (parts_of(row) > 1) {
+  if (parts_of(row) > 1 || keeps_own_part(row)) {
     if (!row.redop.empty()) return kReduceScatter;
     if (row.out_of_place.checked) return out_of_place_only ? kAllToAll : kAllGather;
     const std::string name = lower(std::filesystem::path(file).filename().string());
@@ -47,15 +54,15 @@ CollectiveOp op_from_columns(const LoggedRun& run, const std::string& file) {
   return out_of_place_only || one_pass || row.redop.empty() ? kSendRecv : kAllReduce;
 }
 
-// Without a list of devices, the ranks show in a row's count, or in an all-reduce's busbw over its algbw.
+// Without a list of devices, the ranks show in a row's count, or in its busbw over its algbw.
 std::optional<std::int64_t> ranks_from_columns(const LoggedRun& run, CollectiveOp op) {
-  constexpr double kRounding = 0.005;
   const Row& row = largest_row(run);
   if (parts_of(row) > 1) return parts_of(row);
   const LoggedRun::Timing& timing = row.out_of_place;
-  if (op != kAllReduce || timing.algbw < 1) return std::nullopt;
-  const double least = 2 / (2 - (timing.busbw - kRounding) / (timing.algbw + kRounding));
-  const double most = 2 / (2 - (timing.busbw + kRounding) / (timing.algbw - kRounding));
+  if ((op != kAllReduce && !keeps_own_part(row)) || timing.algbw < 1) return std::nullopt;
+  const double passes = op == kAllReduce ? 2 : 1;
+  const double least = passes / (passes - (timing.busbw - kRounding) / (timing.algbw + kRounding));
+  const double most = passes / (passes - (timing.busbw + kRounding) / (timing.algbw - kRounding));
   if (most < least || most > limits::kRanks || std::ceil(least) != std::floor(most)) return std::nullopt;
   return static_cast<std::int64_t>(most);
 }
@@ -198,9 +205,16 @@ void apply_given(Value& job, const Value& given) {
   job.merge(given);
 }
 
-MeasuredFile read_measured(const std::string& path, const Value& given) {
+std::string read_log(const std::string& path) {
   constexpr std::int64_t kLogBytes = std::int64_t{1} << 30;  // NCCL_DEBUG=INFO makes them long
-  const std::string text = read_text_file(path, kLogBytes);
+  return read_text_file(path, kLogBytes);
+}
+
+MeasuredFile read_measured(const std::string& path, const Value& given) {
+  return parse_measured(read_log(path), path, given);
+}
+
+MeasuredFile parse_measured(const std::string& text, const std::string& path, const Value& given) {
   const bool json = trim(text).starts_with('{');
   if (json && text.find("\"sweeps\"") != std::string::npos) return read_sweeps(text, path, given);
   const std::string name = source_of_file(path).name;

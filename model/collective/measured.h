@@ -26,6 +26,9 @@ struct MeasuredFile {
 /// Reads nccl-tests output, or sweeps in the form of data/measurements. The keys of `given` (op, ranks,
 /// ranks_per_node, cluster) take the place of what the file says.
 MeasuredFile read_measured(const std::string& path, const Value& given = Value::map());
+/// The same in two steps, for a file that may turn out to be another kind of log.
+std::string read_log(const std::string& path);
+MeasuredFile parse_measured(const std::string& text, const std::string& path, const Value& given);
 /// Lays such keys over a sweep's job. Overrides of a cluster's keys keep its preset.
 void apply_given(Value& job, const Value& given);
 

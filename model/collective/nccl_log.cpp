@@ -54,6 +54,17 @@ Words after(Words words, std::string_view keyword) {
 // A launcher's tag may touch a wide first column: "[1,0]<stdout>:171798691840".
 std::string_view without_tag(std::string_view word) { return word.substr(word.find_last_of(":]|") + 1); }
 
+// A launcher tags each piece of output that it passes on, and nccl-tests print a row in three pieces.
+std::string without_inner_tags(std::string_view line) {
+  const std::string_view first = trim(line).substr(0, trim(line).find_first_of(" \t"));
+  const std::string_view tag = first.substr(0, first.size() - without_tag(first).size());
+  if (tag.size() < 2 || line.find('#') != std::string_view::npos) return std::string(line);
+  std::string text;
+  for (std::size_t at = 0; (at = line.find(tag)) != std::string_view::npos; line.remove_prefix(at + tag.size()))
+    text.append(line.substr(0, at)).push_back(' ');
+  return text.append(line);
+}
+
 // Where a line of NCCL's own, "host:pid:tid [0] NCCL INFO ...", starts. It may break into a row.
 std::size_t debug_start(std::string_view line) {
   std::size_t at = std::min({line.find("NCCL INFO"), line.find("NCCL WARN"), line.find("NCCL version")});
@@ -137,7 +148,7 @@ class Reader {
   void read(std::string_view whole_line) {
     ++line_;
     const std::string_view text = whole_line.substr(0, debug_start(whole_line));
-    const std::string printed = as_printed(text);
+    const std::string printed = as_printed(without_inner_tags(text));
     const std::vector<std::string_view> words = words_of(printed);
     if (const auto start = row_start(words)) {
       drop_partial_row();
