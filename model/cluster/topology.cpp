@@ -52,8 +52,9 @@ Value keys_of(const Node& node, double nvlink_speed) {
                                    {"devices_per_socket", node.per_socket < node.devices ? node.per_socket : 0}}));
   if (node.pcie_bandwidth > 0) pcie.set("bandwidth", node.pcie_bandwidth);
   if (node.nics == 0) return keys;
-  Value& nic =
-      keys.set("nic", Value::map({{"count", node.nics_beside_devices > 0 ? node.nics_beside_devices : node.nics}}));
+  // Where all NICs hang off the CPUs, as on a GB200, each GPU uses one, and any others serve storage.
+  const int count = node.nics_beside_devices > 0 ? node.nics_beside_devices : std::min(node.nics, node.devices);
+  Value& nic = keys.set("nic", Value::map({{"count", count}}));
   if (node.nic_bandwidth > 0) nic.set("bandwidth", node.nic_bandwidth);
   return keys;
 }
