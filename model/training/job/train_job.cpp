@@ -9,6 +9,7 @@
 #include "model/pipeline/schedule.h"
 #include "model/training/job/data_files.h"
 #include "model/training/job/lora.h"
+#include "model/training/job/measured.h"
 
 namespace meshwright {
 namespace {
@@ -221,9 +222,9 @@ DType TrainJob::dtype() const {
 
 TrainJob read_train_job(const Field& job, bool for_execution) {
   refuse_misplaced_keys(job);
-  job.allow_only(
-      with_common_keys({"model", "framework", "gpus", "batch", "parallel", "pipeline", "recompute", "attention",
-                        "precision", "lora", "optimizer", "data", "budget", "moe", "loss", "compile", "cuda_graphs"}));
+  job.allow_only(with_common_keys({"model", "framework", "gpus", "batch", "parallel", "pipeline", "recompute",
+                                   "attention", "precision", "lora", "optimizer", "data", "budget", "measured", "moe",
+                                   "loss", "compile", "cuda_graphs"}));
   job["pipeline"].allow_only({"schedule", "chunks", "max_activations", "split_spec", "global_spec"});
   const Field weights = job["data"]["weights"];
   TrainJob read;
@@ -248,6 +249,7 @@ TrainJob read_train_job(const Field& job, bool for_execution) {
   read.optimizer = read_optimizer(job["optimizer"], read.precision);
   read.data = read_data(job["data"]);
   tie_lora_to_data(job, read);
+  read_measured_step(job["measured"]);
   read.budget = read_budget(job["budget"]);
   read.wants_arithmetic = for_execution || job["data"];
   return read;
