@@ -5,7 +5,7 @@
 {
   build_packages=(g++ cmake ninja-build ccache mold libfmt-dev libcli11-dev nlohmann-json3-dev libyaml-cpp-dev
     libsqlitecpp-dev libsqlite3-dev libzstd-dev libxxhash-dev libeigen3-dev libgloo-dev libopenblas-dev
-    libpugixml-dev libgtest-dev libgmock-dev libbenchmark-dev libdeflate-dev libtomlplusplus-dev)
+    libpugixml-dev libgtest-dev libgmock-dev libbenchmark-dev libdeflate-dev libtomlplusplus-dev zlib1g-dev)
   gui_packages=(qt6-base-dev qt6-svg-dev qt6-qpa-plugins fonts-dejavu-core fonts-inter)
   test_packages=(openmpi-bin iproute2 python3)
   lint_packages=(clang-format-16 clang-tidy-16 shellcheck python3 python3-venv git)

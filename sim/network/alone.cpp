@@ -37,7 +37,10 @@ Demand demand_of(const Fabric& fabric, CollectiveOp op, Rank ranks, std::int64_t
 }  // namespace
 
 Alone run_alone(const Fabric& fabric, CollectiveOp op, Rank ranks, std::int64_t bytes, Arithmetic arithmetic) {
-  const Demand demand = demand_of(fabric, op, ranks, bytes, arithmetic);
+  return run_alone(fabric, demand_of(fabric, op, ranks, bytes, arithmetic));
+}
+
+Alone run_alone(const Fabric& fabric, const Demand& demand) {
   Alone alone{.latency_s = demand.latency_s, .algorithm = demand.algorithm};
   for (const Demand::Load& load : demand.loads) {
     const double seconds = load.bytes / fabric.capacity(load.link);

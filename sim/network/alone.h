@@ -19,6 +19,7 @@ struct Alone {
   double seconds() const { return latency_s + stream_s; }
 };
 
+Alone run_alone(const Fabric& fabric, const Demand& demand);
 /// The op on ranks 0 to `ranks` - 1.
 Alone run_alone(const Fabric& fabric, CollectiveOp op, Rank ranks, std::int64_t bytes, Arithmetic arithmetic = {});
 

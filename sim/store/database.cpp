@@ -69,6 +69,26 @@ CREATE VIEW accuracy AS
   SELECT id, created, name, label, kind, ranks, backend, cluster_name, time_s AS measured_s,
          predicted_time_s AS predicted_s, predicted_time_s / time_s - 1 AS error
   FROM runs WHERE mode = 'executed' AND failure = '';
+)sql",
+                                       R"sql(
+CREATE TABLE timelines (
+  run_id INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+  rank INTEGER NOT NULL,
+  on_gpu INTEGER NOT NULL,
+  host TEXT NOT NULL,
+  device TEXT NOT NULL,
+  legend_zstd BLOB NOT NULL,
+  start_ns BLOB NOT NULL,
+  end_ns BLOB NOT NULL,
+  name BLOB NOT NULL,
+  stream BLOB NOT NULL,
+  category BLOB NOT NULL,
+  op BLOB NOT NULL,
+  process_group BLOB NOT NULL,
+  bytes BLOB NOT NULL,
+  waited_ns BLOB NOT NULL,
+  PRIMARY KEY (run_id, rank)
+);
 )sql"};
 constexpr int kSchemaVersion = std::size(kMigrations);
 

@@ -31,6 +31,8 @@ struct RunRecord {
   Value job;
   Value cluster;
   Value summary;
+  /// Why a document cannot be read, which then holds its stored text. Empty for a sound run.
+  std::string damage;
 };
 
 }  // namespace meshwright

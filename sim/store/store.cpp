@@ -14,6 +14,7 @@
 #include "model/plan/serialize.h"
 #include "sim/kinds/kinds.h"
 #include "sim/store/database.h"
+#include "sim/store/packed_timeline.h"
 #include "sim/store/packing.h"
 
 namespace meshwright {
@@ -27,6 +28,9 @@ constexpr std::string_view kFacts =
 constexpr std::string_view kDocuments = "job, cluster, summary";
 constexpr std::string_view kTraceColumns =
     "class, host, device, ranks, start_ns, end_ns, cause_rank, cause_op, spread_ns";
+constexpr std::string_view kTimelineColumns =
+    "rank, on_gpu, host, device, legend_zstd, start_ns, end_ns, name, stream, category, op, process_group, bytes, "
+    "waited_ns";
 
 struct Blob {
   const std::string& bytes;
@@ -78,10 +82,23 @@ RunRecord record_from(Statement& row, const std::string& path) {
   optional(run.time_s);
   optional(run.predicted_time_s);
   for (Value* document : {&run.job, &run.cluster, &run.summary}) {
-    if (next < row.getColumnCount())
-      *document = parse_json(column().getString(), {.name = fmt::format("{}, run {}", path, run.id)});
+    if (next == row.getColumnCount()) break;
+    const std::string text = column().getString();
+    try {
+      *document = parse_json(text, {.name = fmt::format("{}, run {}", path, run.id)});
+    } catch (const InputError& error) {
+      *document = decode_text(text);
+      run.damage = error.what();
+    }
   }
   return run;
+}
+
+RunRecord row_of(const SQLite::Database& database, const std::string& path, RunId id) {
+  Statement row = prepared(database, select_runs(true) + "WHERE id = ?", id);
+  if (!row.executeStep())
+    throw InputError("{}: there is no run {}; `meshwright runs list` shows those there are", path, id);
+  return record_from(row, path);
 }
 
 template <typename RankTraceType>
@@ -92,6 +109,20 @@ void for_each_column(RankTraceType& ranks, auto&& visit) {
   visit(ranks.cause_rank);
   visit(ranks.cause_op);
   visit(ranks.spread);
+}
+
+void insert_timeline(const SQLite::Database& database, RunId id, const Timeline& timeline,
+                     const std::vector<store::PackedRank>& packed) {
+  for (std::size_t i = 0; i < packed.size(); ++i) {
+    const RankTimeline& rank = timeline.ranks[i];
+    Statement insert = prepared(
+        database,
+        fmt::format("INSERT INTO timelines (run_id, {}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)", kTimelineColumns), id,
+        rank.ranks.front(), int{timeline.origin == Timeline::Origin::kGpuTrace}, rank.host, rank.device);
+    int place = 5;
+    for (const std::string& blob : packed[i]) bind_one(insert, ++place, Blob{blob});
+    insert.exec();
+  }
 }
 
 }  // namespace
@@ -106,7 +137,7 @@ std::string Store::default_path() {
   return named != nullptr && *named != '\0' ? named : user_data_folder() + "/runs.db";
 }
 
-RunId Store::add(const RunRecord& run, const Plan* plan, const Trace* trace) {
+RunId Store::add(const RunRecord& run, const Plan* plan, const Trace* trace, const Timeline* imported) {
   // Packed before the lock is taken, so that other writers wait for the disk alone.
   std::optional<std::string> plan_digest;
   std::string packed_plan;
@@ -119,6 +150,8 @@ RunId Store::add(const RunRecord& run, const Plan* plan, const Trace* trace) {
   for (std::size_t i = 0; i < columns.size(); ++i) {
     for_each_column(trace->classes[i], [&](const auto& column) { columns[i].push_back(store::pack_column(column)); });
   }
+  std::vector<store::PackedRank> packed_ranks(imported != nullptr ? imported->ranks.size() : 0);
+  for (std::size_t i = 0; i < packed_ranks.size(); ++i) packed_ranks[i] = store::pack_rank(imported->ranks[i]);
   return guarded(path_, [&] {
     store::WriteTransaction transaction(*database_);
     if (plan_digest)
@@ -144,6 +177,7 @@ RunId Store::add(const RunRecord& run, const Plan* plan, const Trace* trace) {
       insert.exec();
       insert.reset();
     }
+    if (imported != nullptr) insert_timeline(*database_, id, *imported, packed_ranks);
     transaction.commit();
     return id;
   });
@@ -158,7 +192,7 @@ void Store::update(RunId id, const std::string& failure, const Value& summary) {
 void Store::remove(const std::vector<RunId>& ids) {
   guarded(path_, [&] {
     store::WriteTransaction transaction(*database_);
-    for (const RunId id : ids) get(id);
+    for (const RunId id : ids) row_of(*database_, path_, id);
     for (const RunId id : ids) prepared(*database_, "DELETE FROM runs WHERE id = ?", id).exec();
     database_->exec("DELETE FROM plans WHERE NOT EXISTS (SELECT 1 FROM runs WHERE plan_digest = digest)");
     transaction.commit();
@@ -209,10 +243,11 @@ std::int64_t Store::merge(const std::string& other_path) {
       prepared(*database_, "UPDATE runs SET prediction_id = (SELECT id FROM runs WHERE uid = ?) WHERE id = ?",
                runs.getColumn(1).getString(), id)
           .exec();
-      Statement traces =
-          prepared(*other.database_, fmt::format("SELECT {} FROM traces WHERE run_id = ?", kTraceColumns),
-                   runs.getColumn(0).getInt64());
-      while (traces.executeStep()) copy_row(traces, 0, fmt::format("traces (run_id, {})", kTraceColumns), id);
+      for (const auto& [table, names] : {std::pair{"traces", kTraceColumns}, {"timelines", kTimelineColumns}}) {
+        Statement rows = prepared(*other.database_, fmt::format("SELECT {} FROM {} WHERE run_id = ?", names, table),
+                                  runs.getColumn(0).getInt64());
+        while (rows.executeStep()) copy_row(rows, 0, fmt::format("{} (run_id, {})", table, names), id);
+      }
     }
     transaction.commit();
     return added;
@@ -239,16 +274,13 @@ std::vector<RunRecord> Store::list(const RunFilter& filter) const {
 }
 
 RunRecord Store::get(RunId id) const {
-  return guarded(path_, [&] {
-    Statement row = prepared(*database_, select_runs(true) + "WHERE id = ?", id);
-    if (!row.executeStep())
-      throw InputError("{}: there is no run {}; `meshwright runs list` shows those there are", path_, id);
-    return record_from(row, path_);
-  });
+  RunRecord run = guarded(path_, [&] { return row_of(*database_, path_, id); });
+  if (!run.damage.empty()) throw InputError(run.damage);
+  return run;
 }
 
 RunRecord Store::find(const std::string& word) const {
-  const std::vector<RunRecord> runs = list({.label = word == "last" ? "" : word, .limit = 1, .documents = true});
+  const std::vector<RunRecord> runs = list({.label = word == "last" ? "" : word, .limit = 1});
   if (const auto id = parse_integer(word)) {
     const auto exists = [&] { return prepared(*database_, "SELECT 1 FROM runs WHERE id = ?", *id).executeStep(); };
     if (runs.empty() || guarded(path_, exists)) return get(*id);
@@ -256,7 +288,7 @@ RunRecord Store::find(const std::string& word) const {
   if (runs.empty() || word.empty()) {
     throw InputError("{}: '{}' names no run; give an id from `meshwright runs list`, a label, or last", path_, word);
   }
-  return runs.front();
+  return get(runs.front().id);
 }
 
 std::optional<Plan> Store::plan(RunId id) const {
@@ -282,6 +314,29 @@ Trace Store::trace(RunId id) const {
       for_each_column(ranks, [&](auto& column) { store::unpack_column(row.getColumn(next++).getString(), column); });
     }
     return trace;
+  });
+}
+
+Timeline Store::timeline(RunId id) const {
+  return guarded(path_, [&] {
+    Statement row = prepared(
+        *database_,
+        fmt::format("SELECT {}, (SELECT ranks FROM runs WHERE id = ?1) FROM timelines WHERE run_id = ?1 ORDER BY rank",
+                    kTimelineColumns),
+        id);
+    Timeline timeline;
+    while (row.executeStep()) {
+      store::PackedRank packed;
+      int next = 4;
+      for (std::string& blob : packed) blob = row.getColumn(next++).getString();
+      timeline.world = row.getColumn(next).getInt();
+      timeline.origin = row.getColumn(1).getInt() != 0 ? Timeline::Origin::kGpuTrace : Timeline::Origin::kCpuTrace;
+      RankTimeline& rank = timeline.ranks.emplace_back(
+          store::unpack_rank(packed, row.getColumn(0).getInt(), timeline.world, fmt::format("{}, run {}", path_, id)));
+      rank.host = row.getColumn(2).getString();
+      rank.device = row.getColumn(3).getString();
+    }
+    return timeline;
   });
 }
 

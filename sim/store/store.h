@@ -16,6 +16,8 @@ class Database;
 
 namespace meshwright {
 
+struct Timeline;
+
 /// Empty fields match every run.
 struct RunFilter {
   std::string label;
@@ -41,14 +43,15 @@ class Store {
   /// $MESHWRIGHT_DB, else runs.db in the user's data folder.
   static std::string default_path();
 
-  RunId add(const RunRecord& record, const Plan* plan = nullptr, const Trace* trace = nullptr);
+  RunId add(const RunRecord& record, const Plan* plan = nullptr, const Trace* trace = nullptr,
+            const Timeline* imported = nullptr);
   /// For a suite, whose row grows as its jobs finish.
   void update(RunId id, const std::string& failure, const Value& summary);
   void remove(const std::vector<RunId>& ids);
   /// Copies in the runs of another file that this one lacks, and says how many.
   std::int64_t merge(const std::string& other_path);
 
-  /// Newest first.
+  /// Newest first. A run whose documents are damaged comes too, with RunRecord::damage set; `get` throws for it.
   std::vector<RunRecord> list(const RunFilter& filter = {}) const;
   RunRecord get(RunId id) const;
   /// The run that a user means by an id, by "last", or by a label: its newest run.
@@ -56,6 +59,8 @@ class Store {
   std::optional<Plan> plan(RunId id) const;
   /// No classes if none was stored.
   Trace trace(RunId id) const;
+  /// Of an imported profiler trace; no ranks for any other run.
+  Timeline timeline(RunId id) const;
 
  private:
   std::string path_;
