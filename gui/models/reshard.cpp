@@ -7,6 +7,7 @@
 #include "model/job/job.h"
 #include "model/plan/traffic.h"
 #include "model/reshard/description.h"
+#include "model/weights/reshard_job.h"
 
 namespace meshwright::gui {
 namespace {
