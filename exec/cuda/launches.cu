@@ -1,4 +1,5 @@
 #include "exec/cuda/launches.h"
+#include "exec/cuda/warp_team.h"
 
 namespace meshwright::cuda {
 namespace {
@@ -7,49 +8,9 @@ using kernels::Array;
 using kernels::pieces;
 using std::int64_t;
 
-constexpr int kWarp = 32;
 constexpr int kBlockWarps = 4;
-constexpr unsigned kAllLanes = 0xffffffffU;
 /// Of a grid. Blocks loop over whatever is left.
 constexpr int64_t kMostBlocks = int64_t{1} << 30;
-
-/// The team of exec/kernels/layer_bodies.h. All lanes of a warp have one task, so all reach each shuffle.
-struct WarpTeam {
-  int lane;
-
-  MESHWRIGHT_ANYWHERE Array read(Array array, int /*count*/) const { return array; }
-  MESHWRIGHT_ANYWHERE Array write(Array array, int /*count*/) const { return array; }
-  MESHWRIGHT_ANYWHERE Array update(Array array, int /*count*/, bool /*keep*/) const { return array; }
-  MESHWRIGHT_ANYWHERE float exp(float x) const { return expf(x); }
-
-  template <class Function>
-  MESHWRIGHT_ANYWHERE void each(int count, Function function) const {
-    for (int i = lane; i < count; i += kWarp) function(i);
-  }
-
-  template <class Function>
-  MESHWRIGHT_ANYWHERE float sum(int count, Function function) const {
-    float total = 0;
-    each(count, [&](int i) { total += function(i); });
-    for (int distance = kWarp / 2; distance > 0; distance /= 2) total += from_lane(distance, total);
-    return total;
-  }
-
-  template <class Function>
-  MESHWRIGHT_ANYWHERE float max(int count, Function function) const {
-    float most = -INFINITY;
-    each(count, [&](int i) { most = fmaxf(most, function(i)); });
-    for (int distance = kWarp / 2; distance > 0; distance /= 2) most = fmaxf(most, from_lane(distance, most));
-    return most;
-  }
-
-  static MESHWRIGHT_ANYWHERE float from_lane([[maybe_unused]] int distance, float value) {
-#if defined(__CUDA_ARCH__) || !defined(__CUDACC__)  // nvcc's pass for the host has no shuffle, and never runs this
-    value = __shfl_xor_sync(kAllLanes, value, distance);
-#endif
-    return value;
-  }
-};
 
 /// A task is a row of one of the results.
 struct PlainProduct {

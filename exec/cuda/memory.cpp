@@ -1,5 +1,6 @@
 #include "exec/cuda/memory.h"
 
+#include <bit>
 #include <cstring>
 
 namespace meshwright::cuda {
@@ -51,10 +52,10 @@ void* Memory::table_room(std::int64_t bytes) {
   return room;
 }
 
-// An outgrown block may still be in use, so it stays. Doubling keeps all of those smaller than the newest.
+// An outgrown block may still be in use, so it stays. Powers of two keep all of those together smaller than the newest.
 void* Scratch::at_least(std::int64_t bytes) {
   if (bytes > bytes_) {
-    const std::int64_t size = std::max(bytes, 2 * bytes_);
+    const auto size = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(bytes)));
     data_ = memory_.raw(size);
     bytes_ = size;
   }

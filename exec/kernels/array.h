@@ -32,6 +32,20 @@ struct Array {
   }
 };
 
+/// An array that a team's loop walks, handing each element to the loop's function: as a float if it only reads it,
+/// and else as a float&. With kIsTyped it is known to be float32.
+template <bool kDoesLoad, bool kDoesStore, bool kIsTyped>
+struct LoopOperand {
+  static constexpr bool kLoads = kDoesLoad, kStores = kDoesStore, kTyped = kIsTyped;
+  Array at;
+};
+MESHWRIGHT_ANYWHERE LoopOperand<true, false, false> reads(Array at) { return {at}; }
+MESHWRIGHT_ANYWHERE LoopOperand<false, true, false> writes(Array at) { return {at}; }
+MESHWRIGHT_ANYWHERE LoopOperand<true, true, false> updates(Array at) { return {at}; }
+MESHWRIGHT_ANYWHERE LoopOperand<true, false, true> reads(const float* at) { return {{const_cast<float*>(at)}}; }
+MESHWRIGHT_ANYWHERE LoopOperand<false, true, true> writes(float* at) { return {{at}}; }
+MESHWRIGHT_ANYWHERE LoopOperand<true, true, true> updates(float* at) { return {{at}}; }
+
 MESHWRIGHT_ANYWHERE std::int64_t pieces(std::int64_t count, std::int64_t size) { return (count + size - 1) / size; }
 
 /// One of the equal parts of a range, the last of them short.

@@ -1,142 +1,193 @@
 #include "exec/kernels/attention.h"
 
 #include <algorithm>
+#include <vector>
 
 namespace meshwright::kernels {
 namespace {
 
-constexpr int kTileQueries = 128;
+using std::int64_t;
 
-/// Some key heads of one sequence, which go through each matrix product as a batch.
-class HeadBatch {
+/// The fewest rows of a product that keep a processor's arithmetic busy.
+constexpr int kLeastRows = 128;
+/// A causal tile is computed whole though half of its diagonal block is masked, so n tiles waste 1 / n.
+constexpr int kFewestTiles = 4;
+constexpr int64_t kLongestWindow = int64_t{1} << 48;
+
+int aligned(int count) { return static_cast<int>(pieces(count, kAlignment)) * kAlignment; }
+
+/// Lays arrays out in a workspace, one after another.
+class Layout {
  public:
-  HeadBatch(const Attention& attention, Device& device, std::int64_t sample, int first, int count)
+  struct Place {
+    int64_t offset;
+    DType dtype;
+
+    Array in(float* workspace) const { return {workspace + offset, dtype}; }
+  };
+
+  Place add(int64_t elements, DType dtype = DType::kFloat32) {
+    const Place place{floats_, dtype};
+    floats_ += pieces(elements * size_of(dtype), 256) * 64;
+    return place;
+  }
+  int64_t floats() const { return floats_; }
+
+ private:
+  int64_t floats_ = 0;
+};
+
+float* floats_of(Array array) { return static_cast<float*>(array.data); }
+
+/// Some items, which go through each matrix product as a batch.
+class ItemBatch {
+ public:
+  ItemBatch(const Attention& attention, Device& device, int64_t first, int count)
       : all_(attention),
         device_(device),
-        sample_(sample),
-        first_(first),
+        items_{first, all_.kv_heads},
+        mask_{all_.keys, all_.causal, all_.offset, std::min(all_.window, kLongestWindow)},
+        dtype_(all_.q.at.dtype),
         count_(count),
-        group_(all_.heads / all_.kv_heads),
-        qkv_stride_(std::int64_t{all_.heads + 2 * all_.kv_heads} * all_.width),
-        out_stride_(std::int64_t{all_.heads} * all_.width),
-        tile_floats_(pieces(std::int64_t{count} * std::min(kTileQueries, all_.seq) * all_.seq, 64) * 64) {}
+        members_(all_.heads / all_.kv_heads),
+        padded_keys_(aligned(std::max(all_.keys, 1))),
+        positions_(std::max(all_.queries, padded_keys_)),
+        pitch_(aligned(std::max(all_.width, all_.value_width))),
+        query_elements_(int64_t{count} * all_.queries * members_ * pitch_),
+        key_elements_(int64_t{count} * padded_keys_ * pitch_) {}
 
   void forward() const {
-    float* scores = device_.workspace(tile_floats_ * (narrow() ? 2 : 1));
-    const Array weights{narrow() ? scores + tile_floats_ : scores, all_.qkv.dtype};
-    for_each_tile([&](const Tile& tile) {
-      score(tile, queries(all_.qkv, qkv_stride_, tile), keys(tile), scores, all_.scale);
-      device_.run(Softmax{tile.shape, scores, weights, lse(tile)}, tasks(tile), tile.shape.keys);
-      mix(tile, weights, values(tile), queries(all_.out, out_stride_, tile), 1);
-    });
+    Layout layout;
+    const auto q_at = layout.add(query_elements_, dtype_), kv_at = layout.add(2 * key_elements_, dtype_);
+    const auto out_at = layout.add(query_elements_), shares_at = layout.add(query_elements_ / pitch_);
+    const Tiling tiling = tile(layout, 1);
+    float* const room = device_.workspace(layout.floats());
+    const Array q = q_at.in(room), k = kv_at.in(room), v = k + key_elements_, out = out_at.in(room);
+    const Array scores = tiling.scores.in(room), probabilities = tiling.factors.in(room);
+    float* const shares = floats_of(shares_at.in(room));
+
+    pack({of_queries(all_.q, q, all_.width), of_keys(all_.k, k, all_.width), of_keys(all_.v, v, all_.value_width)});
+    for (const ScoreTile& tile : tiling.tiles) {
+      const int rows = tile.queries * members_;
+      device_.multiply(
+          {by_query(tile, q), by_key(tile, k).transpose(), grid(tile, scores), rows, tile.keys, all_.width, count_});
+      device_.run(Softmax{tile, floats_of(scores), probabilities, shares, all_.lse}, int64_t{count_} * rows, tile.keys);
+      device_.multiply(
+          {grid(tile, probabilities), by_key(tile, v), by_query(tile, out), rows, all_.value_width, tile.keys, count_});
+    }
+    run_on_positions(
+        UnpackHeads{items_, positions_, pitch_, 1, false, shares, {1}, {of_queries(all_.out, out, all_.value_width)}});
   }
 
+  // Each array is followed by its partner (q by dout, k by v, and so on), so that one batch makes both products.
   void backward() const {
-    const int sum_width = count_ * all_.width;
-    const std::int64_t sum_floats = std::int64_t{all_.seq} * sum_width;
-    float* scores = device_.workspace(tile_floats_ * (narrow() ? 3 : 2) + 2 * sum_floats);
-    float* dweights = scores + tile_floats_;
-    const Array weights{narrow() ? dweights + tile_floats_ : scores, all_.qkv.dtype};
-    const Array dscores = weights + tile_floats_;
-    // Keys and values gather gradients from many tiles, so those add up in float32.
-    const Array dkeys{scores + tile_floats_ * (narrow() ? 3 : 2)};
-    const Array dvalues = dkeys + sum_floats;
-    device_.run(CopyRows{{}, dkeys, 0, sum_width, sum_width}, std::int64_t{2} * all_.seq, sum_width);
+    Layout layout;
+    const auto q_at = layout.add(2 * query_elements_, dtype_), k_at = layout.add(2 * key_elements_, dtype_);
+    const auto dq_at = layout.add(query_elements_), dk_at = layout.add(2 * key_elements_);
+    const Tiling tiling = tile(layout, 2);
+    float* const room = device_.workspace(layout.floats());
+    const Array q = q_at.in(room), k = k_at.in(room), dq = dq_at.in(room), dk = dk_at.in(room), dv = dk + key_elements_;
+    const Array scores = tiling.scores.in(room), dscores = tiling.factors.in(room);
 
-    for_each_tile([&](const Tile& tile) {
-      const Matrix query = queries(all_.qkv, qkv_stride_, tile);
-      const Matrix dout = queries(all_.dout, out_stride_, tile);
-      score(tile, query, keys(tile), scores, all_.scale);
-      score(tile, dout, values(tile), dweights, 1);
-      device_.run(SoftmaxBackward{tile.shape, scores, dweights, lse(tile), queries(all_.out, out_stride_, tile).at,
-                                  dout.at, weights, dscores, dout.batch_stride, out_stride_, all_.width},
-                  tasks(tile), tile.shape.keys);
-      mix(tile, dscores, keys(tile), queries(all_.dqkv, qkv_stride_, tile), all_.scale);
-      add_to_keys(tile, dscores, query, dkeys, all_.scale);
-      add_to_keys(tile, weights, dout, dvalues, 1);
-    });
-
-    for (const auto& [sums, head] : {std::pair{dkeys, all_.heads}, {dvalues, all_.heads + all_.kv_heads}}) {
-      const Array to = place(all_.dqkv, qkv_stride_, 0, head + first_);
-      device_.run(CopyRows{sums, to, sum_width, qkv_stride_, sum_width}, all_.seq, sum_width);
+    pack({of_queries(all_.q, q, all_.width), of_queries(all_.dout, q + query_elements_, all_.value_width),
+          of_keys(all_.k, k, all_.width), of_keys(all_.v, k + key_elements_, all_.value_width), of_keys({}, dk, 0),
+          of_keys({}, dv, 0)});
+    for (const ScoreTile& tile : tiling.tiles) {
+      const int rows = tile.queries * members_;
+      const int64_t partner = scores_of(tile);
+      device_.multiply(
+          {by_query(tile, q), by_key(tile, k).transpose(), grid(tile, scores), rows, tile.keys, pitch_, 2 * count_});
+      device_.run(SoftmaxBackward{tile, floats_of(scores), floats_of(scores + partner), all_.lse, all_.out, all_.dout,
+                                  all_.value_width, dscores, dscores + partner},
+                  int64_t{count_} * rows, tile.keys);
+      device_.multiply({grid(tile, dscores), by_key(tile, k), by_query(tile, dq), rows, all_.width, tile.keys, count_});
+      device_.multiply({grid(tile, dscores).transpose(), by_query(tile, q), by_key(tile, dk), tile.keys, pitch_, rows,
+                        2 * count_, 1, true});
     }
+    UnpackHeads unpack{items_, positions_, pitch_, 3, all_.accumulate, nullptr, {all_.scale, all_.scale, 1}, {}};
+    unpack.parts[0] = of_queries(all_.dq, dq, all_.width);
+    unpack.parts[1] = of_keys(all_.dk, dk, all_.width);
+    unpack.parts[2] = of_keys(all_.dv, dv, all_.value_width);
+    run_on_positions(unpack);
   }
 
  private:
-  struct Tile {
-    ScoreTile shape;
-    int first_query, first_key;
-    int first_head;  // of the queries; the batch's others follow a group apart
+  struct Tiling {
+    std::vector<ScoreTile> tiles;
+    Layout::Place scores, factors;  // what the first product gives, and what the next ones take
   };
 
-  bool narrow() const { return all_.qkv.dtype != DType::kFloat32; }
-  std::int64_t tasks(const Tile& tile) const { return std::int64_t{count_} * tile.shape.queries; }
+  /// It has some keys even if its queries see none.
+  ScoreTile tile_of(int first, int queries) const {
+    const KeyRange seen{mask_.seen_by(first).begin, mask_.seen_by(first + queries - 1).end};
+    const int low = std::min(seen.low(), padded_keys_ - kAlignment), keys = std::max(seen.high() - low, kAlignment);
+    return {items_, mask_, all_.queries, members_, first, queries, low, keys, all_.scale};
+  }
 
-  void for_each_tile(const std::function<void(const Tile&)>& work) const {
-    for (int query = 0; query < all_.seq; query += kTileQueries) {
-      const int end = std::min(query + kTileQueries, all_.seq);
-      const int key = std::max(0, query + 1 - all_.window);
-      const ScoreTile shape{end - query, end - key, all_.window, std::int64_t{group_} * all_.seq};
-      for (int member = 0; member < group_; ++member) work({shape, query, key, first_ * group_ + member});
+  int64_t scores_of(const ScoreTile& tile) const { return int64_t{count_} * tile.queries * members_ * tile.keys; }
+
+  /// Cuts the queries into tiles that fit what the layout leaves of the workspace, and adds their arrays to it.
+  Tiling tile(Layout& layout, int64_t copies) const {
+    const bool narrow = dtype_ != DType::kFloat32;
+    const int64_t most = (device_.workspace_bytes() - 4 * layout.floats() - 512) / (copies * (narrow ? 6 : 4));
+    const int step = aligned(static_cast<int>(pieces(kLeastRows, members_)));
+    const int64_t tallest = pieces(all_.queries, kFewestTiles);
+    std::vector<ScoreTile> tiles;
+    int64_t largest = 0;
+    for (int first = 0; first < all_.queries; first += tiles.back().queries) {
+      const auto of_height = [&](int height) { return tile_of(first, std::min(height, all_.queries - first)); };
+      int height = step;
+      while (height < tallest && scores_of(of_height(height + step)) <= most) height += step;
+      largest = std::max(largest, scores_of(tiles.emplace_back(of_height(height))));
     }
+    const Layout::Place scores = layout.add(copies * largest);
+    return {std::move(tiles), scores, narrow ? layout.add(copies * largest, dtype_) : scores};
   }
 
-  Array place(Array array, std::int64_t stride, int position, std::int64_t head) const {
-    return array + ((sample_ * all_.seq + position) * stride + head * all_.width);
+  Packing of_queries(const Heads& heads, Array packed, int width) const {
+    return {heads, packed, all_.queries, all_.queries, members_, width};
   }
-  Matrix queries(Array array, std::int64_t stride, const Tile& tile) const {
-    return {place(array, stride, tile.first_query, tile.first_head), stride, std::int64_t{group_} * all_.width};
-  }
-  Matrix keys(const Tile& tile, int skipped_heads = 0) const {
-    return {place(all_.qkv, qkv_stride_, tile.first_key, all_.heads + skipped_heads + first_), qkv_stride_, all_.width};
-  }
-  Matrix values(const Tile& tile) const { return keys(tile, all_.kv_heads); }
-  float* lse(const Tile& tile) const {
-    return all_.lse + (sample_ * all_.heads + tile.first_head) * all_.seq + tile.first_query;
-  }
-  static Matrix grid(const Tile& tile, Array array) {
-    return {array, tile.shape.keys, std::int64_t{tile.shape.queries} * tile.shape.keys};
+  Packing of_keys(const Heads& heads, Array packed, int width) const {
+    return {heads, packed, all_.keys, padded_keys_, 1, width};
   }
 
-  void score(const Tile& tile, const Matrix& by_query, const Matrix& by_key, float* scores, float scale) const {
-    device_.multiply({by_query, by_key.transpose(), grid(tile, {scores}), tile.shape.queries, tile.shape.keys,
-                      all_.width, count_, scale});
+  void run_on_positions(const Body& body) const {
+    device_.run(body, int64_t{count_} * positions_, int64_t{members_ + 2} * pitch_);
   }
-  void mix(const Tile& tile, Array weights, const Matrix& by_key, const Matrix& by_query, float scale) const {
-    device_.multiply(
-        {grid(tile, weights), by_key, by_query, tile.shape.queries, all_.width, tile.shape.keys, count_, scale});
+  void pack(std::initializer_list<Packing> parts) const {
+    PackHeads body{items_, positions_, pitch_, static_cast<int>(parts.size()), {}};
+    std::copy(parts.begin(), parts.end(), body.parts);
+    run_on_positions(body);
   }
-  void add_to_keys(const Tile& tile, Array weights, const Matrix& by_query, Array sums, float scale) const {
-    const std::int64_t stride = std::int64_t{count_} * all_.width;
-    const Matrix by_key{sums + tile.first_key * stride, stride, all_.width};
-    device_.multiply({grid(tile, weights).transpose(), by_query, by_key, tile.shape.keys, all_.width,
-                      tile.shape.queries, count_, scale, true});
+
+  Matrix by_query(const ScoreTile& tile, Array packed) const {
+    return {packed + int64_t{tile.first_query} * members_ * pitch_, pitch_, query_elements_ / count_};
   }
+  Matrix by_key(const ScoreTile& tile, Array packed) const {
+    return {packed + int64_t{tile.first_key} * pitch_, pitch_, key_elements_ / count_};
+  }
+  Matrix grid(const ScoreTile& tile, Array array) const { return {array, tile.keys, scores_of(tile) / count_}; }
 
   const Attention& all_;
   Device& device_;
-  std::int64_t sample_;
-  int first_, count_, group_;
-  std::int64_t qkv_stride_, out_stride_, tile_floats_;
+  Items items_;
+  Mask mask_;
+  DType dtype_;
+  int count_, members_, padded_keys_, positions_, pitch_;
+  int64_t query_elements_, key_elements_;  // of one packed array
 };
 
-void for_each_batch(const Attention& attention, Device& device, void (HeadBatch::*pass)() const) {
-  if (attention.heads == 0 || attention.seq == 0) return;
-  const std::int64_t kv_heads = attention.kv_heads;
-  const std::int64_t scores = attention.heads / kv_heads * attention.seq * attention.seq;
-  device.share(attention.batch * kv_heads, scores, [&](Device& part, std::int64_t begin, std::int64_t end) {
-    while (begin < end) {
-      const auto first = static_cast<int>(begin % kv_heads);
-      const auto count = static_cast<int>(std::min(end - begin, kv_heads - first));
-      (HeadBatch(attention, part, begin / kv_heads, first, count).*pass)();
-      begin += count;
-    }
+void for_each_batch(const Attention& attention, Device& device, void (ItemBatch::*pass)() const) {
+  if (attention.heads == 0 || attention.batch == 0) return;
+  const int64_t scores = int64_t{attention.heads / attention.kv_heads} * attention.queries * attention.keys;
+  device.share(int64_t{attention.batch} * attention.kv_heads, scores, [&](Device& part, int64_t begin, int64_t end) {
+    (ItemBatch(attention, part, begin, static_cast<int>(end - begin)).*pass)();
   });
 }
 
 }  // namespace
 
-void Attention::forward(Device& device) const { for_each_batch(*this, device, &HeadBatch::forward); }
-void Attention::backward(Device& device) const { for_each_batch(*this, device, &HeadBatch::backward); }
+void Attention::forward(Device& device) const { for_each_batch(*this, device, &ItemBatch::forward); }
+void Attention::backward(Device& device) const { for_each_batch(*this, device, &ItemBatch::backward); }
 
 }  // namespace meshwright::kernels

@@ -1,6 +1,7 @@
 #include "exec/kernels/catalogue.h"
 
 #include <algorithm>
+#include <tuple>
 #include <vector>
 
 #include "exec/kernels/arguments.h"
@@ -25,17 +26,18 @@ void sum_into(Device& device, const float* x, int64_t count, bool square, float 
 }
 int64_t partial_sums(int64_t count) { return 2 * pieces(count, kPiece); }
 
-/// Bands of rows are summed side by side, and then their sums.
+/// A tree in a fixed order: bands of rows are summed side by side, then bands of their sums, and so on.
 Launch column_sums(Array dy, Array x, const float* inverse, float* sums, int rows, int width) {
   return [=](Device& device) {
-    constexpr int kBand = 64;
-    const int64_t strips = pieces(width, ColumnSums::kStrip);
-    const auto bands = static_cast<int>(pieces(rows, kBand));
-    float* partial = device.workspace(int64_t{bands} * width);
-    device.run(ColumnSums{dy, x, inverse, partial, rows, kBand, width, false}, bands * strips,
-               int64_t{kBand} * ColumnSums::kStrip);
-    device.run(ColumnSums{{partial}, {}, nullptr, sums, bands, bands, width, true}, strips,
-               int64_t{bands} * ColumnSums::kStrip);
+    constexpr int kBand = 32;
+    const int64_t strips = pieces(width, ColumnSums::kStrip), size = int64_t{kBand} * ColumnSums::kStrip;
+    ColumnSums level{dy, x, inverse, device.workspace(2 * pieces(rows, kBand) * width), rows, kBand, width, false};
+    while (level.rows > kBand) {
+      const int64_t bands = pieces(level.rows, kBand);
+      device.run(level, bands * strips, size);
+      level = {{level.sums}, {}, nullptr, level.sums + bands * width, bands, kBand, width, false};
+    }
+    device.run(ColumnSums{level.dy, level.x, level.inverse, sums, level.rows, kBand, width, true}, strips, size);
   };
 }
 
@@ -118,13 +120,20 @@ Launch rotary(const Arguments& in) {
                    int64_t{heads} * width);
 }
 
+/// The queries, keys and values in rows that hold all three.
+std::tuple<Heads, Heads, Heads> split_qkv(Array qkv, const Attention& of) {
+  const int64_t queries = int64_t{of.heads} * of.width, keys = int64_t{of.kv_heads} * of.width;
+  const auto from = [&](int64_t column) { return Heads{qkv + column, queries + 2 * keys, of.width}; };
+  return {from(0), from(queries), from(queries + keys)};
+}
+
 Attention read_attention(const Arguments& in) {
   const auto [batch, seq, heads, kv_heads, width] = in.sizes<5>();
-  const auto window = static_cast<int>(std::min<int64_t>(in.count(5), std::max(seq, 1)));
-  const Array qkv = in.array(0);
-  const Array out = in.array(1);
-  in.require(out.dtype == qkv.dtype, "the operands' types differ");
-  return {batch, seq, heads, kv_heads, width, window, in.real(0), qkv, out, in.floats(2)};
+  Attention pass{batch, seq, seq, heads, kv_heads, width, width, 0, in.count(5), true, in.real(0)};
+  std::tie(pass.q, pass.k, pass.v) = split_qkv(in.array(0), pass);
+  pass.out = {in.array(1), int64_t{heads} * width, width};
+  pass.lse = in.floats(2);
+  return pass;
 }
 
 Launch attention(const Arguments& in) {
@@ -133,9 +142,9 @@ Launch attention(const Arguments& in) {
 
 Launch attention_backward(const Arguments& in) {
   Attention pass = read_attention(in);
-  pass.dout = in.array(3);
-  pass.dqkv = in.array(4);
-  in.require(pass.dout.dtype == pass.qkv.dtype && pass.dqkv.dtype == pass.qkv.dtype, "the operands' types differ");
+  pass.dout = {in.array(3), pass.out.row_stride, pass.width};
+  std::tie(pass.dq, pass.dk, pass.dv) = split_qkv(in.array(4), pass);
+  in.require(pass.dout.at.dtype == pass.q.at.dtype, "the operands' types differ");
   return [pass](Device& device) { pass.backward(device); };
 }
 

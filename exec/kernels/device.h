@@ -4,14 +4,15 @@
 #include <functional>
 #include <variant>
 
+#include "exec/kernels/attention_bodies.h"
 #include "exec/kernels/layer_bodies.h"
 #include "exec/kernels/loss_bodies.h"
 
 namespace meshwright::kernels {
 
 using Body = std::variant<CopyRows, Add, ColumnSums, Embedding, EmbeddingGradient, RmsNorm, RmsNormBackward,
-                          RotaryTable, Rotary, Swiglu, SwigluBackward, Softmax, SoftmaxBackward, LogitSummary, RowLoss,
-                          CrossEntropyBackward, PieceSums, StepControl, AdamW>;
+                          RotaryTable, Rotary, Swiglu, SwigluBackward, PackHeads, UnpackHeads, Softmax, SoftmaxBackward,
+                          LogitSummary, RowLoss, CrossEntropyBackward, PieceSums, StepControl, AdamW>;
 
 /// One of a batch of row-major matrices. Strides count elements.
 struct Matrix {
@@ -44,6 +45,8 @@ class Device {
   virtual void multiply(const Matmul& matmul) = 0;
   /// Uninitialised, and valid until the next call.
   virtual float* workspace(std::int64_t floats) = 0;
+  /// How much workspace a kernel should take if more makes it faster.
+  virtual std::int64_t workspace_bytes() = 0;
   /// Covers independent items with ranges, each on a device with a workspace of its own.
   virtual void share(std::int64_t items, std::int64_t item_size, const Share& work) = 0;
 };

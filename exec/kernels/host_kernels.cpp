@@ -106,6 +106,9 @@ class HostDevice final : public Device {
     return room(buffer, floats);
   }
 
+  /// The least, which stays in the cache.
+  int64_t workspace_bytes() override { return 0; }
+
   void share(int64_t items, int64_t item_size, const Share& work) override {
     const int threads = items > 1 ? threads_for(items * item_size) : 1;
     for_each(items, threads, [&](int64_t item) {

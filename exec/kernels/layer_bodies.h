@@ -8,10 +8,16 @@
 ///
 /// A body is plain data that does one of many independent tasks, usually a row. A team runs the task: a CPU's vector
 /// lanes (VectorTeam) or a GPU's warp (WarpTeam). It offers
-///   read, write, update(array, count)   a view with [] and set(); updating keeps the old values, if asked to
-///   each, sum, max(count, function)     a loop over 0..count, in which an index always falls to the same lane
+///   each, sum, max(count, function, operands...)   a loop over 0..count that calls function(index, elements...),
+///                                                  with operands from reads(), writes() and updates()
+///   side_by_side(rows, width, function)   function(part of the team, row) for rows too short to occupy all of it;
+///                                         the part offers only each()
+///   read, write, update(array, count)     a view with [] and set(), for irregular access; updating keeps the old
+///                                         values, if asked to
 ///   exp(x)
-/// What a body does outside those loops is done by every lane, so it must not write there.
+/// A GPU moves a loop's operands 16 bytes at a time, and a view's elements one by one. An index falls to the same lane
+/// in all loops with operands, and to another, again the same, in all without. What a body does outside the loops is
+/// done by every lane, so it must not write there.
 namespace meshwright::kernels {
 
 /// The elements of a flat array that make one task.
@@ -40,10 +46,12 @@ struct CopyRows {
 
   template <class Team>
   MESHWRIGHT_ANYWHERE void operator()(Team& team, std::int64_t row) const {
-    const auto out = team.write(to + row * to_stride, width);
-    if (from.data == nullptr) return team.each(width, [&](int i) { out.set(i, 0); });
-    const auto in = team.read(from + row * from_stride, width);
-    team.each(width, [&](int i) { out.set(i, in[i]); });
+    const auto out = writes(to + row * to_stride);
+    if (from.data == nullptr)
+      return team.each(
+          width, [](int, float& y) { y = 0; }, out);
+    team.each(
+        width, [](int, float x, float& y) { y = x; }, reads(from + row * from_stride), out);
   }
 };
 
@@ -56,10 +64,9 @@ struct Add {
   template <class Team>
   MESHWRIGHT_ANYWHERE void operator()(Team& team, std::int64_t row) const {
     const Piece piece(row, count, width);
-    const auto left = team.read(x + piece.start, piece.size);
-    const auto right = team.read(y + row * y_stride, piece.size);
-    const auto out = team.write(z + piece.start, piece.size);
-    team.each(piece.size, [&](int i) { out.set(i, left[i] + right[i]); });
+    team.each(
+        piece.size, [](int, float left, float right, float& sum) { sum = left + right; }, reads(x + piece.start),
+        reads(y + row * y_stride), writes(z + piece.start));
   }
 };
 
@@ -81,15 +88,19 @@ struct ColumnSums {
     const Piece strip(task % strips, width, kStrip);
     const Piece mine(task / strips, rows, band);
     float* out = sums + task / strips * width + strip.start;
-    if (!accumulate) team.each(strip.size, [&](int i) { out[i] = 0; });
+    if (!accumulate)
+      team.each(
+          strip.size, [](int, float& sum) { sum = 0; }, writes(out));
     for (std::int64_t row = mine.start; row < mine.start + mine.size; ++row) {
-      const auto gradient = team.read(dy + (row * width + strip.start), strip.size);
+      const std::int64_t at = row * width + strip.start;
       if (x.data == nullptr) {
-        team.each(strip.size, [&](int i) { out[i] += gradient[i]; });
+        team.each(
+            strip.size, [](int, float term, float& sum) { sum += term; }, reads(dy + at), updates(out));
       } else {
-        const auto input = team.read(x + (row * width + strip.start), strip.size);
         const float factor = inverse[row];
-        team.each(strip.size, [&](int i) { out[i] += gradient[i] * (input[i] * factor); });
+        team.each(
+            strip.size, [=](int, float gradient, float in, float& sum) { sum += gradient * (in * factor); },
+            reads(dy + at), reads(x + at), updates(out));
       }
     }
   }
@@ -123,9 +134,9 @@ struct EmbeddingGradient {
     for (std::int64_t row = 0; row < rows; ++row) {
       const std::int64_t token = tokens.token(row);
       if (token % kClasses != residue || token == padding) continue;
-      const auto gradient = team.read(dy + row * width, width);
-      float* out = dtable + token * width;
-      team.each(width, [&](int i) { out[i] += gradient[i]; });
+      team.each(
+          width, [](int, float term, float& sum) { sum += term; }, reads(dy + row * width),
+          updates(dtable + token * width));
     }
   }
 };
@@ -138,12 +149,13 @@ struct RmsNorm {
 
   template <class Team>
   MESHWRIGHT_ANYWHERE void operator()(Team& team, std::int64_t row) const {
-    const auto in = team.read(x + row * width, width);
-    const auto gain = team.read(weight, width);
-    const auto out = team.write(y + row * width, width);
-    const float squares = team.sum(width, [&](int i) { return in[i] * in[i]; });
+    const auto in = reads(x + row * width);
+    const float squares = team.sum(
+        width, [](int, float value) { return value * value; }, in);
     const float factor = 1 / sqrtf(squares / static_cast<float>(width) + epsilon);
-    team.each(width, [&](int i) { out.set(i, in[i] * factor * gain[i]); });
+    team.each(
+        width, [=](int, float value, float gain, float& out) { out = value * factor * gain; }, in, reads(weight),
+        writes(y + row * width));
     team.each(1, [&](int) { inverse[row] = factor; });
   }
 };
@@ -156,16 +168,19 @@ struct RmsNormBackward {
 
   template <class Team>
   MESHWRIGHT_ANYWHERE void operator()(Team& team, std::int64_t row) const {
-    const auto in = team.read(x + row * width, width);
-    const auto gain = team.read(weight, width);
-    const auto gradient = team.read(dy + row * width, width);
-    const auto out = team.update(dx + row * width, width, accumulate);
+    const auto in = reads(x + row * width), gains = reads(weight), gradients = reads(dy + row * width);
     const float factor = inverse[row];
-    const float mean =
-        team.sum(width, [&](int i) { return gradient[i] * gain[i] * (in[i] * factor); }) / static_cast<float>(width);
-    const auto result = [&](int i) { return factor * (gradient[i] * gain[i] - in[i] * factor * mean); };
-    if (accumulate) return team.each(width, [&](int i) { out.set(i, out[i] + result(i)); });
-    team.each(width, [&](int i) { out.set(i, result(i)); });
+    const auto term = [=](int, float value, float gain, float gradient) { return gradient * gain * (value * factor); };
+    const float mean = team.sum(width, term, in, gains, gradients) / static_cast<float>(width);
+    const auto result = [=](float value, float scaled) { return factor * (scaled - value * factor * mean); };
+    const auto add = [=](int, float value, float gain, float gradient, float& out) {
+      out += result(value, gradient * gain);
+    };
+    const auto set = [=](int, float value, float gain, float gradient, float& out) {
+      out = result(value, gradient * gain);
+    };
+    if (accumulate) return team.each(width, add, in, gains, gradients, updates(dx + row * width));
+    team.each(width, set, in, gains, gradients, writes(dx + row * width));
   }
 };
 
@@ -199,18 +214,20 @@ struct Rotary {
   template <class Team>
   MESHWRIGHT_ANYWHERE void operator()(Team& team, std::int64_t row) const {
     const int half = width / 2;
-    const float* cosine = table + row % seq * width;
-    const float* sine = cosine + half;
-    const auto in = team.read(x + row * heads * width, heads * width);
-    const auto out = team.write(y + row * heads * width, heads * width);
+    const float* cosines = table + row % seq * width;
+    const Array in = x + row * heads * width, out = y + row * heads * width;
+    const auto turn = [way = sign](int, float low, float high, float cosine, float sine, float& new_low,
+                                   float& new_high) {
+      new_low = low * cosine - high * (way * sine);
+      new_high = high * cosine + low * (way * sine);
+    };
+    team.side_by_side(turned, half, [&](auto& few, std::int64_t head) {
+      const std::int64_t low = head * width, high = low + half;
+      few.each(half, turn, reads(in + low), reads(in + high), reads(cosines), reads(cosines + half), writes(out + low),
+               writes(out + high));
+    });
     const int end = turned * width;
-    for (int low = 0, high = half; low < end; low += width, high += width) {
-      team.each(half, [&](int i) {
-        out.set(low + i, in[low + i] * cosine[i] - in[high + i] * (sign * sine[i]));
-        out.set(high + i, in[high + i] * cosine[i] + in[low + i] * (sign * sine[i]));
-      });
-    }
-    team.each(heads * width - end, [&](int i) { out.set(end + i, in[end + i]); });
+    CopyRows{in + end, out + end, 0, 0, heads * width - end}(team, 0);
   }
 };
 
@@ -220,10 +237,9 @@ struct Swiglu {
 
   template <class Team>
   MESHWRIGHT_ANYWHERE void operator()(Team& team, std::int64_t row) const {
-    const auto gate = team.read(x + 2 * row * width, width);
-    const auto up = team.read(x + (2 * row + 1) * width, width);
-    const auto out = team.write(y + row * width, width);
-    team.each(width, [&](int i) { out.set(i, gate[i] / (1 + team.exp(-gate[i])) * up[i]); });
+    team.each(
+        width, [&](int, float gate, float up, float& out) { out = gate / (1 + team.exp(-gate)) * up; },
+        reads(x + 2 * row * width), reads(x + (2 * row + 1) * width), writes(y + row * width));
   }
 };
 
@@ -233,89 +249,14 @@ struct SwigluBackward {
 
   template <class Team>
   MESHWRIGHT_ANYWHERE void operator()(Team& team, std::int64_t row) const {
-    const auto gate = team.read(x + 2 * row * width, width);
-    const auto up = team.read(x + (2 * row + 1) * width, width);
-    const auto gradient = team.read(dy + row * width, width);
-    const auto dgate = team.write(dx + 2 * row * width, width);
-    const auto dup = team.write(dx + (2 * row + 1) * width, width);
-    team.each(width, [&](int i) {
-      const float sigmoid = 1 / (1 + team.exp(-gate[i]));
-      dgate.set(i, gradient[i] * up[i] * sigmoid * (1 + gate[i] * (1 - sigmoid)));
-      dup.set(i, gradient[i] * gate[i] * sigmoid);
-    });
-  }
-};
-
-/// Attention scores, [heads, queries, keys], for a tile of queries and every key that one of them sees.
-/// A task is one query of one head.
-struct ScoreTile {
-  int queries, keys, window;
-  std::int64_t lse_stride;  // between heads
-
-  /// The task's query sees the keys from `begin` to `end`.
-  MESHWRIGHT_ANYWHERE int end(std::int64_t task) const { return keys - queries + static_cast<int>(task % queries) + 1; }
-  MESHWRIGHT_ANYWHERE int begin(std::int64_t task) const { return end(task) > window ? end(task) - window : 0; }
-  MESHWRIGHT_ANYWHERE std::int64_t lse_index(std::int64_t task) const {
-    return task / queries * lse_stride + task % queries;
-  }
-
-  template <class Team, class View>
-  MESHWRIGHT_ANYWHERE void mask(Team& team, std::int64_t task, const View& row) const {
-    const int stop = end(task);
-    team.each(begin(task), [&](int i) { row.set(i, 0); });
-    team.each(keys - stop, [&](int i) { row.set(stop + i, 0); });
-  }
-};
-
-/// It spoils the scores. `weights` may be the same memory if it is float32.
-struct Softmax {
-  ScoreTile tile;
-  float* scores;
-  Array weights;
-  float* lse;
-
-  template <class Team>
-  MESHWRIGHT_ANYWHERE void operator()(Team& team, std::int64_t task) const {
-    const int begin = tile.begin(task);
-    const int count = tile.end(task) - begin;
-    float* seen = scores + task * tile.keys + begin;
-    const float most = team.max(count, [&](int i) { return seen[i]; });
-    const float total = team.sum(count, [&](int i) { return seen[i] = team.exp(seen[i] - most); });
-    const auto out = team.write(weights + task * tile.keys, tile.keys);
-    const float share = 1 / total;
-    team.each(count, [&](int i) { out.set(begin + i, seen[i] * share); });
-    tile.mask(team, task, out);
-    team.each(1, [&](int) { lse[tile.lse_index(task)] = most + logf(total); });
-  }
-};
-
-/// Recomputes the weights, and turns their gradient into that of the scores. Both may be in place, as above.
-struct SoftmaxBackward {
-  ScoreTile tile;
-  const float *scores, *dweights, *lse;
-  Array out, dout, weights, dscores;
-  std::int64_t head_stride, query_stride;  // of out and dout
-  int width;
-
-  template <class Team>
-  MESHWRIGHT_ANYWHERE void operator()(Team& team, std::int64_t task) const {
-    const std::int64_t at = task / tile.queries * head_stride + task % tile.queries * query_stride;
-    const auto result = team.read(out + at, width);
-    const auto gradient = team.read(dout + at, width);
-    const float mean = team.sum(width, [&](int i) { return result[i] * gradient[i]; });
-    const float log_total = lse[tile.lse_index(task)];
-    const int begin = tile.begin(task);
-    const float* score = scores + task * tile.keys + begin;
-    const float* dweight = dweights + task * tile.keys + begin;
-    const auto weight_row = team.write(weights + task * tile.keys, tile.keys);
-    const auto dscore_row = team.write(dscores + task * tile.keys, tile.keys);
-    team.each(tile.end(task) - begin, [&](int i) {
-      const float weight = team.exp(score[i] - log_total);
-      weight_row.set(begin + i, weight);
-      dscore_row.set(begin + i, weight * (dweight[i] - mean));
-    });
-    tile.mask(team, task, weight_row);
-    tile.mask(team, task, dscore_row);
+    const auto back = [&](int, float gate, float up, float gradient, float& dgate, float& dup) {
+      const float sigmoid = 1 / (1 + team.exp(-gate));
+      dgate = gradient * up * sigmoid * (1 + gate * (1 - sigmoid));
+      dup = gradient * gate * sigmoid;
+    };
+    const std::int64_t gates = 2 * row * width, ups = gates + width;
+    team.each(width, back, reads(x + gates), reads(x + ups), reads(dy + row * width), writes(dx + gates),
+              writes(dx + ups));
   }
 };
 

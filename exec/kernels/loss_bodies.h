@@ -15,9 +15,11 @@ struct LogitSummary {
   template <class Team>
   MESHWRIGHT_ANYWHERE void operator()(Team& team, std::int64_t row) const {
     const auto count = static_cast<int>(tokens.count);
-    const auto in = team.read(logits + row * count, count);
-    const float most = team.max(count, [&](int i) { return in[i]; });
-    const float total = team.sum(count, [&](int i) { return team.exp(in[i] - most); });
+    const Array in = logits + row * count;
+    const float most = team.max(
+        count, [](int, float logit) { return logit; }, reads(in));
+    const float total = team.sum(
+        count, [&](int, float logit) { return team.exp(logit - most); }, reads(in));
     const auto target = static_cast<int>(tokens.target(row));
     team.each(1, [&](int) {
       summaries[3 * row] = most;
@@ -56,12 +58,13 @@ struct CrossEntropyBackward {
   template <class Team>
   MESHWRIGHT_ANYWHERE void operator()(Team& team, std::int64_t row) const {
     const auto count = static_cast<int>(tokens.count);
-    const auto in = team.read(logits + row * count, count);
-    const auto out = team.write(dlogits + row * count, count);
     const auto target = static_cast<int>(tokens.target(row));
     const float factor = scale * *loss_scale;
     const float log_total = lse[row];
-    team.each(count, [&](int i) { out.set(i, factor * (team.exp(in[i] - log_total) - (i == target ? 1.0F : 0.0F))); });
+    const auto back = [&](int i, float logit, float& out) {
+      out = factor * (team.exp(logit - log_total) - (i == target ? 1.0F : 0.0F));
+    };
+    team.each(count, back, reads(logits + row * count), writes(dlogits + row * count));
   }
 };
 
@@ -76,9 +79,8 @@ struct PieceSums {
   template <class Team>
   MESHWRIGHT_ANYWHERE void operator()(Team& team, std::int64_t task) const {
     const Piece piece(task, count, kPiece);
-    const float* in = x + piece.start;
-    const float total = square ? team.sum(piece.size, [&](int i) { return in[i] * in[i]; })
-                               : team.sum(piece.size, [&](int i) { return in[i]; });
+    const auto term = [squared = square](int, float value) { return squared ? value * value : value; };
+    const float total = team.sum(piece.size, term, reads(x + piece.start));
     team.each(1, [&](int) { sums[task] = (accumulate ? sums[task] : 0) + scale * total; });
   }
 };
@@ -123,7 +125,10 @@ struct AdamW {
   MESHWRIGHT_ANYWHERE void operator()(Team& team, std::int64_t task) const {
     const Piece piece(task, count, kPiece);
     if (*factor != 0) step(team, piece);
-    if (copy.data != nullptr) CopyRows{Array{weight + piece.start}, copy + piece.start, 0, 0, piece.size}(team, 0);
+    if (copy.data == nullptr) return;
+    team.each(
+        piece.size, [](int, float from, float& to) { to = from; }, reads(weight + piece.start),
+        writes(copy + piece.start));
   }
 
   template <class Team>
@@ -131,15 +136,15 @@ struct AdamW {
     const float unscale = *factor;
     const float rate = lr / -expm1f(*steps * log_beta1);
     const float unbias = 1 / sqrtf(-expm1f(*steps * log_beta2));
-    team.each(piece.size, [&](int i) {
-      const std::int64_t at = piece.start + i;
-      const float g = gradient[at] * unscale;
-      const float m = mean[at] + mean_rate * (g - mean[at]);
-      const float v = variance[at] + variance_rate * (g * g - variance[at]);
-      mean[at] = m;
-      variance[at] = v;
-      weight[at] = weight[at] * decay - rate * m / (sqrtf(v) * unbias + epsilon);
-    });
+    const auto update = [&](int, float scaled, float& m, float& v, float& w) {
+      const float g = scaled * unscale;
+      m += mean_rate * (g - m);
+      v += variance_rate * (g * g - v);
+      w = w * decay - rate * m / (sqrtf(v) * unbias + epsilon);
+    };
+    const std::int64_t at = piece.start;
+    team.each(piece.size, update, reads(gradient + at), updates(mean + at), updates(variance + at),
+              updates(weight + at));
   }
 };
 

@@ -1,5 +1,6 @@
 #include "exec/kernels/vector_team.h"
 
+#include <array>
 #include <memory>
 
 // One copy of a function for each instruction set, chosen when the library loads. The thread sanitizer would add calls
@@ -25,16 +26,17 @@ class View {
   View(Array array, int count, bool loads, bool stores)
       : array_(array), count_(count), stores_(stores), floats_(static_cast<float*>(array.data)) {
     if (array.dtype == DType::kFloat32) return;
-    copy_ = std::make_unique_for_overwrite<float[]>(count);
-    floats_ = copy_.get();
+    if (count > std::ssize(short_copy_)) long_copy_ = std::make_unique_for_overwrite<float[]>(count);
+    floats_ = long_copy_ ? long_copy_.get() : short_copy_.data();
     if (loads) load_floats(array, floats_, count);
   }
   View(const View&) = delete;
   View& operator=(const View&) = delete;
   ~View() {
-    if (copy_ && stores_) store_floats(floats_, array_, count_);
+    if (stores_ && array_.dtype != DType::kFloat32) store_floats(floats_, array_, count_);
   }
 
+  float* data() const { return floats_; }
   float operator[](int index) const { return floats_[index]; }
   void set(int index, float value) const { floats_[index] = value; }
 
@@ -43,34 +45,63 @@ class View {
   int count_;
   bool stores_;
   float* floats_;
-  std::unique_ptr<float[]> copy_;
+  std::unique_ptr<float[]> long_copy_;
+  std::array<float, 256> short_copy_;
 };
+
+template <class Function, class... Floats>
+void each_of(int count, Function function, Floats*... arrays) {
+#pragma omp simd
+  for (int i = 0; i < count; ++i) function(i, arrays[i]...);
+}
+
+template <class Function, class... Floats>
+float sum_of(int count, Function function, Floats*... arrays) {
+  float total = 0;
+#pragma omp simd reduction(+ : total)
+  for (int i = 0; i < count; ++i) total += function(i, arrays[i]...);
+  return total;
+}
+
+template <class Function, class... Floats>
+float max_of(int count, Function function, Floats*... arrays) {
+  float most = -INFINITY;
+#pragma omp simd reduction(max : most)
+  for (int i = 0; i < count; ++i) {
+    const float value = function(i, arrays[i]...);
+    most = value > most ? value : most;
+  }
+  return most;
+}
+
+template <class Operand>
+View view_of(const Operand& operand, int count) {
+  return {operand.at, count, Operand::kLoads, Operand::kStores};
+}
 
 struct VectorTeam {
   static View read(Array array, int count) { return {array, count, true, false}; }
   static View write(Array array, int count) { return {array, count, false, true}; }
   static View update(Array array, int count, bool keep) { return {array, count, keep, true}; }
 
-  template <class Function>
-  static void each(int count, Function function) {
-#pragma omp simd
-    for (int i = 0; i < count; ++i) function(i);
+  template <class Function, class... Operands>
+  static void each(int count, Function function, Operands... operands) {
+    each_of(count, function, view_of(operands, count).data()...);
+  }
+
+  template <class Function, class... Operands>
+  static float sum(int count, Function function, Operands... operands) {
+    return sum_of(count, function, view_of(operands, count).data()...);
+  }
+
+  template <class Function, class... Operands>
+  static float max(int count, Function function, Operands... operands) {
+    return max_of(count, function, view_of(operands, count).data()...);
   }
 
   template <class Function>
-  static float sum(int count, Function function) {
-    float total = 0;
-#pragma omp simd reduction(+ : total)
-    for (int i = 0; i < count; ++i) total += function(i);
-    return total;
-  }
-
-  template <class Function>
-  static float max(int count, Function function) {
-    float most = -INFINITY;
-#pragma omp simd reduction(max : most)
-    for (int i = 0; i < count; ++i) most = function(i) > most ? function(i) : most;
-    return most;
+  void side_by_side(int rows, int /*width*/, Function function) const {
+    for (int row = 0; row < rows; ++row) function(*this, row);
   }
 
   /// e^x = 2^n e^r with |r| <= ln(2) / 2, and e^r by its series. Unlike the C library's, it vectorises. Results that

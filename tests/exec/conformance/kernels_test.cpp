@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <array>
 #include <cmath>
 #include <functional>
 #include <numeric>
@@ -38,7 +39,8 @@ Reals columns(const Reals& values, int width, int first, int count) {
   return part;
 }
 
-class Kernels : public ::testing::TestWithParam<MwDType> {
+/// The type, and how many elements off 16 bytes its operands start.
+class Kernels : public ::testing::TestWithParam<std::pair<MwDType, int>> {
  protected:
   Reals values(int count, double size = 1) {
     Reals made(count);
@@ -50,8 +52,7 @@ class Kernels : public ::testing::TestWithParam<MwDType> {
     for (double& id : made) id = random.between(0, words - 1);
     return made;
   }
-  /// Operands are aligned to their element only.
-  Tensor put(const Reals& given) const { return rig.put(given, type, MW_DEVICE, 1); }
+  Tensor put(const Reals& given) const { return rig.put(given, type, MW_DEVICE, GetParam().second); }
   /// Filled with NaNs, which show if a kernel reads its output or leaves some of it out.
   Tensor output(std::size_t count) const { return put(Reals(count, NAN)); }
   Tensor floats(std::size_t count, double value) const { return rig.put(Reals(count, value)); }
@@ -85,7 +86,7 @@ class Kernels : public ::testing::TestWithParam<MwDType> {
     }
   }
 
-  MwDType type = GetParam();
+  MwDType type = GetParam().first;
   Random random{1};
   Rig rig;
 };
@@ -294,8 +295,9 @@ TEST_P(Kernels, AZeroConditionSkipsTheKernel) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Kernels, ::testing::Values(MW_FLOAT32, MW_BFLOAT16, MW_FLOAT16), [](const auto& test) {
-  return test.param == MW_FLOAT32 ? "float32" : test.param == MW_FLOAT16 ? "float16" : "bfloat16";
+constexpr std::pair<MwDType, int> kForms[] = {{MW_FLOAT32, 0}, {MW_BFLOAT16, 0}, {MW_FLOAT16, 0}, {MW_BFLOAT16, 1}};
+INSTANTIATE_TEST_SUITE_P(, Kernels, ::testing::ValuesIn(kForms), [](const auto& test) {
+  return (std::array{"float32", "bfloat16", "float16", "bfloat16_unaligned"})[test.index];
 });
 
 TEST(Optimiser, SumOfSquares) {

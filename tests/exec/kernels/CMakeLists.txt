@@ -1,0 +1,1 @@
+meshwright_test(exec/kernels meshwright_kernels)
