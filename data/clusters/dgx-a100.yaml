@@ -14,6 +14,8 @@ device:
     matmul: 0.8126                 # fitted
     attention: 0.6201              # fitted
     memory: 0.85                   # estimate
+  group: 4us                       # as on B200
+  host_slowdown: 1.2               # estimate
   launch: 5us                      # estimate
   kernel: 2.5us                    # estimate
 host:                              # estimates for an eighth of two EPYC 7742 and 2 TB

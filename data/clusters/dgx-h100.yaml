@@ -14,6 +14,12 @@ device:
     matmul: 0.6917                 # fitted
     attention: 0.5921              # fitted
     memory: 0.85                   # estimate
+    fp8: 0.95                      # fitted
+    blockwise: 0.85                # fitted
+    wide_attention: 0.9            # fitted
+    fp8_attention: 0.65            # estimate
+  power_exponent: 0.5              # fitted
+  group: 4us                       # as on B200
   launch: 4us                      # estimate
   kernel: 2us                      # estimate
 host:                              # estimates for an eighth of two Xeon 8480C and 2 TB

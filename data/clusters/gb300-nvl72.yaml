@@ -6,4 +6,8 @@ device:
   rated_power: 1400W               # vendor
   memory: 283708MiB                # nvidia-smi's 284208 MiB, less about 500 that CUDA does not see
   tflops: {fp64: 1.4, fp4: 15000}  # vendor, dense
+  efficiency:
+    matmul: 0.66                   # fitted
+    attention: 0.55                # fitted
+  softmax_share: 0.3               # estimate: its exponentials are twice as fast
 nic: {bandwidth: 800Gb/s}          # vendor

@@ -47,12 +47,13 @@ double share(const Field& field) {
 
 Device read_device(const Field& field) {
   field.allow_only({"name", "memory", "memory_bandwidth", "tflops", "efficiency", "multiprocessors", "launch", "kernel",
-                    "kernels", "generation", "group", "power", "rated_power", "power_exponent", "introduced",
-                    "early_slowdown", "host_slowdown"});
+                    "kernels", "generation", "group", "softmax_share", "power", "rated_power", "power_exponent",
+                    "introduced", "early_slowdown", "host_slowdown"});
   const Field tflops = field["tflops"];
   const Field efficiency = field["efficiency"];
   tflops.allow_only({"fp64", "fp32", "bf16", "fp8", "fp4"});
-  efficiency.allow_only({"matmul", "attention", "memory", "fp8", "blockwise", "mxfp8", "nvfp4", "fp8_attention"});
+  efficiency.allow_only(
+      {"matmul", "attention", "memory", "fp8", "blockwise", "mxfp8", "nvfp4", "fp8_attention", "wide_attention"});
   const auto flops = [&](std::string_view key) {
     return (tflops[key] ? tflops[key] : tflops["bf16"]).number(1e-9) * 1e12;
   };

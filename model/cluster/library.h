@@ -22,7 +22,8 @@ struct LibraryCosts {
   double ramp_s = 0;
   double overlap = 1, pipelining = 1;
   double tree_efficiency = 1, tree_fill = 0, tree_nic_efficiency = 0;
-  double nvls_efficiency = 1, nvls_ramp_s = 0, nvls_tree_ranks = 0;
+  double nvls_efficiency = 1, nvls_ramp_s = 0, nvls_tree_ranks = 0, nvls_tree_bandwidth = 0;
+  double ring_channel_bandwidth = 0;
   double send_hop_s = 0, send_proxy_s = 0, send_channel_bandwidth = 0;
   double send_s = 0, send_efficiency = 1, send_nic_efficiency = 1, send_copy_bandwidth = 0;
   double tuner_ll = 0, tuner_network_ll = 0, tuner_hop_s = 0;

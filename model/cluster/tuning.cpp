@@ -54,17 +54,20 @@ DeviceTuning read_tuning(const Field& device) {
     if (field && !(field.fraction() >= 0.01 && field.fraction() <= 2)) field.fail("must be from 1% to 200%");
     return field ? field.fraction() : 1;
   };
-  return {.generation = static_cast<Generation>(device["generation"] ? device["generation"].choice(kGenerations) : 0),
-          .fp8 = relative("fp8"),
-          .blockwise = relative("blockwise"),
-          .mxfp8 = relative("mxfp8"),
-          .nvfp4 = relative("nvfp4"),
-          .fp8_attention = relative("fp8_attention"),
-          .group_s = device["group"] ? device["group"].seconds() : 0,
-          .power_slowdown = power_slowdown(device),
-          .introduced = device["introduced"] ? read_month(device["introduced"]) : 0,
-          .early_slowdown = device["early_slowdown"] ? device["early_slowdown"].number(0, 10) : 0,
-          .host_slowdown = device["host_slowdown"] ? device["host_slowdown"].number(0.01, 100) : 1};
+  return {
+      .generation = static_cast<Generation>(device["generation"] ? device["generation"].choice(kGenerations) : 0),
+      .fp8 = relative("fp8"),
+      .blockwise = relative("blockwise"),
+      .mxfp8 = relative("mxfp8"),
+      .nvfp4 = relative("nvfp4"),
+      .fp8_attention = relative("fp8_attention"),
+      .softmax_share = device["softmax_share"] ? device["softmax_share"].number(0, 1) : DeviceTuning().softmax_share,
+      .wide_attention = device["efficiency"]["wide_attention"] ? relative("wide_attention") : 0,
+      .group_s = device["group"] ? device["group"].seconds() : 0,
+      .power_slowdown = power_slowdown(device),
+      .introduced = device["introduced"] ? read_month(device["introduced"]) : 0,
+      .early_slowdown = device["early_slowdown"] ? device["early_slowdown"].number(0, 10) : 0,
+      .host_slowdown = device["host_slowdown"] ? device["host_slowdown"].number(0.01, 100) : 1};
 }
 
 Borrowed borrowed_figures(const Value& description) {

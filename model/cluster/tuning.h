@@ -18,7 +18,11 @@ struct DeviceTuning {
   double fp8 = 1, blockwise = 1, mxfp8 = 1, nvfp4 = 1;
   /// The same for fused attention in fp8, against attention in bf16.
   double fp8_attention = 1;
-  /// What each product of a grouped matmul adds: its own first and last waves, which the next cannot fill.
+  /// Of fused attention's time at a head width of 128, the share that narrower heads do not save: the softmax.
+  double softmax_share = 0.2;
+  /// The rate of heads wider than that over theirs, where their tiles no longer fit on the chip; 0 if they do.
+  double wide_attention = 0;
+  /// What each further launch of a grouped matmul adds: its own first and last waves, which the next cannot fill.
   double group_s = 0;
   /// Under a power cap, tensor cores take this many times as long.
   double power_slowdown = 1;

@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from page import Point, ask, error_cells, meshwright, plot, replace_figures, table
+from page import Point, ask, error_cells, plot, replace_figures, table
 
 Json = dict[str, Any]
 Points = dict[str, list[Point]]
@@ -25,13 +25,16 @@ LARGE = 256 << 20  # below this, a site's latency decides
 AMD = {"tuner_network_ll": "22.5GB/s", "tuner_hop": "2us"}
 INTEL = {"tuner_network_ll": "39GB/s", "tuner_hop": "1us"}
 HOPPER = INTEL | {"tuner_ll": "141GB/s", "tuner_nvlink": "360GB/s", "tuner_nic": "50GB/s", "tuner_ll128": "36.7GB/s"}
-BLACKWELL = {"tuner_ll": "282GB/s", "tuner_nvlink": "720GB/s", "tuner_ll128": "73.4GB/s", "nvls_tree_ranks": 32}
+BLACKWELL = {"tuner_ll": "282GB/s", "tuner_nvlink": "720GB/s", "tuner_ll128": "73.4GB/s", "nvls_tree_ranks": 32, "nvls_tree_bandwidth": "96GB/s"}
 UNFITTED = {
     key: value for key, value in re.findall(r"^(\w+): (.*)", Path("data/clusters/nccl/unfitted.yaml").read_text(), re.M)
 }
 ALL_KEYS = [key for key in UNFITTED if not key.startswith("tuner")]
 # The H100 times between nodes start at 32 MiB, so they say nothing of what small messages cost there.
 HOPPER_KEYS = [key for key in ALL_KEYS if key not in ("network_hop_ll", "nic_efficiency_ll", "send_proxy")]
+# No Blackwell ring here is limited by its NICs.
+BLACKWELL_KEYS = [key for key in HOPPER_KEYS if key not in ("overlap", "nic_efficiency", "proxy")]
+BLACKWELL_KEYS += ["nvls_ramp", "ring_channel_bandwidth"]
 # On two nodes NVLink limits large all-reduces, so these times do not decide how much of a NIC is reached.
 EFA_KEYS = ["network_hop*", "proxy", "nic_efficiency_ll"]
 FITS = [
@@ -44,8 +47,8 @@ FITS = [
         "blackwell",
         "hopper",
         ["aiconfigurator-b200", "oci-b300", "oci-gb200", "oke-gb200"],
-        [*HOPPER_KEYS, "nvls_ramp"],
-        BLACKWELL | {"nvls_ramp": "30us", "nvls_efficiency": 0.6},
+        BLACKWELL_KEYS,
+        BLACKWELL | {"nvls_ramp": "30us", "nvls_efficiency": 0.6, "ring_channel_bandwidth": "30GB/s"},
     ),
 ]
 UNSEEN = {"gke-h200": "hopper"}  # sources that no fit sees
@@ -65,10 +68,15 @@ def shape_of(sweep: Json) -> tuple[int, int]:
     return sweep["ranks"], sweep["ranks_per_node"]
 
 
+def is_modelled(source: str, sweep: Json) -> bool:
+    """This site's all-reduces over racks outrun any ring, so it ran NVLS trees. The other did not, and we follow that."""
+    return not (source == "oci-gb200" and sweep["op"] == "all_reduce" and sweep["ranks"] > 64)
+
+
 def predict(constants: Json, sweep: Json) -> list[Point]:
     job = {key: sweep[key] for key in ("op", "ranks", "ranks_per_node", "bytes")}
-    results = meshwright("sim", job=job | {"cluster": sweep["cluster"] | {"nccl": constants}})["results"]
-    return [Point(measured, row["time_s"]) for measured, row in zip(sweep["time_s"], results, strict=True)]
+    (answer,) = ask([{"do": "predict_sweep", "job": job | {"cluster": sweep["cluster"] | {"nccl": constants}}}])
+    return [Point(*pair) for pair in zip(sweep["time_s"], answer["time_s"], strict=True)]
 
 
 def figures(columns: list[Points]) -> str:
@@ -83,6 +91,7 @@ def figures(columns: list[Points]) -> str:
 def fit_and_check(fit: Fit, start: Json, sizes_left_out: Points, shapes_left_out: Points) -> Json:
     """The constants. One more fit is made without each shape."""
     sweeps = [(source, sweep) for source in fit.sources for sweep in read_sweeps(source, fit.least_bytes)]
+    sweeps = [each for each in sweeps if is_modelled(*each)]
     shapes = sorted({shape_of(sweep) for _, sweep in sweeps})
     shapes = shapes if len(shapes) > 1 else []
     request = {"do": "fit_library", "start": start, "keys": [f"nccl.{key}" for key in fit.keys]}

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "model/cluster/tuning.h"
+
 namespace meshwright {
 namespace {
 
 constexpr double kTile = 128;
-/// Of fused attention's time, at a head width of one tile.
-constexpr double kSoftmaxShare = 0.2;
 /// A row of attention's tiles also pays for its diagonal, and for loading and storing, as if its keys were this many
 /// tiles longer.
 constexpr double kEdgeTiles = 3;
@@ -26,9 +26,13 @@ double wave_factor(const Device& device, double tiles) { return 1 + (device.mult
 
 double tiles_along(std::int64_t size) { return std::max(1.0, static_cast<double>(size) / kTile); }
 
+double tensor_core_seconds(const Device& device, const Work& work, double efficiency) {
+  return work.flops * work.slowdown * device.tuning->power_slowdown / (device.peak_flops(work.dtype) * efficiency);
+}
+
 /// A tile's result is written after its arithmetic, not beside it. This is what makes shallow products slow.
 double matmul_seconds(const Device& device, const Work& work) {
-  const double at_full_speed = work.flops / (device.peak_flops(work.dtype) * device.matmul_efficiency);
+  const double at_full_speed = tensor_core_seconds(device, work, device.matmul_efficiency);
   if (work.m == 0 || work.n == 0 || device.multiprocessors == 1) return at_full_speed;
   const double tiles = static_cast<double>(work.batch) * tiles_along(work.m) * tiles_along(work.n);
   const double factor_elements = work.flops / 2 * (1 / static_cast<double>(work.m) + 1 / static_cast<double>(work.n));
@@ -38,10 +42,16 @@ double matmul_seconds(const Device& device, const Work& work) {
 
 /// The softmax costs the same at any head width, and the tiles on the diagonal are computed whole though half masked.
 double attention_seconds(const Device& device, const Work& work) {
-  const double at_full_speed = work.flops / (device.peak_flops(work.dtype) * device.attention_efficiency);
+  const double at_full_speed = tensor_core_seconds(device, work, device.attention_efficiency);
   if (work.n == 0 || work.k == 0 || device.multiprocessors == 1) return at_full_speed;
-  const double softmax = 1 + kSoftmaxShare * (kTile / static_cast<double>(work.k) - 1);
-  const double edges = 1 + kEdgeTiles * kTile / static_cast<double>(work.n);
+  const DeviceTuning& tuning = *device.tuning;
+  const auto width = static_cast<double>(work.k);
+  const double softmax = width > kTile && tuning.wide_attention > 0 ? 1 / tuning.wide_attention
+                                                                    : 1 + tuning.softmax_share * (kTile / width - 1);
+  // Under a window or packed documents, a row is as long as the keys that its queries see.
+  const double rows = static_cast<double>(work.batch) * static_cast<double>(std::max<std::int64_t>(work.m, 1));
+  const double keys = std::min(static_cast<double>(work.n), std::max(kTile, work.flops / (2 * width * rows)));
+  const double edges = 1 + kEdgeTiles * kTile / keys;
   return at_full_speed * softmax * edges * wave_factor(device, static_cast<double>(work.batch) * tiles_along(work.m));
 }
 
@@ -56,7 +66,11 @@ double arithmetic_seconds(const Device& device, const Work& work) {
 double kernel_seconds(const Cluster& cluster, const Work& work, Space space) {
   if (work.seconds) return *work.seconds;
   const Device& device = processor(cluster, space);
-  return device.kernel_s + std::max(arithmetic_seconds(device, work), memory_seconds(device, work.bytes));
+  const bool grouped = work.kind == Work::Kind::kMatmul && work.batch > 1;
+  const double starts_s =
+      device.kernel_s + std::max(work.launches - 1, 0) * (grouped ? device.tuning->group_s : device.kernel_s);
+  const double traffic = work.bytes * (work.kind == Work::Kind::kMemory ? work.slowdown : 1);
+  return starts_s + std::max(arithmetic_seconds(device, work), memory_seconds(device, traffic));
 }
 
 double copy_seconds(const Cluster& cluster, const Copy& copy, Space space) {

@@ -57,7 +57,8 @@ double planned_kernel_seconds(const Cluster& cluster, const Plan& plan, const Ke
   std::optional<double> seconds;
   if (device.kernel_rates)
     seconds = device.kernel_rates->seconds(kernel.name, kernel.work, threads_of_rank(cluster, plan.ranks()));
-  return (seconds ? std::max(*seconds, device.kernel_s) : kernel_seconds(cluster, kernel.work, space)) *
+  return (seconds ? std::max(*seconds * kernel.work.slowdown, device.kernel_s)
+                  : kernel_seconds(cluster, kernel.work, space)) *
          plan.runtime.kernel_slowdown;
 }
 

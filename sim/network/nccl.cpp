@@ -18,6 +18,7 @@ constexpr double kPatEfficiency = 0.75;
 constexpr double kPatRankS = 2.8e-6;
 constexpr double kNvlsS = 25e-6;
 constexpr int kTwoChannelRanks = 64;
+constexpr int kRingChannels = 32;
 constexpr int kPeersPerBatch = 8;
 constexpr double kOneChannelBytes = 16384;  // past this, further channels join in
 constexpr double kStepBytes = 4096;  // what one channel passes on in a step of a small all-gather; half if it reduces
@@ -100,7 +101,11 @@ class Candidates {
     // A ring takes one step more than it has hops, which moves the rank's own part.
     const double own_part_s =
         seconds_at(bytes / group_.ranks * costs_.efficiency / protocol.efficiency, costs_.copy_bandwidth);
-    ring.stream_s = in_series(local_seconds(ring, protocol.chunked) + own_part_s, network_seconds(ring));
+    // A rack has more NICs than a ring has channels to use them.
+    const double channels_s =
+        crosses() ? seconds_at(ring.network_bytes, kRingChannels * costs_.ring_channel_bandwidth) : 0;
+    ring.stream_s =
+        in_series(local_seconds(ring, protocol.chunked) + own_part_s, std::max(network_seconds(ring), channels_s));
     // Steps go in lockstep round the ring, so each waits for the proxy threads at its crossings.
     const double hop_s = protocol.hop_s + (crosses() && !is_rooted(kind_) ? protocol.proxy_s : 0);
     // The slowest rank's data crosses into every domain, unless the ring ends before it gets there.
@@ -133,7 +138,12 @@ class Candidates {
     Algorithm nvls{.name = crosses() ? "NVLS tree" : "NVLS",
                    .latency_s = costs_.call_s + kNvlsS + 2 * depth() * simple.network_hop_s,
                    .local_bytes = bytes * (1 + 1.0 / group_.per_domain) / costs_.nvls_efficiency};
-    if (crosses()) return through_tree(nvls, simple, bytes, costs_.send_nic_efficiency);
+    if (crosses()) {
+      nvls = through_tree(nvls, simple, bytes, costs_.send_nic_efficiency);
+      const double bus_bytes = bytes * bus_factor(kind_, group_.ranks);
+      nvls.stream_s = std::max(nvls.stream_s, seconds_at(bus_bytes, group_.per_domain * costs_.nvls_tree_bandwidth));
+      return nvls;
+    }
     const double seconds = local_seconds(nvls, false);
     nvls.stream_s = seconds + std::sqrt(seconds * (costs_.nvls_ramp_s > 0 ? costs_.nvls_ramp_s : costs_.ramp_s));
     return nvls;
@@ -220,8 +230,11 @@ Algorithm sends(const Cluster& cluster, double bytes, int peers, int network_pee
   const double reach_s = network_peers > 0
                              ? costs.network_hop_ll_s + cluster.nic.latency_s + network_peers * costs.send_proxy_s
                              : costs.send_hop_s * (1 + (std::min(peers, kPeersPerBatch) - 1.0) / kPeersPerBatch);
-  const double stream_s =
-      std::max(local_s + ramp_seconds(costs, local_s) * std::min(1.0, channel_s / std::max(chunk_s, 1e-12)), network_s);
+  // Peers are served a batch at a time, and each batch has a ramp of its own.
+  const double batches = std::max(1.0, static_cast<double>(peers - network_peers) / kPeersPerBatch);
+  const double stream_s = std::max(
+      local_s + batches * ramp_seconds(costs, local_s / batches) * std::min(1.0, channel_s / std::max(chunk_s, 1e-12)),
+      network_s);
   return {channel_s < chunk_s ? "send LL" : "send Simple",
           costs.call_s + overlapped(reach_s + std::min(channel_s, chunk_s), stream_s, costs.pipelining) - wire_s,
           wire_s, bytes / costs.send_efficiency, bytes / costs.send_nic_efficiency};

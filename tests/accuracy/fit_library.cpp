@@ -1,8 +1,19 @@
 #include "model/collective/results.h"
 #include "sim/calibrate/cluster_fit.h"
+#include "sim/network/alone.h"
 #include "tests/accuracy/fit_presets.h"
 
 namespace meshwright::fitting {
+
+Value predict_sweep(const Value& request) {
+  const Field keys = Field(request)["job"];
+  const CollectiveJob job = read_collective_job(keys);
+  const Fabric fabric(read_job_cluster(keys, "none"), job.ranks);
+  Value times = Value::list();
+  for (const Field& bytes : keys["bytes"].items())
+    times.push(run_alone(fabric, job.op, job.ranks, job.whole_size(bytes.integer())).seconds());
+  return Value::map({{"time_s", times}});
+}
 
 Value fit_library(const Value& request) {
   std::vector<MeasuredSweep> sweeps;

@@ -8,10 +8,12 @@
 
 int main() try {
   using namespace meshwright;
-  constexpr Value (*kFunctions[])(const Value&) = {fitting::fit_library, fitting::predict_steps, fitting::fit_slopes};
+  constexpr Value (*kFunctions[])(const Value&) = {fitting::fit_library, fitting::predict_sweep, fitting::predict_steps,
+                                                   fitting::fit_slopes};
   for (std::string line; std::getline(std::cin, line);) {
     const Value request = parse_json(line, {"standard input"});
-    const std::size_t asked = Field(request)["do"].choice({"fit_library", "predict_steps", "fit_slopes"});
+    const std::size_t asked =
+        Field(request)["do"].choice({"fit_library", "predict_sweep", "predict_steps", "fit_slopes"});
     Value answer;
     try {
       answer = kFunctions[asked](request);

@@ -10,6 +10,9 @@ namespace meshwright::fitting {
 /// lacked}.
 Value fit_library(const Value& request);
 
+/// Takes {job: a collective one}. Gives {time_s}, for each of its sizes.
+Value predict_sweep(const Value& request);
+
 /// Takes {job, variants: [keys to merge into it], timed, quick}. Gives {traits, predictions: [{time_s, peak_bytes,
 /// spare_bytes}]}, one for each variant. A quick time is extrapolated from two steps of few microbatches.
 Value predict_steps(const Value& request);
