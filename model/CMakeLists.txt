@@ -15,6 +15,13 @@ add_custom_command(
   DEPENDS ${bundled_paths} ${PROJECT_SOURCE_DIR}/cmake/embed_data.cmake
   VERBATIM)
 
+# Each file of model families is found by its name.
+file(GLOB families CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/nn/families nn/families/*.cpp)
+list(TRANSFORM families REPLACE "(.*)\\.cpp" "MESHWRIGHT_FAMILY(\\1)\n")
+list(JOIN families "" families)
+file(CONFIGURE OUTPUT families.inc CONTENT "${families}")
+set_source_files_properties(nn/config/family.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+
 meshwright_sources(sources .)
 add_library(meshwright_model STATIC ${sources} bundled_data.cpp)
 meshwright_target(meshwright_model)

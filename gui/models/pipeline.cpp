@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "model/base/text.h"
-#include "model/training/network/network.h"
+#include "model/nn/network.h"
 #include "sim/kinds/pipeline.h"
 #include "sim/kinds/train.h"
 

@@ -28,8 +28,9 @@ void arrange_fsdp2(Arranger& arranger) {
 
 TensorId ModelWeights::id_of(std::size_t layer, const Parameter& parameter, std::int64_t copy) const {
   std::int64_t id = first_of_layer[layer] + copy;
-  for (const Parameter* earlier = network.layers[layer].parameters.data(); earlier != &parameter; ++earlier) {
-    id += earlier->copies;
+  for (const Parameter& earlier : network.layers[layer].parameters) {
+    if (earlier.name == parameter.name) break;
+    id += earlier.copies;
   }
   return static_cast<TensorId>(id);
 }

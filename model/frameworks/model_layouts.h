@@ -4,8 +4,8 @@
 
 #include "model/base/field.h"
 #include "model/job/job.h"
+#include "model/nn/network.h"
 #include "model/reshard/arrangement.h"
-#include "model/training/network/network.h"
 
 /// Where frameworks keep a whole model's weights. Every layout is stated in terms of the Hugging Face tensors, so
 /// that any two can be intersected. docs/weight-refresh.md gives the keys.

@@ -5,6 +5,9 @@
 
 #include "model/base/text.h"
 #include "model/base/units.h"
+#include "model/nn/modules/embedding.h"
+#include "model/nn/modules/latent_attention.h"
+#include "model/nn/modules/opaque.h"
 #include "model/training/description.h"
 #include "model/training/placement.h"
 
@@ -12,43 +15,45 @@ namespace meshwright::training {
 namespace {
 
 std::int64_t trained_parameters(const TrainJob& job) {
-  if (!job.lora) return job.network->parameter_count();
   std::int64_t count = 0;
   for (const Layer& layer : job.network->layers) {
     for (const Parameter& parameter : layer.parameters) {
-      if (job.lora->adapts(layer, parameter)) count += job.lora->rank * (parameter.shape[0] + parameter.shape[1]);
+      if (!job.lora && !parameter.frozen) count += parameter.elements();
+      if (job.lora && job.lora->adapts(layer, parameter))
+        count += job.lora->rank * (parameter.shape[0] + parameter.shape[1]);
     }
   }
   return count;
 }
 
-/// The weights that a token is multiplied by in a layer.
-double weights_used(const Transformer& sizes, const Layer& layer) {
-  if (layer.kind == Layer::Kind::kPositions || layer.kind == Layer::Kind::kEmbedding) return 0;
-  std::int64_t count = layer.kind == Layer::Kind::kHead && sizes.tied ? sizes.vocabulary * sizes.hidden : 0;
-  for (const Parameter& parameter : layer.parameters)
-    count += std::min(parameter.copies, sizes.experts ? sizes.experts->per_token : 1) * elements(parameter.shape);
-  return static_cast<double>(count);
-}
-
 /// As in appendix B of the PaLM paper: six operations a token for each weight that it is multiplied by (four if that is
-/// frozen), and attention over the whole sequence. Recomputation does not count, nor does the backward pass of a frozen
-/// layer whose input needs no gradient.
+/// frozen), and attention over the whole sequence or document. Recomputation does not count, nor does the backward pass
+/// of a frozen layer whose input needs no gradient.
 double flops_per_token(const TrainJob& job, const Stages& stages) {
   const Network& network = *job.network;
-  if (!network.transformer) return 6 * static_cast<double>(network.active_parameter_count());
-  const Transformer& sizes = *network.transformer;
+  const std::int64_t attended = job.batch.documents > 0 ? std::min(job.batch.documents, job.batch.seq) : job.batch.seq;
   double flops = 0;
   for (std::size_t i = 0; i < network.layers.size(); ++i) {
     const Layer& layer = network.layers[i];
     const bool backward =
         !job.lora || std::any_of(stages.inputs[i].begin(), stages.inputs[i].end(),
                                  [&](std::int32_t source) { return stages.outputs[source].gradient; });
-    flops += (!backward ? 2 : job.lora ? 4 : 6) * weights_used(sizes, layer);
-    if (layer.kind != Layer::Kind::kBlock) continue;
-    const auto positions =
-        static_cast<double>(layer.window > 0 ? std::min(layer.window, job.batch.seq) : job.batch.seq);
-    flops += (backward ? 6 : 2) * positions * static_cast<double>(sizes.heads * (sizes.head_dim + sizes.value_dim));
+    if (const auto* opaque = layer.find<nn::Opaque>(); opaque != nullptr && opaque->costs.flops[0] > 0) {
+      const auto& [forward, input, weight] = opaque->costs.flops;
+      flops += (forward + input + weight) / static_cast<double>(opaque->costs.micro * job.batch.seq);
+      continue;
+    }
+    // A head takes each of its inputs in turn.
+    const auto uses = static_cast<double>(layer.kind == Layer::Kind::kHead ? stages.inputs[i].size() : 1);
+    for (const Parameter* parameter : layer.body->parts.parameters) {
+      if (parameter->use == Parameter::Use::kLookup || parameter->buffer) continue;
+      flops += (!backward || parameter->frozen ? 2
+                : job.lora                     ? 4
+                                               : 6) *
+               uses * static_cast<double>(parameter->active_elements());
+    }
+    for (const nn::Module* module : layer.body->parts.modules)
+      flops += (backward ? 3 : 1) * module->mixing_flops(attended);
   }
   return flops;
 }
@@ -83,6 +88,7 @@ std::int64_t communicators(const Teams& teams) {
   std::set<GroupId> groups;
   for (const Team& team : {teams.tensor, teams.context, teams.pipeline, teams.expert, teams.expert_tensor})
     groups.insert(team.group);
+  for (const auto& [count, sharers] : teams.head_sharers) groups.insert(sharers.group);
   for (const DataTeams& data : {teams.dense, teams.experts})
     groups.insert({data.all.group, data.shards.group, data.replicas.group});
   groups.erase(kNone);
@@ -90,14 +96,14 @@ std::int64_t communicators(const Teams& teams) {
 }
 
 std::vector<std::string> notes(const TrainJob& job, const Setting& setting, const Cluster& cluster) {
-  const std::optional<Transformer>& sizes = job.network->transformer;
+  const Network& network = *job.network;
   std::vector<std::string> unchecked;
-  if (sizes && sizes->experts) unchecked.emplace_back("experts (routing is taken to be even)");
-  if (sizes && sizes->latent) unchecked.emplace_back("latent attention");
+  if (network.experts() > 0) unchecked.emplace_back("experts (routing is taken to be even)");
+  if (network.find<nn::LatentAttention>() != nullptr) unchecked.emplace_back("latent attention");
   if (job.parallel.offload != Offload::kNone) unchecked.emplace_back("offload");
   if (job.lora) unchecked.emplace_back("LoRA");
   if (job.parallel.cp > 2) unchecked.emplace_back("context parallelism above 2");
-  if (sizes && cluster.shared_cores == 0) {
+  if (network.is_language_model() && cluster.shared_cores == 0) {
     if (job.precision == Precision::kFp32) unchecked.emplace_back("fp32");
     if (job.quantized() && cluster.device.fp8_flops == cluster.device.fp16_flops)
       unchecked.emplace_back("fp8 on a device without it");
@@ -106,7 +112,7 @@ std::vector<std::string> notes(const TrainJob& job, const Setting& setting, cons
     if (!is("a100") && !is("h100") && !is("h200"))
       unchecked.push_back(fmt::format("the device {}", cluster.device.name));
   }
-  std::vector<std::string> all;
+  std::vector<std::string> all = network.notes;
   if (!unchecked.empty())
     all.push_back(fmt::format("Predictions are not validated against measured runs for: {}.", join(unchecked, "; ")));
   for (std::string& note : placement_notes(job.parallel, cluster)) all.push_back(std::move(note));
@@ -118,11 +124,12 @@ std::vector<std::string> notes(const TrainJob& job, const Setting& setting, cons
   if (!job.flash_attention && (setting.job.flash_attention || job.parallel.cp > 1))
     all.push_back(fmt::format("Attention is fused: {} has no unfused form.",
                               job.parallel.cp > 1 ? "context parallelism" : "a real run"));
-  if (sizes && !sizes->rope && job.batch.seq > sizes->positions)
+  if (network.find<nn::Positions>() != nullptr && job.batch.seq > network.positions)
     all.push_back(fmt::format("The sequence of {} is longer than the model's {} learned positions.", job.batch.seq,
-                              sizes->positions));
+                              network.positions));
+  const auto* core = network.find<nn::AttentionCore>();
   const bool drops =
-      (sizes && sizes->attention_dropout > 0) || (job.lora && job.lora->config["lora_dropout"].number() > 0);
+      (core != nullptr && core->dropout > 0) || (job.lora && job.lora->config["lora_dropout"].number() > 0);
   if (drops && setting.is_real()) all.push_back("The config names a dropout, which a real run leaves out.");
   return all;
 }

@@ -4,6 +4,8 @@
 
 #include "model/cluster/cluster.h"
 #include "model/cluster/tuning.h"
+#include "model/nn/modules/moe.h"
+#include "model/nn/modules/rotary.h"
 #include "model/training/job/rates.h"
 #include "model/training/placement.h"
 
@@ -20,10 +22,10 @@ double spread_issue_seconds(const TrainJob& job, const Cluster& cluster) {
 }
 
 double dispatch_share(const TrainJob& job, std::int64_t domain_ranks) {
-  const std::optional<Experts>& experts = job.network->transformer->experts;
+  const nn::Moe* experts = job.network->find<nn::Moe>();
   const double nodes = static_cast<double>(job.parallel.ep) / static_cast<double>(domain_ranks);
-  if (!experts || !job.framework.dispatch_by_node || nodes <= 1) return 1;
-  const auto chosen = static_cast<double>(experts->per_token);
+  if (experts == nullptr || !job.framework.dispatch_by_node || nodes <= 1) return 1;
+  const auto chosen = static_cast<double>(experts->config.routing.per_token);
   return nodes * (1 - std::pow(1 - 1 / nodes, chosen)) / chosen;
 }
 
@@ -33,7 +35,7 @@ Pace pace_of(const TrainJob& job, const Cluster& cluster) {
   const std::int32_t segment = segment_nodes(job.parallel, cluster);
   const std::int64_t domain_ranks = std::int64_t{segment} * cluster.devices_per_node;
   // A network given layer by layer states its own times.
-  if (!job.network->transformer) return {segment, domain_ranks};
+  if (!job.network->is_language_model()) return {segment, domain_ranks};
   const Framework& framework = job.framework;
   const bool hopper_or_later = cluster.device.fp8_flops > cluster.device.fp16_flops;
   const bool crosses_network = job.parallel.tp > domain_ranks;
@@ -42,7 +44,7 @@ Pace pace_of(const TrainJob& job, const Cluster& cluster) {
   return {.segment_nodes = segment,
           .domain_ranks = domain_ranks,
           .attention_slowdown = (hopper_or_later ? framework.portable_attention_slowdown : 1) *
-                                (job.network->transformer->rope ? 1 : framework.biased_attention_slowdown),
+                                (job.network->find<nn::Rotary>() != nullptr ? 1 : framework.biased_attention_slowdown),
           .straggling = 1 + framework.straggling * std::log2(static_cast<double>(job.parallel.ranks())),
           .forward_issue_s = issue_s * kForwardShareOfIssue,
           .backward_issue_s = issue_s * (1 - kForwardShareOfIssue),

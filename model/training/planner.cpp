@@ -18,7 +18,7 @@ using namespace training;
 
 Team tied_team(const Setting& setting, const Stages& stages, Plan& plan) {
   const std::int32_t first = stages.rank_of_layer(0), last = stages.schedule.rank_of_stage.back();
-  if (!setting.network().transformer || !setting.sizes().tied || setting.job.lora || first == last) return {};
+  if (!setting.network().shares_embedding() || setting.job.lora || first == last) return {};
   Group group{.name = "pp"};
   for (const std::vector<Rank>& line : setting.teams.pipelines) group.lists.push_back({line[first], line[last]});
   return {plan.add_group(std::move(group)), 2};
@@ -53,7 +53,7 @@ double cached_bytes(const Setting& setting, const Stages& stages, LayerLibrary& 
   const double device_s = code.seconds(Pass::kForward, cost) + code.seconds(Pass::kInput, cost);
   const double ahead = device_s / std::max(device_s, setting.pace.forward_issue_s + setting.pace.backward_issue_s);
   const TrainJob& job = setting.job;
-  const std::int64_t elements = job.batch.micro * job.batch.seq / job.parallel.cp * setting.sizes().hidden;
+  const std::int64_t elements = job.batch.micro * job.batch.seq / job.parallel.cp * setting.network().hidden;
   return job.framework.cached_collective_bytes * static_cast<double>(elements) * ahead * ahead;
 }
 
@@ -76,7 +76,7 @@ Plan plan_training(const TrainJob& job, const PlanContext& context) {
   plan.runtime.kernel_slowdown *= setting.pace.straggling;
   if (setting.pace.segment_nodes < context.cluster.nvlink.nodes)
     plan.runtime.segment_nodes = setting.pace.segment_nodes;
-  LayerLibrary library(setting);
+  LayerLibrary library(setting.layer_context());
   const Stages stages = make_stages(setting, library, context.cost, context.cancel);
 
   const bool plain = stages.schedule.stages() == job.parallel.pp && !stages.split_backward;

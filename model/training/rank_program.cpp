@@ -64,7 +64,7 @@ class StepEmitter {
     list_.join(work_.gathers);
     emit_update(setting_, work_.state, place_.tied, list_);
     if (const double seconds = setting_.framework().step_overhead_s; seconds > 0)
-      list_.add({Kernel{.name = std::string(kernels::kOverhead), .work = {.seconds = seconds}}});
+      list_.add({Kernel{.name = std::string(kernels::kHostTime), .work = {.seconds = seconds}}});
   }
 
   Address address_of(std::int32_t slot, std::int32_t microbatch) {

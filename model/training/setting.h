@@ -2,14 +2,13 @@
 
 #include <string>
 
+#include "model/base/rounding.h"
+#include "model/nn/context.h"
 #include "model/training/job/train_job.h"
 #include "model/training/pace.h"
 #include "model/training/teams.h"
 
 namespace meshwright::training {
-
-constexpr std::int64_t divide_up(std::int64_t size, std::int64_t parts) { return (size + parts - 1) / parts; }
-constexpr std::int64_t round_up(std::int64_t size, std::int64_t unit) { return divide_up(size, unit) * unit; }
 
 /// What every part of the planner works from.
 struct Setting {
@@ -18,18 +17,17 @@ struct Setting {
   /// Why the plan has no real arithmetic, or empty.
   std::string timed_only;
   Teams teams;
-  /// With the framework's padding.
-  std::int64_t vocabulary = 0;
   Pace pace;
 
   const Network& network() const { return *job.network; }
-  const Transformer& sizes() const { return *job.network->transformer; }
   const Framework& framework() const { return job.framework; }
   bool is_real() const { return timed_only.empty(); }
   DType gradient_dtype() const { return job.framework.fp32_gradients ? DType::kFloat32 : job.dtype(); }
   bool sequence_parallel() const { return job.parallel.sequence_parallel && teams.tensor; }
   /// The last tensor-parallel rank has a smaller share of something, and so a program of its own.
   bool has_short_rank() const;
+  /// What the modules see of it.
+  nn::Context layer_context() const;
 };
 
 Setting make_setting(const TrainJob& job, Plan& plan);

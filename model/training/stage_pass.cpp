@@ -19,7 +19,7 @@ class PassEmitter {
   OpIndex emit() {
     if (const double seconds = setting_.framework().microbatch_overhead_s;
         seconds > 0 && pass_.phase != Phase::kBackwardWeight)
-      list_.add({Kernel{.name = std::string(kernels::kOverhead), .work = {.seconds = seconds}}});
+      list_.add({Kernel{.name = std::string(kernels::kHostTime), .work = {.seconds = seconds}}});
     if (pass_.phase == Phase::kBackward || pass_.phase == Phase::kBackwardInput) add_up_returned_gradients();
     list_visits();
     const OpIndex issued = issue_blocks();
@@ -71,13 +71,13 @@ class PassEmitter {
     const Pace& pace = setting_.pace;
     double seconds = 0;
     for (const Visit& visit : visits_) {
-      if (setting_.network().layers[visit.layer].kind != Layer::Kind::kBlock) continue;
+      if (!setting_.network().layers[visit.layer].is_transformer_block()) continue;
       const bool repeats = visit.pass == Pass::kInput && stages_.recompute[visit.layer] == Recompute::Kind::kFull;
       if (visit.pass == Pass::kForward || repeats) seconds += pace.forward_issue_s;
       if (visit.pass == Pass::kInput) seconds += pace.backward_issue_s;
     }
     if (seconds == 0) return kNone;
-    return list_.add({Kernel{.name = std::string(kernels::kOverhead), .work = {.seconds = seconds}},
+    return list_.add({Kernel{.name = std::string(kernels::kHostTime), .work = {.seconds = seconds}},
                       kIssueStream,
                       {list_.last_compute()}});
   }

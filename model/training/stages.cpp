@@ -4,6 +4,8 @@
 #include <map>
 #include <set>
 
+#include "model/nn/modules/attention_core.h"
+#include "model/nn/modules/moe.h"
 #include "model/pipeline/split.h"
 
 namespace meshwright::training {
@@ -11,28 +13,34 @@ namespace {
 
 using Kind = Layer::Kind;
 
-bool is_trained(const TrainJob& job, const Layer& layer) {
-  return std::any_of(layer.parameters.begin(), layer.parameters.end(),
-                     [&](const Parameter& parameter) { return !job.lora || job.lora->adapts(layer, parameter); });
+std::vector<std::string> adapted_weights(const TrainJob& job, const Layer& layer) {
+  std::vector<std::string> names;
+  if (!job.lora) return names;
+  for (const Parameter& parameter : layer.parameters) {
+    if (job.lora->adapts(layer, parameter)) names.push_back(parameter.name);
+  }
+  return names;
 }
 
-void trace_data(const Setting& setting, Stages& stages) {
+void trace_data(const Setting& setting, const LayerLibrary& library, Stages& stages) {
   const std::vector<Layer>& layers = setting.network().layers;
   std::vector<bool> is_read(layers.size());
   std::int32_t hidden = kNone;
   for (std::int32_t i = 0; i < std::ssize(layers); ++i) {
     const Layer& layer = layers[i];
     std::vector<std::int32_t>& inputs = stages.inputs.emplace_back();
-    if (hidden != kNone && layer.kind != Kind::kRotary) inputs.push_back(hidden);
+    const std::int32_t followed = layer.follows.value_or(hidden);
+    if (followed != kNone) inputs.push_back(followed);
     for (const std::int32_t source : layer.reads) {
-      if (source != hidden) inputs.push_back(source);
+      if (source != followed) inputs.push_back(source);
     }
-    bool learns = is_trained(setting.job, layer);
+    const bool adapted = !stages.adapted.emplace_back(adapted_weights(setting.job, layer)).empty();
+    bool learns = setting.job.lora ? adapted : !layer.body->parts.parameters.empty();
     for (const std::int32_t source : inputs) {
       learns |= stages.outputs[source].gradient;
       is_read[source] = true;
     }
-    Variant::Input& output = stages.outputs.emplace_back(output_of(setting, layer));
+    Variant::Input& output = stages.outputs.emplace_back(library.output_of(layer));
     output.gradient = learns && is_floating(output.dtype);
     if (!layer.aside) hidden = i;
   }
@@ -40,9 +48,9 @@ void trace_data(const Setting& setting, Stages& stages) {
 }
 
 SplitLayer::Role split_role(const Layer& layer) {
-  if (layer.kind == Kind::kEmbedding || layer.kind == Kind::kHead) return SplitLayer::Role::kEnd;
-  const bool block = layer.kind == Kind::kBlock || (layer.kind == Kind::kOpaque && !layer.aside);
-  return block ? SplitLayer::Role::kBlock : SplitLayer::Role::kMinor;
+  if (layer.is_block()) return SplitLayer::Role::kBlock;
+  const bool end = (layer.kind == Kind::kEmbedding && !layer.aside) || layer.kind == Kind::kHead;
+  return end ? SplitLayer::Role::kEnd : SplitLayer::Role::kMinor;
 }
 
 void choose_recomputation(const Setting& setting, const std::vector<std::int32_t>& starts, Stages& stages) {
@@ -51,7 +59,8 @@ void choose_recomputation(const Setting& setting, const std::vector<std::int32_t
   for (std::size_t stage = 0; stage + 1 < starts.size(); ++stage) {
     std::int32_t left = recompute.layers.value_or(starts.back());
     for (std::int32_t layer = starts[stage]; layer < starts[stage + 1] && left > 0; ++layer) {
-      if (split_role(setting.network().layers[layer]) != SplitLayer::Role::kBlock) continue;
+      const Layer& its = setting.network().layers[layer];
+      if (!its.is_block() && !its.is_transformer_block()) continue;
       stages.recompute[layer] = recompute.kind;
       --left;
     }
@@ -80,11 +89,15 @@ void time_layers(const Setting& setting, LayerLibrary& library, const CostModel&
 }
 
 /// nanotron's own estimate, which counts every head's keys and values and leaves out the embedding.
-double threshold_cost(const Transformer& sizes, const Layer& layer) {
-  const std::int64_t block = 4 * sizes.heads * sizes.head_dim + 3 * sizes.intermediate;
-  return static_cast<double>(sizes.hidden * (layer.kind == Kind::kBlock  ? block
-                                             : layer.kind == Kind::kHead ? sizes.vocabulary
-                                                                         : 0));
+double threshold_cost(const Network& network, const Layer& layer) {
+  std::int64_t width = layer.kind == Kind::kHead ? network.vocabulary : 0;
+  if (const auto* core = layer.find<nn::AttentionCore>()) width += 4 * core->heads * core->head_dim;
+  if (const auto* experts = layer.find<nn::Moe>()) {
+    width += 3 * experts->config.expert.width;
+  } else if (const auto* mlp = layer.find<nn::Mlp>()) {
+    width += 3 * mlp->config.width;
+  }
+  return static_cast<double>(network.hidden * width);
 }
 
 void link_stages(const Setting& setting, Stages& stages) {
@@ -107,7 +120,7 @@ void link_stages(const Setting& setting, Stages& stages) {
 }  // namespace
 
 Variant Stages::variant_of(std::int32_t layer, bool short_rank) const {
-  Variant variant{{}, outputs[layer].gradient, recompute[layer], split_backward, short_rank};
+  Variant variant{{}, outputs[layer].gradient, recompute[layer], split_backward, short_rank, adapted[layer]};
   for (const std::int32_t source : inputs[layer]) variant.inputs.push_back(outputs[source]);
   return variant;
 }
@@ -116,13 +129,12 @@ std::vector<std::int32_t> cut_layers(const Setting& setting, std::vector<SplitLa
                                      std::int32_t count) {
   const Value rule_name(setting.framework().split);
   StageRule rule = read_stage_rule(Field(rule_name));
-  if (const std::optional<Transformer>& sizes = setting.network().transformer) {
+  if (const Network& network = setting.network(); network.is_language_model()) {
     // Megatron's users count the embedding and the head as layers where that makes the stages equal.
-    if (rule == StageRule::kEven && sizes->blocks % count != 0 && (sizes->blocks + 2) % count == 0)
+    if (rule == StageRule::kEven && network.blocks() % count != 0 && (network.blocks() + 2) % count == 0)
       rule = StageRule::kSlots;
     if (spec ? spec.value() == Value("threshold") : rule == StageRule::kThreshold) {
-      for (std::size_t i = 0; i < layers.size(); ++i)
-        layers[i].cost = threshold_cost(*sizes, setting.network().layers[i]);
+      for (std::size_t i = 0; i < layers.size(); ++i) layers[i].cost = threshold_cost(network, network.layers[i]);
     }
   }
   return split_stages(layers, count, spec, rule);
@@ -133,7 +145,7 @@ UncutStages trace_layers(const Setting& setting, LayerLibrary& library, const Co
   const std::vector<Layer>& layers = setting.network().layers;
   const Field options(job.pipeline, "pipeline");
   Stages stages;
-  trace_data(setting, stages);
+  trace_data(setting, library, stages);
 
   std::vector<SplitLayer> to_split;
   for (const Layer& layer : layers) to_split.push_back({layer.name, split_role(layer)});

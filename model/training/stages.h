@@ -2,11 +2,15 @@
 
 #include <vector>
 
+#include "model/nn/library.h"
 #include "model/pipeline/lowering.h"
 #include "model/pipeline/split.h"
-#include "model/training/layers/library.h"
+#include "model/training/setting.h"
 
 namespace meshwright::training {
+
+using nn::HeldTensor, nn::LayerCode, nn::LayerLibrary, nn::Pass, nn::Port, nn::Store, nn::Variant;
+using nn::kArenas, nn::kPasses, nn::kStores;
 
 /// A layer's output on its way to a later stage that reads it.
 struct Link {
@@ -20,6 +24,8 @@ struct Stages {
   std::vector<std::vector<std::int32_t>> inputs;
   /// For each layer, its output. `gradient` says that one comes back.
   std::vector<Variant::Input> outputs;
+  /// For each layer, its weights that have LoRA adapters.
+  std::vector<std::vector<std::string>> adapted;
   /// The layers of `global_spec`, and others whose output a stage reads from afar.
   std::vector<std::int32_t> globals;
   /// A rotary table that is not global, which each rank makes for itself at set-up; else kNone.

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <tuple>
 
+#include "model/nn/degrees.h"
+
 namespace meshwright::training {
 namespace {
 
@@ -74,7 +76,9 @@ Teams make_teams(const TrainJob& job, Plan& plan) {
   teams.batch = maker.team("dp", tp * parallel.cp, parallel.dp);
   teams.pipeline = maker.team("pp", stage, parallel.pp);
   teams.pipelines = maker.lines(stage, parallel.pp);
-  if (job.network->transformer && job.network->transformer->experts) {
+  for (const std::int32_t count : nn::head_sharers(*job.network, parallel.tp))
+    teams.head_sharers[count] = maker.team("tp", 1, count);
+  if (job.network->experts() > 0) {
     const std::int64_t etp = parallel.expert_tp();
     teams.expert_tensor = maker.team("tp", 1, etp);
     teams.expert = maker.team("ep", etp, parallel.ep);

@@ -1,26 +1,22 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
+#include "model/nn/process_group.h"
 #include "model/plan/plan.h"
 #include "model/training/job/train_job.h"
 
 namespace meshwright::training {
 
-inline constexpr StreamId kComputeStream = 0;
-inline constexpr StreamId kLayerStream = 1;  // a layer's own communication, where it overlaps the layer's kernels
+using nn::kComputeStream;
+using nn::kLayerStream;
 inline constexpr StreamId kGatherStream = 2;
 inline constexpr StreamId kReduceStream = 3;
 inline constexpr StreamId kIssueStream = 4;  // stands for the framework's own time on the host
 inline constexpr StreamId kFirstPipelineStream = 5;
 
-/// The ranks along one axis. A team of one has no group.
-struct Team {
-  GroupId group = kNone;
-  std::int32_t size = 1;
-
-  explicit operator bool() const { return size > 1; }
-};
+using Team = nn::ProcessGroup;
 
 /// The ranks that hold the same parameters: `all` is `shards` times `replicas`.
 struct DataTeams {
@@ -30,6 +26,7 @@ struct DataTeams {
 struct Teams {
   Team tensor, context, batch, pipeline, expert, expert_tensor;
   DataTeams dense, experts;
+  std::map<std::int32_t, Team> head_sharers;
   /// Each pipeline's ranks in order. Pipeline i has tensor-parallel position i % tp.
   std::vector<std::vector<Rank>> pipelines;
 };

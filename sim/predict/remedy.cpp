@@ -212,10 +212,9 @@ class RemedySearch {
 
   /// Spreads the experts and shards the state as far as the framework can.
   void spread_state(Parallelism& parallel) const {
-    const std::optional<Transformer>& sizes = job_.network->transformer;
-    if (sizes && sizes->experts && supports_.expert_parallel)
-      parallel.ep = static_cast<std::int32_t>(
-          std::gcd(sizes->experts->count, parallel.stage_ranks() / std::max(1, parallel.etp)));
+    const std::int64_t experts = job_.network->experts();
+    if (experts > 0 && supports_.expert_parallel)
+      parallel.ep = static_cast<std::int32_t>(std::gcd(experts, parallel.stage_ranks() / std::max(1, parallel.etp)));
     Parallelism sharded = parallel;
     sharded.zero = 3;
     while (sharded.zero > 0 && supports_.refused_sharding(sharded) == "parallel.zero") --sharded.zero;

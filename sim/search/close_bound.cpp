@@ -47,7 +47,7 @@ class CloseBound {
   CloseBound(const Setting& setting, const Floors& floors, const CostModel& cost, CancelToken cancel)
       : setting_(setting),
         floors_(floors),
-        library_(setting),
+        library_(setting.layer_context()),
         layers_(setting, floors),
         stages_(make_stages(setting, library_, cost, cancel)),
         stage_floors_(stages_.schedule.stages()),
@@ -136,8 +136,8 @@ class CloseBound {
 
   /// Whether the layer is the embedding, and a tied head on its rank may finish their gradient after it.
   bool is_shared_head(const ModelState& state, std::int32_t layer) const {
-    return layer == 0 && stages_.split_backward && state.code.back() != nullptr && setting_.network().transformer &&
-           setting_.sizes().tied;
+    return layer == 0 && stages_.split_backward && state.code.back() != nullptr &&
+           setting_.network().shares_embedding();
   }
 
   PassFloor pass_floor(const ModelState& state, std::int32_t stage, Phase phase) const {

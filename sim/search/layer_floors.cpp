@@ -54,8 +54,7 @@ const LayerFloor& LayerFloors::of(const Layer& layer, const Variant& variant, co
   }
   // In a network given layer by layer, several layers may take one output.
   if (layer.kind != Layer::Kind::kOpaque) add_held_bytes(variant, code, floor);
-  if (layer.kind != Layer::Kind::kHead || !setting_.sizes().tied)
-    std::copy(code.store_elements.begin(), code.store_elements.end(), floor.elements.begin());
+  if (!layer.body->tied) std::copy(code.store_elements.begin(), code.store_elements.end(), floor.elements.begin());
   return floor;
 }
 

@@ -18,9 +18,7 @@ std::vector<Item> given_or(const std::vector<Item>& given, std::vector<Item> ope
   return given.empty() ? std::move(open) : given;
 }
 
-bool is_block(const Layer& layer) {
-  return layer.kind == Layer::Kind::kBlock || (layer.kind == Layer::Kind::kOpaque && !layer.aside);
-}
+bool is_block(const Layer& layer) { return layer.is_block(); }
 
 }  // namespace
 
@@ -53,13 +51,9 @@ class MeshLayouts::Lister {
         shape_(shape),
         shardings_(shardings),
         found_(found),
-        setting_(mesh.setting()),
-        library_(setting_),
-        layers_(setting_, mesh.floors()) {
-    setting_.job.batch.micro = shape.micro;
-    setting_.job.parallel.zero = shardings.front().zero;
-    setting_.job.parallel.sequence_parallel = shape.sequence_parallel;
-  }
+        setting_(setting_for(mesh, shape, shardings.front())),
+        library_(setting_.layer_context()),
+        layers_(setting_, mesh.floors()) {}
 
   void add(const PipelineChoice& pipeline) {
     shape_.pipeline = &pipeline;
@@ -83,6 +77,14 @@ class MeshLayouts::Lister {
  private:
   using Cut = std::vector<std::int32_t>;
 
+  static Setting setting_for(const MeshLayouts& mesh, const Candidate& shape, const Sharding& sharding) {
+    Setting setting = mesh.setting();
+    setting.job.batch.micro = shape.micro;
+    setting.job.parallel.zero = sharding.zero;
+    setting.job.parallel.sequence_parallel = shape.sequence_parallel;
+    return setting;
+  }
+
   const std::vector<Layer>& layers() const { return setting_.network().layers; }
 
   std::int32_t most_blocks(const Cut& starts) const {
@@ -96,7 +98,7 @@ class MeshLayouts::Lister {
     std::vector<Recompute> all = choices_.recompute;
     if (all.empty()) {
       all = {{Kind::kNone}, {Kind::kFull}};
-      if (setting_.network().transformer) all.push_back({Kind::kSelective});
+      if (setting_.network().is_language_model()) all.push_back({Kind::kSelective});
       const std::int64_t blocks = divide_up(std::count_if(layers().begin(), layers().end(), is_block),
                                             std::ssize(pipeline.outline.rank_of_stage));
       for (std::int64_t rung = 1, last = 0; rung < kRecomputeRungs; ++rung) {
@@ -203,7 +205,7 @@ bool MeshLayouts::is_sound(const TrainJob& job) {
 }
 
 std::vector<MeshLayouts::Sharding> MeshLayouts::shardings(TrainJob job) {
-  const bool experts = job.network->transformer && job.network->transformer->experts;
+  const bool experts = job.network->experts() > 0;
   const bool alone = degrees_.dp * degrees_.cp == 1 && (!experts || degrees_.ep * degrees_.expert_tp() == degrees_.tp);
   std::vector<Sharding> found;
   for (const Offload offload :
@@ -227,7 +229,7 @@ std::vector<std::int64_t> MeshLayouts::chunk_counts(const Value& schedule) const
   if (read_schedule_file(Field(schedule)) || make_schedule({.name = schedule.text()}).name != "interleaved") return {};
   const std::vector<Layer>& layers = choices_.base.network->layers;
   const std::int64_t blocks = std::count_if(layers.begin(), layers.end(), is_block);
-  const std::int64_t slots = blocks + (choices_.base.network->transformer ? 2 : 0);
+  const std::int64_t slots = blocks + (choices_.base.network->is_language_model() ? 2 : 0);
   std::set<std::int64_t> counts = {2};
   for (std::int64_t size = 1; size <= blocks; ++size) {
     for (const std::int64_t units : {blocks, slots}) {

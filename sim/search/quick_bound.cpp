@@ -76,7 +76,7 @@ PipelineFloor::PipelineFloor(const Setting& setting, const Floors& floors, const
     ops[rank] += microbatches * floor.ops;
     seconds_ = std::max({seconds_, ahead_s + work_s, ends[rank], floors.of_issue(ops[rank])});
     // Frozen layers at the start take no gradient, and so need not wait for one.
-    const bool returns = !outline.split_backward && !setting.job.lora && setting.network().transformer;
+    const bool returns = !outline.split_backward && !setting.job.lora && setting.network().is_language_model();
     ahead_s += forward_s + (returns ? backward_s : 0);
     ranks_[rank].held += floor.held * outline.in_flight[stage];
     for (int store = 0; store < kStores; ++store) ranks_[rank].elements[store] += floor.elements[store];

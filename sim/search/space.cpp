@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "model/nn/degrees.h"
 #include "sim/search/close_bound.h"
 #include "sim/search/workers.h"
 
@@ -42,8 +43,8 @@ std::vector<Parallelism> list_meshes(const Choices& choices) {
       return values;
     };
   };
-  const std::int64_t heads = network.transformer ? network.transformer->heads : 1;
-  const std::int64_t rings = network.transformer ? choices.base.batch.seq / kFewestPositions : 1;
+  const std::int64_t heads = nn::most_tensor_ranks(network);
+  const std::int64_t rings = network.is_language_model() ? choices.base.batch.seq / kFewestPositions : 1;
   std::vector<Parallelism> meshes = {choices.base.parallel};
   branch(meshes, &Parallelism::tp, dividing(choices.tp, heads));
   branch(meshes, &Parallelism::cp, dividing(choices.cp, std::max<std::int64_t>(rings, 1)));
@@ -56,10 +57,9 @@ std::vector<Parallelism> list_meshes(const Choices& choices) {
   const auto is_single = [](const Parallelism& mesh) { return mesh.pp == 1; };
   if (!choices.pipeline_key.empty() && !std::all_of(meshes.begin(), meshes.end(), is_single))
     std::erase_if(meshes, is_single);
-  const bool experts = network.transformer && network.transformer->experts;
+  const std::int64_t experts = network.experts();
   branch(meshes, &Parallelism::ep, [&](const Parallelism& mesh) {
-    return given_or(choices.ep,
-                    divisors(experts ? std::gcd(network.transformer->experts->count, mesh.stage_ranks()) : 1));
+    return given_or(choices.ep, divisors(experts > 0 ? std::gcd(experts, mesh.stage_ranks()) : 1));
   });
   branch(meshes, &Parallelism::etp, [&](const Parallelism&) { return given_or(choices.etp, {0}); });
   branch(meshes, &Parallelism::shard, [&](const Parallelism&) { return given_or(choices.shard, {0}); });

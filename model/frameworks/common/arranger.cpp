@@ -4,35 +4,10 @@
 
 #include "model/base/rounding.h"
 #include "model/base/units.h"
+#include "model/frameworks/common/llama_like.h"
 #include "model/mesh/read_layout.h"
 
 namespace meshwright::reshard {
-namespace {
-
-using Role = Parameter::Role;
-
-/// The dim that tensor parallelism cuts, if any.
-std::optional<int> parallel_dim(const Parameter& parameter) {
-  switch (parameter.role) {
-    case Role::kQuery:
-    case Role::kKey:
-    case Role::kValue:
-    case Role::kKeyValue:
-    case Role::kGate:
-    case Role::kUp:
-    case Role::kExpertGate:
-    case Role::kExpertUp:
-      return 0;
-    case Role::kAttentionOutput:
-    case Role::kDown:
-    case Role::kExpertDown:
-      return parameter.bias ? std::nullopt : std::optional(1);
-    default:
-      return std::nullopt;
-  }
-}
-
-}  // namespace
 
 Arranger::Arranger(const ModelWeights& model, const Field& keys) : weights(model), side(keys) {
   if (side["dtype"]) dtype_ = read_dtype(side["dtype"]);
@@ -64,13 +39,11 @@ void Arranger::read_side_ranks(std::int64_t count) {
   }
 }
 
-const Transformer& Arranger::require_plain_transformer() const {
-  const std::optional<Transformer>& sizes = weights.network.transformer;
-  if (!sizes || !sizes->rope) {
+void Arranger::require_llama_like() const {
+  if (!is_llama_like(weights.network)) {
     side["layout"].fail("{} is known only for models built like Llama, and {} is not; hf and fsdp2 take any model",
                         side["layout"].text(), weights.network.name);
   }
-  return *sizes;
 }
 
 void Arranger::require_divisible(std::string_view degree, std::int64_t parts, std::int64_t count,
@@ -80,12 +53,13 @@ void Arranger::require_divisible(std::string_view degree, std::int64_t parts, st
 
 Block Arranger::share(std::size_t layer, const Parameter& parameter, Fraction fraction, std::int64_t copy) const {
   Block block{weights.id_of(layer, parameter, copy), whole_region(parameter.shape)};
-  if (const std::optional<int> dim = parallel_dim(parameter)) {
-    const std::int64_t size = parameter.shape[*dim];
+  if (parameter.sharding) {
+    const int dim = parameter.sharding.dim;
+    const std::int64_t size = parameter.shape[dim];
     if (size % fraction.parts != 0) {
-      require_divisible("tp", fraction.parts, size, (*dim == 0 ? "rows of " : "columns of ") + parameter.name);
+      require_divisible("tp", fraction.parts, size, (dim == 0 ? "rows of " : "columns of ") + parameter.name);
     }
-    block.region[*dim] = {split_piece(size, fraction.parts, fraction.index)};
+    block.region[dim] = {split_piece(size, fraction.parts, fraction.index)};
   }
   return block;
 }

@@ -36,10 +36,10 @@ class Arranger {
   const std::vector<Rank>& ranks() const { return ranks_; }
 
   /// Fails unless the model has separate projections stored [out, in], which are what fused layouts are made of.
-  const Transformer& require_plain_transformer() const;
+  void require_llama_like() const;
   void require_divisible(std::string_view degree, std::int64_t parts, std::int64_t count, std::string_view what) const;
 
-  /// A tensor-parallel rank's share of a parameter: rows, columns or all of it, by its role.
+  /// A tensor-parallel rank's share of a parameter: rows, columns or all of it.
   Block share(std::size_t layer, const Parameter& parameter, Fraction fraction, std::int64_t copy = 0) const;
   /// A local tensor of these blocks, one below another. With `stacked`, it has a first dim of that size.
   void add(int position, std::string name, const std::vector<Block>& blocks, std::int64_t stacked = 0);

@@ -3,6 +3,8 @@
 
 #include "model/base/text.h"
 #include "model/frameworks/common/handover.h"
+#include "model/frameworks/common/llama_like.h"
+#include "model/nn/modules/rotary.h"
 
 namespace meshwright::exchange {
 namespace {
@@ -11,13 +13,13 @@ namespace {
 class Command {
  public:
   explicit Command(Handover& layout)
-      : layout_(layout), job_(layout.job), parallel_(job_.parallel), sizes_(*job_.network->transformer) {}
+      : layout_(layout), job_(layout.job), parallel_(job_.parallel), network_(*job_.network) {}
 
   std::string write() {
     add_sizes();
     add_attention();
     add_positions();
-    if (sizes_.experts) add_experts(*sizes_.experts);
+    if (const auto* experts = network_.find<nn::Moe>()) add_experts(experts->config);
     add("micro-batch-size", job_.batch.micro);
     add("global-batch-size", job_.batch.global);
     add("seq-length", job_.batch.seq);
@@ -63,24 +65,31 @@ class Command {
   }
 
   void add_sizes() {
-    add("num-layers", sizes_.blocks);
-    add("hidden-size", sizes_.hidden);
-    if (sizes_.intermediate > 0) add("ffn-hidden-size", sizes_.intermediate);
-    add("vocab-size", sizes_.vocabulary);
-    add_if(!sizes_.tied, "untie-embeddings-and-output-weights");
-    add("normalization", sizes_.layer_norm ? "LayerNorm" : "RMSNorm");
-    add("norm-epsilon", sizes_.norm_epsilon);
-    add("init-method-std", sizes_.initializer_range);
-    const bool known = sizes_.gated_mlp ? sizes_.activation == "silu" || sizes_.activation == "swish"
-                                        : sizes_.activation.starts_with("gelu");
-    layout_.refuse_if(!known, "model", fmt::format("it has no flag for the activation {}", sizes_.activation));
-    add_if(sizes_.gated_mlp, "swiglu");
-    layout_.refuse_if(sizes_.output_bias != sizes_.mlp_bias, "model",
+    const auto dense = std::ranges::find_if(
+        network_.layers, [](const Layer& layer) { return layer.is_block() && layer.find<nn::Moe>() == nullptr; });
+    const nn::Mlp::Config& mlp =
+        dense != network_.layers.end() ? dense->find<nn::Mlp>()->config : network_.find<nn::Moe>()->config.expert;
+    const nn::NormStyle& norm = network_.layers[network_.layers.size() - 2].find<nn::Norm>()->style;
+    const auto* attention = network_.find<nn::Attention>();
+    const auto* latent = network_.find<nn::LatentAttention>();
+    add("num-layers", network_.blocks());
+    add("hidden-size", network_.hidden);
+    add("ffn-hidden-size",
+        dense != network_.layers.end() ? mlp.width : Field(network_.config)["intermediate_size"].integer_or(mlp.width));
+    add("vocab-size", network_.vocabulary);
+    add_if(!network_.tied(), "untie-embeddings-and-output-weights");
+    add("normalization", norm.centred ? "LayerNorm" : "RMSNorm");
+    add("norm-epsilon", norm.epsilon);
+    add("init-method-std", network_.initializer_range);
+    const bool known = mlp.activation.gated ? mlp.activation.is_swiglu() : mlp.activation.name.starts_with("gelu");
+    layout_.refuse_if(!known, "model", fmt::format("it has no flag for the activation {}", mlp.activation.name));
+    add_if(mlp.activation.gated, "swiglu");
+    layout_.refuse_if((attention != nullptr ? attention->config.output_bias : latent->config.bias) != mlp.bias, "model",
                       "biases go on all linear layers, or on qkv alone");
-    add_if(!sizes_.mlp_bias, "disable-bias-linear");
-    add_if(sizes_.qkv_bias && !sizes_.mlp_bias, "add-qkv-bias");
-    add("attention-dropout", sizes_.attention_dropout);
-    add("hidden-dropout", sizes_.residual_dropout);
+    add_if(!mlp.bias, "disable-bias-linear");
+    add_if(attention != nullptr && attention->config.bias && !mlp.bias, "add-qkv-bias");
+    add("attention-dropout", network_.find<nn::AttentionCore>()->dropout);
+    add("hidden-dropout", network_.find<nn::Block>()->dropout);
   }
 
   /// A list with a 1 for each block that passes the test, as Megatron's patterns are written.
@@ -94,37 +103,43 @@ class Command {
   }
 
   void add_attention() {
-    add("num-attention-heads", sizes_.heads);
+    const nn::AttentionCore& core = *network_.find<nn::AttentionCore>();
+    const auto* latent = network_.find<nn::LatentAttention>();
+    add("num-attention-heads", core.heads);
     if (!job_.flash_attention) add("attention-backend", "unfused");
-    add_if(sizes_.query_key_norm || sizes_.latent, "qk-layernorm");
-    if (const std::optional<LatentAttention>& latent = sizes_.latent) {
+    add_if(latent != nullptr || network_.find<nn::Attention>()->query_norm, "qk-layernorm");
+    if (latent != nullptr) {
       add_if(true, "multi-latent-attention");
-      if (latent->query_rank > 0) add("q-lora-rank", latent->query_rank);
-      add("kv-lora-rank", latent->key_value_rank);
-      add("qk-head-dim", sizes_.head_dim - latent->rope_dim);
-      add("qk-pos-emb-head-dim", latent->rope_dim);
-      add("v-head-dim", sizes_.value_dim);
+      if (latent->query_down) add("q-lora-rank", latent->config.query_rank);
+      add("kv-lora-rank", latent->config.key_value_rank);
+      add("qk-head-dim", latent->config.plain_dim);
+      add("qk-pos-emb-head-dim", latent->config.rope_dim);
+      add("v-head-dim", core.value_dim);
       return;
     }
-    add("kv-channels", sizes_.head_dim);
-    add_if(sizes_.key_value_heads != sizes_.heads, "group-query-attention");
-    if (sizes_.key_value_heads != sizes_.heads) add("num-query-groups", sizes_.key_value_heads);
+    add("kv-channels", core.head_dim);
+    add_if(core.key_value_heads != core.heads, "group-query-attention");
+    if (core.key_value_heads != core.heads) add("num-query-groups", core.key_value_heads);
+    const auto window_of = [](const Layer& layer) {
+      return layer.is_block() ? layer.find<nn::AttentionCore>()->mask.window : 0;
+    };
     std::int64_t window = 0;
-    for (const Layer& layer : job_.network->layers) window = std::max(window, layer.window);
+    for (const Layer& layer : network_.layers) window = std::max(window, window_of(layer));
     if (window == 0) return;
     add("window-size", fmt::format("{},0", window - 1));  // positions before and after a query's own
-    const std::string sliding = pattern([](const Layer& layer) { return layer.window > 0; });
+    const std::string sliding = pattern(window_of);
     if (sliding.find('0') != std::string::npos) add("window-attn-skip-freq", sliding);
   }
 
   void add_positions() {
-    add("max-position-embeddings", std::max(sizes_.positions, job_.batch.seq));
-    add("position-embedding-type", sizes_.rope ? "rope" : "learned_absolute");
-    if (!sizes_.rope) return;
-    const Rope& rope = *sizes_.rope;
+    const auto* rotary = network_.find<nn::Rotary>();
+    add("max-position-embeddings", std::max(network_.positions, job_.batch.seq));
+    add("position-embedding-type", rotary != nullptr ? "rope" : "learned_absolute");
+    if (rotary == nullptr) return;
+    const nn::Rope& rope = rotary->rope;
     layout_.refuse_if(rope.theta != std::floor(rope.theta), "model.rope_theta", "it takes whole numbers");
     add("rotary-base", fmt::format("{:.0f}", rope.theta));
-    if (sizes_.latent && (rope.scaling == "yarn" || rope.scaling == "default")) {
+    if (network_.find<nn::LatentAttention>() != nullptr && (rope.scaling == "yarn" || rope.scaling == "default")) {
       add("rope-type", rope.scaling == "yarn" ? "yarn" : "rope");
       if (rope.scaling != "yarn") return;
       add("rotary-scaling-factor", rope.factor);
@@ -138,16 +153,17 @@ class Command {
     }
   }
 
-  void add_experts(const Experts& experts) {
-    add("num-experts", experts.count);
+  void add_experts(const nn::Moe::Config& config) {
+    const nn::Routing& experts = config.routing;
+    add("num-experts", experts.experts);
     add("moe-router-topk", experts.per_token);
-    add("moe-ffn-hidden-size", experts.intermediate);
-    if (experts.shared_intermediate > 0) add("moe-shared-expert-intermediate-size", experts.shared_intermediate);
-    const std::string routed = pattern([](const Layer& layer) { return layer.routed; });
+    add("moe-ffn-hidden-size", config.expert.width);
+    if (config.shared) add("moe-shared-expert-intermediate-size", config.shared->width);
+    const std::string routed = pattern([](const Layer& layer) { return layer.find<nn::Moe>() != nullptr; });
     if (routed.find('0') != std::string::npos) add("moe-layer-freq", routed);
-    if (experts.sigmoid_scores) add("moe-router-score-function", "sigmoid");
-    add_if(!experts.normalize_weights && !experts.sigmoid_scores, "moe-router-pre-softmax");
-    if (experts.routed_scale != 1) add("moe-router-topk-scaling-factor", experts.routed_scale);
+    if (experts.sigmoid) add("moe-router-score-function", "sigmoid");
+    add_if(!experts.normalize && !experts.sigmoid, "moe-router-pre-softmax");
+    if (experts.scale != 1) add("moe-router-topk-scaling-factor", experts.scale);
     add("moe-token-dispatcher-type", "alltoall");
     add_if(job_.dtype() == DType::kBFloat16, "moe-grouped-gemm");
     add("expert-model-parallel-size", parallel_.ep);
@@ -221,7 +237,7 @@ class Command {
   void add_recomputation() {
     const Recompute& recompute = job_.recompute;
     if (recompute.kind == Recompute::Kind::kSelective) {
-      const bool grouped = sizes_.experts && job_.dtype() == DType::kBFloat16;
+      const bool grouped = network_.experts() > 0 && job_.dtype() == DType::kBFloat16;
       add("recompute-granularity", "selective");
       add("recompute-modules", !job_.flash_attention ? "core_attn" : grouped ? "layernorm moe_act" : "layernorm");
     } else if (recompute.kind == Recompute::Kind::kFull && recompute.layers != 0) {
@@ -260,14 +276,17 @@ class Command {
   Handover& layout_;
   const TrainJob& job_;
   const Parallelism& parallel_;
-  const Transformer& sizes_;
+  const Network& network_;
   std::string text_;
 };
 
 }  // namespace
 
 std::string write_megatron(Handover& layout) {
-  layout.refuse_if(!layout.job.network->transformer, "model", "a network given layer by layer has no flags");
+  const Network& network = *layout.job.network;
+  layout.refuse_if(!is_llama_like(network) && network.type != "gpt2", "model",
+                   network.is_language_model() ? "we write no flags for a network of this kind"
+                                               : "a network given layer by layer has no flags");
   return layout.refusals.empty() ? Command(layout).write() : "";
 }
 

@@ -4,7 +4,7 @@
 #include <cctype>
 
 #include "model/base/text.h"
-#include "model/training/network/network.h"
+#include "model/nn/network.h"
 
 namespace meshwright::exchange {
 namespace {

@@ -3,6 +3,7 @@
 #include "model/base/document.h"
 #include "model/base/text.h"
 #include "model/frameworks/common/handover.h"
+#include "model/frameworks/common/llama_like.h"
 
 namespace meshwright::exchange {
 namespace {
@@ -29,9 +30,9 @@ std::string mesh_line(const Parallelism& parallel) {
 std::string tensor_config(Handover& layout) {
   const TrainJob& job = layout.job;
   if (job.parallel.tp == 1) return "";
-  const Transformer& sizes = *job.network->transformer;
-  layout.refuse_if(!sizes.gated_mlp || sizes.latent || sizes.experts, "parallel.tp",
-                   "its plan is written for dense models with Llama's layers");
+  layout.refuse_if(
+      !is_llama_like(*job.network) || job.network->find<nn::Attention>() == nullptr || job.network->experts() > 0,
+      "parallel.tp", "its plan is written for dense models with Llama's layers");
   const std::string columns = "dist.ColWiseParallel()", rows = "dist.RowWiseParallel()";
   std::vector<std::pair<std::string, std::string>> plan = {
       {"model.embed_tokens",
@@ -40,7 +41,7 @@ std::string tensor_config(Handover& layout) {
        {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "mlp.gate_proj", "mlp.up_proj"})
     plan.emplace_back(fmt::format("model.layers.*.{}", name), columns);
   plan.insert(plan.end(), {{"model.layers.*.self_attn.o_proj", rows}, {"model.layers.*.mlp.down_proj", rows}});
-  if (!sizes.tied) plan.emplace_back("lm_head.weight", columns);
+  if (!job.network->tied()) plan.emplace_back("lm_head.weight", columns);
   if (job.parallel.sequence_parallel) {
     plan.insert(plan.end(), {{"model.layers.*.self_attn", "dist.SequenceParallelDisable()"},
                              {"model.layers.*.mlp", "dist.SequenceParallelDisable(need_transpose=False)"},

@@ -3,6 +3,7 @@
 #include "model/base/bundled.h"
 #include "model/base/text.h"
 #include "model/frameworks/common/handover.h"
+#include "model/nn/modules/attention_core.h"
 
 namespace meshwright::exchange {
 namespace {
@@ -21,9 +22,12 @@ std::string real_entry(std::string_view key, double value) {
 }
 
 bool same_network(const Network& a, const Network& b) {
-  const auto sizes = [](const Transformer& s) { return std::tuple(s.blocks, s.hidden, s.heads, s.key_value_heads); };
+  const auto sizes = [](const Network& network) {
+    const nn::AttentionCore& core = *network.find<nn::AttentionCore>();
+    return std::tuple(network.blocks(), network.hidden, core.heads, core.key_value_heads);
+  };
   return a.type == b.type && a.parameter_count() == b.parameter_count() &&
-         a.active_parameter_count() == b.active_parameter_count() && sizes(*a.transformer) == sizes(*b.transformer);
+         a.active_parameter_count() == b.active_parameter_count() && sizes(a) == sizes(b);
 }
 
 std::string model_table(Handover& layout) {
@@ -116,7 +120,7 @@ std::string pipeline_entries(Handover& layout) {
   layout.refuse_if(ours == "interleaved" &&
                        job.microbatches() % std::max<std::int64_t>(1, job.microbatches() / job.parallel.pp) != 0,
                    "pipeline.schedule", "it needs rounds of equal size");
-  layout.refuse_if(job.network->transformer->tied, "parallel.pp", "it does not tie weights across stages");
+  layout.refuse_if(job.network->tied(), "parallel.pp", "it does not tie weights across stages");
   if (ours == "zb-v")
     layout.notes.emplace_back("PyTorch places ZB-V's weight gradients by its own rule; --to pytorch-csv gives ours.");
   return quoted_entry("pipeline_parallel_schedule", name) +
@@ -133,7 +137,7 @@ std::string parallelism_table(Handover& layout) {
   std::string text = "\n[parallelism]\n" + sharding_entries(layout) + entry("tensor_parallel_degree", parallel.tp) +
                      entry("context_parallel_degree", parallel.cp);
   if (parallel.cp > 1) text += quoted_entry("context_parallel_rotate_method", "alltoall");
-  if (layout.job.network->transformer->experts) {
+  if (layout.job.network->experts() > 0) {
     const std::int32_t etp = parallel.expert_tp();
     layout.refuse_if(etp != parallel.tp && (etp != 1 || parallel.ep == 1), "parallel.etp",
                      "it is tp, or 1 with expert parallelism");
@@ -163,7 +167,7 @@ std::string checkpoint_table(Handover& layout) {
 }  // namespace
 
 std::string write_torchtitan(Handover& layout) {
-  layout.refuse_if(!layout.job.network->transformer, "model", "it has no network given layer by layer");
+  layout.refuse_if(!layout.job.network->is_language_model(), "model", "it has no network given layer by layer");
   if (!layout.refusals.empty()) return "";
   layout.refuse_if(layout.job.lora.has_value(), "lora", "it trains every weight");
   layout.refuse_if(!layout.job.flash_attention, "attention", "its attention is fused");

@@ -11,7 +11,7 @@
 #include "model/base/limits.h"
 #include "model/base/text.h"
 #include "model/frameworks/common/settings.h"
-#include "model/training/network/network.h"
+#include "model/nn/network.h"
 
 namespace meshwright {
 namespace {
@@ -209,9 +209,9 @@ Imported import_torchtitan(std::string_view text, const Source& source, std::opt
                   {"framework", "fsdp"},
                   {"batch", Value::map({{"global", global}, {"micro", pp > 1 ? in_pipeline : local}, {"seq", seq}})},
                   {"parallel", parallel}});
-  const std::optional<Transformer> sizes = read_network(Field(model, "model")).transformer;
-  if (!sizes) throw InputError("model: torchtitan takes a transformer, not a list of layers");
-  const std::int64_t blocks = sizes->blocks;
+  const Network network = read_network(Field(model, "model"));
+  if (!network.is_language_model()) throw InputError("model: torchtitan takes a transformer, not a list of layers");
+  const std::int64_t blocks = network.blocks();
   const std::int64_t blocks_a_stage = pp > 1 ? read_pipeline(keys, pp, blocks, job) : blocks;
   job.set("recompute", read_recompute(keys, blocks_a_stage, imported.notes));
   job.set("precision", read_precision(keys));

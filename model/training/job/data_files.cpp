@@ -42,7 +42,7 @@ void check_weights(const Checkpoint& file, const std::string& path, Plan& plan) 
 
 void check_tokens(const Checkpoint& file, const TrainJob& job) {
   const StoredTensor& stored = file.tensor(kTokensName);
-  const std::int64_t width = job.batch.seq + 1, vocabulary = job.network->transformer->vocabulary;
+  const std::int64_t width = job.batch.seq + 1, vocabulary = job.network->vocabulary;
   const Shape& shape = stored.shape;
   if (shape.size() != 3 || shape[1] != job.batch.global || shape[2] != width) {
     throw InputError("{} has shape {}, but the job needs [steps, batch.global, batch.seq + 1] = [steps, {}, {}]",

@@ -7,6 +7,7 @@
 
 #include "model/base/field.h"
 #include "model/mesh/dtype.h"
+#include "model/nn/behaviour.h"
 #include "model/plan/plan.h"
 
 namespace meshwright {
@@ -20,7 +21,7 @@ std::string_view name_of(Axis axis);
 
 /// What one training framework does differently from another. The keys of data/frameworks/*.yaml have the same
 /// names, and docs/training.md explains each.
-struct Framework {
+struct Framework : nn::LayerBehaviour {
   std::string name;
   /// The software's month, as read_month counts them; 0 for the newest.
   std::int32_t release = 0;
@@ -30,13 +31,9 @@ struct Framework {
 
   std::vector<Axis> order = {Axis::kTensor, Axis::kContext, Axis::kData, Axis::kPipeline};
   std::string split = "balanced";
-  /// Each rank's share of the vocabulary is padded to a multiple of this; 0 for exact shares.
-  std::int64_t vocabulary_multiple = 0;
 
   /// Else gradients are summed and reduced in the job's precision.
   bool fp32_gradients = true;
-  /// The weight-gradient matmul adds to the sum. Else it writes a gradient that a second kernel adds.
-  bool fused_accumulation = true;
   /// Those written gradients all stay until the end of the backward pass.
   bool holds_gradients = false;
   /// It measures the gradient's norm even where nothing is clipped or scaled.
@@ -52,38 +49,13 @@ struct Framework {
   /// Layers that stage 3 gathers ahead.
   std::int64_t prefetch = 1;
 
-  /// Tensor-parallel collectives of the backward pass run beside its matmuls.
-  bool overlap_tensor = false;
-  /// The share of a matmul that runs beside the gather of its own input or the scatter of its own output, piece by
-  /// piece. It takes sequence parallelism.
-  double tensor_pipelining = 0;
-  /// Sequence parallelism keeps a layer's input cut, and gathers it again for the weight gradient.
-  bool regather = true;
   /// Else schedules with one stage a rank and a whole backward pass block on their transfers. Others never do.
   bool overlap_pipeline = true;
   /// Without sequence parallelism, tensor-parallel ranks each send a slice to the next stage, which gathers them.
   bool scatter_pipeline = false;
   /// A token crosses the network once to each node that has any of its experts, as with DeepEP.
   bool dispatch_by_node = false;
-  /// Full recomputation repeats even the ops whose results the backward pass does not read.
-  bool recompute_whole = false;
-  /// With fused attention, selective recomputation drops the result of a dense MLP's activation, as it does a norm's.
-  bool selective_activation = true;
-  /// It applies the dropout that the model's config names.
-  bool dropout = false;
 
-  /// Memory traffic of norms, activations and the like, over that of fused kernels.
-  double elementwise_traffic = 1;
-  /// The same for the softmax and dropout of unfused attention.
-  double score_traffic = 1;
-  /// Bytes that the loss keeps for each logit, and moves for each, beyond a fused kernel's.
-  double logit_bytes = 0;
-  double logit_traffic = 0;
-  /// Bytes that a block keeps for each element of its input, beyond what its kernels need.
-  double extra_activation_bytes = 0;
-  /// Memory traffic in each microbatch for each byte of a layer's weights, from stage 2 on: casts, copies into and out
-  /// of flat buffers, and what the collectives take from the kernels beside them.
-  double sharding_traffic = 0;
   /// Memory traffic of the optimiser, over that of one fused kernel.
   double optimizer_traffic = 1;
 
@@ -91,8 +63,6 @@ struct Framework {
   /// kernel written for Ampere leaves partly idle. The second holds for models without rotary embeddings.
   double portable_attention_slowdown = 1;
   double biased_attention_slowdown = 1;
-  /// The time of fp8 matmuls over the cost model's.
-  double fp8_slowdown = 1;
   /// The slowest GPU sets the pace: kernels take this share longer for each doubling of the ranks.
   double straggling = 0;
 
@@ -103,7 +73,6 @@ struct Framework {
   double tensor_issue_s = 0;
   double pipelined_tensor_issue_s = 0;
   /// Time in which the device waits for the framework.
-  double layer_overhead_s = 0;
   double microbatch_overhead_s = 0;
   double step_overhead_s = 0;
   /// What a tensor-parallel collective that crosses the network takes beyond its time in a benchmark: once, and for

@@ -3,6 +3,9 @@
 
 #include "model/base/limits.h"
 #include "model/base/units.h"
+#include "model/nn/degrees.h"
+#include "model/nn/modules/attention_core.h"
+#include "model/nn/modules/opaque.h"
 #include "model/training/job/train_job.h"
 
 namespace meshwright {
@@ -55,38 +58,33 @@ Fault batch_fault(const TrainJob& job) {
   return std::nullopt;
 }
 
-/// Ranks take equal pieces of the rounded-up size, and the last what is left.
-bool leaves_a_rank_empty(std::int64_t size, std::int64_t parts) {
-  return (size + parts - 1) / parts * (parts - 1) >= size;
+/// The degrees on either side of `wanted` that pass the test: "4 or 8".
+template <typename Test>
+std::string nearest_degrees(std::int32_t wanted, const Test& works) {
+  std::int32_t below = wanted - 1, above = wanted + 1;
+  while (below > 1 && !works(below)) --below;
+  while (above <= 2 * wanted && !works(above)) ++above;
+  return above > 2 * wanted ? std::to_string(below) : fmt::format("{} or {}", below, above);
 }
 
-Fault tensor_fault(const TrainJob& job) {
-  const std::int64_t tp = job.parallel.tp;
-  if (!job.network->transformer) {
-    if (tp == 1 && job.parallel.cp == 1) return std::nullopt;
-    return {{tp > 1 ? "parallel.tp" : "parallel.cp",
-             "a network given layer by layer does not say how to cut a layer; 1 would work"}};
+Fault module_fault(const TrainJob& job) {
+  const std::int32_t tp = job.parallel.tp, cp = job.parallel.cp;
+  const auto cause = [&](std::int32_t tensor, std::int32_t context) {
+    return nn::refusal(*job.network, tensor, context);
+  };
+  if (cause(tp, cp).empty()) return std::nullopt;
+  if (!cause(tp, 1).empty()) {
+    const auto works = [&](std::int32_t degree) { return cause(degree, 1).empty(); };
+    return {{"parallel.tp", fmt::format("{}; {} would work", cause(tp, 1), nearest_degrees(tp, works))}};
   }
-  const Transformer& sizes = *job.network->transformer;
-  const std::int64_t groups = std::gcd(sizes.heads, sizes.key_value_heads);
-  if (groups % tp != 0) {
-    return {
-        {"parallel.tp", fmt::format("{} does not divide the {} attention heads and {} key-value heads; {} would work",
-                                    tp, sizes.heads, sizes.key_value_heads, nearest_divisors(groups, tp))}};
-  }
-  for (const auto& [size, what] : {std::pair{sizes.vocabulary, "vocabulary"}, {sizes.intermediate, "MLP width"}}) {
-    if (size > 0 && leaves_a_rank_empty(size, tp)) {
-      return {{"parallel.tp", fmt::format("{} leaves a rank with none of the {} of {}; {} would work", tp, what, size,
-                                          nearest_divisors(std::gcd(groups, size), tp))}};
-    }
-  }
-  return std::nullopt;
+  const auto works = [&](std::int32_t degree) { return job.batch.seq % degree == 0 && cause(tp, degree).empty(); };
+  return {{"parallel.cp", fmt::format("{}; {} would work", cause(tp, cp), nearest_degrees(cp, works))}};
 }
 
 Fault expert_fault(const TrainJob& job) {
   const Parallelism& parallel = job.parallel;
-  const std::optional<Transformer>& sizes = job.network->transformer;
-  if (!sizes || !sizes->experts) {
+  const std::int64_t experts = job.network->experts();
+  if (experts == 0) {
     if (parallel.ep == 1) return std::nullopt;
     return {{"parallel.ep", fmt::format("is {}, but the model has no experts; 1 would work", parallel.ep)}};
   }
@@ -95,16 +93,14 @@ Fault expert_fault(const TrainJob& job) {
     return {{"parallel.etp", fmt::format("{} does not divide a stage's {} ranks; {} would work", etp, ranks,
                                          nearest_divisors(ranks, etp))}};
   }
-  const std::int64_t most = std::gcd(sizes->experts->count, ranks / etp);
+  const std::int64_t most = std::gcd(experts, ranks / etp);
   if (most % parallel.ep == 0) return std::nullopt;
   const std::int64_t needed = parallel.ep * etp, dp_step = needed / std::gcd(needed, ranks / parallel.dp);
-  const std::string other = sizes->experts->count % parallel.ep == 0
-                                ? ", as would parallel.dp " + nearest_multiples(dp_step, parallel.dp)
-                                : "";
-  return {
-      {"parallel.ep", fmt::format("{} must divide both the {} experts and a stage's {} over etp {}; {} would work{}",
-                                  parallel.ep, sizes->experts->count, format_count(ranks, "rank"), etp,
-                                  nearest_divisors(most, parallel.ep), other)}};
+  const std::string other =
+      experts % parallel.ep == 0 ? ", as would parallel.dp " + nearest_multiples(dp_step, parallel.dp) : "";
+  return {{"parallel.ep",
+           fmt::format("{} must divide both the {} experts and a stage's {} over etp {}; {} would work{}", parallel.ep,
+                       experts, format_count(ranks, "rank"), etp, nearest_divisors(most, parallel.ep), other)}};
 }
 
 Fault sharding_fault(const TrainJob& job) {
@@ -128,20 +124,21 @@ Fault sharding_fault(const TrainJob& job) {
 Fault size_fault(const TrainJob& job) {
   const double micro = static_cast<double>(job.batch.micro), seq = static_cast<double>(job.batch.seq);
   double most = 0;
-  if (const std::optional<Transformer>& sizes = job.network->transformer) {
-    const std::int64_t widest =
-        std::max({sizes->vocabulary, 2 * sizes->intermediate, 3 * sizes->heads * sizes->head_dim, sizes->hidden});
-    most = micro * seq * static_cast<double>(widest);
-    if (!job.flash_attention) most = std::max(most, micro * seq * seq * static_cast<double>(sizes->heads));
-    if (const std::optional<Experts>& experts = sizes->experts)
-      most = std::max(most, micro * seq * static_cast<double>(experts->per_token) *
-                                static_cast<double>(std::max(sizes->hidden, experts->intermediate)));
+  if (job.network->is_language_model()) {
+    for (const auto& body : job.network->bodies) {
+      for (const Parameter& parameter : body->parameters) {
+        const auto widest = static_cast<double>(std::ranges::max(parameter.shape) * (1 + parameter.experts_per_token));
+        most = std::max(most, micro * seq * widest);
+      }
+      if (const auto* core = body->find<nn::AttentionCore>(); core != nullptr && !job.flash_attention)
+        most = std::max(most, micro * seq * seq * static_cast<double>(core->heads));
+    }
   } else {
     for (const Layer& layer : job.network->layers) {
       double count = 1;
       for (const std::int64_t size : layer.output_shape(job.batch.micro, job.batch.seq))
         count *= static_cast<double>(size);
-      most = std::max({most, count, static_cast<double>(layer.activation_bytes.value_or(0))});
+      most = std::max({most, count, micro * static_cast<double>(layer.find<nn::Opaque>()->costs.activation_bytes)});
     }
   }
   const double held = most * static_cast<double>(job.network->layers.size()) * static_cast<double>(job.microbatches());
@@ -153,7 +150,7 @@ Fault size_fault(const TrainJob& job) {
 }  // namespace
 
 std::optional<LayoutFault> find_layout_fault(const TrainJob& job) {
-  for (const auto check : {tensor_fault, expert_fault, batch_fault, sharding_fault, size_fault}) {
+  for (const auto check : {module_fault, expert_fault, batch_fault, sharding_fault, size_fault}) {
     if (Fault fault = check(job)) return fault;
   }
   return std::nullopt;

@@ -8,27 +8,21 @@
 #include "model/base/document.h"
 #include "model/base/text.h"
 #include "model/checkpoint/checkpoint.h"
+#include "model/nn/modules/attention.h"
 
 namespace meshwright {
 namespace {
-
-using Role = Parameter::Role;
 
 constexpr std::int64_t kMostRank = 1 << 16;
 constexpr std::string_view kAllLinear = "all-linear";
 constexpr std::string_view kPeftPrefix = "base_model.model.";
 constexpr std::string_view kBaseKey = "base_model_name_or_path";
 
-bool is_adaptable(const Parameter& parameter) {
-  return parameter.shape.size() == 2 && parameter.copies == 1 && parameter.role != Role::kEmbedding &&
-         parameter.role != Role::kPositions && parameter.role != Role::kRouter;
-}
-
 std::string module_of(const std::string& weight_name) { return weight_name.substr(0, weight_name.rfind('.')); }
 
 bool matches(const std::string& target, const Layer& layer, const Parameter& parameter) {
-  if (!is_adaptable(parameter)) return false;
-  if (target == kAllLinear) return layer.kind == Layer::Kind::kBlock;
+  if (!parameter.adaptable) return false;
+  if (target == kAllLinear) return layer.is_transformer_block();
   const std::string module = module_of(layer.full_name(parameter));
   return module == target || module.ends_with("." + target);
 }
@@ -41,7 +35,7 @@ std::vector<std::string> read_targets(const Field& field, const Network& network
     bool found = false;
     for (const Layer& layer : network.layers) {
       for (const Parameter& parameter : layer.parameters) {
-        if (found || !is_adaptable(parameter)) continue;
+        if (found || !parameter.adaptable) continue;
         found = matches(target, layer, parameter);
         const std::string module = module_of(layer.full_name(parameter));
         known.insert(module.substr(module.rfind('.') + 1));
@@ -57,8 +51,9 @@ std::vector<std::string> read_targets(const Field& field, const Network& network
 
 /// PEFT's own default where the model has those layers.
 Value default_targets(const Network& network) {
-  if (network.type == "gpt2") return "c_attn";
-  if (network.transformer->latent) return kAllLinear;
+  const nn::Attention* attention = network.find<nn::Attention>();
+  if (attention == nullptr) return kAllLinear;
+  if (!attention->config.fused_name.empty()) return attention->config.fused_name;
   return Value::list(std::vector{"q_proj", "v_proj"});
 }
 
@@ -137,7 +132,7 @@ bool Lora::adapts(const Layer& layer, const Parameter& parameter) const {
 
 Lora read_lora(const Field& field, const Network& network) {
   field.allow_only({"rank", "alpha", "targets", "adapter"});
-  if (!network.transformer) field.fail("a network given layer by layer has no linear layers to adapt");
+  if (!network.is_language_model()) field.fail("a network given layer by layer has no linear layers to adapt");
   if (field["adapter"]) {
     for (const std::string_view key : {"rank", "alpha", "targets"}) {
       if (field[key]) field[key].fail("the adapter's own config sets this; give either it or lora.adapter");

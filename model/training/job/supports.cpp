@@ -33,7 +33,7 @@ std::optional<std::string> Supports::refused_degree(const TrainJob& job) const {
     return "parallel.cp";
   if (parallel.ep > 1 && !expert_parallel) return "parallel.ep";
   if (parallel.tp == 1) return std::nullopt;
-  const bool experts = job.network->transformer && job.network->transformer->experts;
+  const bool experts = job.network->experts() > 0;
   const bool works = parallel.sequence_parallel ? job.batch.seq / parallel.cp % parallel.tp == 0
                                                 : !(experts && experts_need_sequence_parallel);
   if (!works || !has(sequence_parallel, parallel.sequence_parallel)) return "parallel.sequence_parallel";
@@ -52,8 +52,8 @@ std::optional<std::string> Supports::refused_stages(const TrainJob& job, std::st
   if (whole_rounds && chunks > 1 && job.microbatches() % job.parallel.pp != 0) return "pipeline.chunks";
   if (whole_rounds && schedule == "dualpipev" && job.microbatches() < 2 * std::int64_t{job.parallel.pp})
     return "pipeline.schedule";
-  if (!equal_stages || !job.network->transformer) return std::nullopt;
-  const std::int64_t blocks = job.network->transformer->blocks, stages = std::int64_t{job.parallel.pp} * chunks;
+  if (!equal_stages || !job.network->is_language_model()) return std::nullopt;
+  const std::int64_t blocks = job.network->blocks(), stages = std::int64_t{job.parallel.pp} * chunks;
   if (blocks % stages == 0 || (end_slots && (blocks + 2) % stages == 0)) return std::nullopt;
   return chunks > 1 ? "pipeline.chunks" : "parallel.pp";
 }

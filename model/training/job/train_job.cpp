@@ -115,7 +115,7 @@ Parallelism read_parallelism(const Field& job, const Framework& framework) {
 /// Without a global batch, each pipeline rank has one microbatch to work on.
 Batch read_batch(const Field& field, const Parallelism& parallel, const Network& network) {
   field.allow_only({"global", "micro", "seq"});
-  const std::int64_t positions = network.transformer ? network.transformer->positions : 0;
+  const std::int64_t positions = network.positions;
   Batch batch;
   batch.micro = field["micro"].integer_or(1, 1, kMostSequences);
   batch.global = field["global"].integer_or(batch.micro * parallel.dp * parallel.pp, 1, kMostSequences);

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "model/base/field.h"
+#include "model/nn/network.h"
 #include "model/nn/options.h"
 #include "model/training/job/framework.h"
-#include "model/training/network/network.h"
 
 namespace meshwright {
 
@@ -17,6 +17,8 @@ struct Batch {
   std::int64_t global = 1;
   std::int64_t micro = 1;
   std::int64_t seq = 1;
+  /// The mean length of the documents that are packed into a sequence; 0 if it is one document.
+  std::int64_t documents = 0;
 };
 
 /// Parameters on the host take the optimiser with them.
@@ -59,6 +61,8 @@ struct Lora {
   double alpha = 8;
   /// The adapter's scale is alpha over the root of the rank.
   bool rank_stabilized = false;
+  /// QLoRA.
+  bool four_bit_base = false;
   /// Modules, by the ends of their names; "all-linear" is every linear layer of the blocks.
   std::vector<std::string> targets;
   /// The folder of a PEFT adapter to go on from, or empty.
@@ -71,12 +75,17 @@ struct Lora {
 };
 
 struct Optimizer {
+  /// Muon takes the blocks' matrices, and leaves the rest to AdamW.
+  enum class Kind : std::uint8_t { kAdamW, kMuon };
+
   double lr = 3e-4, beta1 = 0.9, beta2 = 0.95, epsilon = 1e-8, weight_decay = 0.1;
   /// The most that the gradient's global norm may be; 0 for no clipping.
   double clip = 0;
   double loss_scale = 1;
   /// Clean steps after which the loss scale doubles; 0 keeps it fixed.
   std::int64_t loss_scale_interval = 0;
+  Kind kind = Kind::kAdamW;
+  DType moments = DType::kFloat32;
 };
 
 /// What a real run starts from. Whatever has no file comes from the run's seed.
@@ -97,7 +106,9 @@ struct Budget {
 
 /// A `kind: train` job. It is cheap to copy, so that a search can change a few members and plan again.
 struct TrainJob {
+  /// With the multi-token prediction layers that it trains, of which there are `mtp`.
   std::shared_ptr<const Network> network;
+  std::int32_t mtp = 0;
   Framework framework;
   Batch batch;
   Parallelism parallel;

@@ -26,8 +26,9 @@ Tensor parameter_tensor(const Setting& setting, const Layer& layer, const HeldTe
     return tensor;
   }
   tensor.source = resumed && !job.lora ? job.data.resume : job.data.weights;
-  if (parameter.shape.size() == 2) tensor.fill = Fill::kNormal;
-  tensor.parameter = parameter.shape.size() == 2 ? setting.sizes().initializer_range : parameter.bias ? 0 : 1;
+  const bool matrix = parameter.use == Parameter::Use::kMatmul || parameter.use == Parameter::Use::kLookup;
+  if (matrix) tensor.fill = Fill::kNormal;
+  tensor.parameter = matrix ? setting.network().initializer_range : parameter.use == Parameter::Use::kScale ? 1 : 0;
   return tensor;
 }
 
@@ -44,7 +45,7 @@ void TensorBinder::bind(const ModelState& state, Program& program) {
   for (std::size_t layer = 0; layer < layers.size(); ++layer) {
     if (state.code[layer] == nullptr) continue;
     for (const HeldTensor& held : state.code[layer]->tensors) {
-      const std::size_t owner = held.parameter->role == Parameter::Role::kEmbedding ? 0 : layer;
+      const std::size_t owner = held.parameter->tied ? 0 : layer;
       if (owner != layer && state.code[owner] != nullptr) continue;
       const Segment& segment = state.segments[layer][static_cast<int>(held.store)];
       bind_parameter(layers[owner], held, state.buckets[segment.bucket], segment.offset + held.offset, program);
@@ -57,10 +58,10 @@ void TensorBinder::bind_parameter(const Layer& layer, const HeldTensor& held, co
                                   Program& program) {
   Binding part{.role = is_trained(bucket.store) ? Binding::Role::kState : Binding::Role::kInput,
                .region = whole_region(held.whole)};
-  if (held.cut != kNone && setting_->teams.tensor) {
-    part.region[held.cut] = {{0, held.count}};
+  if (held.sharded_dim != kNone && setting_->teams.tensor) {
+    part.region[held.sharded_dim] = {{0, held.count}};
     part.region_shifts.assign(held.whole.size(), kNone);
-    part.region_shifts[held.cut] = shift_along(setting_->teams.tensor, held.stride, program);
+    part.region_shifts[held.sharded_dim] = shift_along(setting_->teams.tensor, held.stride, program);
   }
   const auto bind_to = [&](Tensor tensor, BufferId buffer, DType dtype, bool sharded) {
     Binding& binding = program.bindings.emplace_back(part);
@@ -106,7 +107,7 @@ void TensorBinder::bind_step(const ModelState& state, Program& program) {
              {job.data.first_step + job.data.steps.value_or(1), job.batch.global, job.batch.seq + 1},
              job.data.tokens,
              Fill::kUniform,
-             static_cast<double>(setting_->sizes().vocabulary)});
+             static_cast<double>(setting_->network().vocabulary)});
   program.bindings.push_back({tokens,
                               Binding::Role::kStepInput,
                               DType::kInt64,

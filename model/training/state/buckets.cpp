@@ -35,8 +35,9 @@ class BucketFiller {
     for (int index = 0; index < kStores; ++index) {
       if (code.store_elements[index] == 0) continue;
       Segment& segment = state_.segments[layer][index];
-      if (shares_embedding(layer) && layer > 0 && state_.code[0] != nullptr) {
-        segment = state_.segments[0][index];
+      if (shares_embedding(layer) && embedding_holder_ == kNone) embedding_holder_ = layer;
+      if (shares_embedding(layer) && layer != embedding_holder_) {
+        segment = state_.segments[embedding_holder_][index];
       } else {
         segment = append(layer, static_cast<Store>(index), code.store_elements[index]);
       }
@@ -46,8 +47,7 @@ class BucketFiller {
 
  private:
   bool shares_embedding(std::int32_t layer) const {
-    const Layer::Kind kind = setting_.network().layers[layer].kind;
-    return (kind == Layer::Kind::kEmbedding || kind == Layer::Kind::kHead) && setting_.sizes().tied;
+    return layer == 0 ? setting_.network().shares_embedding() : setting_.network().layers[layer].body->tied;
   }
 
   bool has_room(const Bucket& bucket, std::int32_t layer, std::int64_t elements) const {
@@ -74,6 +74,8 @@ class BucketFiller {
   const Stages& stages_;
   ModelState& state_;
   std::array<std::int32_t, kStores> open_{};
+  /// The rank's first layer of those that share the embedding.
+  std::int32_t embedding_holder_ = kNone;
 };
 
 void allocate(Bucket& bucket, const Setting& setting, Program& program) {

@@ -4,8 +4,8 @@
 #include <map>
 
 #include "model/base/document.h"
+#include "model/nn/operators.h"
 #include "model/training/footprint.h"
-#include "model/training/layers/operators.h"
 #include "sim/calibrate/least_squares.h"
 #include "sim/cost/kernel_cost.h"
 #include "sim/engine/simulate.h"
@@ -99,7 +99,7 @@ TEST(Profiles, SelectiveRecomputationDropsFp8Copies) {
 TEST(KernelCost, SmallAndShallowProductsReachLessOfThePeak) {
   const Cluster cluster = preset_cluster("dgx-h100");
   const auto efficiency = [&](std::int64_t m, std::int64_t n, std::int64_t k) {
-    const Work work = training::matmul_work(1, m, n, k, DType::kBFloat16);
+    const Work work = nn::matmul_work(1, m, n, k, DType::kBFloat16);
     return work.flops / kernel_seconds(cluster, work) / cluster.device.fp16_flops;
   };
   const double best = cluster.device.matmul_efficiency;

@@ -1,0 +1,184 @@
+#include "model/nn/modules/attention_core.h"
+
+#include <algorithm>
+
+#include "model/nn/operators.h"
+#include "model/plan/kernels.h"
+
+namespace meshwright::nn {
+namespace {
+
+/// The backward pass makes five products for the forward's two.
+constexpr double kBackwardWork = 2.5;
+
+/// One rank's heads and positions.
+struct Heads {
+  const AttentionCore* core;
+  std::int64_t micro, seq, queries, keys, width, value_width, window;
+  /// What the kernels read beside the queries, keys and values.
+  std::vector<Operand> extras;
+};
+
+/// Context-parallel ranks take positions from both ends of the sequence, so each step of the ring is an equal share.
+Work fused_work(const Builder& b, const Heads& heads, const Matrix& qkv, double times) {
+  const double steps = b.context.cp.size;
+  const double pairs = heads.core->mask.pairs(b.context.seq, b.context.documents) / (steps * steps);
+  // A tile of queries goes over no more keys than its document or chunk has.
+  const std::int64_t keys = std::min(heads.seq, heads.core->mask.segment(b.context.seq, b.context.documents));
+  const double flops = 2 * pairs * static_cast<double>(heads.micro * heads.queries * (heads.width + heads.value_width));
+  const auto bytes =
+      static_cast<double>(qkv.bytes() + qkv.rows * heads.queries * heads.value_width * size_of(qkv.dtype));
+  return {Work::Kind::kAttention,
+          b.dtype,
+          flops * times * b.context.pace.attention_slowdown,
+          bytes * times,
+          heads.micro * heads.queries,
+          heads.seq,
+          keys,
+          heads.width};
+}
+
+/// Keys and values go round the ring beside the kernels, and in the backward pass their gradients go with them.
+void round_the_ring(Builder& b, const Heads& heads, const Matrix& qkv, Kernel kernel, bool backward) {
+  const ProcessGroup& ring = b.context.cp;
+  const std::int64_t width = heads.keys * (heads.width + heads.value_width);
+  Matrix held{qkv.at, qkv.rows, width, qkv.dtype};
+  kernel.operands.insert(kernel.operands.end(), heads.extras.begin(), heads.extras.end());
+  const std::size_t own_operands = kernel.operands.size();
+  for (std::int32_t step = 0; step < ring.size; ++step) {
+    kernel.operands.resize(own_operands);
+    if (step > 0) kernel.operands.push_back(held.read());
+    if (step + 1 < ring.size) {
+      const std::int64_t messages = backward ? 2 : 1;
+      const Matrix next = b.tape.variable("ring", messages * qkv.rows, width, qkv.dtype);
+      Exchange pass_on{.group = ring.group, .relative = true};
+      for (std::int64_t i = 0; i < messages; ++i) {
+        pass_on.sends.push_back({1, held.at, held.bytes()});
+        pass_on.receives.push_back({ring.size - 1, next.at + i * held.bytes(), held.bytes()});
+      }
+      b.tape.add({std::move(pass_on), kLayerStream});
+      held.at = next.at;
+    }
+    b.tape.add({kernel});
+    for (Operand& operand : kernel.operands) {
+      if (operand.access == Access::kWrite) operand.access = Access::kUpdate;
+    }
+  }
+}
+
+Matrix fused_attention(Builder& b, const Heads& heads, const Matrix& qkv) {
+  const Matrix out = b.tape.variable("context", qkv.rows, heads.queries * heads.value_width, b.dtype);
+  const Matrix lse = b.tape.variable("lse", qkv.rows, heads.queries, DType::kFloat32);
+  const std::vector<Index> integers = {{heads.micro}, {heads.seq},   {heads.queries},
+                                       {heads.keys},  {heads.width}, {heads.window}};
+  const double scale = heads.core->scale;
+  round_the_ring(b, heads, qkv,
+                 {std::string(kernels::kAttention),
+                  {qkv.read(), out.write(), lse.write()},
+                  integers,
+                  {scale},
+                  fused_work(b, heads, qkv, 1)},
+                 false);
+  b.tape.on_backward([=, &b] {
+    const Matrix dqkv = b.tape.like(qkv, "d_qkv");
+    round_the_ring(b, heads, qkv,
+                   {std::string(kernels::kAttentionBackward),
+                    {qkv.read(), out.read(), lse.read(), b.tape.gradient(out).read(), dqkv.write()},
+                    integers,
+                    {scale},
+                    fused_work(b, heads, qkv, kBackwardWork)},
+                   true);
+    b.contribute(qkv, dqkv);
+  });
+  return out;
+}
+
+/// Every score goes through memory, the masked half too.
+Matrix unfused_attention(Builder& b, const Heads& heads, const Matrix& qkv) {
+  const std::int64_t batch = heads.micro * heads.queries, seq = heads.seq;
+  const auto product = [&b, batch](std::vector<Operand> operands, std::int64_t m, std::int64_t n, std::int64_t k) {
+    b.kernel("batched_matmul", std::move(operands), {}, {}, matmul_work(batch, m, n, k, b.dtype));
+  };
+  const auto sweep = [&b](std::string_view name, std::vector<Operand> operands) {
+    const Work work{.dtype = b.dtype, .bytes = traffic_of(operands) * b.context.behaviour.score_traffic};
+    b.kernel(name, std::move(operands), {}, {}, work);
+  };
+  const Matrix scores = b.tape.variable("scores", batch * seq, seq, b.dtype),
+               probabilities = b.tape.like(scores, "softmax");
+  const bool drops = b.context.behaviour.dropout && heads.core->dropout > 0;
+  const Matrix dropped = drops ? b.tape.like(scores, "dropped") : probabilities;
+  const Matrix mask = b.tape.variable("mask", batch * seq, seq, DType::kBool);
+  const Matrix out = b.tape.variable("context", qkv.rows, heads.queries * heads.value_width, b.dtype);
+  std::vector<Operand> masked = heads.extras;
+  masked.insert(masked.end(), {scores.read(), probabilities.write()});
+  product({qkv.read(), scores.write()}, seq, seq, heads.width);
+  sweep("softmax", std::move(masked));
+  if (drops) sweep("dropout", {probabilities.read(), dropped.write(), mask.write()});
+  product({dropped.read(), qkv.read(), out.write()}, seq, heads.value_width, seq);
+  if (b.variant.recompute == Recompute::Kind::kSelective) {
+    for (const Matrix& matrix : {scores, probabilities, dropped, mask}) b.tape.forget(matrix);
+  }
+  b.tape.on_backward([=, &b] {
+    const Matrix dout = b.tape.gradient(out), dqkv = b.tape.like(qkv, "d_qkv"),
+                 dscores = b.tape.like(scores, "d_scores");
+    product({dropped.read(), dout.read(), dqkv.write()}, seq, heads.value_width, seq);
+    product({dout.read(), qkv.read(), dscores.write()}, seq, seq, heads.value_width);
+    if (drops) sweep("dropout_backward", {mask.read(), dscores.update()});
+    sweep("softmax_backward", {probabilities.read(), dscores.update()});
+    product({dscores.read(), qkv.read(), dqkv.update()}, seq, heads.width, seq);
+    product({dscores.read(), qkv.read(), dqkv.update()}, seq, heads.width, seq);
+    b.contribute(qkv, dqkv);
+  });
+  return out;
+}
+
+/// The sum over a segment's positions of the keys that each sees.
+double causal_pairs(std::int64_t length, std::int64_t most) {
+  const auto queries = static_cast<double>(length), keys = static_cast<double>(std::min(length, most));
+  return queries * keys - keys * (keys - 1) / 2;
+}
+
+}  // namespace
+
+std::int64_t Mask::segment(std::int64_t seq, std::int64_t documents) const {
+  return std::min({seq, chunk > 0 ? chunk : seq, documents > 0 ? documents : seq});
+}
+
+std::int64_t Mask::most_keys(std::int64_t seq) const {
+  return std::min({segment(seq, 0), window > 0 ? window : seq, top_keys > 0 ? top_keys : seq});
+}
+
+double Mask::pairs(std::int64_t seq, std::int64_t documents) const {
+  const std::int64_t length = segment(seq, documents), most = most_keys(seq), whole_segments = seq / length;
+  return static_cast<double>(whole_segments) * causal_pairs(length, most) + causal_pairs(seq % length, most);
+}
+
+std::int64_t AttentionCore::local_key_value_heads(const Builder& b) const {
+  return divide_up(key_value_heads, b.context.tp.size);
+}
+
+Matrix AttentionCore::forward(Builder& b, const Matrix& qkv) const { return attend(b, qkv, {}); }
+
+Matrix AttentionCore::attend(Builder& b, const Matrix& qkv, const Matrix& chosen_keys) const {
+  const Context& context = b.context;
+  Heads own{this,     context.micro, b.tokens / context.micro,   b.share(heads), local_key_value_heads(b),
+            head_dim, value_dim,     mask.most_keys(context.seq)};
+  if (chosen_keys) own.extras.push_back(chosen_keys.read());
+  const Weight sink = sinks ? b.hold({b.part_of(*sinks)}, 1) : Weight{};
+  if (sink.value) own.extras.push_back(sink.value.read());
+  const Matrix out =
+      context.fused_attention || context.cp ? fused_attention(b, own, qkv) : unfused_attention(b, own, qkv);
+  if (!sink.gradient) return out;
+  b.tape.on_backward([=, &b] {
+    const Matrix term = b.tape.like(sink.gradient, "d_sinks");
+    b.kernel("sinks_gradient", {out.read(), b.tape.gradient(out).read(), term.write()});
+    b.for_small_weights([&] { b.copy_columns(term, 0, sink.gradient, 0, 1, /*add=*/true); });
+  });
+  return out;
+}
+
+double AttentionCore::mixing_flops(std::int64_t seq) const {
+  return 2 * static_cast<double>(mask.most_keys(seq)) * static_cast<double>(heads * (head_dim + value_dim));
+}
+
+}  // namespace meshwright::nn

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+
+#include "model/plan/op.h"
+
+namespace meshwright::nn {
+
+inline constexpr StreamId kComputeStream = 0;
+inline constexpr StreamId kLayerStream = 1;  // a layer's own communication, where it overlaps the layer's kernels
+
+/// The ranks along one axis. One rank alone has no group in the plan.
+struct ProcessGroup {
+  GroupId group = kNone;
+  std::int32_t size = 1;
+
+  explicit operator bool() const { return size > 1; }
+};
+
+}  // namespace meshwright::nn
