@@ -1,47 +1,15 @@
+#include "api/calibrate.h"
+
 #include <filesystem>
 
-#include "cli/calibrate/evidence.h"
-#include "cli/calibrate/machines.h"
-#include "cli/measured_input.h"
-#include "cli/output_file.h"
-#include "cli/run/measure.h"
-#include "model/base/absent.h"
-#include "model/base/document.h"
-#include "model/base/files.h"
+#include "cli/request.h"
 #include "model/base/table.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/cluster/description.h"
-#include "sim/calibrate/cluster_fit.h"
-#include "sim/calibrate/kernel_times.h"
 
 namespace meshwright::cli {
 namespace {
-
-Value to_value(const ErrorSummary& errors) {
-  if (errors.count == 0) return {};
-  return Value::map({{"count", errors.count}, {"median", errors.median}, {"p90", errors.p90}, {"worst", errors.worst}});
-}
-
-Value to_value(const Calibration& calibration, const std::vector<MeasuredSweep>& sweeps) {
-  Value points = Value::list();
-  for (const Calibration::Point& point : calibration.left_out) {
-    const MeasuredSweep& sweep = sweeps[point.sweep];
-    points.push(Value::map({{"origin", sweep.origin},
-                            {"op", sweep.job["op"]},
-                            {"ranks", sweep.job["ranks"]},
-                            {"bytes", point.bytes},
-                            {"time_s", point.measured_s},
-                            {"before_s", point.before_s},
-                            {"after_s", point.after_s}}));
-  }
-  return Value::map({{"before", to_value(calibration.before)},
-                     {"after", to_value(calibration.after)},
-                     {"left_out", Value::map({{"before", to_value(calibration.left_out_before)},
-                                              {"after", to_value(calibration.left_out_after)},
-                                              {"results", points}})},
-                     {"overrides", calibration.overrides}});
-}
 
 std::string changes_text(const Calibration& calibration) {
   const auto spelled = [](const Value& value) {
@@ -66,91 +34,62 @@ std::string errors_text(const Calibration& calibration) {
   return format_table(errors, "lrrrrr");
 }
 
-// The file names no preset or other file, so it means the same anywhere, and may replace the one that it started from.
-void conclude(Outcome& outcome, Value description, const std::string& path, const std::string& how,
-              bool could_be_local) {
-  description.erase("name");
-  description.erase("calibrated");
-  outcome.json.set("cluster", description);
-  outcome.json.set("output", or_null(path));
-  if (path.empty()) {
-    outcome.text += "Add -o CLUSTER.yaml to keep the fitted cluster.\n";
-    return;
+std::string survey_table(const Value& description) {
+  const Cluster cluster = read_cluster(Field(description, "cluster"), "none");
+  const Device& device = cluster.device;
+  std::vector<std::vector<std::string>> rows = {
+      {"measured", ""},
+      {"copies, read and written", format_bytes_per_second(device.memory_bandwidth * device.memory_efficiency)},
+      {"launching an op", format_seconds(device.launch_s)}};
+  if (cluster.shared_cores == 0)
+    rows.push_back({"host to device", format_bytes_per_second(cluster.pcie.bandwidth * cluster.pcie.efficiency)});
+  if (description.contains("ranks_per_node")) {
+    rows.push_back({"a NIC", description["nic"]["bandwidth"].text()});
+    const Switches& network = cluster.network;
+    rows.push_back({"switches", network.oversubscription > 1
+                                    ? fmt::format("{} hosts each, oversubscribed {:.3g} times", network.nodes_per_leaf,
+                                                  network.oversubscription)
+                                    : "no bottleneck"});
   }
-  write_file(path, fmt::format("# {} by `meshwright calibrate`.\n{}", how, to_yaml(description)));
+  std::int64_t rates = 0;
+  for (const Value& kernel : description["device"]["kernels"].items()) rates += std::ssize(kernel.items());
+  if (rates > 0) rows.push_back({"kernel rates", format_count(rates, "shape")});
+  return format_table(rows, "lr");
+}
+
+std::string fit_text(const api::CalibrateResult& result) {
+  if (!result.measured.empty()) {
+    return "Measured " + result.measured + "\n\n" + survey_table(result.cluster) +
+           (result.sweeps.empty() ? "" : "\n" + errors_text(result.fit));
+  }
+  std::string text;
+  if (!result.sweeps.empty()) {
+    text = printable(fmt::format("Fitted {} to {}", result.start, format_count(std::ssize(result.sweeps), "sweep"))) +
+           "\n\n" + changes_text(result.fit) + "\n" + errors_text(result.fit);
+  }
+  for (const std::string& origin : result.kernel_runs)
+    text += printable(fmt::format("Took the kernel rates of {} into {}.", origin, result.start)) + "\n";
+  return text;
+}
+
+std::string next_step(const api::CalibrateResult& result) {
+  if (!result.output) return "Add -o CLUSTER.yaml to keep the fitted cluster.";
   std::error_code ignored;
-  if (std::filesystem::equivalent(path, local_cluster_path(), ignored)) {
-    outcome.text += printable(fmt::format("Wrote {}, which the cluster `local` reads.", path));
-  } else {
-    outcome.text += printable(fmt::format("Wrote {0}. Use it with cluster={0}", path));
-    if (could_be_local)
-      outcome.text += printable(fmt::format(", or copy it to {} to make it `local`", local_cluster_path()));
-  }
-  outcome.text += "\n";
-}
-
-Outcome fit_to_evidence(const Arguments& arguments, const MeasuredInput& input) {
-  for (const char* option : {"--seconds", "--no-kernels", "--backend", "--iters"}) {
-    if (arguments.has(option)) throw InputError("{} is for measuring: give it without logs or runs", option);
-  }
-  // The cluster that it starts from may be replaced, but no log.
-  require_output_file({input.sources, arguments.options}, "--output");
-  Evidence evidence = read_evidence(arguments, input);
-  const Cluster start = starting_cluster(evidence);
-  Value description = start.description;
-  Outcome outcome;
-  if (!evidence.sweeps.empty()) {
-    FitOptions options;
-    for (const Field& key : arguments["--fit"].items()) options.keys.push_back(key.text());
-    const Calibration calibration = calibrate_cluster(start, evidence.sweeps, options);
-    if (calibration.left_out.empty())
-      evidence.notes.emplace_back("no sweep has three sizes, so none was left out as a check");
-    description.merge(calibration.overrides);
-    outcome.json = to_value(calibration, evidence.sweeps);
-    outcome.text =
-        printable(fmt::format("Fitted {} to {}", start.name, format_count(std::ssize(evidence.sweeps), "sweep"))) +
-        "\n\n" + changes_text(calibration) + "\n" + errors_text(calibration);
-  }
-  for (const KernelRun& run : evidence.runs) {
-    add_timed_kernels(description, run.plan, run.trace, run.cluster);
-    outcome.text += printable(fmt::format("Took the kernel rates of {} into {}.", run.origin, start.name)) + "\n";
-  }
-  outcome.text += notes_text(evidence.notes);
-  outcome.json.set("notes", Value::list(evidence.notes));
-  conclude(outcome, description, arguments["--output"].text_or(""), "Fitted", start.name == "local");
-  return outcome;
-}
-
-// Found out before the minute of measuring.
-std::string writable_output(const Arguments& arguments) {
-  std::error_code ignored;
-  if (!arguments.has("--output")) std::filesystem::create_directories(user_data_folder(), ignored);
-  std::string path = arguments["--output"].text_or(local_cluster_path());
-  require_writable_file(path);
-  return path;
-}
-
-Outcome measure_machines(const Arguments& arguments, const Value& given) {
-  if (arguments.has("--fit")) throw InputError("--fit needs logs or stored runs to fit to");
-  Session session = open_session(arguments, "calibrate");
-  require_output_file({{}, arguments.options}, "--output");
-  const std::string path = writable_output(arguments);
-  const Survey survey = survey_launched_machines(session, arguments, given);
-  Outcome outcome{to_value(survey.fit, survey.sweeps),
-                  "Measured " + survey.subject + "\n\n" + survey_table(survey.description)};
-  if (!survey.sweeps.empty()) outcome.text += "\n" + errors_text(survey.fit);
-  outcome.text += notes_text(survey.notes);
-  outcome.json.set("notes", Value::list(survey.notes));
-  Value& sweeps = outcome.json.set("sweeps", Value::list());
-  for (const MeasuredSweep& sweep : survey.sweeps)
-    sweeps.push(Value::map({{"op", sweep.job["op"]}, {"ranks", sweep.job["ranks"]}, {"results", sweep.results}}));
-  conclude(outcome, survey.description, path, "Measured on " + survey.subject, true);
-  return outcome;
+  if (std::filesystem::equivalent(*result.output, local_cluster_path(), ignored))
+    return fmt::format("Wrote {}, which the cluster `local` reads.", *result.output);
+  const bool could_be_local = !result.measured.empty() || result.start == "local";
+  return fmt::format("Wrote {0}. Use it with cluster={0}", *result.output) +
+         (could_be_local ? fmt::format(", or copy it to {} to make it `local`", local_cluster_path()) : "");
 }
 
 Outcome calibrate(const Arguments& arguments) {
-  const MeasuredInput input = read_measured_input(arguments);
-  return input.sources.empty() ? measure_machines(arguments, input.given) : fit_to_evidence(arguments, input);
+  auto request = request_from_options<api::CalibrateRequest>(arguments);
+  const Words words(arguments.words);
+  request.sources = words.files;
+  request.changes = words.changes;
+  Progress line;
+  const api::CalibrateResult result = api::calibrate(request, terminal_context(line));
+  return {to_value(result), fit_text(result) + note_lines(result.notes) + printable(next_step(result)) + "\n"};
 }
 
 const Registration kCalibrate(

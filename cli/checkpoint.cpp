@@ -1,16 +1,8 @@
 #include "cli/report/checkpoint.h"
 
-#include <algorithm>
-
-#include "cli/command.h"
-#include "cli/terminal.h"
-#include "exec/launch/process.h"
-#include "model/base/stopwatch.h"
+#include "cli/request.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
-#include "model/checkpoint/folder.h"
-#include "model/job/job.h"
-#include "model/weights/convert.h"
 
 namespace meshwright::cli {
 namespace {
@@ -19,49 +11,26 @@ Outcome inspect(const Arguments& arguments) {
   if (arguments.words.size() != 2) throw InputError("checkpoint inspect: give one file or folder");
   if (arguments.has("--to") || arguments.has("--overwrite"))
     throw InputError("--to and --overwrite go with checkpoint convert");
-  LocalFolder folder(arguments.words[1]);
-  const Checkpoint checkpoint = survey_checkpoint(folder);
-  if (checkpoint.format == CheckpointFormat::kSafetensors && !checkpoint.files.front().fault.empty()) {
-    throw InputError("{}: {}", checkpoint.path, checkpoint.files.front().fault);
-  }
-  return inspection_of(checkpoint, arguments.has("--all"));
+  const api::Inspection found = api::inspect({arguments.words[1]});
+  return {to_value(found), inspection_report(found, arguments.has("--all")), found.faults.empty() ? 0 : 1};
 }
 
 Outcome convert(const Arguments& arguments) {
   const std::vector<std::string>& words = arguments.words;
   if (words.size() < 3) throw InputError("checkpoint convert: give a source and a destination");
-  Value keys = Value::map();
-  std::for_each(words.begin() + 3, words.end(), [&](const std::string& word) { apply_override(keys, word); });
-  ConvertRequest request{.source = words[1], .destination = words[2], .overwrite = arguments.has("--overwrite")};
-  if (arguments.has("--to"))
-    request.format = static_cast<CheckpointFormat>(arguments["--to"].choice(checkpoint_format_names()));
-  Progress progress;
-  const Interrupts interrupts;
-  request.progress = [&](std::int64_t done, std::int64_t total) {
-    if (const auto cause = Interrupts::cause()) throw RunError("{}; {} is as it was", *cause, request.destination);
-    progress.show(fmt::format("converting: {} of {}", format_bytes(done), format_bytes(total)));
-  };
-  const Stopwatch stopwatch;
-  const Conversion done = convert_checkpoint(request, Field(keys));
-  const double seconds = stopwatch.seconds();
-
-  Outcome outcome{Value::map({{"path", request.destination},
-                              {"from", name_of(done.from)},
-                              {"to", name_of(done.to)},
-                              {"tensors", done.tensors},
-                              {"files", done.files},
-                              {"bytes", done.bytes},
-                              {"bytes_read", done.bytes_read},
-                              {"left_out", Value::list(done.left_out)},
-                              {"missing", Value::list(done.missing)},
-                              {"unused", Value::list(done.unused)},
-                              {"wall_s", seconds}})};
-  outcome.text = fmt::format("Wrote {} ({} to {}): {}, {} in {}, in {}\n", bold(printable(request.destination)),
-                             name_of(done.from), name_of(done.to), format_count(done.tensors, "tensor"),
-                             format_bytes(done.bytes), format_count(done.files, "data file"), format_seconds(seconds));
-  outcome.text += names_line(fmt::format("Left out, since {} cannot hold them", name_of(done.to)), done.left_out);
-  outcome.text += names_line("Not in the source", done.missing) + unused_line(done.unused);
-  return outcome;
+  auto request = request_from_options<api::ConversionRequest>(arguments);
+  request.source = words[1];
+  request.destination = words[2];
+  request.changes.overrides = {words.begin() + 3, words.end()};
+  Progress line;
+  const api::ConversionResult done = api::convert(request, terminal_context(line));
+  std::string text =
+      fmt::format("Wrote {} ({} to {}): {}, {} in {}, in {}\n", bold(printable(done.path)), name_of(done.from),
+                  name_of(done.to), format_count(done.tensors, "tensor"), format_bytes(done.bytes),
+                  format_count(done.files, "data file"), format_seconds(done.wall_s));
+  text += names_line(fmt::format("Left out, since {} cannot hold them", name_of(done.to)), done.left_out);
+  text += names_line("Not in the source", done.missing) + unused_line(done.unused);
+  return {to_value(done), text};
 }
 
 Outcome run(const Arguments& arguments) {

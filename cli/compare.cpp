@@ -1,33 +1,16 @@
-#include <cmath>
+#include "api/compare.h"
 
-#include "cli/find_run.h"
-#include "cli/job_input.h"
 #include "cli/report/collective_report.h"
 #include "cli/report/figures.h"
-#include "cli/terminal.h"
-#include "model/base/statistics.h"
+#include "cli/request.h"
 #include "model/base/table.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
-#include "sim/compare/comparison.h"
-#include "sim/kinds/collective.h"
-#include "sim/store/store.h"
 
 namespace meshwright::cli {
 namespace {
 
 constexpr std::int64_t kRowsShown = 5;
-
-// A measurement goes second, beside its prediction.
-std::pair<RunId, RunId> with_its_counterpart(const Store& store, const RunRecord& run) {
-  if (run.prediction_id) return {*run.prediction_id, run.id};
-  for (const RunRecord& other : store.list({.mode = run.mode == "simulated" ? "executed" : "simulated"})) {
-    if (other.plan_hash != run.plan_hash || !other.failure.empty()) continue;
-    return run.mode == "simulated" ? std::pair(run.id, other.id) : std::pair(other.id, run.id);
-  }
-  throw InputError("run {} has no {} of the same plan; name a second run to compare it with", run.id,
-                   run.mode == "simulated" ? "measurement" : "prediction");
-}
 
 struct Columns {
   std::string first;
@@ -56,49 +39,22 @@ std::string describe(const RunRecord& run) {
                                run.label.empty() ? "" : ", " + run.label));
 }
 
-Outcome log_beside_predictions(const RunRecord& run) {
-  const Value results = beside_predictions(run);
-  std::vector<double> errors;
-  for (const Value& row : results.items()) {
-    if (row["time_s"].number() > 0)
-      errors.push_back(std::abs(row["predicted_time_s"].number() / row["time_s"].number() - 1));
-  }
-  const std::string cause = fmt::format(
-      "The predictions are off by {:.1f}% at the median and {:.1f}% at most. `calibrate` fits a cluster to such runs.",
-      100 * median(errors), 100 * quantile(errors, 1));
-  return {Value::map({{"second_id", run.id}, {"results", results}, {"median_error", median(errors)}, {"cause", cause}}),
-          joined_paragraphs({bold(describe(run)), results_table(results), cause})};
-}
-
-Outcome compare(const Arguments& arguments) {
-  const std::vector<std::string>& words = arguments.words;
-  if (words.empty() || words.size() > 2) throw InputError("command line: expected `compare ID [ID]`");
-  const Store store(store_path(arguments), Store::Access::kRead);
-  const RunRecord named = find_run(store, words.front());
-  if (words.size() == 1 && named.mode == "imported") return log_beside_predictions(named);
-  const auto ids =
-      words.size() == 2 ? std::pair(named.id, find_run(store, words.back()).id) : with_its_counterpart(store, named);
-  const LoadedRun first = load_run(store, ids.first);
-  const LoadedRun second = load_run(store, ids.second);
-  const Comparison comparison = compare_runs(first, second);
-
-  const bool predicted = first.record.mode == "simulated" && second.record.mode == "executed";
-  const Columns columns{predicted ? "predicted" : fmt::format("run {}", ids.first),
-                        predicted ? "measured" : fmt::format("run {}", ids.second),
-                        static_cast<std::size_t>(arguments["--top"].integer_or(kRowsShown, 1))};
+std::string comparison_text(const RunRecord& first, const RunRecord& second, const Comparison& comparison,
+                            std::size_t rows) {
+  const bool predicted = first.mode == "simulated" && second.mode == "executed";
+  const Columns columns{predicted ? "predicted" : fmt::format("run {}", first.id),
+                        predicted ? "measured" : fmt::format("run {}", second.id), rows};
   // Of two sweeps, only the sizes that both have count.
   const auto figures = [](Value summary, double time_s) {
     if (summary.contains("results")) summary.set("time_s", time_s);
     return summary;
   };
-  std::string totals = figures_side_by_side(columns.first, figures(first.record.summary, comparison.first_s),
-                                            columns.second, figures(second.record.summary, comparison.second_s));
+  std::string totals = figures_side_by_side(columns.first, figures(first.summary, comparison.first_s), columns.second,
+                                            figures(second.summary, comparison.second_s));
   if (comparison.spread_s > 0)
     totals += fmt::format("  The middle half of the measured steps spans {}.\n", format_seconds(comparison.spread_s));
-  Outcome outcome{.json = Value::map({{"first_id", ids.first}, {"second_id", ids.second}})};
-  outcome.json.merge(to_value(comparison));
-  outcome.text = joined_paragraphs(
-      {bold(describe(first.record)) + "\n" + bold(describe(second.record)), totals,
+  return joined_paragraphs(
+      {bold(describe(first)) + "\n" + bold(describe(second)), totals,
        comparison.kinds.empty()
            ? ""
            : faint("Times are a rank's, without what its ops waited for late peers; the last column has that."),
@@ -106,7 +62,21 @@ Outcome compare(const Arguments& arguments) {
        columns.table("by stage and phase", comparison.labels),
        columns.table("by rank: kernels and copies", comparison.ranks), columns.table("by link", comparison.links),
        columns.table("ops that differ most", comparison.ops), printable(comparison.cause)});
-  return outcome;
+}
+
+Outcome compare(const Arguments& arguments) {
+  const std::vector<std::string>& words = arguments.words;
+  if (words.empty() || words.size() > 2) throw InputError("command line: expected `compare ID [ID]`");
+  auto request = request_from_options<api::CompareRequest>(arguments);
+  request.run = words.front();
+  if (words.size() == 2) request.other = words.back();
+  const auto rows = static_cast<std::size_t>(arguments["--top"].integer_or(kRowsShown, 1));
+  Progress line;
+  const api::CompareResult result = api::compare(request, terminal_context(line));
+  return {to_value(result), result.sweep
+                                ? joined_paragraphs({bold(describe(result.second)),
+                                                     results_table(result.sweep->results), result.sweep->cause})
+                                : comparison_text(*result.first, result.second, *result.comparison, rows)};
 }
 
 const Registration kCompare({

@@ -1,41 +1,21 @@
-#include "model/frameworks/export.h"
+#include "api/export.h"
 
 #include <cstdio>
 
-#include "cli/job_input.h"
-#include "cli/output_file.h"
-#include "model/base/files.h"
+#include "cli/request.h"
 #include "model/base/text.h"
-#include "model/training/description.h"
 
 namespace meshwright::cli {
 namespace {
 
 Outcome export_job(const Arguments& arguments) {
-  if (arguments.has("--to")) arguments["--to"].choice(export_targets());
-  require_output_file(arguments, "--output");
-  const Planned planned = plan_input(read_job_input(arguments));
-  const auto* training = planned.plan.description.get_if<TrainingDescription>();
-  const std::string framework = training != nullptr ? training->framework : "";
-  const std::string target = arguments["--to"].text_or(usual_export_target(framework));
-  if (!arguments.has("--to") && training != nullptr && !has_export_target(framework))
-    throw InputError("--to: the framework {} has no target of its own; choose one of {}", framework,
-                     join(export_targets(), ", "));
-  const Exported exported = export_layout(planned.plan, planned.cluster, target);
-  Outcome outcome{Value::map({{"target", exported.target},
-                              {"version", exported.version},
-                              {"text", exported.text},
-                              {"notes", Value::list(exported.notes)}}),
-                  exported.text};
+  const auto request = job_request<api::ExportRequest>(arguments);
+  const api::ExportResult exported = api::export_job(request);
   std::string notes = fmt::format("For {}.\n", exported.version);
   for (const std::string& note : exported.notes) notes += printable(note) + "\n";
-  if (const Field path = arguments["--output"]) {
-    write_file(path.text(), exported.text);
-    outcome.text = fmt::format("Wrote {}. {}", printable(path.text()), notes);
-  } else if (!arguments.has("--json")) {
-    fmt::print(stderr, "{}", notes);  // standard output is the file alone
-  }
-  return outcome;
+  if (request.output) return {to_value(exported), fmt::format("Wrote {}. {}", printable(*request.output), notes)};
+  if (!arguments.has("--json")) fmt::print(stderr, "{}", notes);  // standard output is the file alone
+  return {to_value(exported), exported.text};
 }
 
 const Registration kExport({

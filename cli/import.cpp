@@ -1,14 +1,13 @@
-#include <algorithm>
-#include <filesystem>
+#include "api/import.h"
 
-#include "cli/import_job.h"
-#include "cli/job_input.h"
-#include "cli/measured_input.h"
+#include <algorithm>
+
+#include "api/import_job.h"
+#include "cli/request.h"
+#include "model/base/document.h"
 #include "model/base/table.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
-#include "model/collective/measured.h"
-#include "sim/network/fabric.h"
 
 namespace meshwright::cli {
 namespace {
@@ -18,29 +17,9 @@ const Value& largest_result(const MeasuredSweep& sweep) {
   return *std::max_element(sweep.results.items().begin(), sweep.results.items().end(), by_size);
 }
 
-// Like a sweep that we ran, its time is that of all its sizes in turn.
-RunRecord imported_record(const MeasuredSweep& sweep, const std::string& path) {
-  const Cluster cluster = cluster_of_job(sweep.job, false);
-  const auto ranks = static_cast<Rank>(Field(sweep.job)["ranks"].integer_or(0));
-  if (ranks > 0) const Fabric must_carry_it(cluster, ranks);
-  const std::string stem = path == "-" ? "log" : std::filesystem::path(path).stem().string();
-  double seconds = 0;
-  for (const Value& result : sweep.results.items()) seconds += result["time_s"].number();
-  return {.mode = "imported",
-          .name = sweep.job.contains("op") ? fmt::format("{} {}", stem, sweep.job["op"].text()) : stem,
-          .kind = "collective",
-          .ranks = ranks,
-          .cluster_name = cluster.name,
-          .backend = "nccl-tests",
-          .time_s = seconds,
-          .job = sweep.job,
-          .cluster = cluster.description,
-          .summary = Value::map({{"time_s", seconds}, {"origin", sweep.origin}, {"results", sweep.results}})};
-}
-
-std::vector<std::string> table_row(const MeasuredSweep& sweep, const RunRecord& record, std::optional<RunId> id) {
+std::vector<std::string> table_row(const MeasuredSweep& sweep, const RunRecord& record) {
   const Value& largest = largest_result(sweep);
-  return {id ? std::to_string(*id) : "",
+  return {record.id != 0 ? std::to_string(record.id) : "",
           printable(Field(sweep.job)["op"].text_or("unknown")),
           record.ranks > 0 ? format_count(record.ranks) : "unknown",
           printable(record.cluster_name),
@@ -50,42 +29,39 @@ std::vector<std::string> table_row(const MeasuredSweep& sweep, const RunRecord& 
           largest["busbw"].is_null() ? "" : format_bytes_per_second(largest["busbw"].number())};
 }
 
+Outcome import_job(const Arguments& arguments, const Words& words) {
+  if (words.files.size() != 1) throw InputError("--from: give one file to import, or - for standard input");
+  auto request = request_from_options<api::ImportJobRequest>(arguments);
+  request.file = words.files.front();
+  request.changes = words.changes;
+  const api::ImportedJob imported = api::import_job(request);
+  if (!request.output) return {to_value(imported), imported.remarks() + to_yaml(imported.job)};
+  return {to_value(imported),
+          fmt::format(
+              "{0}Wrote {1}, a job for {2}. `meshwright sim {1}` predicts it, and `meshwright search {1} --free all` "
+              "looks for a faster layout.\n",
+              imported.remarks(), printable(*request.output), format_count(imported.ranks, "GPU"))};
+}
+
 Outcome import_logs(const Arguments& arguments) {
-  if (arguments.has("--from")) return import_job(arguments);
+  const Words words(arguments.words);
+  if (arguments.has("--from")) return import_job(arguments, words);
   if (arguments.has("--output")) throw InputError("--output: writes the job that --from makes; logs go to the store");
-  const MeasuredInput input = read_measured_input(arguments);
-  if (input.sources.empty()) throw InputError("give the nccl-tests output to import: files, or - for standard input");
-  // Every file is read before any run is stored, so that a bad one leaves the store as it was.
-  std::vector<std::pair<MeasuredSweep, RunRecord>> runs;
-  std::vector<std::string> notes;
-  for (const std::string& path : input.sources) {
-    const MeasuredFile file = read_measured(path, input.given);
-    notes.insert(notes.end(), file.notes.begin(), file.notes.end());
-    for (const MeasuredSweep& sweep : file.sweeps) runs.emplace_back(sweep, imported_record(sweep, path));
-  }
-  Value results = Value::list();
-  Value ids = Value::list();
+  auto request = request_from_options<api::ImportRequest>(arguments);
+  request.files = words.files;
+  request.changes = words.changes;
+  const api::ImportResult result = api::import_runs(request);
   std::vector<std::vector<std::string>> table = {
       {"run", "op", "ranks", "cluster", "sizes", "largest", "time", "busbw"}};
-  for (const auto& [sweep, record] : runs) {
-    const std::optional<RunId> id = store_run(arguments, record);
-    if (id) ids.push(*id);
-    for (const Value& result : sweep.results.items()) results.push(result);
-    table.push_back(table_row(sweep, record, id));
-  }
-  std::string text = format_table(table, "rlrlrrrr") + notes_text(notes);
-  if (ids.size() > 0) {
+  for (const auto& [sweep, record] : result.runs) table.push_back(table_row(sweep, record));
+  std::string text = format_table(table, "rlrlrrrr") + note_lines(result.notes);
+  if (!result.run_ids.empty()) {
     text += fmt::format(
         "Next: `meshwright compare {0}` sets a run beside its prediction, and `meshwright calibrate {0} "
         "-o cluster.yaml` fits a cluster to it.\n",
-        ids.items()[0].integer());
+        result.run_ids.front());
   }
-  const auto ranks = runs.front().first.listed_ranks;
-  return {Value::map({{"ranks", ranks ? Value(*ranks) : Value()},
-                      {"results", results},
-                      {"run_ids", ids},
-                      {"notes", Value::list(notes)}}),
-          text};
+  return {to_value(result), text};
 }
 
 const Registration kImport({.name = "import",

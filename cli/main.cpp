@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <new>
 
 #include "cli/parse.h"
+#include "exec/runtime/session.h"
 #include "model/base/document.h"
 #include "model/base/text.h"
 
@@ -30,11 +32,13 @@ int main(int argc, char** argv) {
     const auto invocation = cli::parse_command_line(argc, argv);
     if (!invocation) return 0;
     const cli::Outcome outcome = invocation->command->run(invocation->arguments);
-    // Under a launcher only rank 0 answers.
-    if (outcome.json.is_null()) return outcome.status;
     if (!print(json ? to_json(outcome.json) + "\n" : outcome.text))
       return fail("cannot write the output", kRunFailed, false);
     return outcome.status;
+  } catch (const RankServed& served) {
+    // Under a launcher only rank 0 answers.
+    if (served.status != 0) std::_Exit(served.status);
+    return 0;
   } catch (const InputError& error) {
     return fail(error.what(), kBadInput, json);
   } catch (const std::bad_alloc&) {

@@ -1,19 +1,11 @@
-#include "cli/job_input.h"
-#include "cli/output_file.h"
+#include "api/plan.h"
+
 #include "cli/report/checkpoint.h"
 #include "cli/report/report.h"
-#include "cli/terminal.h"
-#include "model/base/files.h"
+#include "cli/request.h"
 #include "model/base/table.h"
 #include "model/base/text.h"
-#include "model/base/units.h"
-#include "model/plan/format/version1.h"
-#include "model/plan/serialize.h"
 #include "model/plan/text.h"
-#include "model/plan/traffic.h"
-#include "model/plan/verify/effort.h"
-#include "model/reshard/description.h"
-#include "model/weights/shards.h"
 
 namespace meshwright::cli {
 namespace {
@@ -36,46 +28,20 @@ std::string shard_table(const Value& listing) {
 }
 
 Outcome plan(const Arguments& arguments) {
-  require_output_file(arguments, "--output");
-  JobInput input = read_job_input(arguments);
-  const std::string name = input.name;
-  const Planned planned = plan_input(std::move(input));
-  const Plan& plan = planned.plan;
-  const bool verified = is_quick_to_verify(plan);
-  const Verdict verdict = verified ? require_sound(plan) : Verdict{};
-  const std::string hash = plan_hash(plan);
-
-  Outcome outcome;
-  outcome.json = Value::map({{"kind", plan.kind},
-                             {"plan_hash", hash},
-                             {"ranks", plan.ranks()},
-                             {"plan_s", planned.plan_s},
-                             {"recv_bytes", most_received_bytes(plan)},
-                             {"verified", verified},
-                             {"values_proved", verdict.values_proved}});
-  outcome.json.merge(plan_keys(plan));
-  std::vector<std::string> paragraphs{bold(headline(name, planned, hash)) + "\n", plan_report(planned),
-                                      unused_line(plan.unused)};
-  if (arguments.has("--shards")) {
-    if (!plan.description.get_if<ReshardDescription>())
-      throw InputError("--shards lists a reshard's shards, and this is a {} job", plan.kind);
-    const Value listing = shard_listing(plan.job);
-    outcome.json.merge(listing);
-    paragraphs.push_back(shard_table(listing));
-  }
+  const auto request = job_request<api::PlanRequest>(arguments);
+  const api::PlanResult result = api::plan(request);
+  const Plan& plan = result.job.plan;
+  std::vector<std::string> paragraphs{headline(result.job), plan_report(result.job), unused_line(plan.unused)};
+  if (request.shards) paragraphs.push_back(shard_table(result.shards));
   if (!arguments.has("--json")) paragraphs.push_back(plan_text(plan, arguments.has("--ops") ? TextLimits{} : kGlimpse));
   std::string closing = good("Verified") + ": transfers match, and nothing races or deadlocks";
-  closing += verdict.values_proved ? "; every element arrives exactly once.\n" : ".\n";
-  if (!verified) closing = "The plan is so long that only its structure was checked. `run` verifies it in full.\n";
-  if (arguments.has("--output")) {
-    write_file(arguments["--output"].text(), plan_to_json(plan));
-    closing += fmt::format("Saved as {}, which any command takes as a JOB.\n", printable(arguments["--output"].text()));
-  } else {
-    closing += faint("--ops lists every op. Next: `sim` predicts this plan, and `run` executes it.") + "\n";
-  }
+  closing += result.values_proved ? "; every element arrives exactly once.\n" : ".\n";
+  if (!result.verified)
+    closing = "The plan is so long that only its structure was checked. `run` verifies it in full.\n";
+  closing += request.output ? fmt::format("Saved as {}, which any command takes as a JOB.", printable(*request.output))
+                            : faint("--ops lists every op. Next: `sim` predicts this plan, and `run` executes it.");
   paragraphs.push_back(closing);
-  outcome.text = joined_paragraphs(paragraphs);
-  return outcome;
+  return {to_value(result), joined_paragraphs(paragraphs)};
 }
 
 const Registration kPlan({

@@ -1,44 +1,20 @@
+#include "api/regress.h"
+
 #include <algorithm>
 
-#include "cli/job_input.h"
-#include "cli/output_file.h"
-#include "cli/regress/suite_run.h"
-#include "cli/run/measure.h"
-#include "cli/terminal.h"
+#include "cli/request.h"
 #include "model/base/absent.h"
-#include "model/base/files.h"
 #include "model/base/table.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/job/job.h"
-#include "sim/store/store.h"
 
 namespace meshwright::cli {
 namespace {
 
-constexpr std::int64_t kNightsPlotted = 60;
-
-Suite suite_of(const Arguments& arguments) {
-  const std::vector<std::string>& words = arguments.words;
-  if (words.empty() || !std::all_of(words.begin() + 1, words.end(), is_override)) {
-    throw InputError("command line: expected `regress SUITE [key=value ...]`; the suite `standard` is built in");
-  }
-  return read_suite(words.front(), {words.begin() + 1, words.end()});
-}
-
-std::vector<SuiteResult> earlier_results(const Arguments& arguments, const SuiteResult& result) {
-  const Store store(store_path(arguments), Store::Access::kRead);
-  std::vector<SuiteResult> earlier;
-  for (const RunRecord& run :
-       store.list({.name = result.name, .mode = "suite", .limit = kNightsPlotted, .documents = true})) {
-    if (run.created != result.created) earlier.insert(earlier.begin(), suite_result_from(run));
-  }
-  return earlier;
-}
-
-std::string verdict_text(const SuiteResult& result, bool measured) {
+std::string verdict_text(const api::RegressResult& result) {
   std::vector<std::vector<std::string>> rows{
-      {"verdict", "job", "expected", measured ? "measured" : "simulated", "change", ""}};
+      {"verdict", "job", "expected", result.measured ? "measured" : "simulated", "change", ""}};
   std::string causes;
   std::int64_t failed = 0;
   for (const Finding& finding : result.findings) {
@@ -58,16 +34,15 @@ std::string verdict_text(const SuiteResult& result, bool measured) {
 }
 
 Outcome regress(const Arguments& arguments) {
-  Session session = open_session(arguments, "regress");
-  const Suite suite = suite_of(arguments);
-  for (const char* report : {"--junit", "--html"}) require_output_file(arguments, report);
-  const SuiteResult result = run_suite(suite, session, arguments);
-  if (arguments.has("--junit")) write_file(arguments["--junit"].text(), junit_report(result));
-  if (arguments.has("--html"))
-    write_file(arguments["--html"].text(), html_report(result, earlier_results(arguments, result)));
-  const bool regressed = std::any_of(result.findings.begin(), result.findings.end(),
-                                     [](const Finding& finding) { return !finding.passed && !finding.errored; });
-  return {summary_of(result), verdict_text(result, suite.measure), regressed ? 1 : all_passed(result.findings) ? 0 : 3};
+  const std::vector<std::string>& words = arguments.words;
+  if (words.empty() || !std::all_of(words.begin() + 1, words.end(), is_override))
+    throw InputError("command line: expected `regress SUITE [key=value ...]`; the suite `standard` is built in");
+  auto request = request_from_options<api::RegressRequest>(arguments);
+  request.suite = words.front();
+  request.overrides = {words.begin() + 1, words.end()};
+  Progress line;
+  const api::RegressResult result = api::regress(request, terminal_context(line));
+  return {to_value(result), verdict_text(result), result.regressed() ? 1 : all_passed(result.findings) ? 0 : 3};
 }
 
 const Registration kRegress({

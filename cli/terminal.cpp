@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <utility>
 
 #include "model/base/text.h"
 
@@ -37,8 +38,16 @@ std::string joined_paragraphs(const std::vector<std::string>& paragraphs) {
   return text;
 }
 
-Progress::~Progress() {
-  if (drawn_) fmt::print(stderr, "\r\033[K");
+std::string note_lines(const std::vector<std::string>& notes) {
+  std::string text;
+  for (const std::string& note : notes) text += faint("note: " + printable(note)) + "\n";
+  return text;
+}
+
+Progress::~Progress() { clear(); }
+
+void Progress::clear() {
+  if (std::exchange(drawn_, false)) fmt::print(stderr, "\r\033[K");
 }
 
 void Progress::show(std::string_view status) {

@@ -16,6 +16,9 @@ std::string bad(std::string_view text);
 /// Those that are not empty, with a blank line between each two.
 std::string joined_paragraphs(const std::vector<std::string>& paragraphs);
 
+/// "note: ...", a line each.
+std::string note_lines(const std::vector<std::string>& notes);
+
 /// Reports long work on standard error: one line redrawn on a terminal, a line every few seconds in a log, and
 /// nothing for work that ends quickly.
 class Progress {
@@ -26,6 +29,7 @@ class Progress {
   ~Progress();
 
   void show(std::string_view status);
+  void clear();
 
  private:
   std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();

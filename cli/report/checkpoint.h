@@ -3,13 +3,11 @@
 #include <string>
 #include <vector>
 
-#include "cli/command.h"
-#include "model/checkpoint/checkpoint.h"
+#include "api/checkpoint.h"
 
 namespace meshwright::cli {
 
-/// What `checkpoint inspect` says. Its status is 1 if the checkpoint has a fault.
-Outcome inspection_of(const Checkpoint& checkpoint, bool every_tensor);
+std::string inspection_report(const api::Inspection& checkpoint, bool every_tensor);
 
 /// "Title: a, b, c", cut short if there are many; nothing if there are none.
 std::string names_line(const std::string& title, const std::vector<std::string>& names);

@@ -9,6 +9,9 @@
 #include "cli/report/pipeline_report.h"
 #include "cli/report/reshard_report.h"
 #include "cli/report/train_report.h"
+#include "cli/terminal.h"
+#include "model/base/text.h"
+#include "model/base/units.h"
 #include "model/collective/collective_job.h"
 #include "model/reshard/description.h"
 #include "sim/kinds/flows.h"
@@ -41,6 +44,18 @@ Reports reports_for(const AnyRecord& description) {
 }
 
 }  // namespace
+
+std::string headline(const api::PlannedJob& job) {
+  const std::string& kind = job.plan.kind;
+  return bold(
+      printable(fmt::format("{}{}, {} on {}{}, plan {}", job.name == kind ? "" : job.name + ": ", kind,
+                            format_count(job.plan.ranks(), "rank"), job.cluster.name,
+                            job.cluster.calibrated ? "" : " (uncalibrated: see `meshwright calibrate`)", job.hash)));
+}
+
+std::string sim_headline(const api::PlannedJob& job, const Prediction& prediction) {
+  return fmt::format("{}\nPredicted time: {}\n", headline(job), bold(format_seconds(prediction.simulation.time_s)));
+}
 
 std::string plan_report(const Planned& planned) { return reports_for(planned.plan.description).plan(planned); }
 

@@ -1,5 +1,7 @@
 #include "exec/launch/process.h"
 
+#include <dlfcn.h>
+#include <link.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -36,7 +38,12 @@ std::array<struct sigaction, kInterrupts.size()> earlier_handlers;
 }  // namespace
 
 std::string library_folder() {
-  const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe");
+  Dl_info symbol{};
+  link_map* object = nullptr;
+  dladdr1(&noted_signal, &symbol, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
+  const bool in_library = object != nullptr && object->l_name[0] != 0;
+  const std::filesystem::path program =
+      in_library ? std::filesystem::absolute(object->l_name) : std::filesystem::read_symlink("/proc/self/exe");
   if (program.filename() == kRankProgram) return program.parent_path();
   return program.parent_path().parent_path() / "lib" / "meshwright";
 }
@@ -109,6 +116,11 @@ Interrupts::~Interrupts() {
   const std::lock_guard lock(handlers_mutex);
   if (--handler_users > 0) return;
   for (std::size_t i = 0; i < kInterrupts.size(); ++i) sigaction(kInterrupts[i], &earlier_handlers[i], nullptr);
+}
+
+void Interrupts::leave_to_host() {
+  const std::lock_guard lock(handlers_mutex);
+  ++handler_users;  // a user that never ends, and installed nothing
 }
 
 std::optional<std::string> Interrupts::cause() {

@@ -13,7 +13,8 @@ namespace meshwright {
 
 inline constexpr const char* kRankProgram = "meshwright-rank";
 
-/// lib/meshwright beside this program's folder: it holds the back ends and the program that ranks run.
+/// lib/meshwright beside the folder of the program or library that holds this code: it holds the back ends and the
+/// program that ranks run.
 std::string library_folder();
 /// Empty if it is not set.
 std::string environment(const char* name);
@@ -46,6 +47,8 @@ class Interrupts {
   Interrupts& operator=(const Interrupts&) = delete;
   ~Interrupts();
 
+  /// From now on signals stay with a host, such as Python, that answers them and cancels.
+  static void leave_to_host();
   /// "interrupted by Ctrl-C" and the like, once a signal has come.
   static std::optional<std::string> cause();
 };

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstdlib>
 
 #include "exec/runtime/rank/serve.h"
 #include "model/base/text.h"
@@ -13,5 +14,6 @@ int main(int argc, char** argv) {
     std::fputs("This is one rank of `meshwright run`, which starts it.\n", stderr);
     return 2;
   }
-  serve({.rank = static_cast<Rank>(*rank), .timeout_s = *timeout_s}, Descriptor(STDIN_FILENO));
+  const int status = serve({.rank = static_cast<Rank>(*rank), .timeout_s = *timeout_s}, Descriptor(STDIN_FILENO));
+  if (status != 0) std::_Exit(status);
 }

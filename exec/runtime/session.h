@@ -84,11 +84,19 @@ struct Measurement {
   std::vector<std::vector<Value>> answers;
 };
 
+/// No error: this process was one of a launcher's other ranks, and has served rank 0, which has the result.
+struct RankServed : std::exception {
+  explicit RankServed(int exit_status) : status(exit_status) {}
+
+  /// If it is not 0, the process should end with it, without running destructors.
+  int status;
+};
+
 /// Real ranks, one process each, that run one plan after another.
 ///
 /// On its own it starts ranks on this machine as plans need them, and ends them with itself. Under a launcher every
 /// process makes a Session first of all. Only rank 0 returns from the constructor, to plan, run and store; the others
-/// serve it from inside the constructor, and exit when it has finished.
+/// serve it from inside the constructor, and throw RankServed when it has finished.
 class Session {
  public:
   explicit Session(SessionOptions options);

@@ -55,12 +55,15 @@ JobInput load_job_input(const std::string& path) {
   return input;
 }
 
+void require_changeable(const JobInput& input, const std::string& change) {
+  const std::string key = lower(change.substr(0, change.find_first_of(".=")));
+  if (input.saved_plan && key != "cluster" && key != "name")
+    throw InputError("a saved plan is fixed, so '{}' cannot apply; only cluster and name can be set", change);
+}
+
 void apply_overrides(JobInput& input, const std::vector<std::string>& overrides) {
   for (const std::string& assignment : overrides) {
-    const std::string key = lower(assignment.substr(0, assignment.find_first_of(".=")));
-    if (input.saved_plan && key != "cluster" && key != "name") {
-      throw InputError("a saved plan is fixed, so '{}' cannot apply; only cluster and name can be set", assignment);
-    }
+    require_changeable(input, assignment);
     apply_override(input.job, assignment);
   }
   const std::string kind = input.saved_plan ? input.saved_plan->kind : job_kind(Field(input.job)).name;

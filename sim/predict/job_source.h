@@ -19,7 +19,9 @@ struct JobInput {
 /// `path` is a file, "-" for standard input, or an example's name.
 JobInput load_job_input(const std::string& path);
 JobInput parse_job_input(std::string_view text, const Source& source);
-/// Applies each key=value, and settles the name. A saved plan takes only a cluster and a name.
+/// Throws InputError if it is a saved plan, which takes only a cluster and a name. `change` is a key, or key=value.
+void require_changeable(const JobInput& input, const std::string& change);
+/// Applies each key=value, and settles the name.
 void apply_overrides(JobInput& input, const std::vector<std::string>& overrides);
 
 /// Plans the job, or verifies the saved plan.

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "model/base/error.h"
-#include "model/base/value.h"
+#include "model/base/record.h"
 
 /// Finds the fastest layouts of a training job that fit. docs/search.md gives the space and the method.
 namespace meshwright {
@@ -31,6 +31,24 @@ struct FoundLayout {
   Value budget;
   /// The simulator's error could hide that it beats the winner. Set in SearchResult::best alone.
   bool too_close = false;
+
+  std::int64_t gpus() const {
+    return choices["dp"].integer() * choices["tp"].integer() * choices["pp"].integer() * choices["cp"].integer();
+  }
+
+  static void fields(auto& self, auto&& f) {
+    f("job", self.job);
+    f("name", self.name);
+    f("layout", self.choices);
+    f("gpus", self.gpus());
+    f("time_s", self.time_s);
+    f("mfu", self.mfu);
+    f("tokens_per_s", self.tokens_per_s);
+    f("peak_bytes", self.peak_bytes);
+    f("spare_bytes", self.spare_bytes);
+    f("too_close", self.too_close);
+    f("", self.budget);
+  }
 };
 
 struct SearchProgress {
@@ -87,6 +105,24 @@ struct SearchResult {
   /// These two only if nothing fits: the layout that needs least memory, and the best on the fewest GPUs that do.
   std::optional<FoundLayout> nearest_miss;
   std::optional<FoundLayout> on_fewest_gpus;
+
+  static void fields(auto& self, auto&& f) {
+    f("cluster", self.cluster);
+    f("framework", self.framework);
+    f("gpus", self.gpus);
+    f("complete", self.complete);
+    f("layouts", self.layouts);
+    f("evaluated", self.covered);
+    f("simulated", self.simulated);
+    f("wall_s", self.wall_s);
+    f("best", self.best);
+    f("front", self.front);
+    f("why", self.why);
+    f("margin", self.margin);
+    f("nearest_miss", self.nearest_miss, kOrNull);
+    f("fewest_gpus", self.on_fewest_gpus, kOrNull);
+    f("notes", self.notes);
+  }
 };
 
 /// The keys that the job leaves out, or gives as a list, are searched. It has one `gpus` and one `cluster`; without

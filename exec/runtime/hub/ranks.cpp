@@ -11,13 +11,13 @@
 namespace meshwright {
 namespace {
 
-// Only rank 0 may come back to the caller, who would store and print a second time.
-Descriptor attend_or_exit(const Meeting& meeting) {
+// Only rank 0 may throw these errors to the caller, who would store and print a second time.
+Descriptor attend(const Meeting& meeting) {
   try {
     return attend_meeting(meeting);
   } catch (const std::exception& error) {
     fmt::print(stderr, "error: {}\n", printable(error.what()));
-    std::exit(dynamic_cast<const InputError*>(&error) != nullptr ? 2 : 3);
+    throw RankServed(dynamic_cast<const InputError*>(&error) != nullptr ? 2 : 3);
   }
 }
 
@@ -44,7 +44,7 @@ Session::Ranks::~Ranks() {
 // Rank 0's share of the plans runs in a child, so that this process lives to report and store whatever befalls it.
 void Session::Ranks::meet(const Launch& launch) {
   const Meeting meeting{launch, options.job, duration_of(options.timeout_s)};
-  if (launch.rank != 0) serve({launch.rank, options.timeout_s, true}, attend_or_exit(meeting));
+  if (launch.rank != 0) throw RankServed(serve({launch.rank, options.timeout_s, true}, attend(meeting)));
   launcher = launch.launcher;
   hub_ = std::make_unique<Hub>(meeting.patience, options.cancel);
   hub_->start(0);

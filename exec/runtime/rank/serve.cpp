@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <tuple>
 
 #include "exec/launch/launcher.h"
 #include "exec/launch/process.h"
@@ -135,23 +136,24 @@ std::optional<std::string> serve_or_report(Worker& worker, Peers& peers) {
   }
 }
 
-int serve_until_the_end(const RankSetting& setting, Descriptor hub) {
+}  // namespace
+
+int serve(const RankSetting& setting, Descriptor hub) {
   // Gloo writes to its sockets without MSG_NOSIGNAL. A rank that died of its peer's death would take the blame.
   std::signal(SIGPIPE, SIG_IGN);
   std::optional<Interrupts> interrupts;
   if (setting.launched) interrupts.emplace();
-  Peers peers(setting.rank, std::move(hub), duration_of(setting.timeout_s));
-  Worker worker(setting, peers);
-  const auto cause = serve_or_report(worker, peers);
+  auto peers = std::make_unique<Peers>(setting.rank, std::move(hub), duration_of(setting.timeout_s));
+  auto worker = std::make_unique<Worker>(setting, *peers);
+  const auto cause = serve_or_report(*worker, *peers);
   if (!cause) return 0;
   if (setting.launched) fmt::print(stderr, "error: rank {} ends: {}\n", setting.rank, printable(*cause));
-  worker.abandon();
-  if (setting.launched) peers.linger();
-  std::_Exit(3);
+  worker->abandon();
+  if (setting.launched) peers->linger();
+  // Their destructors would wait for those threads.
+  std::ignore = worker.release();
+  std::ignore = peers.release();
+  return 3;
 }
-
-}  // namespace
-
-void serve(const RankSetting& setting, Descriptor hub) { std::exit(serve_until_the_end(setting, std::move(hub))); }
 
 }  // namespace meshwright

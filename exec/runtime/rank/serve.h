@@ -15,7 +15,8 @@ struct RankSetting {
   bool launched = false;
 };
 
-/// Carries out the hub's orders until there are no more, and ends the process: with 0, or with 3 if the run failed.
-[[noreturn]] void serve(const RankSetting& setting, Descriptor hub);
+/// Carries out the hub's orders until there are no more, and gives the exit status: 0, or 3 if the run failed. After a
+/// failure threads may be stuck in a back end, so the process should end without running destructors.
+int serve(const RankSetting& setting, Descriptor hub);
 
 }  // namespace meshwright

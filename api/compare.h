@@ -1,0 +1,53 @@
+#pragma once
+
+#include "api/storage.h"
+#include "sim/compare/comparison.h"
+
+namespace meshwright::api {
+
+struct CompareRequest {
+  /// Each an id, a label, or "last". Without `other`, the run's prediction or measurement stands beside it.
+  std::string run;
+  std::optional<std::string> other;
+  Storage storage;
+
+  static void fields(auto& self, auto&& f) {
+    f("run", self.run);
+    f("other", self.other);
+    f("", self.storage);
+  }
+};
+
+/// An imported sweep beside the predictions of its sizes.
+struct SweepErrors {
+  Value results;
+  double median_error = 0;
+  std::string cause;
+
+  static void fields(auto& self, auto&& f) {
+    f("results", self.results);
+    f("median_error", self.median_error);
+    f("cause", self.cause);
+  }
+};
+
+struct CompareResult {
+  /// A measurement goes second, beside its prediction. An imported sweep has no first.
+  std::optional<RunRecord> first;
+  RunRecord second;
+  /// One of these two.
+  std::optional<Comparison> comparison;
+  std::optional<SweepErrors> sweep;
+
+  static void fields(auto& self, auto&& f) {
+    f("first_id", self.first ? std::optional(self.first->id) : std::nullopt);
+    f("second_id", self.second.id);
+    f("", self.comparison ? to_value(*self.comparison) : Value());
+    f("", self.sweep);
+  }
+};
+
+/// Sets a stored run beside its prediction, or beside another run, and finds why they differ.
+CompareResult compare(const CompareRequest& request, const Context& context = {});
+
+}  // namespace meshwright::api

@@ -1,0 +1,25 @@
+#include "api/export.h"
+
+#include "api/output_file.h"
+#include "model/base/files.h"
+#include "model/base/text.h"
+#include "model/training/description.h"
+
+namespace meshwright::api {
+
+ExportResult export_job(const ExportRequest& request, const Context& context) {
+  if (request.to) option_choice("--to", *request.to, export_targets());
+  require_output_file("--output", request.output, request.storage, request.job.words());
+  const Planned planned = plan_job_input(request.job.read(), false, context.cancel);
+  const auto* training = planned.plan.description.get_if<TrainingDescription>();
+  const std::string framework = training != nullptr ? training->framework : "";
+  if (!request.to && training != nullptr && !has_export_target(framework))
+    throw InputError("--to: the framework {} has no target of its own; choose one of {}", framework,
+                     join(export_targets(), ", "));
+  ExportResult result{
+      export_layout(planned.plan, planned.cluster, request.to.value_or(usual_export_target(framework)))};
+  if (request.output) write_file(*request.output, result.text);
+  return result;
+}
+
+}  // namespace meshwright::api

@@ -1,0 +1,43 @@
+#include "api/import_job.h"
+
+#include <algorithm>
+
+#include "api/output_file.h"
+#include "model/base/document.h"
+#include "model/base/files.h"
+#include "model/base/text.h"
+#include "model/job/job.h"
+
+namespace meshwright::api {
+
+std::string ImportedJob::remarks() const {
+  std::string text;
+  const auto add = [&](std::string line) {
+    std::replace(line.begin(), line.end(), '\n', ' ');
+    text += fmt::format("# {}\n", printable(line));
+  };
+  for (const std::string& note : notes) add(note);
+  if (!not_modelled.empty()) add("Not modelled:");
+  for (const std::string& setting : not_modelled) add("  " + setting);
+  return text;
+}
+
+ImportedJob import_job(const ImportJobRequest& request, const Context& context) {
+  const bool megatron = option_choice("--from", request.from, {"megatron", "torchtitan"}) == 0;
+  const Value given = request.changes.alone();
+  require_output_file("--output", request.output, request.storage, JobSource{request.file, request.changes}.words());
+  const Field gpus = Field(given)["gpus"];
+  const std::optional<std::int64_t> count = gpus ? std::optional(gpus.integer(1, limits::kRanks)) : std::nullopt;
+  const std::string text = read_text_file(request.file);
+  const Source source = source_of_file(request.file);
+  ImportedJob result{megatron ? import_megatron(text, source, count)
+                              : import_torchtitan(text, source, count, given["model"])};
+  request.changes.apply_to(result.job);
+  result.job.locate(std::make_shared<Source>(Source{source.name + ", as a job"}), 0);
+  result.job = with_absolute_paths(result.job);
+  result.ranks = plan_on_cluster(result.job, false, context.cancel).plan.ranks();
+  if (request.output) write_job_file(*request.output, result.job, result.remarks());
+  return result;
+}
+
+}  // namespace meshwright::api

@@ -1,0 +1,49 @@
+#include "api/simulate.h"
+
+#include "api/output_file.h"
+#include "model/base/files.h"
+#include "model/job/job.h"
+#include "model/plan/perfetto.h"
+#include "model/plan/traffic.h"
+#include "sim/predict/remedy.h"
+
+namespace meshwright::api {
+namespace {
+
+Simulated simulate_input(JobInput input, CancelToken cancel) {
+  Simulated run{plan_input(std::move(input), false, cancel)};
+  run.prediction = predict(run.job.plan, run.job.cluster, {.cancel = cancel});
+  add_remedy(run.job.plan, run.job.cluster, run.prediction, cancel);
+  run.recv_bytes = most_received_bytes(run.job.plan);
+  return run;
+}
+
+void store(const Storage& storage, Simulated& run) {
+  if (storage.no_store) return;
+  run.run_id = storage.add(simulated_record(run.job, run.prediction), &run.job.plan, &run.prediction.simulation.trace);
+}
+
+}  // namespace
+
+SimResult simulate(const SimRequest& request, const Context& context) {
+  for (std::size_t i = 0; i < request.vs.size(); ++i) {
+    if (is_override(request.vs[i])) continue;
+    refuse_option(fmt::format("--vs[{}]", i),
+                  fmt::format("'{}' is not key=value; put the job before --vs", request.vs[i]));
+  }
+  require_output_file("--trace", request.trace, request.storage, request.job.words());
+  JobInput input = request.job.read();
+  std::optional<JobInput> changed;
+  if (!request.vs.empty()) apply_overrides(changed.emplace(input), request.vs);
+  SimResult result{simulate_input(std::move(input), context.cancel)};
+  if (changed) {
+    result.vs = simulate_input(std::move(*changed), context.cancel);
+    result.vs->changes = request.vs;
+  }
+  if (request.trace) write_file(*request.trace, perfetto_json(result.job.plan, result.prediction.simulation.trace));
+  store(request.storage, result);
+  if (result.vs) store(request.storage, *result.vs);
+  return result;
+}
+
+}  // namespace meshwright::api
