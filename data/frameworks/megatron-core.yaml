@@ -1,5 +1,6 @@
 # Megatron Core with Transformer Engine and the distributed optimiser, as NeMo's recipes run it.
 name: megatron-core
+behaviour: megatron
 supports:
   zero: [0, 1]  # stages 2 and 3 are Megatron-FSDP, another runtime with other costs
   experts_need_sequence_parallel: true
@@ -11,6 +12,8 @@ split: even
 vocabulary_multiple: 128
 gradient_norm: true
 overlap_tensor: true
+async_input_gradient: true
+caches_quantized_weights: true
 scatter_pipeline: false
 recompute_whole: true
 selective_activation: false

@@ -1,6 +1,7 @@
 # PaddlePaddle's auto-parallel `parallelize`. No measured runs stand behind it: the overheads are Megatron Core's.
 preset: megatron-core
 name: paddle
+behaviour: paddle
 supports:
   context_parallel: false
   expert_parallel: false
@@ -16,6 +17,7 @@ vocabulary_multiple: 1
 fused_accumulation: false
 overlap_gather: false
 overlap_tensor: false
+async_input_gradient: false
 regather: false
 tensor_pipelining: 0
 portable_attention_slowdown: 1.7

@@ -23,6 +23,21 @@ struct LayerBehaviour {
   bool selective_activation = true;
   /// It applies the dropout that the model's config names.
   bool dropout = false;
+  /// Else a gated MLP is separate ops, and keeps its activation's result as well as the product.
+  bool fused_activation = true;
+  /// Else a norm is separate ops in float32, and keeps that copy of its input and its unscaled result.
+  bool fused_norm = true;
+  /// `loss: plain`, and each piece of `chunked`, is PyTorch's cross_entropy on a float32 copy of the logits.
+  bool float32_loss = false;
+  /// The pieces of `loss: chunked`.
+  std::int64_t loss_chunks = 8;
+  /// It applies the routing weights after the experts, and so keeps their outputs, in float32.
+  bool keeps_expert_outputs = false;
+  /// In a quantised precision, the blocks' weights are kept and gathered in it, with no 16-bit copy.
+  bool fp8_parameters = false;
+  /// Each pass makes new weight gradients, as autograd does, where others add to a sum. It is no key: a framework's
+  /// policy sets it, if that does the adding.
+  bool fresh_gradients = false;
   /// Memory traffic of norms, activations and the like, over that of fused kernels.
   double elementwise_traffic = 1;
   /// The same for the softmax and dropout of unfused attention.

@@ -20,6 +20,8 @@ Builder::Builder(const Context& its_context, const Layer& built, const Variant& 
       dtype(context.dtype),
       tokens(context.tokens()),
       rows(context.rows()) {
+  const bool narrow = context.behaviour.fp8_parameters && context.quantized() && !context.adapters;
+  tape.code().weight_dtype = narrow && layer.is_transformer_block() ? DType::kFloat8E4M3 : dtype;
   for (const Variant::Input& input : variant.inputs) {
     const std::int64_t height = inputs.empty() && layer.kind != Layer::Kind::kOpaque ? rows : 1;
     inputs.push_back(tape.port({Port::Kind::kInput, static_cast<std::int32_t>(inputs.size())}, height,
@@ -78,7 +80,8 @@ Weight Builder::hold(std::vector<HeldTensor> parts, std::int64_t width) {
   }
   const std::int64_t height = (used - start) / width;
   used = round_up(used, kParameterAlignment);
-  Weight weight{tape.port({Port::Kind::kWeights, index}, height, width, dtype, start * size_of(dtype))};
+  const DType stored = tape.code().weight_dtype;
+  Weight weight{tape.port({Port::Kind::kWeights, index}, height, width, stored, start * size_of(stored))};
   if (is_trained(store)) {
     const DType type = context.gradient_dtype;
     weight.gradient = tape.port({Port::Kind::kGradients, index}, height, width, type, start * size_of(type));

@@ -61,6 +61,8 @@ class Builder {
   /// the results of its row-parallel parts once.
   bool input_is_gathered = false;
   bool sum_is_deferred = false;
+  /// The dense matmuls so far, of which `per_op` keeps every other.
+  std::int32_t products = 0;
 
   /// This rank's part of a size that tensor parallelism shards, and the distance between neighbours' parts.
   std::int64_t share(std::int64_t size) const;

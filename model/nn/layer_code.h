@@ -82,6 +82,7 @@ struct LayerCode {
   std::array<std::int64_t, kArenas> arena_bytes{};
   std::vector<HeldTensor> tensors;
   std::array<std::int64_t, kStores> store_elements{};
+  DType weight_dtype = DType::kBFloat16;
 
   const std::vector<Port>& ports_of(Pass pass) const { return ports[static_cast<int>(pass)]; }
   std::optional<Pass> last_use(Port port) const;

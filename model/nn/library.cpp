@@ -1,6 +1,7 @@
 #include "model/nn/library.h"
 
 #include <numeric>
+#include <set>
 
 #include "model/plan/kernels.h"
 
@@ -29,6 +30,26 @@ void add_sharding_traffic(Builder& b) {
     b.tape.on_backward([work, &b] { b.kernel(kernels::kExtraTraffic, {}, {}, {}, work, /*pinned=*/true); });
 }
 
+/// The first op on each weight gradient writes it.
+void overwrite_gradients(LayerCode& code) {
+  std::set<std::pair<BufferId, std::int64_t>> written;
+  const auto is_first = [&](const Address& at) {
+    const std::optional<Port>& port = code.variables[at.buffer].port;
+    return port && port->kind == Port::Kind::kGradients && written.emplace(at.buffer, at.offset).second;
+  };
+  for (std::vector<Op>& ops : code.ops) {
+    for (Op& op : ops) {
+      if (auto* copy = std::get_if<Copy>(&op.action); copy != nullptr && is_first(copy->moves.front().to))
+        copy->combine.reset();
+      auto* kernel = std::get_if<Kernel>(&op.action);
+      if (kernel == nullptr) continue;
+      for (Operand& operand : kernel->operands) {
+        if (operand.access == Access::kUpdate && is_first(operand.at)) operand.access = Access::kWrite;
+      }
+    }
+  }
+}
+
 LayerCode build(const Context& context, const Layer& layer, const Variant& variant) {
   Builder b(context, layer, variant, std::string(kKindNames[static_cast<int>(layer.kind)]));
   const Matrix y = layer.body->root->forward(b, b.inputs.empty() ? Matrix{} : b.inputs.front());
@@ -36,13 +57,17 @@ LayerCode build(const Context& context, const Layer& layer, const Variant& varia
   if (variant.output_gradient)
     b.tape.set_gradient(y, b.tape.port({Port::Kind::kOutputGradient}, y.rows, y.width, y.dtype));
   if (variant.output_gradient || layer.kind == Kind::kHead || layer.kind == Kind::kOpaque) {
-    b.tape.run_backward(variant.recompute == Recompute::Kind::kFull, context.behaviour.recompute_whole);
+    const bool per_op = variant.recompute == Recompute::Kind::kPerOp;
+    if (per_op) b.tape.keep_results_of(Work::Kind::kAttention);
+    b.tape.run_backward(per_op || variant.recompute == Recompute::Kind::kFull, context.behaviour.recompute_whole);
     for (std::int32_t i = 0; i < std::ssize(b.inputs); ++i) {
       if (variant.inputs[i].gradient) expose_gradient(b, i);
     }
   }
   if (y) b.tape.expose(y, {Port::Kind::kOutput});
-  return b.tape.finish();
+  LayerCode code = b.tape.finish();
+  if (context.behaviour.fresh_gradients) overwrite_gradients(code);
+  return code;
 }
 
 }  // namespace

@@ -25,6 +25,8 @@ struct Pace {
   /// As in FrameworkRates, on this cluster's hosts.
   double count_wait_s = 0;
   double dispatch_efficiency = 1;
+  /// Before Blackwell, fp8 matmuls take one layout alone, so the backward pass needs the weights transposed.
+  bool transposes_fp8 = true;
 };
 
 }  // namespace meshwright::nn

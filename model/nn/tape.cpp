@@ -137,12 +137,26 @@ void Tape::repeat(Step step) {
   steps_.push_back(std::move(step));
 }
 
+void Tape::keep_results_of(Work::Kind kind) {
+  for (const Step& step : steps_) {
+    const auto* kernel = std::get_if<Kernel>(&step.op.action);
+    if (kernel == nullptr || kernel->work.kind != kind) continue;
+    for (const Operand& operand : kernel->operands) notes_[operand.at.buffer].kept |= operand.access != Access::kRead;
+  }
+}
+
 void Tape::run_backward(bool repeat_forward, bool pin_repeats) {
   pass_ = Pass::kInput;
   const std::size_t forward_steps = steps_.size();
   if (repeat_forward) {
-    for (std::size_t i = 0; i < notes_.size(); ++i) notes_[i].forgotten = !code_.variables[i].port;
-    for (std::size_t i = 0; i < forward_steps; ++i) repeat({steps_[i].op, pass_, steps_[i].pinned || pin_repeats});
+    for (std::size_t i = 0; i < notes_.size(); ++i) notes_[i].forgotten = !code_.variables[i].port && !notes_[i].kept;
+    for (std::size_t i = 0; i < forward_steps; ++i) {
+      bool kept = false;
+      for_each_access(steps_[i].op, [&](BufferId variable, Access access) {
+        kept |= access != Access::kRead && notes_[variable].kept;
+      });
+      if (!kept) repeat({steps_[i].op, pass_, steps_[i].pinned || pin_repeats});
+    }
   }
   for (auto closure = closures_.rbegin(); closure != closures_.rend(); ++closure) (*closure)();
 }

@@ -60,6 +60,10 @@ class Tape {
   /// Computes a forgotten matrix now, ahead of its first reader.
   void recall(const Matrix& matrix) { recalled(matrix.at.buffer); }
 
+  /// A repeated forward pass takes it as it was left, and leaves out the ops that wrote it.
+  void keep(const Matrix& matrix) { notes_[matrix.at.buffer].kept = true; }
+  void keep_results_of(Work::Kind kind);
+
   /// Runs the closures, last first. With `repeat_forward`, it starts by computing everything again from the inputs.
   void run_backward(bool repeat_forward, bool pin_repeats);
   LayerCode finish();
@@ -72,7 +76,7 @@ class Tape {
   };
   struct Note {
     Matrix gradient;
-    bool forgotten = false;
+    bool forgotten = false, kept = false;
     BufferId repeat = kNone;  // the variable that holds it again, from `repeated_in` on
     Pass repeated_in = Pass::kForward;
   };

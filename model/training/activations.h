@@ -12,6 +12,7 @@ namespace meshwright::training {
 struct Slot {
   std::string name;
   std::int64_t bytes = 0;
+  BufferKind kind = BufferKind::kActivation;
 };
 /// The microbatch's rows of the rank's tokens.
 inline constexpr std::int32_t kTokenSlot = 0;

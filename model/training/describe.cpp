@@ -157,6 +157,9 @@ void describe_training(const TrainJob& job, const Setting& setting, const Stages
                                   .notes = notes(job, setting, cluster)};
   if (job.budget.tokens > 0) description.budget = {job.budget.tokens, job.budget.gpu_hour_price};
   plan.description = std::move(description);
+  plan.memory.allocator = framework.allocator == "caching"      ? Allocator::kCaching
+                          : framework.allocator == "expandable" ? Allocator::kExpandable
+                                                                : Allocator::kExact;
   plan.memory.fragmentation = framework.fragmentation;
   plan.memory.overhead_bytes = framework.context_bytes + communicators(setting.teams) * framework.communicator_bytes;
   plan.stepping = {job.data.first_step, job.data.steps.value_or(0)};

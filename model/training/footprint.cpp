@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/training/allocator/replay.h"
+
 namespace meshwright {
 
 TrainingFootprint training_footprint(const Plan& plan, const Cluster& cluster) {
@@ -12,7 +14,13 @@ TrainingFootprint training_footprint(const Plan& plan, const Cluster& cluster) {
   for (std::size_t index = 0; index < plan.programs.size(); index += plan.memory.programs_per_stage) {
     const Program& program = plan.programs[index];
     footprint.live.push_back(peak_memory(program));
-    const double needed = std::min(static_cast<double>(footprint.live.back().total()) * growth, 0x1p62);
+    std::int64_t taken = footprint.live.back().total();
+    // Far past the device's memory, the allocator's share no longer matters.
+    if (plan.memory.allocator != Allocator::kExact && static_cast<double>(taken) < 4 * usable) {
+      taken = std::max(taken, replay_allocations(program, plan.memory.allocator == Allocator::kExpandable,
+                                                 static_cast<std::int64_t>(usable / growth)));
+    }
+    const double needed = std::min(static_cast<double>(taken) * growth, 0x1p62);
     // The allocator empties its cache whenever it runs out, so the cache never decides whether a job fits.
     const double cached = std::clamp((usable - needed) / 2, 0.0, plan.memory.cached_bytes);
     footprint.reserved.push_back(static_cast<std::int64_t>(needed + cached));

@@ -53,7 +53,8 @@ Pace pace_of(const TrainJob& job, const Cluster& cluster) {
           .tensor_delay_s = crosses_network ? framework.tensor_network_delay_s / 1e9 : 0,
           .dispatch_share = dispatch_share(job, domain_ranks),
           .count_wait_s = framework.rates->count_wait_s * cluster.device.tuning->host_slowdown,
-          .dispatch_efficiency = framework.rates->dispatch_efficiency};
+          .dispatch_efficiency = framework.rates->dispatch_efficiency,
+          .transposes_fp8 = cluster.device.fp4_flops <= cluster.device.fp8_flops};
 }
 
 }  // namespace meshwright::training

@@ -92,8 +92,8 @@ Plan plan_training(const TrainJob& job, const PlanContext& context) {
     context.cancel.check();
     Program& program = plan.programs[index];
     const std::int32_t rank = index / programs_a_stage;
-    RankWork work{setting, stages, program,
-                  allocate_state(setting, stages, library, rank, index % programs_a_stage == 1, program)};
+    RankWork work{{setting, stages, program,
+                   allocate_state(setting, stages, library, rank, index % programs_a_stage == 1, program)}};
     work.activations = place_activations(setting, stages, work.state, rank);
     make_local_table(work, library);
     emit_rank_program(work, {rank, emitter, orders[rank], tied});

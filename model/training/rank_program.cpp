@@ -4,13 +4,11 @@
 
 #include "model/plan/kernels.h"
 #include "model/training/state/optimizer.h"
-#include "model/training/state/sharding.h"
 
 namespace meshwright::training {
 namespace {
 
-/// A pass is a call of its stage's routine. A call ends only when all in it has, so the two passes whose communication
-/// must run on beside later work, the first forward and the last backward, are written out instead.
+/// A pass is a call of its stage's routine, unless the step's hooks want it written out.
 class StepEmitter {
  public:
   StepEmitter(RankWork& work, const PipelinePlace& place)
@@ -22,11 +20,12 @@ class StepEmitter {
         buffers_(work.activations.slots.size() * work.stages.schedule.microbatches, kNone) {}
 
   void emit() {
-    start_step();
+    work_.hooks->begin(list_);
     for (const Action& action : row_) {
       if (action.phase == Phase::kForward) first_forward_.try_emplace(action.stage, action);
-      if (action.phase == Phase::kBackward || action.phase == Phase::kBackwardWeight)
-        last_gradient_[action.stage] = action;
+      if (action.phase != Phase::kBackward && action.phase != Phase::kBackwardWeight) continue;
+      first_gradient_.try_emplace(action.stage, action);
+      last_gradient_[action.stage] = action;
     }
     const StageWork hooks{
         [this](const Action& action, const std::vector<OpIndex>& arrivals) { return compute(action, arrivals); },
@@ -41,28 +40,14 @@ class StepEmitter {
     std::vector<std::int32_t> slots;  // that its parameters stand for
   };
 
-  void start_step() {
-    const std::vector<Bucket>& buckets = work_.state.buckets;
-    work_.gather_past(kNone, list_);
-    for (std::size_t i = 0; i < buckets.size(); ++i) {
-      work_.unfinished.push_back(buckets[i].users);
-      gathers_early_ |= is_regathered(buckets[i]) && setting_.framework().overlap_gather;
-      const bool one_sweep = buckets[i].level == 1 && setting_.framework().zero1_all_reduce;
-      reduces_early_ |= setting_.framework().overlap_reduce && !one_sweep && is_trained(buckets[i].store) &&
-                        buckets[i].teams.all && (buckets[i].level < 2 || buckets[i].teams.replicas);
-    }
-    list_.label = {.phase = Phase::kOptimizer};
-    emit_gradient_reset(setting_, work_.state, list_);
+  static bool is_at(const std::map<std::int32_t, Action>& by_stage, const Action& action) {
+    const auto found = by_stage.find(action.stage);
+    return found != by_stage.end() && found->second == action;
   }
 
   void finish_step() {
     list_.label = {.phase = Phase::kOptimizer};
-    for (const Bucket& bucket : work_.state.buckets) {
-      if (!reduces_early_ && is_trained(bucket.store)) reduce_gradient(setting_, bucket, {list_});
-    }
-    work_.gathers.push_back(work_.last_reduction);
-    list_.join(work_.gathers);
-    emit_update(setting_, work_.state, place_.tied, list_);
+    work_.hooks->end(place_.tied, list_);
     if (const double seconds = setting_.framework().step_overhead_s; seconds > 0)
       list_.add({Kernel{.name = std::string(kernels::kHostTime), .work = {.seconds = seconds}}});
   }
@@ -71,7 +56,7 @@ class StepEmitter {
     const Slot& wanted = work_.activations.slots[slot];
     if (slot == kTokenSlot) return work_.state.tokens + microbatch * wanted.bytes;
     BufferId& buffer = buffers_[microbatch * work_.activations.slots.size() + slot];
-    if (buffer == kNone) buffer = list_.temporary(wanted.name, wanted.bytes, BufferKind::kActivation).buffer;
+    if (buffer == kNone) buffer = list_.temporary(wanted.name, wanted.bytes, wanted.kind).buffer;
     return {buffer};
   }
 
@@ -86,7 +71,7 @@ class StepEmitter {
         const Slot& wanted = work_.activations.slots[slot];
         known.slots.push_back(slot);
         routine.parameters.push_back(
-            work_.program.add_buffer({wanted.name, wanted.bytes, BufferKind::kActivation, Lifetime::kArgument}));
+            work_.program.add_buffer({wanted.name, wanted.bytes, wanted.kind, Lifetime::kArgument}));
       }
       return Address{routine.parameters[index]};
     };
@@ -100,11 +85,13 @@ class StepEmitter {
   OpIndex compute(const Action& action, std::vector<OpIndex> arrivals) {
     list_.label = {.stage = action.stage, .microbatch = action.microbatch, .phase = action.phase};
     gather_slices(action, arrivals);
-    const StagePass pass{action.stage, action.phase,
+    const StagePass pass{action.stage,
+                         action.phase,
                          [&](std::int32_t slot) { return address_of(slot, action.microbatch); },
-                         gathers_early_ && action == first_forward_[action.stage],
-                         reduces_early_ && action == last_gradient_[action.stage]};
-    if (pass.awaits_gathers || pass.reduces) {
+                         is_at(first_forward_, action),
+                         is_at(first_gradient_, action),
+                         is_at(last_gradient_, action)};
+    if (work_.hooks->is_written_out(pass)) {
       list_.join(std::move(arrivals));
       return emit_pass(work_, pass, list_);
     }
@@ -145,10 +132,8 @@ class StepEmitter {
   OpList list_;
   std::vector<BufferId> buffers_;  // by microbatch and slot
   std::map<std::pair<std::int32_t, Phase>, StageRoutine> routines_;
-  std::map<std::int32_t, Action> first_forward_, last_gradient_;  // by stage
-  std::vector<std::pair<Action, Collective>> slices_;             // received, and not yet gathered
-  bool gathers_early_ = false;
-  bool reduces_early_ = false;
+  std::map<std::int32_t, Action> first_forward_, first_gradient_, last_gradient_;  // by stage
+  std::vector<std::pair<Action, Collective>> slices_;                              // received, and not yet gathered
 };
 
 }  // namespace
@@ -156,6 +141,7 @@ class StepEmitter {
 void emit_rank_program(RankWork& work, const PipelinePlace& place) {
   OpList setup(work.program, Section::kSetup), finish(work.program, Section::kFinish);
   emit_weight_setup(work.setting, work.state, setup);
+  work.hooks = work.setting.behaviour->open_step(work);
   StepEmitter(work, place).emit();
   emit_weight_finish(work.setting, work.state, finish);
 }

@@ -1,6 +1,7 @@
 #include "model/training/setting.h"
 
 #include "model/nn/degrees.h"
+#include "model/training/state/behaviour.h"
 
 namespace meshwright::training {
 namespace {
@@ -19,12 +20,27 @@ std::string missing_kernels(const TrainJob& job) {
 /// Only a job that does not ask for real arithmetic keeps these.
 std::string unreal_habit(const TrainJob& job) {
   const std::string_view remedy = "give the job a data key, or plan it with run";
+  if (!behaviour_named(job.framework.behaviour).is_runnable(job))
+    return fmt::format("the plan keeps its state as {} does; {}", job.framework.name, remedy);
+  if (job.framework.float32_loss) return fmt::format("the plan has PyTorch's own loss; {}", remedy);
   if (!job.flash_attention) return fmt::format("the plan has unfused attention; {}", remedy);
   if (!job.framework.fp32_gradients && job.precision != Precision::kFp32)
     return fmt::format("the plan keeps 16-bit gradients, as {} does; {}", job.framework.name, remedy);
   if (job.framework.vocabulary_multiple > 0 && job.network->vocabulary % job.parallel.tp != 0)
     return fmt::format("the plan pads the vocabulary, as {} does; {}", job.framework.name, remedy);
   return "";
+}
+
+void settle_behaviour(Setting& setting) {
+  Framework& framework = setting.job.framework;
+  if (setting.is_real() && setting.job.wants_arithmetic &&
+      !behaviour_named(framework.behaviour).is_runnable(setting.job))
+    framework.behaviour = Framework().behaviour;
+  setting.behaviour = &behaviour_named(framework.behaviour);
+  setting.behaviour->adapt(setting.job);
+  if (setting.job.compile) framework.fused_activation = framework.fused_norm = true;
+  if (!framework.overlap_tensor) framework.tensor_pipelining = 0;
+  framework.overlap_tensor |= framework.async_input_gradient;
 }
 
 }  // namespace
@@ -65,12 +81,14 @@ nn::Context Setting::layer_context() const {
 }
 
 Setting make_setting(const TrainJob& job, Plan& plan) {
-  Setting setting{.job = job, .timed_only = missing_kernels(job), .teams = make_teams(job, plan)};
+  Setting setting{.job = job, .timed_only = missing_kernels(job)};
+  settle_behaviour(setting);
+  setting.teams = make_teams(setting.job, plan);
   if (setting.is_real() && job.wants_arithmetic) {
     setting.job.flash_attention = true;
     setting.job.framework.fp32_gradients = true;
     setting.job.framework.vocabulary_multiple = 0;
-    setting.job.framework.dropout = false;
+    setting.job.framework.dropout = setting.job.framework.float32_loss = false;
   }
   if (setting.is_real()) setting.timed_only = unreal_habit(setting.job);
   return setting;

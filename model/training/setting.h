@@ -10,6 +10,8 @@
 
 namespace meshwright::training {
 
+class Behaviour;
+
 /// What every part of the planner works from.
 struct Setting {
   /// The job, less those habits of its framework that real arithmetic would have to do without.
@@ -18,6 +20,7 @@ struct Setting {
   std::string timed_only;
   Teams teams;
   Pace pace;
+  const Behaviour* behaviour = nullptr;
 
   const Network& network() const { return *job.network; }
   const Framework& framework() const { return job.framework; }

@@ -13,8 +13,9 @@ using nn::kComputeStream;
 using nn::kLayerStream;
 inline constexpr StreamId kGatherStream = 2;
 inline constexpr StreamId kReduceStream = 3;
-inline constexpr StreamId kIssueStream = 4;  // stands for the framework's own time on the host
-inline constexpr StreamId kFirstPipelineStream = 5;
+inline constexpr StreamId kIssueStream = 4;    // stands for the framework's own time on the host
+inline constexpr StreamId kReplicaStream = 5;  // hybrid sharding's all-reduces, where they have their own
+inline constexpr StreamId kFirstPipelineStream = 6;
 
 using Team = nn::ProcessGroup;
 

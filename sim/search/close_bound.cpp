@@ -91,11 +91,11 @@ class CloseBound {
       BucketFloor& floor = buckets_[i];
       const bool early = is_regathered(bucket) && framework.overlap_gather;
       if (early || bucket.level == 3)
-        floor.gather_s = price(program, [&](OpList& list) { gather_weights(setting_, bucket, whole, {list}); });
+        floor.gather_s = price(program, [&](OpList& list) { gather_weights(bucket, whole, {list}); });
       if (early) floor.gathered_s = gathered_s += floor.gather_s;
       if (!is_trained(bucket.store)) continue;
       if (bucket.level >= 2)
-        floor.scatter_s = price(program, [&](OpList& list) { scatter_gradient(setting_, bucket, whole, {list}); });
+        floor.scatter_s = price(program, [&](OpList& list) { scatter_gradient(bucket, whole, {list}); });
       // This store's reduction is partly on another stream, and a tied bucket's comes with another stage.
       if (bucket.store == Store::kPartial || (bucket.users > 1 && bucket.level >= 2)) continue;
       const double reduce_s = price(program, [&](OpList& list) { reduce_gradient(setting_, bucket, {list}); });
@@ -193,7 +193,7 @@ class CloseBound {
     for (const Buffer& buffer : program.buffers)
       floor.bytes += buffer.space == Space::kDevice ? static_cast<double>(buffer.bytes) : 0;
     price_buckets(state, program, floor);
-    floor.clock_s = price(program, [&](OpList& list) { emit_gradient_reset(setting_, state, list); });
+    floor.clock_s = price(program, [&](OpList& list) { emit_gradient_reset(state, list); });
     floor.finish_s += price(program, [&](OpList& list) { emit_update(setting_, state, {}, list); }) +
                       floors_.of_wait(setting_.framework().step_overhead_s);
     for (const std::int32_t stage : stages_.schedule.stages_of(rank)) add_stage(state, stage);

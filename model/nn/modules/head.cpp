@@ -1,5 +1,6 @@
 #include "model/nn/modules/head.h"
 
+#include "model/nn/modules/float32_loss.h"
 #include "model/nn/operators.h"
 #include "model/plan/kernels.h"
 
@@ -15,6 +16,7 @@ void LanguageHead::add_loss(Builder& b, const Matrix& x) const {
   const Context& context = b.context;
   Matrix logits = projection.forward(b, x);
   if (soft_capped) logits = timed_operator(b, "soft_cap", {logits}, logits.rows, logits.width, true);
+  if (context.behaviour.float32_loss && context.loss == LossKind::kPlain) return add_float32_loss(b, logits);
   const Matrix ids = b.token_ids();
   const auto count = static_cast<double>(logits.elements()), bytes = static_cast<double>(logits.bytes());
   extra_traffic(b, context.behaviour.logit_traffic * count / 2, context.behaviour.logit_bytes * count);

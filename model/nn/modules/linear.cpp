@@ -72,6 +72,12 @@ class Product {
       if (b.adapts(*part.parameter)) add_adapter(part, column);
       column += rows_of(part);
     }
+    // PyTorch's models project a gate and its partner apart, and always repeat a router.
+    const bool routes = !layers.front().weight.adaptable && parallel_ == Parallel::kReplicated;
+    if (b.variant.recompute != Recompute::Kind::kPerOp || routes) return;
+    kept_ = b.products % 2 == 0;
+    if (layers.size() == 2) first_rows_ = rows_of(weights.front());
+    b.products += layers.size() == 2 ? 2 : 1;
   }
 
   Matrix forward(const Matrix& x) {
@@ -85,7 +91,7 @@ class Product {
     y_ = b_.tape.variable("product", input_.rows, weight_.value.rows, b_.dtype);
     const Matrix product = y_;
     if (gathers_) run_beside_collective(input_, product, {.transpose_b = true});
-    multiply(b_, input_, weight_.value, product, {.transpose_b = true, .share = 1 - pipelined_});
+    multiply_input(product);
     for (Adapter& adapter : adapters_) apply(adapter);
     if (sums_) {
       y_ = b_.sum_terms(product, pipelined_stream());
@@ -127,6 +133,23 @@ class Product {
     if (pipelined_ == 0) return;
     form.share = pipelined_;
     b_.kernel(kernels::kOverlappedMatmul, {}, {}, {}, work_of(b_, left, weight_.value, result, form), /*pinned=*/true);
+  }
+
+  void multiply_input(const Matrix& product) {
+    const Form form{.transpose_b = true, .share = 1 - pipelined_};
+    const Matrix& whole = weight_.value;
+    if (first_rows_ == 0) {
+      if (kept_) b_.tape.keep(product);
+      return multiply(b_, input_, whole, product, form);
+    }
+    for (const std::int64_t first : {std::int64_t{0}, first_rows_}) {
+      const std::int64_t rows = first == 0 ? first_rows_ : whole.rows - first_rows_;
+      const Matrix part = b_.tape.variable("product", input_.rows, rows, b_.dtype);
+      if (kept_ == (first == 0)) b_.tape.keep(part);
+      multiply(b_, input_, {whole.at + first * whole.width * size_of(whole.dtype), rows, whole.width, whole.dtype},
+               part, form);
+      b_.copy_columns(part, 0, product, first, rows);
+    }
   }
 
   /// Frameworks add it within a neighbouring kernel, at no cost of its own.
@@ -202,6 +225,9 @@ class Product {
   /// It makes the collective of its column-parallel input, or of its row-parallel result.
   bool gathers_, sums_;
   double pipelined_ = 0;
+  /// Under `per_op`: whether it keeps its first matmul's result, and that one's rows of the weight if there are two.
+  bool kept_ = false;
+  std::int64_t first_rows_ = 0;
   Weight weight_, bias_;
   std::vector<Adapter> adapters_;
   Matrix x_, input_, y_;

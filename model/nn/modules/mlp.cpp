@@ -6,6 +6,7 @@
 namespace meshwright::nn {
 
 Matrix Activation::forward(Builder& b, const Matrix& x) const {
+  if (gated && !b.context.behaviour.fused_activation) extra_traffic(b, 0, static_cast<double>(x.bytes()) / 2);
   if (!is_swiglu()) return timed_operator(b, "activation", {x}, x.rows, gated ? x.width / 2 : x.width, true);
   const Matrix y = b.tape.variable("gated", x.rows, x.width / 2, x.dtype);
   b.kernel(kernels::kSwiglu, {x.read(), y.write()}, {y.rows, y.width});

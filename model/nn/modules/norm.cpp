@@ -1,6 +1,6 @@
 #include "model/nn/modules/norm.h"
 
-#include "model/nn/builder.h"
+#include "model/nn/operators.h"
 #include "model/plan/kernels.h"
 
 namespace meshwright::nn {
@@ -56,6 +56,10 @@ Matrix Norm::forward(Builder& b, const Matrix& x) const {
   };
   run_kernel(style.centred ? "layer_norm" : kernels::kRmsNorm, {y.write(), inverse.write()}, x, {style.epsilon});
   b.forget_if_selective(y);
+  if (!b.context.behaviour.fused_norm && !style.centred) {
+    const std::int64_t wider = size_of(DType::kFloat32) - size_of(x.dtype);
+    extra_traffic(b, 0, static_cast<double>(x.elements() * (wider + (held.gradient ? size_of(x.dtype) : 0))));
+  }
   b.tape.on_backward([=, &b, centred = style.centred] {
     const Matrix dy = b.tape.gradient(y), dx = b.tape.like(x, "d_norm");
     run_kernel(centred ? "layer_norm_backward" : kernels::kRmsNormBackward, {inverse.read(), dy.read(), dx.write()}, dy,

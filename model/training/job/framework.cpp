@@ -19,6 +19,7 @@ const std::vector<std::string> kAxisNames = {"tp", "cp", "dp", "pp"};
 struct Count {
   std::int64_t* to;
   std::int64_t most;
+  std::int64_t least = 0;
 };
 struct Bytes {
   std::int64_t* to;
@@ -39,13 +40,17 @@ std::vector<Setting> settings_of(Framework& profile) {
           {"fused_accumulation", &profile.fused_accumulation},
           {"holds_gradients", &profile.holds_gradients},
           {"gradient_norm", &profile.gradient_norm},
+          {"fp8_parameters", &profile.fp8_parameters},
+          {"caches_quantized_weights", &profile.caches_quantized_weights},
           {"bucket_bytes", Bytes{&profile.bucket_bytes}},
           {"overlap_reduce", &profile.overlap_reduce},
           {"overlap_gather", &profile.overlap_gather},
           {"zero1_all_reduce", &profile.zero1_all_reduce},
           {"staging_copy", &profile.staging_copy},
           {"prefetch", Count{&profile.prefetch, 64}},
+          {"reuse_distance", Count{&profile.reuse_distance, std::int64_t{1} << 50}},
           {"overlap_tensor", &profile.overlap_tensor},
+          {"async_input_gradient", &profile.async_input_gradient},
           {"tensor_pipelining", Factor{&profile.tensor_pipelining, 0, 0.99}},
           {"regather", &profile.regather},
           {"overlap_pipeline", &profile.overlap_pipeline},
@@ -54,6 +59,11 @@ std::vector<Setting> settings_of(Framework& profile) {
           {"recompute_whole", &profile.recompute_whole},
           {"selective_activation", &profile.selective_activation},
           {"dropout", &profile.dropout},
+          {"fused_activation", &profile.fused_activation},
+          {"float32_loss", &profile.float32_loss},
+          {"fused_norm", &profile.fused_norm},
+          {"keeps_expert_outputs", &profile.keeps_expert_outputs},
+          {"loss_chunks", Count{&profile.loss_chunks, 256, 1}},
           {"elementwise_traffic", Factor{&profile.elementwise_traffic, 0}},
           {"score_traffic", Factor{&profile.score_traffic, 0}},
           {"logit_bytes", Factor{&profile.logit_bytes, 0}},
@@ -87,7 +97,7 @@ struct SettingReader {
   const Field& field;
 
   void operator()(bool* to) const { *to = field.flag(); }
-  void operator()(Count count) const { *count.to = field.integer(0, count.most); }
+  void operator()(Count count) const { *count.to = field.integer(count.least, count.most); }
   void operator()(Factor factor) const { *factor.to = field.number(factor.least, factor.most); }
   void operator()(Bytes bytes) const {
     *bytes.to = field.bytes();
@@ -99,10 +109,15 @@ struct SettingReader {
   }
 };
 
+void read_name(const Field& field, const std::vector<std::string>& names, std::string& name) {
+  if (field) name = names[field.choice(names)];
+}
+
 void apply_keys(const Field& map, Framework& profile) {
   const std::vector<Setting> settings = settings_of(profile);
   // `validated` is of older profiles. The ranges of an answer now say how far it was checked.
-  std::vector<std::string> keys = {"preset", "name", "supports", "order", "split", "release", "validated"};
+  std::vector<std::string> keys = {"preset",    "name",      "supports", "order",    "split",
+                                   "behaviour", "allocator", "release",  "validated"};
   for (const RateKey& rate : rate_keys()) keys.emplace_back(rate.key);
   for (const Setting& setting : settings) keys.push_back(setting.first);
   map.allow_only(keys);
@@ -114,10 +129,9 @@ void apply_keys(const Field& map, Framework& profile) {
   profile.rates = std::make_shared<FrameworkRates>(read_rates(map, profile.rates ? *profile.rates : FrameworkRates{}));
   profile.order = read_axis_order(map["order"], profile.order);
   if (map["supports"]) profile.supports.merge(map["supports"].value());
-  if (map["split"]) {
-    const std::vector<std::string> rules = {"balanced", "even", "slots", "threshold"};
-    profile.split = rules[map["split"].choice(rules)];
-  }
+  read_name(map["split"], {"balanced", "even", "slots", "threshold"}, profile.split);
+  read_name(map["behaviour"], behaviour_names(), profile.behaviour);
+  read_name(map["allocator"], {"exact", "caching", "expandable"}, profile.allocator);
 }
 
 Value load_preset(const Field& name) {

@@ -28,6 +28,8 @@ struct Framework : nn::LayerBehaviour {
   std::shared_ptr<const FrameworkRates> rates;  // never null in a profile that was read
   /// What it can run, for search. The planner takes any layout.
   Value supports;
+  /// Whose policy shards the model's state and emits data parallelism's ops: a folder of model/frameworks.
+  std::string behaviour = "meshwright";
 
   std::vector<Axis> order = {Axis::kTensor, Axis::kContext, Axis::kData, Axis::kPipeline};
   std::string split = "balanced";
@@ -38,6 +40,8 @@ struct Framework : nn::LayerBehaviour {
   bool holds_gradients = false;
   /// It measures the gradient's norm even where nothing is clipped or scaled.
   bool gradient_norm = false;
+  /// Quantised weights stay from one microbatch to the next, beside any 16-bit ones.
+  bool caches_quantized_weights = false;
 
   std::int64_t bucket_bytes = std::int64_t{128} << 20;
   bool overlap_reduce = true;
@@ -48,7 +52,12 @@ struct Framework : nn::LayerBehaviour {
   bool staging_copy = false;
   /// Layers that stage 3 gathers ahead.
   std::int64_t prefetch = 1;
+  /// Stage 3 keeps weights that it needs again before it has gone through this many parameters.
+  std::int64_t reuse_distance = 0;
 
+  /// The backward pass's tensor-parallel collectives overlap even without `overlap_tensor`, which then turns on only
+  /// `tensor_pipelining`.
+  bool async_input_gradient = false;
   /// Else schedules with one stage a rank and a whole backward pass block on their transfers. Others never do.
   bool overlap_pipeline = true;
   /// Without sequence parallelism, tensor-parallel ranks each send a slice to the next stage, which gathers them.
@@ -83,7 +92,9 @@ struct Framework : nn::LayerBehaviour {
   double data_network_slowdown = 1;
   RuntimeProfile runtime;
 
-  /// The share of live bytes that the allocator reserves on top of them.
+  /// One of exact, caching and expandable: the last two are PyTorch's allocator, without and with expandable segments.
+  std::string allocator = "exact";
+  /// The share that is reserved on top of what that allocator takes.
   double fragmentation = 0;
   /// What it also reserves under tensor parallelism, for each element of a whole hidden state: it cannot reuse a
   /// collective's buffers while the host is ahead of the device. It gives them back when memory runs short.
@@ -92,6 +103,9 @@ struct Framework : nn::LayerBehaviour {
   std::int64_t context_bytes = 0;
   std::int64_t communicator_bytes = 0;
 };
+
+/// The values of Framework::behaviour. model/frameworks defines it.
+std::vector<std::string> behaviour_names();
 
 /// Reads a preset's name, a file, or {preset, ...overrides}. An absent key gives the `fallback` preset.
 Framework read_framework(const Field& field, std::string_view fallback);

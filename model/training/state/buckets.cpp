@@ -1,6 +1,9 @@
 #include "model/training/state/buckets.h"
 
 #include <algorithm>
+#include <map>
+
+#include "model/training/state/behaviour.h"
 
 namespace meshwright::training {
 namespace {
@@ -11,7 +14,7 @@ constexpr std::array<std::string_view, kStores> kStoreSuffixes = {"",         ".
 
 bool is_small(Store store) { return store == Store::kSame || store == Store::kPartial; }
 
-Bucket empty_bucket(const Setting& setting, std::int32_t layer, Store store) {
+Bucket empty_bucket(const Setting& setting, std::int32_t layer, Store store, DType dtype) {
   const Parallelism& parallel = setting.job.parallel;
   const bool experts = store == Store::kExpert || store == Store::kFrozenExpert;
   Bucket bucket{layer, store, experts ? setting.teams.experts : setting.teams.dense, parallel.zero};
@@ -20,6 +23,9 @@ Bucket empty_bucket(const Setting& setting, std::int32_t layer, Store store) {
   if (!is_trained(store) && bucket.level < 3) bucket.level = 0;
   if (!bucket.teams.shards && parallel.offload == Offload::kNone) bucket.level = 0;
   if (bucket.level == 0) bucket.teams = {bucket.teams.all, {}, bucket.teams.all};
+  bucket.dtype = bucket.stored_dtype = dtype;
+  bucket.gradient_dtype = setting.gradient_dtype();
+  setting.behaviour->describe(setting, bucket);
   return bucket;
 }
 
@@ -52,17 +58,21 @@ class BucketFiller {
 
   bool has_room(const Bucket& bucket, std::int32_t layer, std::int64_t elements) const {
     if (bucket.level >= 2 || stages_.stage_of[bucket.layer] != stages_.stage_of[layer]) return false;
+    if (bucket.dtype != state_.code[layer]->weight_dtype) return false;
     if (is_small(bucket.store)) return true;
     return !shares_embedding(bucket.layer) && !shares_embedding(layer) &&
            (bucket.elements + elements) * size_of(setting_.gradient_dtype()) <= setting_.framework().bucket_bytes;
   }
 
   Segment append(std::int32_t layer, Store store, std::int64_t elements) {
-    std::int32_t& open = open_[static_cast<int>(store)];
-    if (open == kNone || !has_room(state_.buckets[open], layer, elements)) {
+    const std::int32_t unit = setting_.behaviour->unit_of(setting_, layer);
+    if (unit != kNone && is_small(store)) store = Store::kSplit;
+    std::int32_t& open =
+        unit == kNone ? open_[static_cast<int>(store)] : units_.try_emplace({unit, store}, kNone).first->second;
+    if (open == kNone || (unit == kNone && !has_room(state_.buckets[open], layer, elements))) {
       open = static_cast<std::int32_t>(state_.buckets.size());
       const auto last = static_cast<std::int32_t>(state_.code.size()) - 1;
-      state_.buckets.push_back(empty_bucket(setting_, layer, store));
+      state_.buckets.push_back(empty_bucket(setting_, layer, store, state_.code[layer]->weight_dtype));
       state_.buckets.back().tied = shares_embedding(layer) && stages_.rank_of_layer(0) != stages_.rank_of_layer(last);
     }
     Bucket& bucket = state_.buckets[open];
@@ -76,7 +86,33 @@ class BucketFiller {
   std::array<std::int32_t, kStores> open_{};
   /// The rank's first layer of those that share the embedding.
   std::int32_t embedding_holder_ = kNone;
+  std::map<std::pair<std::int32_t, Store>, std::int32_t> units_;
 };
+
+/// Bytes for each weight, with its scales and any second copy for the backward pass. Scales over a tensor or over
+/// square blocks suit both passes, where those along a row do not.
+double quantized_bytes(const Setting& setting) {
+  switch (setting.job.precision) {
+    case Precision::kMxFp8:
+      return 2 * (1 + 1.0 / 32);
+    case Precision::kNvFp4:
+      return 2 * (0.5 + 1.0 / 16);
+    case Precision::kFp8Blockwise:
+      return 2;
+    default:
+      return setting.pace.transposes_fp8 ? 2 : 1;
+  }
+}
+
+void allocate_quantized_copies(const Bucket& bucket, const Setting& setting, const std::string& name,
+                               Program& program) {
+  if (!setting.job.quantized() || !setting.framework().caches_quantized_weights || bucket.level == 3 ||
+      !setting.network().layers[bucket.layer].is_transformer_block() || is_small(bucket.store))
+    return;
+  const double each = quantized_bytes(setting) - (size_of(bucket.dtype) == 1 ? 1 : 0);
+  const auto bytes = static_cast<std::int64_t>(each * static_cast<double>(bucket.elements));
+  if (bytes > 0) program.add_buffer({name + ".quantized", bytes, BufferKind::kParameter, Lifetime::kPersistent});
+}
 
 void allocate(Bucket& bucket, const Setting& setting, Program& program) {
   bucket.elements = round_up(bucket.elements, bucket.teams.shards.size * kShardAlignment);
@@ -84,17 +120,19 @@ void allocate(Bucket& bucket, const Setting& setting, Program& program) {
   const std::string name =
       setting.network().layers[bucket.layer].name + std::string(kStoreSuffixes[static_cast<int>(bucket.store)]);
   const auto add = [&](std::string_view what, bool sharded, DType dtype, BufferKind kind, bool on_host) {
-    return program.add_buffer({fmt::format("{}.{}", name, what),
-                               (sharded ? bucket.shard() : bucket.elements) * size_of(dtype), kind,
-                               Lifetime::kPersistent, on_host ? Space::kHost : Space::kDevice});
+    const bool transient = what == "gradient" && bucket.transient_gradient;
+    return program.add_buffer(
+        {fmt::format("{}.{}", name, what), (sharded ? bucket.shard() : bucket.elements) * size_of(dtype), kind,
+         transient ? Lifetime::kTransient : Lifetime::kPersistent, on_host ? Space::kHost : Space::kDevice});
   };
   const bool weights_on_host = bucket.level == 3 && offload == Offload::kParameters,
              offloaded = offload != Offload::kNone;
-  bucket.weights = add("weights", bucket.level == 3, setting.job.dtype(), BufferKind::kParameter, weights_on_host);
+  bucket.weights = add("weights", bucket.level == 3, bucket.stored_dtype, BufferKind::kParameter, weights_on_host);
+  allocate_quantized_copies(bucket, setting, name, program);
   if (!is_trained(bucket.store)) return;
-  bucket.gradient = add("gradient", bucket.level >= 2, setting.gradient_dtype(), BufferKind::kGradient,
+  bucket.gradient = add("gradient", bucket.level >= 2, bucket.gradient_dtype, BufferKind::kGradient,
                         offloaded && bucket.level >= 2 && !bucket.tied);
-  if (setting.job.dtype() != DType::kFloat32 || offloaded != weights_on_host)
+  if (bucket.stored_dtype != DType::kFloat32 || offloaded != weights_on_host)
     bucket.master = add("master", true, DType::kFloat32, BufferKind::kOptimizer, offloaded);
   if (setting.framework().staging_copy && bucket.level < 2 && bucket.teams.all)
     add("staging", false, setting.job.dtype(), BufferKind::kGradient, false);
@@ -134,14 +172,14 @@ Address shard_within(Address whole, const Bucket& bucket, DType dtype, Program& 
   return whole;
 }
 
-Address weight_shard(const Bucket& bucket, const Setting& setting, Program& program) {
+Address weight_shard(const Bucket& bucket, Program& program) {
   return bucket.level == 3 ? Address{bucket.weights}
-                           : shard_within({bucket.weights}, bucket, setting.job.dtype(), program);
+                           : shard_within({bucket.weights}, bucket, bucket.stored_dtype, program);
 }
 
-Address gradient_shard(const Bucket& bucket, const Setting& setting, Program& program) {
+Address gradient_shard(const Bucket& bucket, Program& program) {
   return bucket.level >= 2 ? Address{bucket.gradient}
-                           : shard_within({bucket.gradient}, bucket, setting.gradient_dtype(), program);
+                           : shard_within({bucket.gradient}, bucket, bucket.gradient_dtype, program);
 }
 
 }  // namespace meshwright::training

@@ -21,6 +21,10 @@ struct Bucket {
   bool tied = false;
   /// Layers that use it. A tied head makes two of one.
   std::int32_t users = 0;
+  /// Of the weights as layers read them; of the `weights` buffer; and of the `gradient` buffer.
+  DType dtype = DType::kBFloat16, stored_dtype = DType::kBFloat16, gradient_dtype = DType::kFloat32;
+  /// The gradient buffer exists only from a step's first backward pass to its update, and the step's hooks fill it.
+  bool transient_gradient = false;
 
   BufferId weights = kNone;
   BufferId gradient = kNone;
@@ -30,6 +34,7 @@ struct Bucket {
   BufferId variance = kNone;
 
   std::int64_t shard() const { return elements / teams.shards.size; }
+  std::int64_t whole_bytes() const { return elements * size_of(dtype); }
 };
 
 /// Where one layer's parameters of one store begin.
@@ -61,7 +66,7 @@ ModelState allocate_state(const Setting& setting, const Stages& stages, LayerLib
 
 /// The rank's own shard within memory that holds all of the bucket.
 Address shard_within(Address whole, const Bucket& bucket, DType dtype, Program& program);
-Address weight_shard(const Bucket& bucket, const Setting& setting, Program& program);
-Address gradient_shard(const Bucket& bucket, const Setting& setting, Program& program);
+Address weight_shard(const Bucket& bucket, Program& program);
+Address gradient_shard(const Bucket& bucket, Program& program);
 
 }  // namespace meshwright::training

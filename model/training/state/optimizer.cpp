@@ -22,7 +22,7 @@ class Update {
   void emit(const Team& tied) {
     const Optimizer& optimizer = setting_.job.optimizer;
     for (const Bucket* bucket : trained_) {
-      if (bucket->tied) all_reduce(tied, gradient(*bucket).at, bucket->shard(), setting_.gradient_dtype());
+      if (bucket->tied) all_reduce(tied, gradient(*bucket).at, bucket->shard(), bucket->gradient_dtype);
     }
     if (optimizer.clip > 0 || optimizer.loss_scale_interval > 0 || setting_.framework().gradient_norm) sum_squares();
     for (const Team& team : {setting_.teams.tensor, setting_.teams.dense.all, setting_.teams.pipeline})
@@ -33,17 +33,13 @@ class Update {
            optimizer.loss_scale_interval, {optimizer.clip});
     count_batch();
     offloaded_ ? update_on_host() : update_on_device();
-    if (setting_.framework().overlap_gather) return;
-    for (const Bucket* bucket : trained_) {
-      if (is_regathered(*bucket)) gather_weights(setting_, *bucket, {bucket->weights}, {list_});
-    }
   }
 
  private:
   bool on_host(BufferId buffer) const { return list_.program().buffers[buffer].space == Space::kHost; }
   Operand gradient(const Bucket& bucket) const {
-    const DType dtype = setting_.gradient_dtype();
-    return {gradient_shard(bucket, setting_, list_.program()), bucket.shard() * size_of(dtype), dtype};
+    const DType dtype = bucket.gradient_dtype;
+    return {gradient_shard(bucket, list_.program()), bucket.shard() * size_of(dtype), dtype};
   }
   Address host_buffer(std::string name, std::int64_t bytes) {
     return list_.temporary(std::move(name), bytes, BufferKind::kScratch, Space::kHost);
@@ -97,7 +93,7 @@ class Update {
   OpIndex adamw(const Bucket& bucket, const Operand& summed, Address control, Address master, Address copy,
                 OpIndex after = kNone) {
     const Optimizer& optimizer = setting_.job.optimizer;
-    const DType dtype = setting_.job.dtype();
+    const DType dtype = bucket.stored_dtype;
     std::vector<Operand> operands = {summed, floats(control, 1, Access::kRead), floats(control + 12, 1, Access::kRead)};
     for (const Address at : {master, Address{bucket.mean}, Address{bucket.variance}})
       operands.push_back(floats(at, bucket.shard(), Access::kUpdate));
@@ -109,7 +105,7 @@ class Update {
 
   void update_on_device() {
     for (const Bucket* bucket : trained_) {
-      const Address weights = weight_shard(*bucket, setting_, list_.program());
+      const Address weights = weight_shard(*bucket, list_.program());
       adamw(*bucket, gradient(*bucket), state_.control, bucket->master != kNone ? Address{bucket->master} : weights,
             weights);
     }
@@ -117,12 +113,12 @@ class Update {
 
   /// Gradients come down and weights go up beside the arithmetic on other buckets.
   void update_on_host() {
-    const DType dtype = setting_.job.dtype();
     const Address control = host_buffer("control", 16);
     const OpIndex ready = list_.add({plain_copy(state_.control, control, 4, kFloat, kFloat)});
     OpIndex last_upload = kNone;
     std::vector<BufferId> staging;
     for (const Bucket* bucket : trained_) {
+      const DType dtype = bucket->stored_dtype;
       Operand summed = gradient(*bucket);
       OpIndex arrived = kNone;
       if (!on_host(bucket->gradient)) {
@@ -134,7 +130,7 @@ class Update {
         summed.at = staged;
         staging.push_back(staged.buffer);
       }
-      const Address weights = weight_shard(*bucket, setting_, list_.program());
+      const Address weights = weight_shard(*bucket, list_.program());
       const Address master = bucket->master != kNone ? Address{bucket->master} : weights;
       Address copy = on_host(bucket->weights) ? weights : master;
       if (copy == master && dtype != kFloat) {
@@ -159,26 +155,25 @@ class Update {
 }  // namespace
 
 void emit_weight_setup(const Setting& setting, const ModelState& state, OpList& list) {
-  const DType dtype = setting.job.dtype();
   for (const Bucket& bucket : state.buckets) {
     if (bucket.master == kNone) continue;
-    const Address weights = weight_shard(bucket, setting, list.program());
+    const DType dtype = bucket.stored_dtype;
+    const Address weights = weight_shard(bucket, list.program());
     const Space home = list.program().buffers[bucket.master].space;
     const bool direct = dtype == kFloat || home == list.program().buffers[bucket.weights].space;
     const Address cast =
         direct ? weights : list.temporary("weights", bucket.shard() * size_of(dtype), BufferKind::kScratch, home);
     list.add({plain_copy({bucket.master}, cast, bucket.shard(), kFloat, dtype)});
     if (!direct) list.add({plain_copy(cast, weights, bucket.shard(), dtype, dtype)});
-    if (is_regathered(bucket) && !setting.framework().overlap_gather)
-      gather_weights(setting, bucket, {bucket.weights}, {list});
+    if (is_regathered(bucket) && !setting.framework().overlap_gather) gather_weights(bucket, {bucket.weights}, {list});
   }
 }
 
-void emit_gradient_reset(const Setting& setting, const ModelState& state, OpList& list) {
-  const DType dtype = setting.gradient_dtype();
+void emit_gradient_reset(const ModelState& state, OpList& list) {
   list.add({zero_fill(state.totals, 2, kFloat)});
   for (const Bucket& bucket : state.buckets) {
-    if (!is_trained(bucket.store)) continue;
+    if (!is_trained(bucket.store) || bucket.transient_gradient) continue;
+    const DType dtype = bucket.gradient_dtype;
     list.add({.action = zero_fill({bucket.gradient}, bucket.level >= 2 ? bucket.shard() : bucket.elements, dtype),
               .label = {bucket.layer}});
   }
@@ -191,7 +186,7 @@ void emit_update(const Setting& setting, const ModelState& state, const Team& ti
 void emit_weight_finish(const Setting& setting, const ModelState& state, OpList& list) {
   for (const Bucket& bucket : state.buckets) {
     if (is_regathered(bucket) && bucket.master == kNone && setting.framework().overlap_gather)
-      gather_weights(setting, bucket, {bucket.weights}, {list});
+      gather_weights(bucket, {bucket.weights}, {list});
   }
 }
 
