@@ -1,4 +1,4 @@
-# DeepSeek-V3, without its multi-token prediction layer. Sizes as in its published config.json.
+# DeepSeek-V3. Sizes as in its published config.json.
 model_type: deepseek_v3
 num_hidden_layers: 61
 hidden_size: 7168
@@ -29,3 +29,6 @@ moe_intermediate_size: 2048
 first_k_dense_replace: 3
 norm_topk_prob: true
 routed_scaling_factor: 2.5
+n_group: 8
+topk_group: 4
+num_nextn_predict_layers: 1

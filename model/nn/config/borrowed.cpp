@@ -46,13 +46,7 @@ Moe::Config read_grouped_experts(Decoder& model, bool sigmoid) {
     for (const std::string_view key : {"n_group", "topk_group"}) config.settle(key, 1);
   }
   config.expect("moe_layer_freq", 1);
-  if (sigmoid) {
-    read.correction_bias = {.name = "mlp.gate.e_score_correction_bias",
-                            .use = Parameter::Use::kBias,
-                            .shape = {routing.experts},
-                            .frozen = true,
-                            .buffer = true};
-  }
+  if (sigmoid) read.correction_bias = correction_bias("mlp.gate", routing);
   if (const std::int64_t shared = config.count("n_shared_experts", 64); shared > 0) {
     read.shared = model.mlp(shared * read.expert.width);
     read.shared->name = "mlp.shared_experts";
@@ -84,6 +78,42 @@ Moe::Config with_mixtral_names(Moe::Config experts) {
   std::tie(one.name, one.gate_name, one.up_name, one.down_name) =
       std::tuple("block_sparse_moe.experts", "w1", "w3", "w2");
   return experts;
+}
+
+Moe::Config with_stacked_experts(Moe::Config experts, Moe::Storage storage) {
+  experts.storage = storage;
+  experts.expert.up_name = "gate_up_proj";
+  return experts;
+}
+
+Parameter correction_bias(const std::string& module, const Routing& routing) {
+  return {.name = module + ".e_score_correction_bias",
+          .use = Parameter::Use::kBias,
+          .shape = {routing.experts},
+          .frozen = true,
+          .buffer = true};
+}
+
+Attention::Config with_neox_names(Attention::Config attention) {
+  std::tie(attention.name, attention.fused_name, attention.output_name) =
+      std::tuple("attention", "query_key_value", "dense");
+  attention.interleaved = true;
+  return attention;
+}
+
+Mlp::Config with_neox_names(Mlp::Config mlp) {
+  std::tie(mlp.up_name, mlp.down_name) = std::tuple("dense_h_to_4h", "dense_4h_to_h");
+  return mlp;
+}
+
+Block sandwiched_block(const Decoder& model, ModulePtr mixer, ModulePtr feed_forward) {
+  return {{model.norm("input_layernorm"), std::move(mixer), model.norm("post_attention_layernorm")},
+          {model.norm("pre_feedforward_layernorm"), std::move(feed_forward), model.norm("post_feedforward_layernorm")}};
+}
+
+PerBlock rotary_blocks(Decoder& model) {
+  const std::int64_t period = model.config["no_rope_layer_interval"].integer_or(4, 1);
+  return model.listed("no_rope_layers", "1", [&](std::int64_t i) { return (i + 1) % period != 0; });
 }
 
 }  // namespace meshwright::nn

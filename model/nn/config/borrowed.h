@@ -21,4 +21,19 @@ PerBlock sparse_blocks(Decoder& model);
 /// block_sparse_moe, with w1, w2 and w3.
 Moe::Config with_mixtral_names(Moe::Config experts);
 
+/// All experts in two tensors, gate_up_proj and down_proj.
+Moe::Config with_stacked_experts(Moe::Config experts, Moe::Storage storage);
+/// The buffer e_score_correction_bias of that module.
+Parameter correction_bias(const std::string& module, const Routing& routing);
+
+/// GPT-NeoX's, whose queries, keys and values are stored fused, a group of heads at a time.
+Attention::Config with_neox_names(Attention::Config attention);
+Mlp::Config with_neox_names(Mlp::Config mlp);
+
+/// Gemma's, with a norm before and after each part.
+Block sandwiched_block(const Decoder& model, ModulePtr mixer, ModulePtr feed_forward);
+
+/// Llama 4's no_rope_layers: 1 for the blocks with rotary embeddings.
+PerBlock rotary_blocks(Decoder& model);
+
 }  // namespace meshwright::nn

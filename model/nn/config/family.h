@@ -13,7 +13,7 @@ struct Family {
   /// Its model_type, then others that are built the same.
   std::vector<std::string_view> types;
   /// In YAML: what the transformers library assumes for keys that a config leaves out.
-  std::string_view defaults;
+  std::string defaults;
   Network (*read)(Config& config);
   /// Our kernels were checked against it in transformers.
   bool runs = false;

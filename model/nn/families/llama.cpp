@@ -18,7 +18,7 @@ Network read_granite(Config& config) {
   return read_llama(config);
 }
 
-constexpr std::string_view kDefaults =
+constexpr const char* kDefaults =
     "vocab_size: 32000, hidden_size: 4096, intermediate_size: 11008, num_hidden_layers: 32, num_attention_heads: 32";
 
 }  // namespace

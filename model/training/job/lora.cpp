@@ -131,15 +131,18 @@ bool Lora::adapts(const Layer& layer, const Parameter& parameter) const {
 }
 
 Lora read_lora(const Field& field, const Network& network) {
-  field.allow_only({"rank", "alpha", "targets", "adapter"});
+  field.allow_only({"rank", "alpha", "targets", "adapter", "base"});
   if (!network.is_language_model()) field.fail("a network given layer by layer has no linear layers to adapt");
+  const bool four_bit_base = field["base"] && field["base"].choice({"same", "nf4"}) == 1;
   if (field["adapter"]) {
     for (const std::string_view key : {"rank", "alpha", "targets"}) {
       if (field[key]) field[key].fail("the adapter's own config sets this; give either it or lora.adapter");
     }
-    return read_adapter(field["adapter"], network);
+    Lora saved = read_adapter(field["adapter"], network);
+    saved.four_bit_base = four_bit_base;
+    return saved;
   }
-  Lora lora;
+  Lora lora{.four_bit_base = four_bit_base};
   lora.rank = field["rank"].integer_or(lora.rank, 1, kMostRank);
   lora.alpha = field["alpha"].number_or(lora.alpha);
   const Value usual = default_targets(network);

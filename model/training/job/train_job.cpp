@@ -10,6 +10,7 @@
 #include "model/training/job/data_files.h"
 #include "model/training/job/lora.h"
 #include "model/training/job/measured.h"
+#include "model/training/job/trained_network.h"
 
 namespace meshwright {
 namespace {
@@ -114,13 +115,16 @@ Parallelism read_parallelism(const Field& job, const Framework& framework) {
 
 /// Without a global batch, each pipeline rank has one microbatch to work on.
 Batch read_batch(const Field& field, const Parallelism& parallel, const Network& network) {
-  field.allow_only({"global", "micro", "seq"});
+  field.allow_only({"global", "micro", "seq", "documents"});
   const std::int64_t positions = network.positions;
   Batch batch;
   batch.micro = field["micro"].integer_or(1, 1, kMostSequences);
   batch.global = field["global"].integer_or(batch.micro * parallel.dp * parallel.pp, 1, kMostSequences);
   batch.seq = field["seq"].integer_or(positions > 0 ? std::min(positions, kDefaultPositions) : kDefaultPositions, 1,
                                       kMostPositions);
+  batch.documents = field["documents"].integer_or(0, 1, kMostPositions);
+  if (batch.documents > 0 && !network.is_language_model())
+    field["documents"].fail("a network given layer by layer has no attention to keep within them");
   return batch;
 }
 
@@ -151,8 +155,12 @@ CudaGraphs read_cuda_graphs(const Field& field) {
 }
 
 Optimizer read_optimizer(const Field& field, Precision precision) {
-  field.allow_only({"lr", "betas", "eps", "weight_decay", "clip", "loss_scale", "loss_scale_interval"});
+  field.allow_only(
+      {"kind", "moments", "lr", "betas", "eps", "weight_decay", "clip", "loss_scale", "loss_scale_interval"});
   Optimizer optimizer;
+  if (field["kind"] && field["kind"].choice({"adamw", "muon"}) == 1) optimizer.kind = Optimizer::Kind::kMuon;
+  if (field["moments"] && field["moments"].choice({"fp32", "bf16", "float32", "bfloat16"}) % 2 == 1)
+    optimizer.moments = DType::kBFloat16;
   optimizer.lr = field["lr"].number_or(optimizer.lr);
   optimizer.epsilon = field["eps"] ? field["eps"].number(1e-30) : optimizer.epsilon;
   optimizer.weight_decay = field["weight_decay"].number_or(optimizer.weight_decay);
@@ -224,11 +232,10 @@ TrainJob read_train_job(const Field& job, bool for_execution) {
   refuse_misplaced_keys(job);
   job.allow_only(with_common_keys({"model", "framework", "gpus", "batch", "parallel", "pipeline", "recompute",
                                    "attention", "precision", "lora", "optimizer", "data", "budget", "measured", "moe",
-                                   "loss", "compile", "cuda_graphs"}));
+                                   "loss", "mtp", "compile", "cuda_graphs"}));
   job["pipeline"].allow_only({"schedule", "chunks", "max_activations", "split_spec", "global_spec"});
-  const Field weights = job["data"]["weights"];
   TrainJob read;
-  read.network = std::make_shared<const Network>(read_network(!job["model"] && weights ? weights : job["model"]));
+  read_trained_network(job, read);
   read.framework = read_framework(job["framework"], for_execution ? "meshwright" : "megatron-core");
   read.parallel = read_parallelism(job, read.framework);
   read.batch = read_batch(job["batch"], read.parallel, *read.network);
@@ -247,6 +254,8 @@ TrainJob read_train_job(const Field& job, bool for_execution) {
   read.cuda_graphs = read_cuda_graphs(job["cuda_graphs"]);
   if (job["lora"]) read.lora = read_lora(job["lora"], *read.network);
   read.optimizer = read_optimizer(job["optimizer"], read.precision);
+  if (read.optimizer.kind == Optimizer::Kind::kMuon && !read.network->is_language_model())
+    job["optimizer"]["kind"].fail("a network given layer by layer has no matrices to orthogonalise; adamw would work");
   read.data = read_data(job["data"]);
   tie_lora_to_data(job, read);
   read_measured_step(job["measured"]);
@@ -276,6 +285,7 @@ Value layout_keys(const TrainJob& job) {
   Value keys = Value::map(
       {{"batch", Value::map({{"global", job.batch.global}, {"micro", job.batch.micro}, {"seq", job.batch.seq}})},
        {"parallel", degrees}});
+  if (job.batch.documents > 0) keys.find("batch")->set("documents", job.batch.documents);
   if (!job.pipeline.is_null()) keys.set("pipeline", job.pipeline);
   keys.set("recompute", to_value(job.recompute));
   return keys;

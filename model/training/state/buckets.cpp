@@ -4,6 +4,7 @@
 #include <map>
 
 #include "model/training/state/behaviour.h"
+#include "model/training/state/muon.h"
 
 namespace meshwright::training {
 namespace {
@@ -59,6 +60,7 @@ class BucketFiller {
   bool has_room(const Bucket& bucket, std::int32_t layer, std::int64_t elements) const {
     if (bucket.level >= 2 || stages_.stage_of[bucket.layer] != stages_.stage_of[layer]) return false;
     if (bucket.dtype != state_.code[layer]->weight_dtype) return false;
+    if (uses_muon(setting_, bucket.layer, bucket.store) != uses_muon(setting_, layer, bucket.store)) return false;
     if (is_small(bucket.store)) return true;
     return !shares_embedding(bucket.layer) && !shares_embedding(layer) &&
            (bucket.elements + elements) * size_of(setting_.gradient_dtype()) <= setting_.framework().bucket_bytes;
@@ -136,8 +138,9 @@ void allocate(Bucket& bucket, const Setting& setting, Program& program) {
     bucket.master = add("master", true, DType::kFloat32, BufferKind::kOptimizer, offloaded);
   if (setting.framework().staging_copy && bucket.level < 2 && bucket.teams.all)
     add("staging", false, setting.job.dtype(), BufferKind::kGradient, false);
-  bucket.mean = add("mean", true, DType::kFloat32, BufferKind::kOptimizer, offloaded);
-  bucket.variance = add("variance", true, DType::kFloat32, BufferKind::kOptimizer, offloaded);
+  bucket.mean = add("mean", true, setting.job.optimizer.moments, BufferKind::kOptimizer, offloaded);
+  if (!uses_muon(setting, bucket.layer, bucket.store))
+    bucket.variance = add("variance", true, setting.job.optimizer.moments, BufferKind::kOptimizer, offloaded);
 }
 
 }  // namespace

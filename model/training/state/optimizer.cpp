@@ -1,6 +1,7 @@
 #include "model/training/state/optimizer.h"
 
 #include "model/plan/kernels.h"
+#include "model/training/state/muon.h"
 #include "model/training/state/sharding.h"
 
 namespace meshwright::training {
@@ -90,14 +91,25 @@ class Update {
   }
 
   /// `control` is a copy of ModelState::control. The new weights go to `copy` as well, unless that is the master.
-  OpIndex adamw(const Bucket& bucket, const Operand& summed, Address control, Address master, Address copy,
-                OpIndex after = kNone) {
+  OpIndex update(const Bucket& bucket, const Operand& summed, Address control, Address master, Address copy,
+                 OpIndex after = kNone) {
     const Optimizer& optimizer = setting_.job.optimizer;
     const DType dtype = bucket.stored_dtype;
     std::vector<Operand> operands = {summed, floats(control, 1, Access::kRead), floats(control + 12, 1, Access::kRead)};
-    for (const Address at : {master, Address{bucket.mean}, Address{bucket.variance}})
-      operands.push_back(floats(at, bucket.shard(), Access::kUpdate));
+    operands.push_back(floats(master, bucket.shard(), Access::kUpdate));
+    for (const BufferId moment : {bucket.mean, bucket.variance}) {
+      if (moment != kNone)
+        operands.push_back({{moment}, bucket.shard() * size_of(optimizer.moments), optimizer.moments, Access::kUpdate});
+    }
     if (copy != master) operands.push_back({copy, bucket.shard() * size_of(dtype), dtype, Access::kWrite});
+    if (bucket.variance == kNone) {
+      const Work work{Work::Kind::kMatmul, DType::kBFloat16, orthogonalising_flops(setting_, state_, bucket)};
+      list_.add({Kernel{.name = "orthogonalise", .operands = {summed}, .work = work},
+                 kComputeStream,
+                 {after},
+                 {bucket.layer}});
+      return kernel("muon", std::move(operands), bucket.shard(), {}, bucket.layer);
+    }
     return kernel(kernels::kAdamW, std::move(operands), bucket.shard(),
                   {optimizer.lr, optimizer.beta1, optimizer.beta2, optimizer.epsilon, optimizer.weight_decay},
                   bucket.layer, after);
@@ -106,8 +118,8 @@ class Update {
   void update_on_device() {
     for (const Bucket* bucket : trained_) {
       const Address weights = weight_shard(*bucket, list_.program());
-      adamw(*bucket, gradient(*bucket), state_.control, bucket->master != kNone ? Address{bucket->master} : weights,
-            weights);
+      update(*bucket, gradient(*bucket), state_.control, bucket->master != kNone ? Address{bucket->master} : weights,
+             weights);
     }
   }
 
@@ -137,7 +149,7 @@ class Update {
         copy = host_buffer("weights", bucket->shard() * size_of(dtype));
         staging.push_back(copy.buffer);
       }
-      const OpIndex updated = adamw(*bucket, summed, control, master, copy, arrived);
+      const OpIndex updated = update(*bucket, summed, control, master, copy, arrived);
       if (copy != weights)
         last_upload = list_.add(
             {plain_copy(copy, weights, bucket->shard(), dtype, dtype), kGatherStream, {updated}, {bucket->layer}});

@@ -40,9 +40,31 @@ TEST(Network, PresetsHaveThePublishedParameterCounts) {
                                                                     {"qwen3-32b", 32762123264},
                                                                     {"qwen3-30b-a3b", 30532122624},
                                                                     {"gpt2", 124439808},
-                                                                    {"deepseek-v3", 671026404352}};
+                                                                    {"deepseek-v3", 671026404352},
+                                                                    {"deepseek-v2-lite", 15706484224},
+                                                                    {"deepseek-v3.2", 671877929216},
+                                                                    {"kimi-k2", 1026408209408},
+                                                                    {"glm-5", 743911199232},
+                                                                    {"minimax-m2.5", 228689748992},
+                                                                    {"gemma-2-9b", 9241705984},
+                                                                    {"gemma-3-27b", 27009346304},
+                                                                    {"gemma-4-26b-a4b", 25233141760},
+                                                                    {"gpt-oss-20b", 20914757184},
+                                                                    {"gpt-oss-120b", 116829156672},
+                                                                    {"llama-4-scout", 107769861120},
+                                                                    {"nemotron-3-nano-30b", 31577937344},
+                                                                    {"olmo-3.1-32b", 32233522176},
+                                                                    {"phi-4", 14659507200},
+                                                                    {"qwen3-8b", 8190735360},
+                                                                    {"qwen3-235b-a22b", 235093634560},
+                                                                    {"qwen3-next-80b", 79674391296},
+                                                                    {"qwen3.5-27b", 26895998464},
+                                                                    {"qwen3.5-35b-a3b", 34660610688}};
   EXPECT_EQ(bundled_names("models").size(), counts.size());
-  for (const auto& [name, count] : counts) EXPECT_EQ(read(name).parameter_count(), count) << name;
+  for (const auto& [name, count] : counts) {
+    EXPECT_EQ(read(name).parameter_count(), count) << name;
+    EXPECT_EQ(read(name).notes, std::vector<std::string>{}) << name;
+  }
   EXPECT_NEAR(static_cast<double>(read("mixtral-8x7b").active_parameter_count()), 12.9e9, 0.05e9);
 }
 

@@ -1,0 +1,20 @@
+# The language model of Google's Gemma 4 26B-A4B. Sizes as in its published config.json.
+model_type: gemma4_text
+num_hidden_layers: 30
+hidden_size: 2816
+intermediate_size: 2112
+num_attention_heads: 16
+num_key_value_heads: 8
+vocab_size: 262144
+max_position_embeddings: 262144
+head_dim: 256
+global_head_dim: 512
+num_global_key_value_heads: 2
+attention_k_eq_v: true
+sliding_window: 1024
+hidden_size_per_layer_input: 0
+final_logit_softcapping: 30
+enable_moe_block: true
+num_experts: 128
+top_k_experts: 8
+moe_intermediate_size: 704

@@ -1,0 +1,33 @@
+#include "model/training/job/trained_network.h"
+
+#include "model/base/units.h"
+#include "model/nn/modules/prediction.h"
+
+namespace meshwright {
+namespace {
+
+constexpr std::int64_t kMostPredictions = 16;
+
+}  // namespace
+
+void read_trained_network(const Field& field, TrainJob& job) {
+  const Field weights = field["data"]["weights"], mtp = field["mtp"], micro = field["batch"]["micro"];
+  Network network = read_network(!field["model"] && weights ? weights : field["model"]);
+  job.mtp = static_cast<std::int32_t>(mtp.integer_or(0, 0, kMostPredictions));
+  if (job.mtp > 0) network = nn::with_predictions(network, job.mtp, mtp);
+  if (!mtp && network.config_mtp > 0) {
+    network.notes.push_back(fmt::format("The config has {}, left out here; mtp={} trains them.",
+                                        format_count(network.config_mtp, "multi-token prediction layer"),
+                                        network.config_mtp));
+  }
+  if (!network.is_language_model() && !network.config.contains("micro") && micro.value().integer() > 1) {
+    network.notes.push_back(fmt::format(
+        "The layers' times and activations are taken to be for one sequence; model.micro={0} says they are for {0}.",
+        micro.value().integer()));
+  }
+  if (const Field etp = field["parallel"]["etp"]; network.experts() == 0 && etp.value().integer() > 1)
+    network.notes.emplace_back("parallel.etp changes nothing: the model has no experts.");
+  job.network = std::make_shared<const Network>(std::move(network));
+}
+
+}  // namespace meshwright
