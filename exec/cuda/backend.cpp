@@ -12,6 +12,7 @@
 #include "exec/cuda/stream.h"
 #include "exec/cuda/watchdog.h"
 #include "exec/kernels/host_kernels.h"
+#include "exec/patience.h"
 
 namespace meshwright::cuda {
 namespace {
@@ -41,11 +42,9 @@ struct Context {
   explicit Context(const MwContextOptions& options)
       : gpu(options.device),
         local_ranks(options.local_ranks),
-        nccl(gpu, duration_of(options.timeout_s)),
-        // A little later than NCCL's own waits, which can say what they waited for.
-        watchdog(duration_of(options.timeout_s + 0.25), [this, limit = options.timeout_s] {
-          abort(fmt::format("the GPU held up a call for {:g} s", limit));
-        }) {}
+        timeout_s(options.timeout_s),
+        nccl(gpu, duration_of(kPatienceToConnect * timeout_s)),
+        watchdog([this] { abort(fmt::format("the GPU or a peer held up a call for over {:g} s", timeout_s)); }) {}
 
   void abort(const std::string& cause) {
     __atomic_store_n(cancelled, 1, __ATOMIC_RELAXED);
@@ -69,6 +68,7 @@ struct Context {
 
   int gpu;
   int local_ranks;
+  double timeout_s;
   Memory lasting;  // for what streams and communicators need
   Memory memory;   // for the plan and its tasks
   volatile int* cancelled = static_cast<int*>(lasting.zeroed(MW_HOST, sizeof(int)));
@@ -116,9 +116,9 @@ MwStatus within(MwContext* handle, const Body& body) {
 
 /// For a call that enqueues work.
 template <class Body>
-MwStatus watched(MwContext* handle, const Body& body) {
+MwStatus watched(MwContext* handle, const Body& body, int patience = 1) {
   return within(handle, [&](Context& context) {
-    const Watchdog::Watch watch(context.watchdog);
+    const Watchdog::Watch watch(context.watchdog, duration_of(patience * context.timeout_s));
     body(context);
     context.require_healthy();
   });
@@ -259,15 +259,19 @@ MwStatus create_communicator(MwContext* handle, const MwMeeting* meeting, MwComm
   });
 }
 
+// NCCL makes its connections inside the first call that needs them.
 MwStatus collective(MwContext* handle, MwCommunicator* communicator, const MwCollective* op, MwStream* stream) {
-  return watched(
-      handle, [&](Context& context) { context.received_bytes += object(communicator).run(*op, object(stream).get()); });
+  const auto issue = [&](Context& context) {
+    context.received_bytes += object(communicator).run(*op, object(stream).get());
+  };
+  return watched(handle, issue, kPatienceToConnect);
 }
 
 MwStatus exchange(MwContext* handle, MwCommunicator* communicator, const MwExchange* op, MwStream* stream) {
-  return watched(handle, [&](Context& context) {
+  const auto issue = [&](Context& context) {
     context.received_bytes += object(communicator).exchange(*op, object(stream).get());
-  });
+  };
+  return watched(handle, issue, kPatienceToConnect);
 }
 
 constexpr MwBackend kBackend = {

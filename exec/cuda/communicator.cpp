@@ -96,10 +96,10 @@ void Communicator::enqueue(const MwCollective& op, cudaStream_t stream) {
   if (size_ == 1) return copy_bytes(op.to, op.from, bytes, stream);
   switch (op.kind) {
     case MW_ALL_GATHER:
-      return session_.issue(comm_, "starting an all-gather",
+      return session_.issue("starting an all-gather",
                             [&] { return ncclAllGather(op.from, op.to, bytes / size_, ncclUint8, comm_, stream); });
     case MW_BROADCAST:
-      return session_.issue(comm_, "starting a broadcast", [&] {
+      return session_.issue("starting a broadcast", [&] {
         return ncclBroadcast(position_ == op.root ? op.from : op.to, op.to, bytes, ncclUint8, op.root, comm_, stream);
       });
     case MW_ALL_TO_ALL:
@@ -155,7 +155,7 @@ void Communicator::reduce_widened(const MwCollective& op, MwDType wide, cudaStre
 void Communicator::reduce_natively(const MwCollective& op, cudaStream_t stream) {
   const ncclDataType_t type = nccl_type(op.dtype);
   const ncclRedOp_t reduction = nccl_reduction(op.reduction, op.dtype);
-  session_.issue(comm_, "starting a reduction", [&] {
+  session_.issue("starting a reduction", [&] {
     if (op.kind == MW_ALL_REDUCE) return ncclAllReduce(op.from, op.to, op.count, type, reduction, comm_, stream);
     if (op.kind == MW_REDUCE) return ncclReduce(op.from, op.to, op.count, type, reduction, op.root, comm_, stream);
     return ncclReduceScatter(op.from, op.to, op.count / size_, type, reduction, comm_, stream);
@@ -168,7 +168,7 @@ void Communicator::transfer(std::span<const MwTransfer> sends, std::span<const M
     for (std::size_t i = 0; i < sends.size(); ++i) copy_bytes(receives[i].data, sends[i].data, sends[i].bytes, stream);
     return;
   }
-  session_.issue(comm_, "starting an exchange", [&] {
+  session_.issue("starting an exchange", [&] {
     for (const MwTransfer& send : sends) {
       const ncclResult_t result = ncclSend(send.data, send.bytes, ncclUint8, send.peer, comm_, stream);
       if (failed(result)) return result;

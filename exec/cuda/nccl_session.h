@@ -12,15 +12,18 @@
 
 namespace meshwright::cuda {
 
-/// A context's NCCL communicators, from creation to the end. They are non-blocking, and no wait outlasts the limit.
-/// Only abort() may be called from another thread.
+/// A context's NCCL communicators, from creation to the end. Only abort() may be called from another thread.
+///
+/// They are blocking, as in nccl-tests: a non-blocking one starts and joins a thread for every op, and NCCL 2.23 to
+/// 2.25 crash if one is made after any op. So creation and the end, which wait for peers, run on a thread that can be
+/// left behind at the limit, and an op that is held up needs an abort to return.
 class NcclSession {
  public:
   NcclSession(int gpu, Clock::duration limit) : gpu_(gpu), limit_(limit) {}
 
   ncclComm_t join(const MwMeeting& meeting);
   /// Makes the calls as one group, and returns once NCCL has put them on their stream. `calls` stops at a failure.
-  void issue(ncclComm_t comm, std::string_view doing, const std::function<ncclResult_t()>& calls);
+  void issue(std::string_view doing, const std::function<ncclResult_t()>& calls);
   /// Throws if a communicator has met an error.
   void poll();
   /// The orderly end, with nothing in flight.
@@ -28,18 +31,18 @@ class NcclSession {
   void abort(const std::string& cause);
 
  private:
-  /// NCCL may be aborted only while no other thread is inside it.
-  std::unique_lock<std::mutex> enter();
-  bool is_ready(ncclComm_t comm, std::string_view doing);
-  void await(ncclComm_t comm, std::string_view doing);
+  void require_running();
+  std::unique_lock<std::timed_mutex> enter();
+  void within_limit(std::string_view doing, std::function<void()> work) const;
 
   int gpu_;
   Clock::duration limit_;
-  std::mutex mutex_;
+  std::timed_mutex inside_;        // held during a call on a communicator
+  std::mutex mutex_;               // for the two below, and never held during a call
   std::vector<ncclComm_t> comms_;  // in order of creation
   std::string abort_cause_;
 };
 
-inline bool failed(ncclResult_t result) { return result != ncclSuccess && result != ncclInProgress; }
+inline bool failed(ncclResult_t result) { return result != ncclSuccess; }
 
 }  // namespace meshwright::cuda

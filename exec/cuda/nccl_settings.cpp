@@ -42,6 +42,7 @@ std::optional<std::string> interface_with(std::string_view address) {
 }  // namespace
 
 void set_nccl_environment(const MwContextOptions& options) {
+  setenv("NCCL_COMM_BLOCKING", "1", /*overwrite=*/1);
   set_default("NCCL_LAUNCH_ORDER_IMPLICIT", "1");
   if (const auto name = interface_with(options.address)) set_default("NCCL_SOCKET_IFNAME", "=" + *name);
   if (options.shared_devices != 0) {

@@ -4,7 +4,8 @@
 
 namespace meshwright::cuda {
 
-/// Sets what NCCL reads from the environment, once, at its first use. The user's own settings stay.
+/// Sets what NCCL reads from the environment, once, at its first use. The user's own settings stay, except one
+/// that would make communicators non-blocking.
 void set_nccl_environment(const MwContextOptions& options);
 
 /// Whether NCCL itself starts the kernels of different communicators in issue order.

@@ -10,7 +10,7 @@
 
 namespace meshwright::cuda {
 
-/// Calls a function, on its own thread, if a watched call outlasts the limit.
+/// Calls a function, on its own thread, if a watched call outlasts its limit.
 ///
 /// Any CUDA call may wait for running kernels: when the launch queue is full, or a kernel has to be loaded. If one of
 /// those waits for a dead peer, only an abort from another thread lets the call return.
@@ -18,7 +18,9 @@ class Watchdog {
  public:
   class Watch {
    public:
-    explicit Watch(Watchdog& watchdog) : watchdog_(watchdog) { watchdog.deadline_ = Clock::now() + watchdog.limit_; }
+    Watch(Watchdog& watchdog, Clock::duration limit) : watchdog_(watchdog) {
+      watchdog.deadline_ = Clock::now() + limit;
+    }
     Watch(const Watch&) = delete;
     Watch& operator=(const Watch&) = delete;
     ~Watch() { watchdog_.deadline_ = Clock::time_point::max(); }
@@ -27,8 +29,8 @@ class Watchdog {
     Watchdog& watchdog_;
   };
 
-  Watchdog(Clock::duration limit, std::function<void()> overdue)
-      : limit_(limit), thread_([this, overdue = std::move(overdue)](const std::stop_token& stop) {
+  explicit Watchdog(std::function<void()> overdue)
+      : thread_([this, overdue = std::move(overdue)](const std::stop_token& stop) {
           if (runs_out(stop)) overdue();
         }) {}
 
@@ -43,7 +45,6 @@ class Watchdog {
     return false;
   }
 
-  Clock::duration limit_;
   std::atomic<Clock::time_point> deadline_ = Clock::time_point::max();
   std::jthread thread_;
 };

@@ -10,5 +10,7 @@ function(conform_on_stand_in name filter)
 endfunction()
 add_dependencies(${test_target} stand_in_backend)
 conform_on_stand_in(stand-in *)
-conform_on_stand_in(older-nccl Streams.*:Ranks.Order* MESHWRIGHT_STAND_IN_SEED=2 MESHWRIGHT_STAND_IN_NCCL=22105)
-conform_on_stand_in(one-gpu Ranks.Order* MESHWRIGHT_STAND_IN_SEED=3 MESHWRIGHT_STAND_IN_GPUS=1)
+conform_on_stand_in(older-nccl Streams.*:Ranks.Order*:Ranks.Every* MESHWRIGHT_STAND_IN_SEED=2
+                    MESHWRIGHT_STAND_IN_NCCL=22403)
+conform_on_stand_in(one-gpu Ranks.Order* MESHWRIGHT_STAND_IN_SEED=3 MESHWRIGHT_STAND_IN_GPUS=1
+                    MESHWRIGHT_STAND_IN_SERIAL=1)

@@ -134,6 +134,33 @@ TEST(Ranks, OrderHoldsOnEachCommunicatorWhateverTheStreams) {
   });
 }
 
+// A real GPU takes seconds to make a communicator.
+double short_timeout(double usual_s) {
+  const char* asked = std::getenv("CONFORMANCE_TIMEOUT");
+  return asked != nullptr ? std::atof(asked) : usual_s;
+}
+
+// On a GPU the host is caught inside NCCL, which connects at the first op.
+TEST(Ranks, APeerThatLeavesBeforeTheFirstOpIsAnErrorToo) {
+  const auto body = [](Rank& rank) {
+    MwCommunicator* both = rank.join({0, 1});
+    const Tensor values = rank.put(Reals(2, 1));
+    const auto run = [&](MwCollectiveKind kind) {
+      const MwCollective op{kind, values.data, values.data, 2, MW_FLOAT32, MW_SUM};
+      must(rank.backend.collective(rank.context, both, &op, rank.stream));
+      rank.finish(rank.stream);
+    };
+    run(MW_ALL_REDUCE);
+    if (rank.number == 1) {
+      run(MW_ALL_REDUCE);
+      std::_Exit(0);
+    }
+    EXPECT_THROW((run(MW_ALL_REDUCE), run(MW_REDUCE)), std::runtime_error);
+    rank.backend.abort(rank.context);
+  };
+  on_ranks(2, body, short_timeout(2));
+}
+
 // The host goes on issuing, as a runtime does, so on a GPU it is caught inside a call when the launch queue fills.
 TEST(Ranks, APeerThatLeavesIsAnErrorAndNeverAHang) {
   const auto body = [](Rank& rank) {
@@ -157,9 +184,7 @@ TEST(Ranks, APeerThatLeavesIsAnErrorAndNeverAHang) {
     EXPECT_THROW(go_on(), std::runtime_error);
     rank.backend.abort(rank.context);
   };
-  // A real GPU takes seconds to make a communicator.
-  const char* timeout = std::getenv("CONFORMANCE_TIMEOUT");
-  on_ranks(2, body, timeout != nullptr ? std::atof(timeout) : 3);
+  on_ranks(2, body, short_timeout(3));
 }
 
 }  // namespace

@@ -244,6 +244,7 @@ TEST(StandInNccl, TheGroupsThatFirstUseAConnectionMustMatch) {
 }
 
 TEST(StandInNccl, CommunicatorsMustBeIssuedInOneOrder) {
+  setenv("MESHWRIGHT_STAND_IN_SERIAL", "1", 1);
   for (const bool crossed : {false, true}) {
     const std::string result = two_ranks([&](const Member& member) {
       const int first = crossed ? member.rank : 0;
@@ -253,6 +254,49 @@ TEST(StandInNccl, CommunicatorsMustBeIssuedInOneOrder) {
     });
     EXPECT_EQ(result, crossed ? "stuckstuck" : "");
   }
+  unsetenv("MESHWRIGHT_STAND_IN_SERIAL");
+}
+
+// Rank 1 never joins the first communicator's sums. One of them starts and waits; a second cannot even start.
+TEST(StandInNccl, AnOpThatCannotStartHoldsUpOtherCommunicators) {
+  for (const int unanswered : {1, 2}) {
+    const std::string result = two_ranks([&](const Member& member) {
+      for (int i = 0; member.rank == 0 && i < unanswered; ++i) member.sum(0, 0);
+      member.sum(1, 1);
+      return member.rank == 1 ? member.verdict(unanswered == 1) : "";
+    });
+    EXPECT_EQ(result, unanswered == 1 ? "" : "stuck");
+  }
+}
+
+TEST(StandInNccl, SomeVersionsCrashOnALateNonBlockingCommunicator) {
+  const auto program = [](const Member& member) {
+    member.sum(0, 0);
+    return member.verdict(true);
+  };
+  EXPECT_EQ(two_ranks(program), "");
+  setenv("MESHWRIGHT_STAND_IN_NCCL", "22403", 1);
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.blocking = 0;
+  ncclComm_t comm = nullptr;
+  EXPECT_THAT(complaint(ncclCommInitRankConfig(&comm, 1, {}, 0, &config)), HasSubstr("2.23 to 2.25 crash"));
+  unsetenv("MESHWRIGHT_STAND_IN_NCCL");
+}
+
+TEST(StandInNccl, AFirstUseInsideATimedSpanShows) {
+  const std::string result = two_ranks([](const Member& member) {
+    std::array<cudaEvent_t, 2> events{};
+    for (cudaEvent_t& event : events) must(cudaEventCreateWithFlags(&event, cudaEventDefault));
+    must(cudaEventRecord(events[0], member.streams[0]));
+    member.sum(0, 0);
+    must(cudaEventRecord(events[1], member.streams[0]));
+    float milliseconds = 0;
+    must(cudaDeviceSynchronize());
+    const std::string verdict = complaint(cudaEventElapsedTime(&milliseconds, events[0], events[1]));
+    for (cudaEvent_t event : events) must(cudaEventDestroy(event));
+    return std::string(verdict);
+  });
+  EXPECT_THAT(result, HasSubstr("a time was taken across a first use"));
 }
 
 TEST(StandInNccl, TwoCommunicatorsNeedSomethingToOrderThem) {

@@ -61,6 +61,7 @@ cublasStatus_t call(const std::function<void()>& body) {
 const char* cublasGetStatusString(cublasStatus_t /*status*/) { return last_message().c_str(); }
 
 cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
+  ++first_uses;
   return call([&] { *handle = new cublasContext; });
 }
 

@@ -12,6 +12,7 @@ struct CUevent_st {
 
   bool timed;
   std::shared_ptr<Recording> latest;
+  int first_uses_before = 0;
 };
 
 namespace {
@@ -178,6 +179,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return call([&](Gpu& gpu) {
     event->latest = std::make_shared<CUevent_st::Recording>();
+    event->first_uses_before = first_uses;
     gpu.enqueue(stream, [recording = event->latest] { *recording = Clock::now(); });
   });
 }
@@ -190,6 +192,8 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t from, cudaEven
   return call([&](Gpu&) {
     require(from->timed && to->timed, "an event was created without timing");
     require(from->latest && to->latest && reached(from->latest) && reached(to->latest), "an event has not completed");
+    require(from->first_uses_before == to->first_uses_before,
+            "a time was taken across a first use, in which NCCL connects or cuBLAS loads");
     *milliseconds = std::chrono::duration<float, std::milli>(to->latest->load() - from->latest->load()).count();
   });
 }

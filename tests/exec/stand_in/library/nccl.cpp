@@ -17,7 +17,9 @@ struct ncclComm : Team {
   Gpu& gpu = Gpu::current();
   std::atomic<ncclResult_t> state = ncclInProgress;
   std::string cause;
+  bool blocking = false;
   bool finalized = false;
+  std::set<std::pair<Kind, int>> used;  // each kind of collective, and each peer of a send or receive
   /// What a call left to NCCL's own thread. It happens only after the state has been asked for a few times.
   std::function<void()> unfinished;
   int polls_left = 0;
@@ -31,8 +33,13 @@ using Comm = std::shared_ptr<ncclComm>;
 
 std::mutex mutex;
 auto& live_comms = *new std::map<ncclComm_t, Comm>;
-/// By device, in issue order: the communicators of the kernels that have not ended.
-auto& in_flight = *new std::map<const Gpu*, std::list<const ncclComm*>>;
+struct Launched {
+  const ncclComm* comm;
+  bool started = false;
+};
+/// By device, in issue order: the kernels that have not ended.
+auto& in_flight = *new std::map<const Gpu*, std::list<Launched>>;
+std::atomic<bool> any_op_issued = false;
 
 thread_local struct {
   int depth = 0;
@@ -77,14 +84,15 @@ bool launches_are_ordered() {
   return setting("NCCL", 22809) >= 22600 && asked != nullptr && std::string_view(asked) == "1";
 }
 
-/// A place among a device's NCCL kernels. They run one at a time, in issue order, which is all that NCCL promises:
-/// ranks that issue in different orders deadlock.
+/// A place among a device's NCCL kernels. Those of one communicator run one at a time. Under the implicit launch order
+/// each of the others starts only after the one before it has started, or, with a driver before CUDA 12.3 or no room on
+/// the GPU, ended: then ranks that issue in different orders deadlock.
 class Turn {
  public:
-  explicit Turn(const ncclComm& comm) : comm_(comm) {
+  explicit Turn(const ncclComm& comm) {
     const std::lock_guard lock(mutex);
     line_ = &in_flight[&comm.gpu];
-    place_ = line_->insert(line_->end(), &comm);
+    place_ = line_->insert(line_->end(), {&comm});
   }
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
@@ -93,23 +101,28 @@ class Turn {
     line_->erase(place_);
   }
 
-  bool has_come() const {
+  bool take() const {
     const std::lock_guard lock(mutex);
-    require(ordered_ || std::all_of(line_->begin(), place_, [&](const ncclComm* earlier) { return earlier == &comm_; }),
-            "two communicators may run at once: order their streams, or set NCCL_LAUNCH_ORDER_IMPLICIT=1 (NCCL 2.26)");
-    return place_ == line_->begin();
+    place_->started = std::all_of(line_->begin(), place_, [&](const Launched& earlier) {
+      require(
+          ordered_ || earlier.comm == place_->comm,
+          "two communicators may run at once: order their streams, or set NCCL_LAUNCH_ORDER_IMPLICIT=1 (NCCL 2.26)");
+      return earlier.comm != place_->comm && earlier.started && !serial_;
+    });
+    return place_->started;
   }
 
  private:
-  const ncclComm& comm_;
   bool ordered_ = launches_are_ordered();
-  std::list<const ncclComm*>* line_;
-  std::list<const ncclComm*>::iterator place_;
+  bool serial_ = setting("SERIAL", 0) != 0;
+  std::list<Launched>* line_;
+  std::list<Launched>::iterator place_;
 };
 
 // A kernel that has lost a peer never ends of itself: the error shows only in the communicator's state.
 void run_kernel(ncclComm& comm, const Turn& turn, const std::vector<Call>& calls) {
-  while (!comm.aborted && !turn.has_come()) comm.gpu.pause();
+  while (!comm.aborted && !turn.take()) comm.gpu.pause();
+  comm.gpu.wake();
   try {
     if (!comm.aborted) connect_new_peers(comm, calls);
     if (!comm.aborted) run_calls(comm, calls);
@@ -120,19 +133,42 @@ void run_kernel(ncclComm& comm, const Turn& turn, const std::vector<Call>& calls
   while (!comm.aborted) comm.gpu.pause();
 }
 
+/// The result expires when the kernel has ended.
+std::weak_ptr<Turn> enqueue_kernel(const Comm& comm, const std::vector<Call>& calls, cudaStream_t stream) {
+  const auto turn = std::make_shared<Turn>(*comm);
+  comm->gpu.enqueue(stream, [comm, calls, turn] { run_kernel(*comm, *turn, calls); });
+  return turn;
+}
+
+bool note_first_uses(ncclComm& comm, const std::vector<Call>& calls) {
+  const std::size_t known = comm.used.size();
+  for (const Call& call : calls) comm.used.emplace(call.kind, call.kind >= Kind::kSend ? call.peer : 0);
+  any_op_issued = true;
+  if (comm.used.size() > known) ++first_uses;
+  return comm.used.size() > known;
+}
+
 ncclResult_t launch_group() {
   const Comm comm = std::move(group.comm);
   std::vector<Call> calls = std::exchange(group.calls, {});
   if (!comm) return ncclSuccess;
   require(&comm->gpu == &Gpu::current(), "the communicator is another device's");
   require_sound(*comm, calls);
+  const bool connects = note_first_uses(*comm, calls);
+  if (comm->blocking) {
+    // A call that connects holds the host until the peers have made theirs.
+    for (const auto kernel = enqueue_kernel(comm, calls, group.stream); connects && !kernel.expired();) {
+      comm->gpu.wake();
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    return comm->aborted ? ncclRemoteError : ncclSuccess;
+  }
   comm->gpu.reserve(group.stream, true);
   comm->reserved = group.stream;
   return finish_later(*comm, [handle = comm.get(), calls = std::move(calls)] {
     const Comm own = find(handle);
     own->gpu.reserve(own->reserved, false);
-    Op kernel = [own, calls, turn = std::make_shared<Turn>(*own)] { run_kernel(*own, *turn, calls); };
-    own->gpu.enqueue(std::exchange(own->reserved, nullptr), std::move(kernel));
+    enqueue_kernel(own, calls, std::exchange(own->reserved, nullptr));
   });
 }
 
@@ -167,15 +203,25 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   });
 }
 
+ncclResult_t ncclCommInitRank(ncclComm_t* handle, int size, ncclUniqueId id, int rank) {
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  return ncclCommInitRankConfig(handle, size, id, rank, &config);
+}
+
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* handle, int size, ncclUniqueId id, int rank, ncclConfig_t* config) {
   return call([&] {
     require(config->magic == ncclConfig_t(NCCL_CONFIG_INITIALIZER).magic, "the config was not initialised");
-    require(config->blocking == 0, "it plays only non-blocking communicators, as others can hang");
+    const char* forced = std::getenv("NCCL_COMM_BLOCKING");
+    const bool blocking = forced != nullptr ? std::string_view(forced) != "0" : config->blocking != 0;
+    const long long version = setting("NCCL", 22809);
+    require(blocking || !any_op_issued || version < 22300 || version >= 22602,
+            "NCCL 2.23 to 2.25 crash when a non-blocking communicator is made after an op");
     require(group.depth == 0, "a communicator was created inside a group");
     require(rank >= 0 && rank < size, "rank {} is not in a communicator of {}", rank, size);
     const auto comm = std::make_shared<ncclComm>();
     comm->rank = rank;
     comm->size = size;
+    comm->blocking = blocking;
     comm->connector = std::jthread([&own = *comm, id] {
       try {
         own.links = connect_members(id, own.rank, own.size, own.gpu.number(), own.aborted);
@@ -184,10 +230,15 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* handle, int size, ncclUniqueId i
         own.fail(dynamic_cast<const PeerLost*>(&error) != nullptr ? ncclRemoteError : ncclInvalidUsage, error.what());
       }
     });
+    if (blocking) {
+      comm->connector.join();
+      last_message() = comm->cause;
+      if (comm->state != ncclSuccess) return comm->state.load();
+    }
     const std::lock_guard lock(mutex);
     *handle = comm.get();
     live_comms[*handle] = comm;
-    return ncclInProgress;
+    return blocking ? ncclSuccess : ncclInProgress;
   });
 }
 
@@ -209,14 +260,15 @@ ncclResult_t ncclCommFinalize(ncclComm_t handle) {
   return call([&] {
     const Comm comm = find_ready(handle);
     comm->finalized = true;
-    return finish_later(*comm, [] {});
+    return comm->blocking ? ncclSuccess : finish_later(*comm, [] {});
   });
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t handle) {
   return call([&] {
     const Comm comm = find(handle);
-    require(comm->finalized && comm->state == ncclSuccess, "a communicator was destroyed before it was finalized");
+    require((comm->finalized || comm->blocking) && comm->state == ncclSuccess,
+            "a communicator was destroyed before it was finalized");
     forget(handle);
     return ncclSuccess;
   });

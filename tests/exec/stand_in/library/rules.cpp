@@ -4,6 +4,7 @@
 
 namespace stand_in {
 
+std::atomic<int> first_uses = 0;
 thread_local bool in_host_function = false;
 
 std::string& last_message() {

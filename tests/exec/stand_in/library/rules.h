@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <string>
 
@@ -23,6 +24,9 @@ std::string& last_message();
 
 /// MESHWRIGHT_STAND_IN_<name>.
 long long setting(const std::string& name, long long otherwise);
+
+/// Counts what is slow only the first time: a connection, or the start of cuBLAS. None may fall between timed events.
+extern std::atomic<int> first_uses;
 
 /// Set while a host function runs, as it may make no call.
 extern thread_local bool in_host_function;
