@@ -14,7 +14,7 @@ cluster:
   rules:
     - if: $CI_PIPELINE_SOURCE == "schedule"
   script:
-    - srun --nodes 4 --ntasks-per-node 8 --gpus-per-node 8
+    - srun --nodes 4 --ntasks-per-node 8 --gpus-per-node 8 --cpus-per-task 8
       meshwright regress standard --baseline healthy --junit verdicts.xml --html report.html
   artifacts:
     when: always

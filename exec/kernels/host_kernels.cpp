@@ -153,9 +153,11 @@ class HostDevice final : public Device {
   int threads_;
 };
 
+// torchrun sets OMP_NUM_THREADS to 1 whenever the user has not, which would leave an offloaded optimiser one thread.
 int threads_of_rank(int local_ranks) {
   const char* asked = std::getenv("OMP_NUM_THREADS");
-  if (asked != nullptr && std::atoi(asked) > 0) return std::atoi(asked);
+  const int least = std::getenv("TORCHELASTIC_RUN_ID") != nullptr ? 2 : 1;
+  if (asked != nullptr && std::atoi(asked) >= least) return std::atoi(asked);
   cpu_set_t cores;
   if (sched_getaffinity(0, sizeof cores, &cores) != 0) return 1;
   return std::max(1, CPU_COUNT(&cores) / std::max(1, local_ranks));

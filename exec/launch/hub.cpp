@@ -55,7 +55,8 @@ void Hub::admit(Rank rank, Descriptor socket) {
   switchboard_.add(rank, std::move(socket));
 }
 
-std::vector<Hub::Reply> Hub::ask(Rank count, const std::string& order, Value request, const Listener& listener) {
+std::vector<Hub::Reply> Hub::ask(Rank count, const std::string& order, Value request, const Listener& listener,
+                                 int patience) {
   if (has_failed()) throw RunError("the ranks have ended, because {}", failure_);
   const Interrupts interrupts;
   RankMessage message{Kind::kOrder, Value::map({{"name", order}})};
@@ -71,9 +72,9 @@ std::vector<Hub::Reply> Hub::ask(Rank count, const std::string& order, Value req
     if (!delivery) {
       if (const std::int64_t now = total_progress(); std::exchange(progress, now) != now) stall.reset();
       // A rank that has fallen silent is the better explanation, so it is given time to show.
-      if (stall.tick() < time_limit_ + 2 * switchboard_.beat()) continue;
+      if (stall.tick() < patience * time_limit_ + 2 * switchboard_.beat()) continue;
       fail(fmt::format("no rank got any further for {}; if the work is only slow, raise --timeout",
-                       format_seconds(seconds_of(time_limit_))));
+                       format_seconds(seconds_of(patience * time_limit_))));
     }
     stall.reset();
     if (delivery->message.kind == Kind::kReply) {

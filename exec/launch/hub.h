@@ -40,7 +40,9 @@ class Hub {
 
   /// Gives ranks 0 to count - 1 an order, and returns their replies. `listener` hears their news meanwhile. Any
   /// exception, the listener's too, means that all ranks have been ended.
-  std::vector<Reply> ask(Rank count, const std::string& order, Value request = {}, const Listener& listener = {});
+  /// They may go `patience` time limits without getting further.
+  std::vector<Reply> ask(Rank count, const std::string& order, Value request = {}, const Listener& listener = {},
+                         int patience = 1);
   /// Throws as `ask` does if anything has gone wrong since.
   void check();
   /// Ends all ranks, and throws with the cause and where each rank was.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "exec/patience.h"
 #include "exec/runtime/backends.h"
 #include "exec/runtime/hub/fit.h"
 #include "exec/runtime/hub/measured_trace.h"
@@ -101,11 +102,13 @@ void execute(Hub& hub, const Plan& plan, const RunOptions& options, Measurement&
   const auto tell = [&](const std::string& status) {
     if (options.progress) options.progress(status);
   };
-  tell("filling the inputs");
-  hub.ask(ranks, "load", result.shared_devices);
-  for (const ServiceRequest& call : options.before) call_service(hub, ranks, call);
   tell("connecting " + format_count(ranks, "rank"));
-  hub.ask(ranks, "connect");
+  hub.ask(ranks, "allocate", result.shared_devices);
+  hub.ask(ranks, "connect", {}, {}, kPatienceToConnect);
+  tell("filling the inputs");
+  hub.ask(ranks, "load");
+  for (const ServiceRequest& call : options.before) call_service(hub, ranks, call);
+  hub.ask(ranks, "set_up");
   tell("running");
   take_steps(hub, plan, options, result);
   hub.ask(ranks, "finish");

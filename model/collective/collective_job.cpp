@@ -14,6 +14,8 @@ namespace {
 
 using enum CollectiveOp;
 
+/// nccl-tests times 20 calls. Fewer do for large ones, beside which starting the ranks together costs nothing.
+constexpr std::int64_t kMostRepeats = 20, kRepeatedBytes = 16 << 20;
 constexpr std::size_t kMostSizes = 4096;
 constexpr std::int64_t kMostSizesTimesRanks = 10'000'000;
 
@@ -146,6 +148,8 @@ Plan collective_plan(const CollectiveJob& job) {
   for (const std::int64_t bytes : job.sizes) {
     program.ops().push_back(op_of_size(job, bytes, group, from, to));
     program.ops().back().label.name = plan.add_name(format_bytes(bytes));
+    plan.repeats.push_back(
+        static_cast<std::int32_t>(std::clamp<std::int64_t>(kRepeatedBytes / bytes, 1, kMostRepeats)));
   }
   return plan;
 }

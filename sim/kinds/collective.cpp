@@ -21,9 +21,11 @@ void explain(Value& row, const CollectiveJob& job, std::int64_t bytes, const Fab
   row.set("limit", limit_of(alone, fabric));
 }
 
-double simulated_seconds(CollectiveJob job, std::int64_t bytes, const Cluster& cluster) {
+double simulated_seconds(CollectiveJob job, std::int64_t bytes, Cluster cluster) {
   job.sizes = {bytes};
-  return simulate_seconds(collective_plan(job), cluster);
+  const Plan plan = collective_plan(job);
+  cluster.nic.burst_bytes /= plan.repeats.front();  // the calls of a run share what a shaped link has saved up
+  return simulate_seconds(plan, cluster);
 }
 
 CollectiveFigures predicted(const Plan& plan, const Cluster& cluster, const Simulation& simulation) {

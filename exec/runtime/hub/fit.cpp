@@ -14,6 +14,7 @@ std::optional<std::string> find_misfit(const std::vector<Value>& needs, const st
     std::string name;
     std::vector<std::int32_t> ranks;
     std::int64_t needed = 0;
+    std::int64_t for_libraries = 0;
     std::int64_t free = INT64_MAX;
   };
   std::map<std::pair<std::string, std::string>, Pool> pools;
@@ -33,13 +34,17 @@ std::optional<std::string> find_misfit(const std::vector<Value>& needs, const st
                                                               : need["bus_id"].text();
     draw(key, key.empty() ? hosts[rank] : device + " on " + hosts[rank], need["device_bytes"].integer(),
          need["free_device_bytes"]);
+    pools[{hosts[rank], key}].for_libraries += need["library_bytes"].integer();
     draw("", hosts[rank], need["host_bytes"].integer(), need["free_host_bytes"]);
   }
   for (const auto& [key, pool] : pools) {
-    if (pool.needed <= pool.free) continue;
+    if (pool.needed + pool.for_libraries <= pool.free) continue;
     const bool one = pool.ranks.size() == 1;
-    return fmt::format("the plan does not fit in memory: {} {} {} {}, and {} has {} free", one ? "rank" : "ranks",
-                       format_ranges(pool.ranks), one ? "needs" : "need", format_bytes(pool.needed), pool.name,
+    const std::string more = pool.for_libraries > 0
+                                 ? fmt::format(" and about {} for NCCL and cuBLAS", format_bytes(pool.for_libraries))
+                                 : "";
+    return fmt::format("the plan does not fit in memory: {} {} {} {}{}, and {} has {} free", one ? "rank" : "ranks",
+                       format_ranges(pool.ranks), one ? "needs" : "need", format_bytes(pool.needed), more, pool.name,
                        format_bytes(pool.free));
   }
   return std::nullopt;

@@ -76,6 +76,7 @@ void Session::Ranks::introduce() {
   for (const Hub::Reply& reply : hub_->ask(hub_->size(), "introduce")) {
     const auto rank = static_cast<Rank>(hosts.size());
     hosts.push_back(reply.value["host"].text());
+    cores_.push_back(unpack<std::int32_t>(reply.value["cores"]));
     hub_->set_host(rank, hosts.back());
     if (!reply.value["address"].text().empty()) addresses_[rank] = reply.value["address"].text();
   }
@@ -100,17 +101,22 @@ Hub& Session::Ranks::hub_for(Rank count) {
   while (hub_->size() < count) hub_->start(hub_->size());
   hosts.assign(hub_->size(), host_name());
   addresses_.assign(hub_->size(), "127.0.0.1");
+  cores_.resize(hub_->size());
   return *hub_;
 }
 
 Value Session::Ranks::seats(Rank count) const {
-  std::map<std::string, int> on_host;
-  std::vector<int> places;
-  for (Rank rank = 0; rank < count; ++rank) places.push_back(on_host[hosts[rank]]++);
+  std::map<std::string, std::vector<Cores>> on_host;
+  std::vector<std::int64_t> places;
+  for (Rank rank = 0; rank < count; ++rank) {
+    places.push_back(std::ssize(on_host[hosts[rank]]));
+    on_host[hosts[rank]].push_back(cores_[rank]);
+  }
   Value list = Value::list();
   for (Rank rank = 0; rank < count; ++rank) {
-    list.push(Value::map(
-        {{"address", addresses_[rank]}, {"local_rank", places[rank]}, {"local_ranks", on_host[hosts[rank]]}}));
+    list.push(Value::map({{"address", addresses_[rank]},
+                          {"local_rank", places[rank]},
+                          {"local_ranks", ranks_sharing(cores_[rank], on_host[hosts[rank]])}}));
   }
   return list;
 }

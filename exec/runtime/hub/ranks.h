@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "exec/launch/cores.h"
 #include "exec/launch/hub.h"
 #include "exec/launch/launcher.h"
 #include "exec/runtime/session.h"
@@ -18,7 +19,7 @@ class Session::Ranks {
 
   /// A hub with at least this many ranks. Throws InputError if there cannot be so many.
   Hub& hub_for(Rank count);
-  /// For each of the first ranks: its address, and its place among those of them on its host.
+  /// For each of the first ranks: its address, its place among those of them on its host, and how many share its cores.
   Value seats(Rank count) const;
   /// Closes the ranks' back end, unless the next plan can go on with it.
   void prepare_for(const std::string& backend, Rank count);
@@ -37,6 +38,7 @@ class Session::Ranks {
 
   std::unique_ptr<Hub> hub_;
   std::vector<std::string> addresses_;
+  std::vector<Cores> cores_;
   std::optional<std::pair<std::string, Rank>> open_backend_;
 };
 

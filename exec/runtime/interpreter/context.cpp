@@ -55,7 +55,7 @@ MwEvent* BackendContext::event(std::size_t index) {
 }
 
 MwStatus BackendContext::gather_for_backend(void* group, const void* mine, std::int64_t bytes, void* all) {
-  const Group& members = *static_cast<Group*>(group);
+  Group& members = *static_cast<Group*>(group);
   try {
     char* next = static_cast<char*>(all);
     for (const Value& part :
@@ -64,6 +64,7 @@ MwStatus BackendContext::gather_for_backend(void* group, const void* mine, std::
     }
     return MW_OK;
   } catch (const std::exception&) {
+    members.failure = std::current_exception();
     return MW_ERROR;
   }
 }
@@ -76,7 +77,9 @@ MwCommunicator* BackendContext::communicator(const std::vector<Rank>& ranks) {
   const auto position = std::find(ranks.begin(), ranks.end(), peers_.rank()) - ranks.begin();
   const MwMeeting meeting{group.ranks.data(), static_cast<std::int32_t>(ranks.size()),
                           static_cast<std::int32_t>(position), gather_for_backend, &group};
-  call(&MwBackend::create_communicator, &meeting, &group.communicator);
+  const MwStatus status = calls_.create_communicator(context_, &meeting, &group.communicator);
+  if (group.failure) std::rethrow_exception(group.failure);
+  require(status);
   peers_.progress();
   return group.communicator;
 }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <deque>
+#include <exception>
 #include <functional>
 #include <map>
 #include <vector>
@@ -39,6 +40,7 @@ class BackendContext {
   MwStream* stream(StreamId id);
   MwEvent* event(std::size_t index);
   MwCommunicator* communicator(const std::vector<Rank>& ranks);
+  bool has_communicator(const std::vector<Rank>& ranks) const { return groups_.contains(ranks); }
 
   void close();
 
@@ -47,6 +49,7 @@ class BackendContext {
     Peers* peers = nullptr;
     std::vector<Rank> ranks;
     MwCommunicator* communicator = nullptr;
+    std::exception_ptr failure;  // of a gather, which cannot pass through the back end
   };
 
   void require(MwStatus status) const;

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "exec/runtime/interpreter/first_use.h"
 #include "model/base/error.h"
 #include "model/base/text.h"
 #include "model/plan/text.h"
@@ -12,61 +13,7 @@ namespace meshwright {
 namespace {
 
 constexpr std::chrono::milliseconds kLongestWait(20);
-
-GroupId group_of(const Op& op) {
-  if (const auto* collective = std::get_if<Collective>(&op.action)) return collective->group;
-  const auto* exchange = std::get_if<Exchange>(&op.action);
-  return exchange != nullptr ? exchange->group : kNone;
-}
-
-std::set<GroupId> groups_used(const Program& program) {
-  std::set<GroupId> groups;
-  const auto note = [&](const std::vector<Op>& ops) {
-    for (const Op& op : ops) groups.insert(group_of(op));
-  };
-  for (const std::vector<Op>& ops : program.sections) note(ops);
-  for (const Routine& routine : program.routines) note(routine.ops);
-  return groups;
-}
-
-// A rank that has no op on a group must still join its communicator, if another member has one.
-std::set<std::vector<Rank>> lists_to_join(const RankProgram& own) {
-  std::vector<std::set<GroupId>> used;
-  for (const Program& program : own.plan.programs) used.push_back(groups_used(program));
-  std::set<std::vector<Rank>> lists;
-  for (GroupId group = 0; group < std::ssize(own.plan.groups); ++group) {
-    if (own.membership.find(group, own.rank) == nullptr) continue;
-    const std::vector<Rank>& members = own.membership.members(group, own.rank);
-    const auto uses = [&](Rank member) { return used[own.plan.program_of_rank[member]].contains(group); };
-    if (std::any_of(members.begin(), members.end(), uses)) lists.insert(members);
-  }
-  return lists;
-}
-
-/// The other members of one communicator that a rank ever sends to and receives from, by position.
-struct Contacts {
-  std::set<std::int32_t> targets, sources;
-};
-
-std::map<std::vector<Rank>, Contacts> contacts_of(const RankProgram& own) {
-  std::map<std::vector<Rank>, Contacts> contacts;
-  for (const std::vector<Op>& ops : own.flat.sections) {
-    for (const Op& op : ops) {
-      const auto* exchange = std::get_if<Exchange>(&op.action);
-      if (exchange == nullptr) continue;
-      const auto note = [&](const std::vector<Transfer>& transfers, std::set<std::int32_t> Contacts::*side) {
-        for (const Transfer& transfer : transfers) {
-          if (transfer.bytes == 0 || own.membership.peer(*exchange, transfer, own.rank) == own.rank) continue;
-          Contacts& found = contacts[own.membership.members(exchange->group, own.rank)];
-          (found.*side).insert(own.membership.peer_position(*exchange, transfer, own.rank));
-        }
-      };
-      note(exchange->sends, &Contacts::targets);
-      note(exchange->receives, &Contacts::sources);
-    }
-  }
-  return contacts;
-}
+constexpr Nanoseconds kLongestHeadStart = 20'000'000;
 
 std::string peers_text(const RankProgram& own, const Op& op) {
   std::set<Rank> peers;
@@ -100,19 +47,25 @@ Interpreter::Interpreter(const RankProgram& program, const RankMemory& memory, B
       start_(context.event(1)) {
   connect();
   context.peers().set_doing("preparing its ops");
+  const Nanoseconds gap = kernel_waits.empty() ? 0 : gap_between_ops();
   auto next_wait = kernel_waits.begin();
   for (const Section section : kSections) {
     std::vector<Instruction>& instructions = sections_[static_cast<int>(section)];
     for (const Op& op : program.flat.ops(section)) {
       const bool waits = std::holds_alternative<Kernel>(op.action) && next_wait != kernel_waits.end();
-      Actions::Action action = actions_.prepare(op, section, waits ? std::optional(*next_wait++) : std::nullopt);
+      const auto wait = waits ? std::optional(std::max<Nanoseconds>(0, *next_wait++ - gap)) : std::nullopt;
+      Actions::Action action = actions_.prepare(op, section, wait);
       instructions.push_back({std::move(action), context.stream(op.stream), context.event(2 + instructions.size())});
       context.peers().progress();
     }
   }
+  if (context.is_addressable(Space::kDevice)) return;
+  context.peers().set_doing("trying each form of collective and product once");
+  rehearse_collectives(program, actions_, context);
+  drain(context.stream(0));
+  if (kernel_waits.empty()) rehearse_kernels(program, actions_, context, [this](MwStream* stream) { drain(stream); });
 }
 
-// The order of a std::set is the same on all ranks, so no two wait for each other in different communicators.
 void Interpreter::connect() {
   for (const std::vector<Rank>& list : lists_to_join(program_)) context_.communicator(list);
   std::vector<Rank> all(program_.plan.ranks());
@@ -121,29 +74,34 @@ void Interpreter::connect() {
   everyone_ = context_.communicator(all);
   std::byte* const token = context_.allocate(Space::kDevice, std::ssize(all));
   barrier_ = {MW_ALL_REDUCE, token, token, std::ssize(all), MW_UINT8, MW_SUM, 0};
-  name_ = "set-up";
-  greet_peers();
+  greet_peers(program_, context_);
+  drain(context_.stream(0));
   const std::int64_t before = context_.received_bytes();
   enqueue_barrier();
   await(start_);
   barrier_bytes_ = context_.received_bytes() - before;
 }
 
-// NCCL connects two ranks at their first message, which is slow, and deadlocks unless both sides group their first
-// messages alike. So one exchange a communicator sends a byte along every path that the plan uses.
-void Interpreter::greet_peers() {
+// A kernel's predicted time includes the gap that its launch leaves on the stream, and a delay leaves one of its own.
+Nanoseconds Interpreter::gap_between_ops() {
+  constexpr std::size_t kDelays = 15;
   MwStream* const stream = context_.stream(0);
-  for (const auto& [members, contacts] : contacts_of(program_)) {
-    std::byte* next = context_.allocate(Space::kDevice, std::ssize(contacts.targets) + std::ssize(contacts.sources));
-    std::vector<MwTransfer> sends, receives;
-    for (const std::int32_t peer : contacts.targets) sends.push_back({peer, next++, 1});
-    for (const std::int32_t peer : contacts.sources) receives.push_back({peer, next++, 1});
-    const MwExchange greeting{sends.data(), std::ssize(sends), receives.data(), std::ssize(receives)};
-    context_.call(&MwBackend::exchange, context_.communicator(members), &greeting, stream);
-    context_.peers().progress();
+  context_.call(&MwBackend::delay, kLongestHeadStart / 10, stream);
+  for (std::size_t i = 0; i <= kDelays; ++i) {
+    context_.call(&MwBackend::delay, 1, stream);
+    context_.call(&MwBackend::record, context_.event(2 + i), stream);
   }
+  drain(stream);
+  std::vector<Nanoseconds> gaps;
+  for (std::size_t i = 0; i < kDelays; ++i) gaps.push_back(elapsed(context_.event(2 + i), context_.event(3 + i)));
+  std::sort(gaps.begin(), gaps.end());
+  return gaps[kDelays / 2];
+}
+
+void Interpreter::drain(MwStream* stream) {
   context_.call(&MwBackend::record, start_, stream);
   await(start_);
+  context_.peers().progress();
 }
 
 // The back end's own all-reduce lets ranks go more closely together than a message from the hub could.
@@ -154,6 +112,42 @@ void Interpreter::enqueue_barrier() {
   context_.call(&MwBackend::record, anchor_, stream);
   if (everyone_ != nullptr) context_.call(&MwBackend::collective, everyone_, &barrier_, stream);
   context_.call(&MwBackend::record, start_, stream);
+}
+
+SectionTimes Interpreter::run_as_planned() {
+  const std::int64_t before = context_.received_bytes();
+  enqueue();
+  SectionTimes times{.origin = anchor_time_ + elapsed(anchor_, start_),
+                     .received_bytes = context_.received_bytes() - before - barrier_bytes_};
+  for (const Instruction& instruction : sections_[static_cast<int>(section_)]) {
+    times.ends.push_back(elapsed(start_, instruction.end));
+    times.length = std::max(times.length, times.ends.back());
+  }
+  return times;
+}
+
+// As nccl-tests times a collective. The stream is first held for twice as long as the host last took to issue the run,
+// so that no op of it waits for the host.
+SectionTimes Interpreter::run_each_repeatedly() {
+  MwStream* const stream = context_.stream(0);
+  SectionTimes times;
+  for (Instruction& instruction : sections_[static_cast<int>(section_)]) {
+    const std::int32_t repeats = program_.plan.repeats.at(issued_);
+    const std::int64_t before = context_.received_bytes();
+    const Nanoseconds began = nanoseconds_of(Clock::now());
+    context_.call(&MwBackend::delay, std::min(2 * instruction.issuing, kLongestHeadStart), stream);
+    enqueue_barrier();
+    for (std::int32_t i = 0; instruction.action && i < repeats; ++i) instruction.action(stream);
+    context_.call(&MwBackend::record, instruction.end, stream);
+    instruction.issuing = nanoseconds_of(Clock::now()) - began;
+    ++issued_;
+    await(instruction.end);
+    context_.peers().progress();
+    if (times.ends.empty()) times.origin = anchor_time_ + elapsed(anchor_, start_);
+    times.received_bytes += (context_.received_bytes() - before - barrier_bytes_) / repeats;
+    times.ends.push_back(times.length += elapsed(start_, instruction.end) / repeats);
+  }
+  return times;
 }
 
 void Interpreter::enqueue() {
@@ -180,7 +174,7 @@ void Interpreter::await(MwEvent* event) {
     context_.call(&MwBackend::poll_errors);
     actions_.check_files();
     const std::size_t before = ended_;
-    find_position();
+    if (!name_.empty()) find_position();
     const bool moved = std::exchange(file_bytes, actions_.file_bytes()) != actions_.file_bytes() || ended_ > before;
     moved ? context_.peers().progress() : context_.peers().check();
   }
@@ -212,9 +206,8 @@ SectionTimes Interpreter::run(Section section, const std::string& name) {
   // A peer may die before this rank has first looked where it is.
   const bool has_ops = !program_.flat.ops(section).empty();
   context_.peers().set_doing("in " + name + (has_ops ? ", at or after " + op_position(program_, section, 0) : ""));
-  const std::int64_t before = context_.received_bytes();
   try {
-    enqueue();
+    return section == Section::kStep && !program_.plan.repeats.empty() ? run_each_repeatedly() : run_as_planned();
   } catch (const std::exception&) {
     const std::exception_ptr cause = std::current_exception();
     try {
@@ -224,13 +217,6 @@ SectionTimes Interpreter::run(Section section, const std::string& name) {
     }
     std::rethrow_exception(cause);
   }
-  SectionTimes times{.origin = anchor_time_ + elapsed(anchor_, start_),
-                     .received_bytes = context_.received_bytes() - before - barrier_bytes_};
-  for (const Instruction& instruction : sections_[static_cast<int>(section)]) {
-    times.ends.push_back(elapsed(start_, instruction.end));
-    times.length = std::max(times.length, times.ends.back());
-  }
-  return times;
 }
 
 }  // namespace meshwright

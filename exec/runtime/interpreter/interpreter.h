@@ -22,8 +22,8 @@ struct SectionTimes {
 /// Issues a rank's ops in host order, and waits for them without ever blocking for long.
 class Interpreter {
  public:
-  /// Connects to the other ranks, which must be doing the same, and prepares every op. `kernel_waits` is empty for
-  /// real kernels, or else has the nanoseconds of each kernel of each section in turn.
+  /// Connects to the other ranks, which must be doing the same, and prepares every op. The memory must still be zeros.
+  /// `kernel_waits` is empty for real kernels, or else has the nanoseconds of each kernel of each section in turn.
   Interpreter(const RankProgram& program, const RankMemory& memory, BackendContext& context,
               const std::vector<std::int64_t>& kernel_waits);
 
@@ -35,10 +35,14 @@ class Interpreter {
     Actions::Action action;
     MwStream* stream = nullptr;
     MwEvent* end = nullptr;
+    Nanoseconds issuing = 0;  // the host's time for its last run of repeats
   };
 
   void connect();
-  void greet_peers();
+  Nanoseconds gap_between_ops();
+  void drain(MwStream* stream);
+  SectionTimes run_as_planned();
+  SectionTimes run_each_repeatedly();
   void enqueue_barrier();
   void enqueue();
   void await(MwEvent* event);
@@ -58,7 +62,7 @@ class Interpreter {
   std::atomic<Nanoseconds> anchor_time_ = 0;
 
   Section section_ = Section::kSetup;
-  std::string name_;
+  std::string name_;  // empty before the first section
   std::size_t issued_ = 0;
   std::size_t ended_ = 0;
 };

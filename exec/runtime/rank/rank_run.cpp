@@ -66,19 +66,21 @@ void RankRun::require_kernels(const BackendLibrary& library) const {
   }
 }
 
-void RankRun::load(BackendContext& context) {
+void RankRun::allocate(BackendContext& context) {
   peers_.set_doing("allocating its memory");
   memory_.emplace(program_, context);
+}
+
+void RankRun::connect(BackendContext& context) { interpreter_.emplace(program_, *memory_, context, kernel_waits_); }
+
+void RankRun::load() {
   for (const BoundRegion& input : regions({Role::kInput, Role::kState})) {
     peers_.set_doing("filling " + input.tensor->name);
     values_.fill(input, *memory_);
   }
 }
 
-void RankRun::set_up(BackendContext& context) {
-  interpreter_.emplace(program_, *memory_, context, kernel_waits_);
-  interpreter_->run(Section::kSetup, "set-up");
-}
+void RankRun::set_up() { interpreter_->run(Section::kSetup, "set-up"); }
 
 Value RankRun::step_outputs(const std::vector<BoundRegion>& outputs) const {
   Value list = Value::list();

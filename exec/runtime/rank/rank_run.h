@@ -3,6 +3,7 @@
 #include <deque>
 #include <optional>
 
+#include "exec/runtime/interpreter/first_use.h"
 #include "exec/runtime/interpreter/interpreter.h"
 #include "exec/runtime/rank/services.h"
 #include "exec/runtime/values/tensor_values.h"
@@ -21,8 +22,11 @@ class RankRun {
   /// Throws InputError for a kernel that the back end would have to compute and cannot.
   void require_kernels(const BackendLibrary& library) const;
   /// Allocates, and fills the inputs.
-  void load(BackendContext& context);
-  void set_up(BackendContext& context);
+  std::set<std::vector<Rank>> communicators() const { return lists_to_join(program_); }
+  void allocate(BackendContext& context);
+  void connect(BackendContext& context);
+  void load();
+  void set_up();
   /// After each timed step it sends the hub {step, nanoseconds, outputs}. Returns the bytes received in the last.
   std::int64_t steps(std::int64_t warm_ups, std::int64_t count);
   void finish();

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <tuple>
 
+#include "exec/launch/cores.h"
 #include "exec/launch/launcher.h"
 #include "exec/launch/process.h"
 #include "exec/runtime/host_memory.h"
@@ -23,9 +24,10 @@ class Worker {
     using Order = Value (Worker::*)(const Value&);
     static const std::map<std::string, Order> kOrders = {
         {"introduce", &Worker::introduce}, {"clock", &Worker::clock},     {"prepare", &Worker::prepare},
-        {"load", &Worker::load},           {"connect", &Worker::connect}, {"steps", &Worker::steps},
-        {"finish", &Worker::finish},       {"trace", &Worker::trace},     {"service", &Worker::service},
-        {"release", &Worker::release},     {"close", &Worker::close}};
+        {"allocate", &Worker::allocate},   {"connect", &Worker::connect}, {"load", &Worker::load},
+        {"set_up", &Worker::set_up},       {"steps", &Worker::steps},     {"finish", &Worker::finish},
+        {"trace", &Worker::trace},         {"service", &Worker::service}, {"release", &Worker::release},
+        {"close", &Worker::close}};
     while (const auto order = peers_.next_order()) {
       Value reply = (this->*kOrders.at((*order)["name"].text()))((*order)["request"]);
       peers_.set_doing("waiting for the other ranks");
@@ -38,10 +40,21 @@ class Worker {
 
  private:
   Value introduce(const Value&) {
-    return Value::map({{"host", host_name()}, {"address", environment("MESHWRIGHT_ADDRESS")}});
+    return Value::map(
+        {{"host", host_name()}, {"address", environment("MESHWRIGHT_ADDRESS")}, {"cores", pack(allowed_cores())}});
   }
 
   Value clock(const Value&) { return nanoseconds_of(Clock::now()); }
+
+  // What NCCL and cuBLAS will yet take of a GPU, at a guess. The driver's context is already off the free memory.
+  std::int64_t library_bytes() const {
+    constexpr std::int64_t kCommunicatorBytes = 300 << 20, kBlasBytes = 128 << 20;
+    std::int64_t bytes = context_ ? 0 : kBlasBytes;
+    for (const std::vector<Rank>& list : run_->communicators()) {
+      if (list.size() > 1 && !(context_ && context_->has_communicator(list))) bytes += kCommunicatorBytes;
+    }
+    return bytes;
+  }
 
   // Allocates nothing: it answers what the plan needs here, and what there is.
   Value prepare(const Value& request) {
@@ -66,21 +79,32 @@ class Worker {
                        {"bus_id", device.bus_id},
                        {"shares_host_memory", device.host_addressable != 0},
                        {"device_bytes", run_->arena().bytes[0]},
+                       {"library_bytes", device.host_addressable != 0 ? 0 : library_bytes()},
                        {"host_bytes", run_->arena().bytes[1]},
                        {"free_device_bytes", known(library_->free_bytes(options_.device))},
                        {"free_host_bytes", known(free_host_bytes())}});
   }
 
-  Value load(const Value& shared_devices) {
+  Value allocate(const Value& shared_devices) {
     options_.shared_devices = shared_devices.flag() ? 1 : 0;
     peers_.set_doing("opening the back end");
     if (!context_) context_ = std::make_unique<BackendContext>(*library_, options_, peers_);
-    run_->load(*context_);
+    run_->allocate(*context_);
     return {};
   }
 
   Value connect(const Value&) {
-    run_->set_up(*context_);
+    run_->connect(*context_);
+    return {};
+  }
+
+  Value load(const Value&) {
+    run_->load();
+    return {};
+  }
+
+  Value set_up(const Value&) {
+    run_->set_up();
     return {};
   }
 

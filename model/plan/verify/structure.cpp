@@ -214,6 +214,22 @@ void check_groups(const Plan& plan) {
   }
 }
 
+// All ranks meet before each run, and a run leaves what one op would.
+void check_repeats(const Plan& plan) {
+  if (plan.repeats.empty()) return;
+  for (const std::int32_t count : plan.repeats)
+    require(count >= 1 && count <= 1000, "a count of repeats is out of range");
+  for (const Program& program : plan.programs) {
+    require(program.ops().size() == plan.repeats.size(), "repeats need a count for each op of the step");
+    for (const Op& op : program.ops()) {
+      const auto* collective = std::get_if<Collective>(&op.action);
+      const bool apart = collective != nullptr && collective->from.buffer != collective->to.buffer;
+      require(apart || std::holds_alternative<Exchange>(op.action),
+              "only exchanges, and collectives that are not in place, can be repeated");
+    }
+  }
+}
+
 }  // namespace
 
 void check_structure(const Plan& plan) {
@@ -238,6 +254,7 @@ void check_structure(const Plan& plan) {
     }
   }
   check_groups(plan);
+  check_repeats(plan);
   for (std::size_t index = 0; index < plan.programs.size(); ++index) {
     try {
       ProgramCheck(plan, plan.programs[index]).run();
