@@ -18,8 +18,20 @@ std::pair<RunId, RunId> with_its_counterpart(const Store& store, const RunRecord
                    run.mode == "simulated" ? "measurement" : "prediction");
 }
 
+/// On the cluster that the run was stored with, or that its job names.
+Value predicted_rows(const RunRecord& run) {
+  for (const char* key : {"op", "ranks", "bytes"}) {
+    if (run.job.contains(key)) continue;
+    throw InputError("run {} has no prediction: its log does not give `{}`; import it again with {}=...", run.id, key,
+                     key);
+  }
+  const Cluster cluster =
+      run.cluster.is_map() ? read_cluster(Field(run.cluster), "none") : read_job_cluster(Field(run.job), "dgx-h100");
+  return beside_predictions(run.job, run.summary["results"], cluster);
+}
+
 SweepErrors errors_of(const RunRecord& run) {
-  const Value results = beside_predictions(run);
+  const Value results = predicted_rows(run);
   std::vector<double> errors;
   for (const Value& row : results.items()) {
     if (row["time_s"].number() > 0)

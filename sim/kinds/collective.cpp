@@ -91,15 +91,4 @@ Value beside_predictions(const Value& job, const Value& results, const Cluster& 
   return rows;
 }
 
-Value beside_predictions(const RunRecord& run) {
-  for (const char* key : {"op", "ranks", "bytes"}) {
-    if (run.job.contains(key)) continue;
-    throw InputError("run {} has no prediction: its log does not give `{}`; import it again with {}=...", run.id, key,
-                     key);
-  }
-  const Cluster cluster =
-      run.cluster.is_map() ? read_cluster(Field(run.cluster), "none") : read_job_cluster(Field(run.job), "dgx-h100");
-  return beside_predictions(run.job, run.summary["results"], cluster);
-}
-
 }  // namespace meshwright

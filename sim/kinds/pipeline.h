@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/pipeline/pipeline_job.h"
+#include "model/job/pipeline_job.h"
 
 namespace meshwright {
 

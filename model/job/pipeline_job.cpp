@@ -1,4 +1,4 @@
-#include "model/pipeline/pipeline_job.h"
+#include "model/job/pipeline_job.h"
 
 #include <algorithm>
 #include <numeric>
