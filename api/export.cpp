@@ -17,7 +17,8 @@ ExportResult export_job(const ExportRequest& request, const Context& context) {
     throw InputError("--to: the framework {} has no target of its own; choose one of {}", framework,
                      join(export_targets(), ", "));
   ExportResult result{
-      export_layout(planned.plan, planned.cluster, request.to.value_or(usual_export_target(framework)))};
+      export_layout(planned.plan, planned.cluster,
+                    request.to.value_or(usual_export_target(framework, planned.plan.job.contains("lora"))))};
   if (request.output) write_file(*request.output, result.text);
   return result;
 }

@@ -9,6 +9,20 @@
 #include "model/job/job.h"
 
 namespace meshwright::api {
+namespace {
+
+ScriptInputs inputs_of(const ImportJobRequest& request) {
+  ScriptInputs inputs{request.arguments};
+  for (const std::string& variable : request.env) {
+    const std::size_t equals = variable.find('=');
+    if (equals == 0 || equals == std::string::npos)
+      throw InputError("--env: expected NAME=VALUE, found '{}'", printable(variable));
+    inputs.environment[variable.substr(0, equals)] = variable.substr(equals + 1);
+  }
+  return inputs;
+}
+
+}  // namespace
 
 std::string ImportedJob::remarks() const {
   std::string text;
@@ -23,15 +37,19 @@ std::string ImportedJob::remarks() const {
 }
 
 ImportedJob import_job(const ImportJobRequest& request, const Context& context) {
-  const bool megatron = option_choice("--from", request.from, {"megatron", "torchtitan"}) == 0;
+  const std::size_t from = option_choice("--from", request.from, {"megatron", "torchtitan", "deepspeed"});
   const Value given = request.changes.alone();
   require_output_file("--output", request.output, request.storage, JobSource{request.file, request.changes}.words());
   const Field gpus = Field(given)["gpus"];
   const std::optional<std::int64_t> count = gpus ? std::optional(gpus.integer(1, limits::kRanks)) : std::nullopt;
   const std::string text = read_text_file(request.file);
   const Source source = source_of_file(request.file);
-  ImportedJob result{megatron ? import_megatron(text, source, count)
-                              : import_torchtitan(text, source, count, given["model"])};
+  const ScriptInputs inputs = inputs_of(request);
+  if (from == 2 && !inputs.arguments.empty())
+    throw InputError("--from: give one file to import, or - for standard input");
+  ImportedJob result{from == 0   ? import_megatron(text, source, count, given["model"], inputs)
+                     : from == 1 ? import_torchtitan(text, source, count, given["model"], inputs)
+                                 : import_deepspeed(text, source, count, given["model"])};
   request.changes.apply_to(result.job);
   result.job.locate(std::make_shared<Source>(Source{source.name + ", as a job"}), 0);
   result.job = with_absolute_paths(result.job);

@@ -7,9 +7,12 @@
 namespace meshwright::api {
 
 struct ImportJobRequest {
-  /// A megatron command line or a torchtitan configuration; "-" is standard input.
+  /// A Megatron script, a torchtitan TOML file or recipe, or DeepSpeed's JSON; "-" is standard input.
   std::string file;
   std::string from;
+  /// What the script would be started with: its arguments, or a recipe's name; and variables, as NAME=VALUE.
+  std::vector<std::string> arguments;
+  std::vector<std::string> env;
   Changes changes;
   std::optional<std::string> output;
   Storage storage;
@@ -17,6 +20,8 @@ struct ImportJobRequest {
   static void fields(auto& self, auto&& f) {
     f("file", self.file);
     f("from", self.from);
+    f("arguments", self.arguments);
+    f("env", self.env);
     f("", self.changes);
     f("output", self.output);
     f("", self.storage);

@@ -2,6 +2,7 @@
 
 #include "api/output_file.h"
 #include "model/base/files.h"
+#include "model/plan/arithmetic.h"
 #include "model/plan/serialize.h"
 #include "model/plan/traffic.h"
 #include "model/plan/verify/effort.h"
@@ -15,6 +16,7 @@ PlanResult plan(const PlanRequest& request, const Context& context) {
   PlanResult result{plan_input(request.job.read(), false, context.cancel)};
   const Plan& made = result.job.plan;
   result.recv_bytes = most_received_bytes(made);
+  if (const double flops = matmul_flops(made.program_of(0)); flops > 0) result.matmul_flops = flops;
   result.verified = is_quick_to_verify(made);
   if (result.verified) result.values_proved = require_sound(made, context.cancel).values_proved;
   if (request.shards) {

@@ -24,6 +24,8 @@ struct PlanRequest {
 struct PlanResult {
   PlannedJob job;
   std::int64_t recv_bytes = 0;  // on the rank that receives most
+  /// Of rank 0, if it has any.
+  std::optional<double> matmul_flops;
   /// Off, the plan is so long that only its structure was checked.
   bool verified = false;
   bool values_proved = false;
@@ -33,6 +35,7 @@ struct PlanResult {
     f("", self.job);
     f("plan_s", self.job.plan_s);
     f("recv_bytes", self.recv_bytes);
+    f("matmul_flops", self.matmul_flops);
     f("verified", self.verified);
     f("values_proved", self.values_proved);
     f("", plan_keys(self.job.plan));

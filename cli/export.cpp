@@ -23,7 +23,9 @@ const Registration kExport({
     .position = 45,
     .summary = "Write a layout as your framework takes it",
     .words = "[JOB] [key=value ...]",
-    .options = {{"--to", "megatron, torchtitan, paddle, deepspeed or pytorch-csv; by default as the job's framework",
+    .options = {{"--to",
+                 "megatron, torchtitan-0.3, torchtitan-0.4, torchtitan (TOML), deepspeed, accelerate, paddle or "
+                 "pytorch-csv; by default as the job's framework",
                  Option::Takes::kOne, "TARGET"},
                 {"-o,--output", "Write it to a file", Option::Takes::kOne, "FILE"}},
     .examples = {"meshwright export best.yaml --to megatron -o pretrain.sh",

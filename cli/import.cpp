@@ -30,9 +30,10 @@ std::vector<std::string> table_row(const MeasuredSweep& sweep, const RunRecord& 
 }
 
 Outcome import_job(const Arguments& arguments, const Words& words) {
-  if (words.files.size() != 1) throw InputError("--from: give one file to import, or - for standard input");
+  if (words.files.empty()) throw InputError("--from: give one file to import, or - for standard input");
   auto request = request_from_options<api::ImportJobRequest>(arguments);
   request.file = words.files.front();
+  request.arguments.assign(words.files.begin() + 1, words.files.end());
   request.changes = words.changes;
   const api::ImportedJob imported = api::import_job(request);
   if (!request.output) return {to_value(imported), imported.remarks() + to_yaml(imported.job)};
@@ -46,6 +47,7 @@ Outcome import_job(const Arguments& arguments, const Words& words) {
 Outcome import_logs(const Arguments& arguments) {
   const Words words(arguments.words);
   if (arguments.has("--from")) return import_job(arguments, words);
+  if (arguments.has("--env")) throw InputError("--env: is for the script that --from reads");
   if (arguments.has("--output")) throw InputError("--output: writes the job that --from makes; logs go to the store");
   auto request = request_from_options<api::ImportRequest>(arguments);
   request.files = words.files;
@@ -68,13 +70,18 @@ const Registration kImport({.name = "import",
                             .position = 80,
                             .summary = "Store nccl-tests output as runs, or make a job of a framework's settings",
                             .words = "FILE ... [key=value ...]",
-                            .options = {{"--from", "The file is a megatron command line or a torchtitan configuration",
+                            .options = {{"--from",
+                                         "megatron, torchtitan or deepspeed: the file is its script or configuration, "
+                                         "and further words are the script's arguments",
                                          Option::Takes::kOne, "FRAMEWORK"},
+                                        {"--env", "With --from, variables that the script takes from its environment",
+                                         Option::Takes::kMany, "NAME=VALUE"},
                                         {"-o,--output", "With --from, write the job to a file", Option::Takes::kOne,
                                          "FILE"}},
                             .examples = {"meshwright import all_reduce.log",
                                          "meshwright import table.txt op=all_gather ranks=16 cluster=aws-p5",
-                                         "meshwright import --from megatron pretrain.sh gpus=256 -o job.yaml"},
+                                         "meshwright import --from megatron pretrain.sh 70B gpus=256 -o job.yaml",
+                                         "meshwright import --from deepspeed ds_config.json model=llama-3-8b gpus=8"},
                             .run = import_logs});
 
 }  // namespace

@@ -2,7 +2,7 @@
 name: deepspeed
 behaviour: deepspeed
 supports:
-  context_parallel: false
+  cp_comm: [all_to_all]
   expert_parallel: false
   zero: [0, 1, 2, 3]
   pipeline_zero: []

@@ -5,7 +5,7 @@ supports:
   pipeline_zero: [1]  # its pipelines keep weights and gradients whole, and reduce once a step
   sequence_parallel: [true]
   optimizer_offload: []
-  recompute: [none, selective, full]
+  recompute: [none, per_op, full]
   schedules: [gpipe, 1f1b, interleaved, zb-v, dualpipev]
   whole_rounds: true
 split: slots

@@ -6,6 +6,7 @@ supports:
   experts_need_sequence_parallel: true
   optimizer_offload: [1]
   parameter_offload: false
+  recompute: [none, selective, layers, full]
   schedules: [1f1b, interleaved]
   whole_rounds: true
 split: even

@@ -7,7 +7,8 @@ supports:
   expert_parallel: false
   zero: [0, 1, 2, 3]
   pipeline_zero: [0, 1]
-  optimizer_offload: []
+  optimizer_offload: [2]
+  parameter_offload: true
   recompute: [none, layers, full]
   schedules: [gpipe, 1f1b, interleaved]
   any_split: false

@@ -5,7 +5,8 @@ supports:
   zero: [2, 3]
   pipeline_zero: [1]  # its pipelines keep weights and gradients whole, and reduce once a step
   optimizer_offload: []
-  recompute: [none, full]
+  recompute: [none, per_op, full]
+  cp_comm: [all_gather]
   schedules: [gpipe, 1f1b, interleaved, zb-v, dualpipev]
   whole_rounds: true
 split: slots

@@ -19,7 +19,7 @@ struct NamedBehaviour {
 constexpr NamedBehaviour kBehaviours[] = {
     {"meshwright", meshwright_behaviour},           {"megatron", training::megatron_behaviour},
     {"torchtitan", training::torchtitan_behaviour}, {"deepspeed", training::deepspeed_behaviour},
-    {"paddle", training::paddle_behaviour},         {"paddle-group-sharded", training::paddle_group_sharded_behaviour}};
+    {"paddle", training::paddle_behaviour},         {"paddle-group-sharded", training::paddle_behaviour}};
 
 }  // namespace
 

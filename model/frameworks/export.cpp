@@ -1,11 +1,10 @@
 #include "model/frameworks/export.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "model/base/text.h"
 #include "model/base/units.h"
-#include "model/frameworks/common/handover.h"
+#include "model/frameworks/common/targets.h"
 #include "model/pipeline/planned_schedule.h"
 #include "model/pipeline/schedule_csv.h"
 #include "model/training/description.h"
@@ -20,28 +19,68 @@ struct Target {
   std::string_view name, version, file_name;
   /// The profiles that stand for it.
   std::vector<std::string_view> frameworks;
+  void (*limit)(exchange::Limits&);
   std::string (*write)(Handover&);
 };
 
-const std::vector<Target> kTargets = {
-    {"megatron",
-     "Megatron-LM 000c4ac (2025)",
-     "pretrain.sh",
-     {"megatron-core", "megatron-lm"},
-     exchange::write_megatron},
-    {"torchtitan", "torchtitan 0.2.2", "train.toml", {"fsdp"}, exchange::write_torchtitan},
-    {"paddle", "PaddlePaddle 3.3.1", "parallel_config.py", {"paddle"}, exchange::write_paddle},
-    {"deepspeed", "DeepSpeed 0.20.3", "ds_config.json", {"megatron-deepspeed"}, exchange::write_deepspeed},
-    {"pytorch-csv", "PyTorch 2.16", "schedule.csv", {}, nullptr}};
+/// A profile's usual target is the first that it stands for.
+const std::vector<Target> kTargets = {{"megatron",
+                                       "Megatron-LM d98e8a6 (August 2026)",
+                                       "pretrain.sh",
+                                       {"megatron-core", "megatron-lm"},
+                                       exchange::limit_megatron,
+                                       exchange::write_megatron},
+                                      {"torchtitan-0.3",
+                                       "torchtitan 0.3.0",
+                                       "recipe.py",
+                                       {"torchtitan"},
+                                       exchange::limit_torchtitan_3,
+                                       exchange::write_torchtitan_3},
+                                      {"torchtitan-0.4",
+                                       "torchtitan 0.4.0",
+                                       "recipe.py",
+                                       {"torchtitan"},
+                                       exchange::limit_torchtitan_4,
+                                       exchange::write_torchtitan_4},
+                                      {"torchtitan",
+                                       "torchtitan 0.2.2",
+                                       "train.toml",
+                                       {"torchtitan", "fsdp"},
+                                       exchange::limit_torchtitan_toml,
+                                       exchange::write_torchtitan_toml},
+                                      {"paddle",
+                                       "PaddlePaddle 3.3.1",
+                                       "parallel_config.py",
+                                       {"paddle", "paddle-group-sharded"},
+                                       exchange::limit_paddle,
+                                       exchange::write_paddle},
+                                      {"deepspeed",
+                                       "DeepSpeed 0.20.3",
+                                       "ds_config.json",
+                                       {"deepspeed", "megatron-deepspeed"},
+                                       exchange::limit_deepspeed,
+                                       exchange::write_deepspeed},
+                                      {"accelerate",
+                                       "Accelerate with TRL, PEFT and DeepSpeed 0.20.3",
+                                       "finetune.sh",
+                                       {"deepspeed"},
+                                       exchange::limit_accelerate,
+                                       exchange::write_accelerate},
+                                      {"pytorch-csv", "PyTorch 2.16", "schedule.csv", {}, nullptr, nullptr}};
 
 bool stands_for(const Target& target, std::string_view framework) {
   return std::find(target.frameworks.begin(), target.frameworks.end(), framework) != target.frameworks.end();
 }
 
-Handover handover_of(const Plan& plan, const Cluster& cluster) {
+const Target& usual_target(std::string_view framework) {
+  return *std::find_if(kTargets.begin(), kTargets.end() - 1,
+                       [&](const Target& target) { return stands_for(target, framework); });
+}
+
+Handover handover_of(const Plan& plan, const TrainJob& job, const Cluster& cluster) {
   const auto& described = plan.description.get<TrainingDescription>();
-  Handover layout{read_train_job(Field(plan.job)), cluster, described.schedule};
-  const std::vector<Layer>& layers = layout.job.network->layers;
+  Handover layout{{job, described.schedule}, cluster, plan.job};
+  const std::vector<Layer>& layers = job.network->layers;
   std::size_t next = 0;
   for (const std::vector<std::string>& names : described.stages) {
     std::vector<const Layer*>& stage = layout.stages.emplace_back();
@@ -52,14 +91,20 @@ Handover handover_of(const Plan& plan, const Cluster& cluster) {
     }
   }
   if (layout.stages.empty()) throw InputError("the plan does not list its stages");
-  if (layout.chunks() == 1 && layout.schedule == "interleaved") layout.schedule = "1f1b";
+  layout.chunks = std::ssize(layout.stages) / job.parallel.pp;
+  if (layout.chunks == 1 && layout.schedule == "interleaved") layout.schedule = "1f1b";
   return layout;
 }
 
 void add_common_notes(const Plan& plan, const Target& target, Handover& layout) {
   const TrainJob& job = layout.job;
+  for (const LayoutFault& fault : layout.cautions)
+    layout.notes.push_back(fmt::format("{}: {}.", fault.key, fault.cause));
   if (!job.data.weights.empty() || !job.data.tokens.empty() || !job.data.resume.empty())
     layout.notes.emplace_back("The files under `data` are for `meshwright run`; give the framework its own.");
+  if (job.batch.documents > 0)
+    layout.notes.push_back(
+        fmt::format("The prediction has documents of {} tokens, and attention within each.", job.batch.documents));
   if (!stands_for(target, job.framework.name)) {
     layout.notes.push_back(fmt::format("The job is predicted for {}; framework={} stands for this target.",
                                        job.framework.name, target.frameworks.front()));
@@ -70,12 +115,13 @@ void add_common_notes(const Plan& plan, const Target& target, Handover& layout) 
 }
 
 /// A sentence that names the targets that can express the job, if any can.
-std::string able_targets(const Plan& plan, const Cluster& cluster) {
+std::string able_targets(const Plan& plan, const TrainJob& job, const Cluster& cluster) {
   std::vector<std::string> names;
   for (const Target& target : kTargets) {
     if (target.write == nullptr) continue;
-    Handover layout = handover_of(plan, cluster);
+    Handover layout = handover_of(plan, job, cluster);
     try {
+      target.limit(layout);
       target.write(layout);
     } catch (const InputError&) {
       continue;
@@ -95,40 +141,6 @@ std::string write_schedule(const Plan& plan) {
 
 }  // namespace
 
-namespace exchange {
-
-std::vector<std::int64_t> Handover::blocks() const {
-  std::vector<std::int64_t> counts;
-  counts.reserve(stages.size());
-  for (const std::vector<const Layer*>& stage : stages) {
-    counts.push_back(std::count_if(stage.begin(), stage.end(),
-                                   [](const Layer* layer) { return layer->kind == Layer::Kind::kBlock; }));
-  }
-  return counts;
-}
-
-std::int64_t Handover::steps() const {
-  const double steps = std::ceil(job.budget.tokens / static_cast<double>(job.batch.global * job.batch.seq));
-  return job.data.steps.value_or(static_cast<std::int64_t>(std::min(steps, 1e18)));
-}
-
-bool Handover::has_replicas() const { return job.parallel.dp > 1 || job.parallel.cp > 1; }
-
-void Handover::refuse_if(bool unable, std::string_view key, std::string_view cause) {
-  if (unable) refusals.push_back(fmt::format("{}: {}", key, cause));
-}
-
-bool Handover::has_order(const std::vector<Axis>& order) const {
-  const Parallelism& parallel = job.parallel;
-  const auto used = [sizes = std::array{parallel.tp, parallel.cp, parallel.dp, parallel.pp}](std::vector<Axis> axes) {
-    std::erase_if(axes, [&](Axis axis) { return sizes[static_cast<int>(axis)] == 1; });
-    return axes;
-  };
-  return used(parallel.order) == used(order);
-}
-
-}  // namespace exchange
-
 std::vector<std::string> export_targets() {
   std::vector<std::string> names;
   names.reserve(kTargets.size());
@@ -136,13 +148,18 @@ std::vector<std::string> export_targets() {
   return names;
 }
 
-std::string usual_export_target(std::string_view framework) {
-  const auto found = std::find_if(kTargets.begin(), kTargets.end() - 1,
-                                  [&](const Target& target) { return stands_for(target, framework); });
-  return std::string(found->name);
+std::string usual_export_target(std::string_view framework, bool lora) {
+  return lora && framework == "deepspeed" ? "accelerate" : std::string(usual_target(framework).name);
 }
 
 bool has_export_target(std::string_view framework) { return usual_export_target(framework) != kTargets.back().name; }
+
+std::vector<LayoutFault> layout_limits(const TrainJob& job, std::string_view schedule, std::int64_t chunks) {
+  exchange::Limits layout{job, std::string(chunks == 1 && schedule == "interleaved" ? "1f1b" : schedule), chunks};
+  if (const Target& target = usual_target(job.framework.name); target.limit != nullptr) target.limit(layout);
+  layout.refusals.insert(layout.refusals.end(), layout.cautions.begin(), layout.cautions.end());
+  return std::move(layout.refusals);
+}
 
 Exported export_layout(const Plan& plan, const Cluster& cluster, std::string_view target_name) {
   const Value name(target_name);
@@ -154,11 +171,16 @@ Exported export_layout(const Plan& plan, const Cluster& cluster, std::string_vie
   }
   if (plan.description.get_if<TrainingDescription>() == nullptr)
     throw InputError("{} takes a training job, and this is a {} job", target.name, plan.kind);
-  Handover layout = handover_of(plan, cluster);
+  const TrainJob job = read_train_job(Field(plan.job));
+  Handover layout = handover_of(plan, job, cluster);
+  target.limit(layout);
   exported.text = target.write(layout);
-  if (!layout.refusals.empty())
-    throw InputError("{} cannot express this job. {}.{}", target.version, join(layout.refusals, ". "),
-                     able_targets(plan, cluster));
+  if (!layout.refusals.empty()) {
+    std::vector<std::string> causes;
+    for (const LayoutFault& fault : layout.refusals) causes.push_back(fmt::format("{}: {}", fault.key, fault.cause));
+    throw InputError("{} cannot express this job. {}.{}", target.version, join(causes, ". "),
+                     able_targets(plan, job, cluster));
+  }
   add_common_notes(plan, target, layout);
   exported.notes = std::move(layout.notes);
   return exported;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,11 +19,22 @@ struct Imported {
   std::vector<std::string> notes;
 };
 
-/// Each throws InputError with the line. `gpus` is the user's word, and goes before the text's.
+/// What the user would start a script with.
+struct ScriptInputs {
+  std::vector<std::string> arguments;
+  std::map<std::string, std::string> environment;
+};
+
+/// Each throws InputError with the line. `gpus` is the user's word, and goes before the text's. So is `model`, which
+/// replaces the text's if it is a whole model.
 /// A command line or a shell script, with its variables and arrays.
-Imported import_megatron(std::string_view text, const Source& source, std::optional<std::int64_t> gpus);
-/// A TOML file. `model` is the user's too, and replaces the file's if it is a whole model.
+Imported import_megatron(std::string_view text, const Source& source, std::optional<std::int64_t> gpus,
+                         const Value& model = {}, const ScriptInputs& inputs = {});
+/// A TOML file, or a Python file of recipes, of which the first argument names one.
 Imported import_torchtitan(std::string_view text, const Source& source, std::optional<std::int64_t> gpus,
-                           const Value& model = {});
+                           const Value& model = {}, const ScriptInputs& inputs = {});
+/// A JSON configuration, which names no model.
+Imported import_deepspeed(std::string_view text, const Source& source, std::optional<std::int64_t> gpus,
+                          const Value& model);
 
 }  // namespace meshwright

@@ -68,10 +68,9 @@ double cached_bytes(const Setting& setting, const Stages& stages, LayerLibrary& 
 Plan plan_training(const TrainJob& job, const PlanContext& context) {
   if (const std::optional<LayoutFault> fault = find_layout_fault(job))
     throw InputError("{}: {}", fault->key, fault->cause);
-  Plan plan{.kind = "train",
-            .names = job.network->layer_names(),
-            .runtime = job.framework.runtime};  // a layer's index is its NameId
+  Plan plan{.kind = "train", .names = job.network->layer_names()};  // a layer's index is its NameId
   Setting setting = make_setting(job, plan);
+  plan.runtime = setting.framework().runtime;
   setting.pace = pace_of(job, context.cluster);
   plan.runtime.kernel_slowdown *= setting.pace.straggling;
   if (setting.pace.segment_nodes < context.cluster.nvlink.nodes)

@@ -53,7 +53,9 @@ class TeamMaker {
   }
 
   DataTeams data_teams(std::int64_t stride, std::int64_t size, const Parallelism& parallel) {
-    const std::int64_t shards = parallel.zero == 0 ? 1 : std::gcd<std::int64_t>(parallel.shard, size);
+    // Hybrid sharding has as many replicas of the experts as of the other parameters, where it can.
+    const std::int64_t replicas = parallel.shard > 0 ? std::int64_t{parallel.dp} * parallel.cp / parallel.shard : 1;
+    const std::int64_t shards = parallel.zero == 0 ? 1 : size / std::gcd(std::max<std::int64_t>(replicas, 1), size);
     return {team("dp", stride, size), team("dp", stride, shards), team("dp", stride * shards, size / shards)};
   }
 

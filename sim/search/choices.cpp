@@ -195,6 +195,8 @@ Choices read_choices(const Value& job, const std::vector<std::string>& free, boo
   settle_batch(given, choices);
   if (for_execution && !given["cluster"]) choices.rest.set("cluster", "local");
   if (for_execution && !given["framework"]) choices.rest.set("framework", "meshwright");
+  // The usual framework trains every weight, so its layouts could not be exported.
+  if (!for_execution && !given["framework"] && given["lora"]) choices.rest.set("framework", "deepspeed");
   choices.base = read_train_job(Field(choices.rest), for_execution);
   choices.base.bind_tensors = false;
   choices.supports = read_supports(choices.base.framework);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "model/frameworks/export.h"
+
 namespace meshwright::search {
 namespace {
 
@@ -98,7 +100,8 @@ class MeshLayouts::Lister {
     std::vector<Recompute> all = choices_.recompute;
     if (all.empty()) {
       all = {{Kind::kNone}, {Kind::kFull}};
-      if (setting_.network().is_language_model()) all.push_back({Kind::kSelective});
+      if (setting_.network().is_language_model())
+        all.push_back({choices_.supports.allows({Kind::kSelective}) ? Kind::kSelective : Kind::kPerOp});
       const std::int64_t blocks = divide_up(std::count_if(layers().begin(), layers().end(), is_block),
                                             std::ssize(pipeline.outline.rank_of_stage));
       for (std::int64_t rung = 1, last = 0; rung < kRecomputeRungs; ++rung) {
@@ -325,7 +328,23 @@ std::vector<Candidate> MeshLayouts::list(CancelToken cancel) {
       }
     }
   }
+  std::erase_if(found, [&](const Candidate& candidate) { return !can_start(candidate, job); });
   return found;
+}
+
+/// `job` has the mesh's degrees, and takes the candidate's other keys.
+bool MeshLayouts::can_start(const Candidate& candidate, TrainJob& job) {
+  job.parallel.zero = candidate.zero;
+  job.parallel.offload = candidate.offload;
+  job.parallel.sequence_parallel = candidate.sequence_parallel;
+  job.batch.micro = candidate.micro;
+  job.recompute = candidate.recompute;
+  for (const LayoutFault& fault : layout_limits(job, candidate.pipeline->outline.name, candidate.pipeline->chunks)) {
+    if (choices_.is_pinned(fault.key) || fault.key == "parallel.order") continue;  // the order is never open
+    obstacle_ = fmt::format("{}: {}", fault.key, fault.cause);
+    return false;
+  }
+  return true;
 }
 
 }  // namespace meshwright::search

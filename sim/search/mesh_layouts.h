@@ -63,6 +63,7 @@ class MeshLayouts {
   };
 
   bool passes(const std::optional<std::string>& refused_key);
+  bool can_start(const Candidate& candidate, TrainJob& job);
   bool is_sound(const TrainJob& job);
   std::vector<Sharding> shardings(TrainJob job);
   std::vector<std::int64_t> chunk_counts(const Value& schedule) const;

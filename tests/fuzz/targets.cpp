@@ -140,6 +140,11 @@ std::vector<FuzzTarget> fuzz_targets() {
       {"torchtitan",
        [](std::string_view input) { import_torchtitan(decode_text(std::string(input)), {"input"}, std::nullopt); },
        seeds_of("torchtitan")},
+      {"deepspeed",
+       [](std::string_view input) {
+         import_deepspeed(decode_text(std::string(input)), {"input"}, std::nullopt, "gpt2");
+       },
+       seeds_of("deepspeed")},
       {"nccl-log", [=](std::string_view input) { read_measured(scratch->write("input.log", input)); },
        seeds_of("nccl-log")},
       {"topology", [](std::string_view input) { read_topology(decode_text(std::string(input)), "input", 25e9); },

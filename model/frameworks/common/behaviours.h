@@ -9,6 +9,5 @@ const Behaviour& megatron_behaviour();
 const Behaviour& torchtitan_behaviour();
 const Behaviour& deepspeed_behaviour();
 const Behaviour& paddle_behaviour();
-const Behaviour& paddle_group_sharded_behaviour();
 
 }  // namespace meshwright::training

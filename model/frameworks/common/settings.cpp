@@ -30,6 +30,10 @@ std::vector<std::string> Settings::unread() const {
   return shown;
 }
 
+bool is_whole_model(const Value& model) {
+  return model.is_text() || model.contains("preset") || model.contains("model_type");
+}
+
 std::int64_t assume_gpus(std::int64_t fewest, std::vector<std::string>& notes) {
   notes.push_back(fmt::format("The number of GPUs is not given, so it is {}; gpus=N sets it.", fewest));
   return fewest;

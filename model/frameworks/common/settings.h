@@ -43,6 +43,9 @@ class Settings {
   std::size_t added_ = 0;
 };
 
+/// Whether the user's `model` names a whole one, not a few keys to change.
+bool is_whole_model(const Value& model);
+
 /// The fewest GPUs that the degrees allow, with a note that says so.
 std::int64_t assume_gpus(std::int64_t fewest, std::vector<std::string>& notes);
 

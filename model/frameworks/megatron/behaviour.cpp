@@ -28,6 +28,11 @@ class MegatronStep final : public FlatStep {
 
 class Megatron final : public Behaviour {
  public:
+  /// These two run with several connections to the device, which then starts kernels in any order.
+  void adapt(TrainJob& job) const override {
+    if (job.parallel.zero >= 2 || job.moe.overlap) job.framework.runtime.launch_order = false;
+  }
+
   /// Megatron-FSDP releases the weights of its units alone, which are the blocks. The embedding and the head are
   /// gathered once a step, and stay.
   void describe(const Setting& setting, Bucket& bucket) const override {

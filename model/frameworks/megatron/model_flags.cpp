@@ -1,16 +1,84 @@
 #include "model/frameworks/megatron/model_flags.h"
 
 #include <algorithm>
-#include <cctype>
+#include <functional>
 
 #include "model/base/text.h"
-#include "model/nn/network.h"
+#include "model/frameworks/common/same_network.h"
 
 namespace meshwright::exchange {
 namespace {
 
 constexpr std::size_t kMostUnrolled = 1 << 20;
 constexpr std::int64_t kMostSize = 1 << 28;
+
+/// A flag, and the value at which it does nothing. Logs print every flag.
+struct Neutral {
+  const char* flag;
+  const char* value = nullptr;
+};
+
+/// These build parts that we do not model.
+constexpr Neutral kUnmodelled[] = {{"--decoder-num-layers"},
+                                   {"--enable-mhc-connections"},
+                                   {"--heterogeneous-layers-config-path"},
+                                   {"--heterogeneous-layers-config-encoded-json"},
+                                   {"--experimental-attention-variant"},
+                                   {"--hybrid-layer-pattern"},
+                                   {"--hybrid-override-pattern"},
+                                   {"--is-hybrid-model"},
+                                   {"--hybrid-attention-ratio", "0"},
+                                   {"--hybrid-mlp-ratio", "0"},
+                                   {"--mtp-use-repeated-layer"},
+                                   {"--mtp-hybrid-override-pattern"},
+                                   {"--retro-add-retriever"},
+                                   {"--num-experts-switch", "1"},
+                                   {"--mlp-type", "standard"},
+                                   {"--parallel-attn"},
+                                   {"--parallel-layernorm"},
+                                   {"--use-post-ln"},
+                                   {"--yaml-cfg"},
+                                   {"--spec", "local"}};
+
+/// These change what the network computes, and its sizes and costs next to nothing.
+constexpr Neutral kOnlyArithmetic[] = {{"--apply-layernorm-1p"},
+                                       {"--apply-residual-connection-post-layernorm"},
+                                       {"--apply-query-key-layer-scaling"},
+                                       {"--embed-layernorm"},
+                                       {"--rotary-interleaved"},
+                                       {"--rotary-percent", "1"},
+                                       {"--rotary-seq-len-interpolation-factor"},
+                                       {"--glu-linear-offset", "0"},
+                                       {"--activation-func-clamp-value"},
+                                       {"--moe-apply-probs-on-input"},
+                                       {"--use-mup"},
+                                       {"--use-alibi"}};
+
+bool is_set(Settings& flags, const Neutral& neutral) {
+  const Field field = flags[neutral.flag];
+  if (!field || neutral.value == nullptr) return bool(field);
+  const std::optional<double> number = parse_number(field.text());
+  return number ? number != parse_number(neutral.value) : field.text() != neutral.value;
+}
+
+void check_other_flags(Settings& flags, std::vector<std::string>& notes) {
+  for (const Neutral& neutral : kUnmodelled) {
+    if (is_set(flags, neutral))
+      flags[neutral.flag].fail(
+          "it changes the network in a way that we do not read from flags; give model=config.json");
+  }
+  std::vector<std::string> found;
+  for (const Neutral& neutral : kOnlyArithmetic) {
+    if (is_set(flags, neutral)) found.emplace_back(neutral.flag);
+  }
+  if (flags.is("--softmax-type", "off-by-one")) found.emplace_back("--softmax-type");
+  if (flags.mentions("--position-embedding-type") && flags["--position-embedding-type"].text() == "alibi")
+    found.emplace_back("ALiBi");
+  if (!found.empty()) {
+    notes.push_back(fmt::format("The network is taken without {}: that changes its arithmetic, and not its cost.",
+                                join(found, ", ")));
+  }
+}
 
 std::int64_t read_vocabulary(Settings& flags, bool gpt2, std::vector<std::string>& notes) {
   const Field padded = flags["--padded-vocab-size"], given = flags["--vocab-size"];
@@ -21,107 +89,208 @@ std::int64_t read_vocabulary(Settings& flags, bool gpt2, std::vector<std::string
   return usual;
 }
 
-/// The blocks without experts. The flag is a period, or a list with a 1 for each block that has them.
-Value dense_blocks(const Field& frequency, std::int64_t layers) {
-  Value dense = Value::list();
+/// A 0 or a 1 for each block. The flag is such a list, or a period for the rule.
+template <typename Rule>
+std::string read_marks(const Field& field, std::int64_t layers, const Rule& rule) {
   std::string marks;
-  if (!frequency || parse_integer(frequency.text())) {
-    for (std::int64_t i = 0; i < layers; ++i) marks += i % frequency.integer_or(1, 1) == 0 ? '1' : '0';
-  } else {
-    marks = unrolled(frequency);
-    std::erase_if(marks, [](char letter) { return letter != '0' && letter != '1'; });
-    if (std::ssize(marks) != layers) frequency.fail("lists {} layers, and there are {}", marks.size(), layers);
+  if (parse_integer(field.text()) && layers > 0) {
+    for (std::int64_t i = 0; i < layers; ++i) marks += rule(i, field.integer(1)) ? '1' : '0';
+    return marks;
   }
-  for (std::int64_t i = 0; i < layers; ++i) {
-    if (marks[i] == '0') dense.push(i);
+  marks = unrolled(field);
+  std::erase_if(marks, [](char letter) { return letter != '0' && letter != '1'; });
+  if (std::ssize(marks) != layers) field.fail("lists {} layers, and there are {}", marks.size(), layers);
+  return marks;
+}
+
+bool ends_period(std::int64_t layer, std::int64_t period) { return (layer + 1) % period == 0; }
+
+void read_activation(Settings& flags, Value& model) {
+  const Field glu = flags["--glu-activation"];  // BigScience's
+  const bool swiglu = flags.has("--swiglu") || (glu && glu.text() == "swiglu"), quick = flags.has("--quick-geglu");
+  const bool gated = swiglu || quick || glu;
+  flags.has("--openai-gelu");
+  const std::int64_t hidden = model["hidden_size"].integer();
+  const std::int64_t usual = swiglu && !glu ? 8 * hidden / 3 / 64 * 64 : 4 * hidden;
+  model.merge(Value::map({{"hidden_act", swiglu                        ? "silu"
+                                         : quick                       ? "quick_gelu"
+                                         : flags.has("--squared-relu") ? "relu2"
+                                                                       : "gelu"},
+                          {"gated_linear_unit", gated},
+                          {"intermediate_size", flags["--ffn-hidden-size"].integer_or(usual, 1)}}));
+}
+
+void read_window(Settings& flags, Value& model) {
+  const Field window = flags["--window-size"];
+  if (!window) return;
+  const std::string text = window.text();
+  const std::optional<std::int64_t> before =
+      parse_integer(split(text.substr(text.starts_with('(') ? 1 : 0), ',').front());
+  if (!before || *before < 0 || *before > kMostSize) window.fail("expected two numbers, such as 4095,0");
+  model.set("sliding_window", *before + 1);
+  const Field skipped = flags["--window-attn-skip-freq"];
+  if (!skipped) return;
+  Value types = Value::list();
+  for (const char mark : read_marks(skipped, model["num_hidden_layers"].integer(), std::not_fn(ends_period)))
+    types.push(mark == '1' ? "sliding_attention" : "full_attention");
+  model.set("layer_types", types);
+}
+
+void read_attention(Settings& flags, Value& model) {
+  const bool norms = flags.has("--qk-layernorm");
+  model.set("attention_dropout", flags["--attention-dropout"].number_or(0.1));
+  if (flags.has("--multi-latent-attention")) {
+    flags.has("--kv-channels");  // the sizes below replace it
+    return model.merge(Value::map({{"q_lora_rank", flags["--q-lora-rank"].integer_or(0)},
+                                   {"kv_lora_rank", flags["--kv-lora-rank"].integer_or(32)},
+                                   {"qk_nope_head_dim", flags["--qk-head-dim"].integer_or(128)},
+                                   {"qk_rope_head_dim", flags["--qk-pos-emb-head-dim"].integer_or(64)},
+                                   {"v_head_dim", flags["--v-head-dim"].integer_or(128)}}));
   }
-  return dense;
+  const std::int64_t heads = model["num_attention_heads"].integer();
+  const std::int64_t groups =
+      flags.has("--group-query-attention") ? flags["--num-query-groups"].integer_or(1, 1) : heads;
+  model.merge(Value::map({{"num_key_value_heads", flags["--num-key-value-heads"].integer_or(groups, 1)},
+                          {"head_dim", flags["--kv-channels"].integer_or(model["hidden_size"].integer() / heads, 1)}}));
+  flags.is("--softmax-type", "vanilla");
+  for (const auto& [key, on] : {std::pair{"qk_layernorm", norms},
+                                {"qk_l2_norm", flags.has("--qk-l2-norm")},
+                                {"add_qkv_bias", flags.has("--add-qkv-bias")},
+                                {"attention_output_gate", flags.has("--attention-output-gate")},
+                                {"attention_sinks", flags.is("--softmax-type", "learnable")}}) {
+    if (on) model.set(key, true);
+  }
+  read_window(flags, model);
 }
 
-void read_latent_attention(Settings& flags, Value& model) {
-  model.merge(Value::map({{"model_type", "deepseek_v3"},
-                          {"q_lora_rank", flags["--q-lora-rank"].integer_or(0)},
-                          {"kv_lora_rank", flags["--kv-lora-rank"].integer_or(32)},
-                          {"qk_nope_head_dim", flags["--qk-head-dim"].integer_or(128)},
-                          {"qk_rope_head_dim", flags["--qk-pos-emb-head-dim"].integer_or(64)},
-                          {"v_head_dim", flags["--v-head-dim"].integer_or(128)},
-                          {"first_k_dense_replace", 0},
-                          {"scoring_func", flags["--moe-router-score-function"].text_or("softmax")},
-                          {"routed_scaling_factor", flags["--moe-router-topk-scaling-factor"].number_or(1)}}));
-  const std::int64_t shared = flags["--moe-shared-expert-intermediate-size"].integer_or(0);
-  model.set("n_shared_experts", shared / model["moe_intermediate_size"].integer());
-}
-
-void read_experts(Settings& flags, Value& model) {
-  const std::int64_t dense_width = model["intermediate_size"].integer();
-  const std::int64_t width = flags["--moe-ffn-hidden-size"].integer_or(dense_width, 1);
-  model.merge(Value::map({{"num_experts", flags["--num-experts"].integer(1)},
-                          {"num_experts_per_tok", flags["--moe-router-topk"].integer_or(2, 1)},
-                          {"moe_intermediate_size", width},
-                          {"norm_topk_prob", !flags.has("--moe-router-pre-softmax")}}));
-  const Value dense = dense_blocks(flags["--moe-layer-freq"], model["num_hidden_layers"].integer());
-  if (dense.size() > 0) model.set("mlp_only_layers", dense);
-  flags.has("--moe-grouped-gemm");
-  flags.is("--moe-token-dispatcher-type", "alltoall");
-  if (flags.has("--multi-latent-attention")) return read_latent_attention(flags, model);
-  // Mixtral's experts are as wide as its dense layers.
-  const bool mixtral = model["model_type"].text() != "qwen3" && (width == dense_width || dense.size() == 0);
-  model.set("model_type", mixtral ? "mixtral" : "qwen3_moe");
-  if (!mixtral) return;
-  model.set("intermediate_size", width);
-  model.erase("moe_intermediate_size");
-}
-
-void read_llama_family(Settings& flags, Value& model) {
-  const std::int64_t hidden = model["hidden_size"].integer(), heads = model["num_attention_heads"].integer();
-  const bool biased = !flags.has("--disable-bias-linear"), qkv_bias = flags.has("--add-qkv-bias");
-  const bool grouped = flags.has("--group-query-attention");
-  const std::string_view type = flags.has("--qk-layernorm")       ? "qwen3"
-                                : qkv_bias && !biased             ? "qwen2"
-                                : flags.mentions("--window-size") ? "mistral"
-                                                                  : "llama";
-  model.merge(Value::map({{"model_type", type},
-                          {"intermediate_size", flags["--ffn-hidden-size"].integer_or(8 * hidden / 3 / 64 * 64, 1)},
-                          {"num_key_value_heads", grouped ? flags["--num-query-groups"].integer_or(1, 1) : heads},
-                          {"head_dim", flags["--kv-channels"].integer_or(hidden / heads, 1)},
-                          {"rms_norm_eps", flags["--norm-epsilon"].number_or(1e-5)},
-                          {"rope_theta", flags["--rotary-base"].number_or(10'000)},
-                          {"attention_dropout", flags["--attention-dropout"].number_or(0.1)}}));
-  if (biased) model.merge(Value::map({{"attention_bias", true}, {"mlp_bias", true}}));
+void read_scaling(Settings& flags, bool yarn, Value& model) {
   if (flags.has("--use-rope-scaling")) {
     model.set("rope_scaling", Value::map({{"rope_type", "llama3"},
                                           {"factor", flags["--rope-scaling-factor"].number_or(8)},
                                           {"original_max_position_embeddings", 8192}}));
   }
-  if (type == "mistral") {
-    const Field window = flags["--window-size"];
-    const std::string text = window.text();
-    const std::optional<std::int64_t> before =
-        parse_integer(split(text.substr(text.starts_with('(') ? 1 : 0), ',').front());
-    if (!before || *before < 0 || *before > kMostSize) window.fail("expected two numbers, such as 4095,0");
-    model.set("sliding_window", *before + 1);
-  }
-  flags.is("--normalization", "RMSNorm");
-  flags.is("--position-embedding-type", "rope");
-  for (const std::string_view none : {"0", "0.0"}) flags.is("--hidden-dropout", none);
-  flags.has("--use-rotary-position-embeddings");
-  if (flags.mentions("--num-experts")) read_experts(flags, model);
+  if (!yarn) return;
+  model.set("rope_scaling", Value::map({{"rope_type", "yarn"},
+                                        {"factor", flags["--rotary-scaling-factor"].number_or(1)},
+                                        {"original_max_position_embeddings",
+                                         flags["--yarn-original-max-position-embeddings"].integer_or(4096, 1)},
+                                        {"beta_fast", flags["--yarn-beta-fast"].number_or(32)},
+                                        {"beta_slow", flags["--yarn-beta-slow"].number_or(1)},
+                                        {"truncate", !flags.has("--no-yarn-correction-range-round-to-int")},
+                                        {"mscale", flags["--mscale"].number_or(1)},
+                                        {"mscale_all_dim", flags["--mscale-all-dim"].number_or(0)}}));
 }
 
-void read_gpt2_family(Settings& flags, Value& model) {
-  for (const std::string name : {"--num-experts", "--group-query-attention"}) {
-    if (flags.mentions(name))
-      flags[name].fail("without --swiglu, the one family that we model is GPT-2, which lacks this");
+void read_positions(Settings& flags, Value& model) {
+  const Field type = flags["--position-embedding-type"];
+  const std::vector<std::string> names = {"learned_absolute", "absolute", "none", "alibi", "rope",
+                                          "rotary",           "mrope",    "yarn"};
+  const std::size_t given = type ? type.choice(names) : 0;
+  const bool latent = model.contains("kv_lora_rank");
+  const bool rotary = flags.has("--use-rotary-position-embeddings") || given >= 4 || latent;
+  const bool none = flags.has("--no-position-embedding") || given >= 2 || flags.mentions("--use-alibi");
+  model.set("position_embedding_type", rotary ? "rope" : none ? "none" : "learned_absolute");
+  if (const Field positions = flags["--max-position-embeddings"]) {
+    model.set("max_position_embeddings", positions.integer(1));
+  } else if (!rotary && !none) {
+    model.set("max_position_embeddings", std::max<std::int64_t>(1024, flags["--seq-length"].integer_or(0)));
   }
+  if (!rotary) return;
+  model.set("rope_theta", flags["--rotary-base"].number_or(flags["--rope-theta"].number_or(10'000)));
+  read_scaling(flags, latent ? flags["--rope-type"].text_or("yarn") == "yarn" : names[given] == "yarn", model);
+  if (const Field plain = flags["--no-rope-freq"]) {
+    Value& rotated = model.set("no_rope_layers", Value::list());
+    for (const char mark : read_marks(plain, model["num_hidden_layers"].integer(), ends_period))
+      rotated.push(mark == '1' ? 0 : 1);
+  }
+}
+
+void read_router(Settings& flags, Value& model) {
+  const Field scores = flags["--moe-router-score-function"];
+  const bool sigmoid = scores && scores.choice({"softmax", "sigmoid"}) == 1;
+  const bool after = !flags.has("--moe-router-pre-softmax");
   model.merge(
-      Value::map({{"model_type", "gpt2"},
-                  {"intermediate_size", flags["--ffn-hidden-size"].integer_or(4 * model["hidden_size"].integer(), 1)},
-                  {"layer_norm_epsilon", flags["--norm-epsilon"].number_or(1e-5)},
-                  {"attn_pdrop", flags["--attention-dropout"].number_or(0.1)},
-                  {"resid_pdrop", flags["--hidden-dropout"].number_or(0.1)}}));
-  flags.is("--kv-channels", std::to_string(model["hidden_size"].integer() / model["num_attention_heads"].integer()));
-  flags.is("--normalization", "LayerNorm");
-  flags.is("--position-embedding-type", "learned_absolute");
+      Value::map({{"num_experts_per_tok", flags["--moe-router-topk"].integer_or(flags["--topk"].integer_or(2, 1), 1)},
+                  {"norm_topk_prob", after || sigmoid},
+                  {"scoring_func", sigmoid ? "sigmoid" : "softmax"},
+                  {"expert_bias", flags.has("--moe-router-enable-expert-bias")},
+                  {"routed_scaling_factor", flags["--moe-router-topk-scaling-factor"].number_or(1)},
+                  {"n_group", flags["--moe-router-num-groups"].integer_or(1, 1)},
+                  {"topk_group", flags["--moe-router-group-topk"].integer_or(1, 1)}}));
+  flags.has("--moe-router-load-balancing-type");
+  const std::string weights = flags["--moe-aux-loss-coeff"].text_or("0");
+  model.set("router_aux_loss_coef", std::max(0.0, parse_number(split(weights, ' ').front()).value_or(0)));
+}
+
+void read_experts(Settings& flags, Value& model) {
+  const std::int64_t count = flags["--num-experts"].integer_or(0), layers = model["num_hidden_layers"].integer();
+  if (count == 0 || (count == 1 && flags.mentions("--deepspeed"))) return;
+  model.merge(Value::map(
+      {{"num_experts", count},
+       {"moe_intermediate_size", flags["--moe-ffn-hidden-size"].integer_or(model["intermediate_size"].integer(), 1)}}));
+  read_router(flags, model);
+  for (const auto& [flag, key] : {std::pair{"--moe-shared-expert-intermediate-size", "shared_expert_intermediate_size"},
+                                  {"--moe-latent-size", "moe_latent_size"}}) {
+    if (const Field size = flags[flag]) model.set(key, size.integer(0, kMostSize));
+  }
+  if (flags.has("--moe-shared-expert-gate")) model.set("shared_expert_gate", true);
+  std::string marks(layers, '1');
+  if (const Field frequency = flags["--moe-layer-freq"])
+    marks = read_marks(frequency, layers, [](std::int64_t i, std::int64_t period) { return i % period == 0; });
+  if (const Field interval = flags["--expert-interval"]) marks = read_marks(interval, layers, ends_period);
+  Value dense = Value::list();
+  for (std::int64_t i = 0; i < layers; ++i) {
+    if (marks[i] == '0') dense.push(i);
+  }
+  if (dense.size() > 0) model.set("mlp_only_layers", dense);
+}
+
+/// The general config under a family's own keys. A key that the family has by another name is given as `theirs=ours`.
+Value as_family(const Value& general, std::string_view type, std::string_view keys) {
+  Value model = Value::map({{"model_type", type}});
+  const std::string all = fmt::format(
+      "num_hidden_layers hidden_size num_attention_heads intermediate_size vocab_size max_position_embeddings "
+      "tie_word_embeddings initializer_range {}",
+      keys);
+  for (const std::string_view key : split(all, ' ')) {
+    const Value& value = general[key.substr(key.find('=') + 1)];
+    if (!value.is_null()) model.set(key.substr(0, key.find('=')), value);
+  }
+  return model;
+}
+
+/// A family of Hugging Face's says more to its reader than the general one, and its weights have known names.
+Value in_best_known_family(Value general) {
+  const std::string rotary = "rms_norm_eps rope_theta rope_scaling attention_dropout";
+  const std::string llama = rotary + " num_key_value_heads head_dim";
+  const std::string experts = " num_experts num_experts_per_tok norm_topk_prob router_aux_loss_coef mlp_only_layers";
+  std::vector<Value> candidates = {
+      as_family(general, "llama", llama + " attention_bias=add_bias_linear mlp_bias=add_bias_linear"),
+      as_family(general, "mistral", llama + " sliding_window"),
+      as_family(general, "qwen2", llama),
+      as_family(general, "qwen3", llama),
+      as_family(general, "mixtral", llama + " sliding_window intermediate_size=moe_intermediate_size" + experts),
+      as_family(general, "qwen3_moe", llama + " moe_intermediate_size" + experts),
+      as_family(general, "gpt2",
+                "layer_norm_epsilon=rms_norm_eps attn_pdrop=attention_dropout resid_pdrop=hidden_dropout"),
+      as_family(general, "deepseek_v3",
+                rotary + experts +
+                    " moe_intermediate_size q_lora_rank kv_lora_rank qk_nope_head_dim qk_rope_head_dim "
+                    "v_head_dim scoring_func routed_scaling_factor n_group topk_group")};
+  candidates.back().set("first_k_dense_replace", 0);
+  candidates.back().set("n_shared_experts", general["shared_expert_intermediate_size"].integer() /
+                                                std::max<std::int64_t>(1, general["moe_intermediate_size"].integer()));
+  const Network network = read_network(Field(general, "model"));
+  for (Value& candidate : candidates) {
+    const bool gpt2 = candidate["model_type"].text() == "gpt2";
+    if (gpt2 ? general["hidden_act"].text() != "gelu" : general["hidden_dropout"].number() > 0) continue;
+    try {
+      if (same_network(read_network(Field(candidate)), network)) return std::move(candidate);
+    } catch (const InputError&) {
+      continue;  // the family lacks one of the keys
+    }
+  }
+  return general;
 }
 
 }  // namespace
@@ -157,20 +326,30 @@ std::string unrolled(const Field& field) {
 }
 
 Value read_megatron_model(Settings& flags, std::vector<std::string>& notes) {
-  const bool gated = flags.has("--swiglu");
-  Value model = Value::map({{"model_type", ""},
-                            {"num_hidden_layers", flags["--num-layers"].integer(1, kMostLayers)},
-                            {"hidden_size", flags["--hidden-size"].integer(1, kMostSize)},
-                            {"num_attention_heads", flags["--num-attention-heads"].integer(1, kMostSize)},
-                            {"vocab_size", read_vocabulary(flags, !gated, notes)},
-                            {"tie_word_embeddings", !flags.has("--untie-embeddings-and-output-weights")},
-                            {"initializer_range", flags["--init-method-std"].number_or(0.02)}});
-  if (const Field positions = flags["--max-position-embeddings"])
-    model.set("max_position_embeddings", positions.integer(1));
-  if (flags.mentions("--multi-latent-attention") && !flags.mentions("--num-experts"))
-    flags["--multi-latent-attention"].fail("we model it only with experts, as in DeepSeek-V3");
-  gated ? read_llama_family(flags, model) : read_gpt2_family(flags, model);
-  return model;
+  check_other_flags(flags, notes);
+  const Field norm = flags["--normalization"];
+  const Field layers = flags.mentions("--num-layers") || !flags.mentions("--encoder-num-layers")
+                           ? flags["--num-layers"]
+                           : flags["--encoder-num-layers"];
+  Value model =
+      Value::map({{"model_type", "megatron_gpt"},
+                  {"num_hidden_layers", layers.integer(1, kMostLayers)},
+                  {"hidden_size", flags["--hidden-size"].integer(1, kMostSize)},
+                  {"num_attention_heads", flags["--num-attention-heads"].integer(1, kMostSize)},
+                  {"tie_word_embeddings", !flags.has("--untie-embeddings-and-output-weights")},
+                  {"initializer_range", flags["--init-method-std"].number_or(0.02)},
+                  {"normalization", norm && norm.choice({"LayerNorm", "RMSNorm"}) == 1 ? "RMSNorm" : "LayerNorm"},
+                  {"rms_norm_eps", flags["--norm-epsilon"].number_or(flags["--layernorm-epsilon"].number_or(1e-5))},
+                  {"add_bias_linear", !flags.has("--disable-bias-linear")}});
+  read_activation(flags, model);
+  const bool gated = model["gated_linear_unit"].flag();
+  model.set("vocab_size", read_vocabulary(flags, !gated, notes));
+  // The default would keep most scripts out of Llama's family, and Megatron Core's profile charges nothing for it.
+  model.set("hidden_dropout", flags["--hidden-dropout"].number_or(gated ? 0 : 0.1));
+  read_attention(flags, model);
+  read_positions(flags, model);
+  read_experts(flags, model);
+  return in_best_known_family(std::move(model));
 }
 
 }  // namespace meshwright::exchange

@@ -1,4 +1,5 @@
 #include "model/frameworks/common/behaviours.h"
+#include "model/frameworks/paddle/group_sharded.h"
 #include "model/training/state/flat_buckets.h"
 
 // PaddlePaddle 3.3 shards in two ways. `parallelize` reduce-scatters and all-gathers, as the planner's default does.
@@ -49,8 +50,6 @@ class GroupShardedStep final : public FlatStep {
 
 class Paddle final : public Behaviour {
  public:
-  explicit Paddle(bool always_group_sharded) : always_(always_group_sharded) {}
-
   /// The level `os` runs as `os_g`. Reductions and broadcasts hold the compute stream.
   void adapt(TrainJob& job) const override {
     if (!is_group_sharded(job)) return;
@@ -62,24 +61,12 @@ class Paddle final : public Behaviour {
     if (!is_group_sharded(rank.setting.job)) return Behaviour::open_step(rank);
     return std::make_unique<GroupShardedStep>(rank);
   }
-
- private:
-  bool is_group_sharded(const TrainJob& job) const {
-    return job.parallel.zero > 0 && (always_ || job.parallel.offload != Offload::kNone);
-  }
-
-  bool always_;
 };
 
 }  // namespace
 
 const Behaviour& paddle_behaviour() {
-  static const Paddle behaviour(false);
-  return behaviour;
-}
-
-const Behaviour& paddle_group_sharded_behaviour() {
-  static const Paddle behaviour(true);
+  static const Paddle behaviour;
   return behaviour;
 }
 

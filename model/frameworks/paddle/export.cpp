@@ -2,8 +2,9 @@
 
 #include "model/base/document.h"
 #include "model/base/text.h"
-#include "model/frameworks/common/handover.h"
 #include "model/frameworks/common/llama_like.h"
+#include "model/frameworks/common/targets.h"
+#include "model/frameworks/paddle/group_sharded.h"
 
 namespace meshwright::exchange {
 namespace {
@@ -30,9 +31,6 @@ std::string mesh_line(const Parallelism& parallel) {
 std::string tensor_config(Handover& layout) {
   const TrainJob& job = layout.job;
   if (job.parallel.tp == 1) return "";
-  layout.refuse_if(
-      !is_llama_like(*job.network) || job.network->find<nn::Attention>() == nullptr || job.network->experts() > 0,
-      "parallel.tp", "its plan is written for dense models with Llama's layers");
   const std::string columns = "dist.ColWiseParallel()", rows = "dist.RowWiseParallel()";
   std::vector<std::pair<std::string, std::string>> plan = {
       {"model.embed_tokens",
@@ -55,7 +53,7 @@ std::string tensor_config(Handover& layout) {
 /// With several chunks a rank, Paddle cuts the blocks evenly by itself.
 std::string split_spec(Handover& layout) {
   const std::vector<std::int64_t> blocks = layout.blocks();
-  if (layout.chunks() > 1) {
+  if (layout.chunks > 1) {
     const bool even =
         blocks.front() > 0 && std::count(blocks.begin(), blocks.end(), blocks.front()) == std::ssize(blocks);
     layout.refuse_if(!even, "pipeline.chunks", "each of its chunks has as many of a transformer's blocks");
@@ -81,6 +79,15 @@ std::string pipeline_config(Handover& layout) {
   return text + "    },\n";
 }
 
+std::string_view schedule_mode(const Limits& layout) {
+  const std::string& ours = layout.schedule;
+  return ours == "1f1b"                          ? "1F1B"
+         : ours == "interleaved"                 ? "VPP"
+         : ours == "gpipe" && layout.chunks == 1 ? "FThenB"
+         : ours == "zb-h1"                       ? "ZBH1"
+                                                 : "";
+}
+
 std::string strategy_lines(Handover& layout) {
   const TrainJob& job = layout.job;
   std::string text;
@@ -98,20 +105,13 @@ std::string strategy_lines(Handover& layout) {
     set("gradient_merge.k_steps", job.microbatches());
     return text;
   }
-  const std::string& ours = layout.schedule;
-  const std::string_view mode = ours == "1f1b"                            ? "1F1B"
-                                : ours == "interleaved"                   ? "VPP"
-                                : ours == "gpipe" && layout.chunks() == 1 ? "FThenB"
-                                : ours == "zb-h1"                         ? "ZBH1"
-                                                                          : "";
-  layout.refuse_if(mode.empty(), "pipeline.schedule", "it runs 1f1b, interleaved, zb-h1, and gpipe with one chunk");
   set("pipeline.enable", "True");
-  set("pipeline.schedule_mode", literal(mode));
+  set("pipeline.schedule_mode", literal(schedule_mode(layout)));
   set("pipeline.pp_degree", job.parallel.pp);
   set("pipeline.micro_batch_size", job.batch.micro);
   set("pipeline.accumulate_steps", job.microbatches());
-  if (layout.chunks() == 1) return text;
-  set("pipeline.vpp_degree", layout.chunks());
+  if (layout.chunks == 1) return text;
+  set("pipeline.vpp_degree", layout.chunks);
   set("pipeline.vpp_seg_method", literal("DecoderLayer"));
   layout.notes.emplace_back("Set vpp_seg_method to the class name of your model's blocks.");
   return text;
@@ -119,7 +119,6 @@ std::string strategy_lines(Handover& layout) {
 
 std::vector<std::string> recomputed_layers(Handover& layout) {
   const Recompute& recompute = layout.job.recompute;
-  layout.refuse_if(recompute.kind == Recompute::Kind::kSelective, "recompute", "it recomputes whole layers");
   std::vector<std::string> names;
   for (const std::vector<const Layer*>& stage : layout.stages) {
     std::int64_t left = recompute.kind == Recompute::Kind::kFull ? recompute.layers.value_or(kMostLayers) : 0;
@@ -150,16 +149,87 @@ def parallelize(model, optimizer):
     return dist.parallelize(model, optimizer, mesh=mesh, config=config)
 )";
 
+constexpr std::string_view kGroupSharded =
+    R"("""A layout for Paddle's dynamic graph: call parallelize(model, optimizer) after dist.init_parallel_env()."""
+
+import functools
+
+import paddle
+from paddle.distributed.fleet.utils import recompute
+from paddle.distributed.sharding import group_sharded_parallel
+
+sharding = {{"level": "{}", "offload": {}}}
+dtype = "{}"
+accumulate_steps = {}
+recomputed = {}
+
+
+def parallelize(model, optimizer, scaler=None):
+    """Returns the three of them, sharded."""
+    for name, layer in model.named_sublayers():
+        if name in recomputed:
+            layer.forward = functools.partial(recompute, layer.forward)
+    if dtype != "float32":
+        model, optimizer = paddle.amp.decorate(model, optimizer, level="O2", dtype=dtype)
+    return group_sharded_parallel(model, optimizer, scaler=scaler, **sharding)
+)";
+
+std::string write_group_sharded(Handover& layout) {
+  const TrainJob& job = layout.job;
+  layout.notes.push_back(
+      fmt::format("Layers have Hugging Face's names. Your script gives the model{} and the optimiser, and steps after "
+                  "{} batches of {} x {} a rank.",
+                  job.lora ? " with its LoRA adapter" : "", job.microbatches(), job.batch.micro, job.batch.seq));
+  return fmt::format(kGroupSharded, job.parallel.zero == 3 ? "p_g_os" : "os_g",
+                     job.parallel.offload != Offload::kNone ? "True" : "False", name_of(job.dtype()),
+                     job.microbatches(), literals(recomputed_layers(layout)));
+}
+
 }  // namespace
+
+void limit_paddle(Limits& layout) {
+  const TrainJob& job = layout.job;
+  const Parallelism& parallel = job.parallel;
+  const Network& network = *job.network;
+  layout.refuse_if(parallel.cp > 1, "parallel.cp", "it needs the attention kernel as a layer with a name");
+  layout.refuse_if(parallel.ep > 1, "parallel.ep", "parallelize has no expert parallelism");
+  layout.refuse_if(parallel.shard > 0 && parallel.shard != parallel.dp, "parallel.shard", "it shards over all of dp");
+  if (parallel.tp > 1) {
+    const auto* attention = network.find<nn::Attention>();
+    layout.refuse_if(!is_llama_like(network) || attention == nullptr || network.experts() > 0 ||
+                         attention->config.key_value_heads % parallel.tp != 0,
+                     "parallel.tp",
+                     "its plan is written for dense models with Llama's layers, and whole key-value heads");
+  }
+  layout.refuse_if(layout.recomputes() && job.recompute.kind != Recompute::Kind::kFull, "recompute",
+                   "it recomputes whole layers");
+  layout.refuse_if(parallel.pp > 1 && schedule_mode(layout).empty(), "pipeline.schedule",
+                   "it runs 1f1b, interleaved, zb-h1, and gpipe with one chunk");
+  layout.refuse_if(parallel.offload != Offload::kNone && (parallel.zero == 0 || parallel.dp == 1), "parallel.offload",
+                   "it needs ranks to shard over, and zero 1 or more");
+  if (!is_group_sharded(job)) return;
+  const std::string_view key = parallel.offload != Offload::kNone ? "parallel.offload"
+                               : parallel.tp > 1                  ? "parallel.tp"
+                                                                  : "parallel.pp";
+  layout.refuse_if(parallel.tp > 1 || parallel.pp > 1, key,
+                   "group_sharded_parallel, which offloads, is written for data parallelism alone");
+  layout.refuse_if(parallel.zero == 3 && parallel.offload == Offload::kOptimizer, "parallel.offload",
+                   "at zero 3 it offloads the parameters too");
+}
 
 std::string write_paddle(Handover& layout) {
   const TrainJob& job = layout.job;
   const Parallelism& parallel = job.parallel;
-  layout.refuse_if(parallel.cp > 1, "parallel.cp", "it needs the attention kernel as a layer with a name");
-  layout.refuse_if(parallel.ep > 1, "parallel.ep", "parallelize has no expert parallelism");
-  layout.refuse_if(parallel.offload != Offload::kNone, "parallel.offload", "parallelize has none");
-  layout.refuse_if(parallel.shard > 0 && parallel.shard != parallel.dp, "parallel.shard", "it shards over all of dp");
   layout.refuse_if(job.quantized(), "precision", "its mixed precision has no fp8");
+  layout.refuse_if(bool(parallel.offload_activations), "parallel.offload_activations", "this form has none");
+  layout.refuse_if(job.compile || job.cuda_graphs.any(), job.compile ? "compile" : "cuda_graphs", "this form has none");
+  const Optimizer& optimizer = job.optimizer;
+  const double clip = layout.clip();
+  layout.notes.push_back(
+      fmt::format("The prediction has {} with {} moments, {}, and a {} loss.",
+                  optimizer.kind == Optimizer::Kind::kMuon ? "Muon" : "AdamW", name_of(optimizer.moments),
+                  clip > 0 ? fmt::format("ClipGradByGlobalNorm({:g})", clip) : "no clipping", name_of(job.loss)));
+  if (is_group_sharded(job)) return write_group_sharded(layout);
   layout.notes.push_back(fmt::format(
       "Layers have Hugging Face's names. Your script gives the model{}, the optimiser, and batches of {} x {}.",
       job.lora ? " with its LoRA adapter" : "", parallel.pp > 1 ? job.batch.global : job.batch.micro * parallel.dp,

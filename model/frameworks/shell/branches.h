@@ -19,6 +19,9 @@ class Branches {
 
   /// False if the word is not one of if, elif, then, else, fi, esac, `!` and the braces.
   bool keyword(std::string_view word);
+  /// A block in braces that does not run here: a function's body.
+  void open_unreached() { blocks_.push_back({.reached = false}); }
+  std::size_t depth() const { return blocks_.size(); }
   void open_case(const std::string& subject);
   void match(const std::vector<std::string>& patterns);
   void end_arm();

@@ -1,50 +1,43 @@
 #include "model/frameworks/shell/words.h"
 
 #include <algorithm>
-#include <map>
-#include <optional>
+#include <filesystem>
+#include <span>
 #include <utility>
 
 #include "model/base/error.h"
-#include "model/base/limits.h"
+#include "model/base/files.h"
 #include "model/base/text.h"
 #include "model/frameworks/shell/arithmetic.h"
 #include "model/frameworks/shell/branches.h"
+#include "model/frameworks/shell/expander.h"
+#include "model/frameworks/shell/paths.h"
 
 namespace meshwright::exchange {
 namespace {
 
-/// Over all expansions, since a variable can double itself on every line.
-constexpr std::size_t kMostExpandedBytes = std::size_t{4} << 20;
-constexpr std::string_view kBlanks = " \t\n";
-constexpr std::string_view kSeparators = "\n;&|()";
+constexpr std::int64_t kMostFileBytes = 1 << 20;
 
-/// As a test sees it when the script has no arguments and no environment.
-std::string without_unset(std::string_view text) {
-  std::string known;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const std::size_t name = text[at] == '$' ? leading_name(text.substr(at + 1)).size() : 0;
-    if (name == 0) known += text[at];
-    at += name;
-  }
-  return known;
-}
+struct Function {
+  std::string body, file;
+  int line = 0;
+  bool called = false;
+};
 
-std::vector<Word> split_blanks(std::string_view text, int line) {
-  std::vector<Word> words;
-  for (std::size_t at = text.find_first_not_of(kBlanks); at < text.size(); at = text.find_first_not_of(kBlanks, at)) {
-    const std::size_t end = std::min(text.find_first_of(kBlanks, at), text.size());
-    words.push_back({std::string(text.substr(at, end - at)), line});
-    at = end;
-  }
-  return words;
-}
+struct Session : ShellState {
+  std::map<std::string, Function> functions;
+  std::vector<std::string> open_files;
+  ShellScript script;
+};
 
-class ScriptReader {
+/// Reads a script, a file that it goes into, or a function's body.
+class ScriptReader final : public Expander {
  public:
-  ScriptReader(std::string_view text, const std::string& file) : rest_(text), file_(file) {}
+  /// `caller` is the line of the user's script that led to another file, or 0 within that script.
+  ScriptReader(std::string_view text, const std::string& file, int line, int caller, Session& session)
+      : Expander(text, file, line, session), session_(session), caller_(caller) {}
 
-  ShellScript read() {
+  void read() {
     while (skip_blanks(false), !rest_.empty()) {
       if (branches_.awaits_pattern()) {
         read_patterns();
@@ -58,9 +51,8 @@ class ScriptReader {
       }
     }
     end_command();
-    for (const auto& [name, value] : variables_) script_.variables.push_back(split_blanks(value.text, value.line));
-    script_.assumptions = branches_.assumptions();
-    return std::move(script_);
+    for (const std::string& assumption : branches_.assumptions())
+      session_.script.assumptions.push_back(caller_ == 0 ? assumption : fmt::format("In {}: {}", file_, assumption));
   }
 
  private:
@@ -74,9 +66,13 @@ class ScriptReader {
       while (skip_blanks(false), skip("-")) skip(leading_name(rest_));
     } else if (word == "function") {
       skip_blanks(false);
-      read_word(false);
+      begin_function(read_word(false).front().text);
+    } else if (skip_blanks(false), rest_.starts_with("()")) {
+      begin_function(word);
+    } else if (branches_.keyword(word)) {
+      end_function();
     } else {
-      return word == "do" || branches_.keyword(word);
+      return word == "do";
     }
     return true;
   }
@@ -112,10 +108,12 @@ class ScriptReader {
     } else {
       settle(name + (command_.size() > 1 ? " ..." : ""), std::nullopt, false);
     }
-    const auto matters = [](const Word& word) { return word.text.starts_with("--") || word.text.ends_with(".py"); };
+    const auto matters = [](const Word& word) {
+      return word.text.starts_with("--") || word.text.ends_with(".py") || word.text.ends_with(".sh");
+    };
     if (!branches_.in_condition() && name != "echo" && std::any_of(command_.begin(), command_.end(), matters))
       branches_.sets_something();
-    if (branches_.runs()) script_.commands.push_back(std::move(command_));
+    if (branches_.runs()) run(std::move(command_));
     command_.clear();
   }
 
@@ -190,42 +188,6 @@ class ScriptReader {
     }
   }
 
-  char take() {
-    const char letter = rest_.front();
-    rest_.remove_prefix(1);
-    line_ += letter == '\n' ? 1 : 0;
-    return letter;
-  }
-  bool skip(std::string_view start) {
-    if (!rest_.starts_with(start)) return false;
-    for (std::size_t i = 0; i < start.size(); ++i) take();
-    return true;
-  }
-  /// A pasted command often has blanks after its backslashes.
-  bool skip_continuation() {
-    const std::size_t end = rest_.starts_with('\\') ? rest_.find_first_not_of(" \t", 1) : 0;
-    if (end == 0 || (end != std::string_view::npos && rest_[end] != '\n')) return false;
-    return skip(rest_.substr(0, end == std::string_view::npos ? end : end + 1));
-  }
-  void skip_blanks(bool lines_too) {
-    while (skip(" ") || skip("\t") || skip_continuation() || (lines_too && skip("\n")) ||
-           (rest_.starts_with('#') && skip(rest_.substr(0, rest_.find('\n')))))
-      continue;
-  }
-
-  /// Up to the bracket that closes one already taken.
-  std::string take_bracketed(char open, char close) {
-    const int line = line_;
-    std::string inside;
-    for (int depth = 1; !rest_.empty();) {
-      const char letter = take();
-      depth += letter == open ? 1 : letter == close ? -1 : 0;
-      if (depth == 0) return inside;
-      inside += letter;
-    }
-    throw InputError("{}:{}: a {} is never closed", file_, line, open);
-  }
-
   bool assign() {
     const std::string name(leading_name(rest_));
     const bool appends = !name.empty() && skip(name + "+=");
@@ -245,109 +207,143 @@ class ScriptReader {
     branches_.finish_command(true);
     return true;
   }
-  void set(const std::string& name, Word value) {
+  void set(const std::string& name, Word value) override {
     branches_.sets_something();
-    if (branches_.runs()) variables_[name] = std::move(value);
+    if (caller_ != 0) value.line = caller_;
+    if (branches_.runs()) state_.variables[name] = std::move(value);
   }
 
-  void spend(std::size_t bytes) {
-    if ((expanded_ += bytes) > kMostExpandedBytes)
-      throw InputError("{}:{}: its variables grow past 4MiB", file_, line_);
+  /// After `name()` or `function name`. Its body is read without effect, to find where it ends.
+  void begin_function(const std::string& name) {
+    skip_blanks(false);
+    if (skip("(")) take_bracketed('(', ')');
+    skip_blanks(true);
+    if (!skip("{")) return;
+    if (!definition_ && branches_.runs()) definition_ = {name, rest_, line_, branches_.depth()};
+    branches_.open_unreached();
+  }
+  void end_function() {
+    if (!definition_ || branches_.depth() > definition_->depth) return;
+    const std::string_view body = definition_->text.substr(0, definition_->text.size() - rest_.size());
+    session_.functions[definition_->name] = {std::string(body.substr(0, body.rfind('}'))), file_, definition_->line};
+    definition_.reset();
   }
 
-  std::string value_of(std::string_view name, const std::string& otherwise) {
-    const auto found = variables_.find(std::string(name));
-    if (found == variables_.end()) return otherwise;
-    spend(found->second.text.size());
-    return found->second.text;
+  /// Reads other text, with its own arguments if it is given any or is `apart`.
+  void enter(std::string_view text, const std::string& file, int line, std::span<const Word> arguments, bool apart) {
+    spend(text.size() + 1);
+    const bool replaces = apart || !arguments.empty();
+    std::vector<std::string> outer;
+    for (const Word& word : arguments) outer.push_back(word.text);
+    if (replaces) outer.swap(state_.arguments);
+    nest([&] { ScriptReader(text, file, line, file == file_ || caller_ != 0 ? caller_ : line_, session_).read(); });
+    if (replaces) outer.swap(state_.arguments);
   }
 
-  std::optional<double> arithmetic(const std::string& text) {
-    return evaluate_arithmetic(text, [&](const std::string& name) { return value_of(name, name); });
-  }
-
-  /// The words after the sign in ${NAME:-words}.
-  std::string expand_inner(std::string_view text) {
-    if (++depth_ > limits::kNesting) throw InputError("{}:{}: its defaults are nested too deeply", file_, line_);
-    spend(text.size());
-    const std::string_view outer = std::exchange(rest_, text);
-    const int line = line_;
-    std::string value;
-    while (!rest_.empty()) {
-      const char letter = take();
-      if (letter != '"' && letter != '\'') value += letter == '$' ? expand() : std::string(1, letter);
-    }
-    rest_ = outer;
-    line_ = line;
-    --depth_;
-    return value;
-  }
-
-  /// What follows a dollar sign.
-  std::string expand() {
-    if (skip("(")) {
-      const std::string inside = take_bracketed('(', ')');
-      const std::optional<double> value = inside.starts_with('(') ? arithmetic(inside) : std::nullopt;
-      return value ? fmt::format("{:.0f}", *value) : "$(...)";
-    }
-    if (!skip("{")) {
-      const std::string name(leading_name(rest_));
-      skip(name);
-      return value_of(name, "$" + name);
-    }
-    const std::string inside = take_bracketed('{', '}'), name(leading_name(inside));
-    const std::string_view after = std::string_view(inside).substr(name.size());
-    const std::size_t sign = after.starts_with(':') ? 1 : 0;
-    if (after.size() <= sign || std::string_view("-=+").find(after[sign]) == std::string_view::npos)
-      return value_of(name, "$" + name);
-    std::string value = value_of(name, "");
-    const bool is_set = sign == 0 ? variables_.contains(name) : !without_unset(value).empty();
-    if (is_set != (after[sign] == '+')) return is_set ? value : "";
-    value = expand_inner(after.substr(sign + 1));
-    if (after[sign] == '=') set(name, {value, line_});
-    return value;
-  }
-
-  /// With `splits`, an expansion with blanks gives several words even within quotes, as "${ARRAY[@]}" must.
-  std::vector<Word> read_word(bool splits) {
-    Word word{"", line_};
-    bool expanded = false;
-    char quote = 0;
-    const auto ends = [&] {
-      if (rest_.front() == '&') return !word.text.ends_with('>');  // 2>&1
-      return rest_.starts_with("<<") || std::string_view(" \t\n;|()").find(rest_.front()) != std::string_view::npos;
+  /// A file that is not there, or is not shell that we follow, is most often a site's environment.
+  void enter_file(std::span<const Word> words, bool apart) {
+    const std::string& name = words.front().text;
+    const std::optional<std::string> path = find_beside(std::filesystem::path(file_).parent_path().string(), name);
+    const auto leave_out = [&](std::string_view why) {
+      session_.script.assumptions.push_back(
+          fmt::format("Line {}: {} {}, so what it sets is left out.", caller_ != 0 ? caller_ : line_, name, why));
     };
-    while (!rest_.empty() && (quote != 0 || !ends())) {
-      if (quote != '\'' && skip_continuation()) continue;
-      const char letter = take();
-      if (quote == 0 ? letter == '"' || letter == '\'' : letter == quote) {
-        quote = quote == 0 ? letter : '\0';
-      } else if (letter == '$' && quote != '\'') {
-        word.text += expand();
-        expanded = true;
-      } else {
-        word.text += letter == '\\' && quote != '\'' && !rest_.empty() ? take() : letter;
+    if (!path) return leave_out("is not there");
+    if (std::ranges::count(session_.open_files, *path) > 0) return leave_out("reads itself");
+    session_.open_files.push_back(*path);
+    const ShellState before = state_;
+    spend(before.variables.size());
+    try {
+      state_.variables["BASH_SOURCE"] = {*path};
+      if (apart) state_.variables["0"] = {*path};
+      enter(read_text_file(*path, kMostFileBytes), *path, 1, words.subspan(1), apart);
+    } catch (const InputError& error) {
+      state_.depth = before.depth;
+      state_.arguments = before.arguments;
+      spend(0);
+      leave_out(fmt::format("could not be read to its end ({})", error.what()));
+    }
+    for (const char* own : {"BASH_SOURCE", "0"}) state_.variables[own] = before.variables.at(own);
+    session_.open_files.pop_back();
+  }
+
+  /// Acts on a command that changes what the shell itself does next, and keeps any other.
+  void run(std::vector<Word> words) {
+    const std::string name = words.front().text;
+    const auto is_shell = [](const Word& word) {
+      const std::string program = std::filesystem::path(word.text).filename().string();
+      return program == "bash" || program == "sh";
+    };
+    if (const auto function = session_.functions.find(name); function != session_.functions.end()) {
+      function->second.called = true;
+      const Function called = function->second;
+      return enter(called.body, called.file, called.line, std::span(words).subspan(1), true);
+    }
+    if (name == "shift") {
+      const std::int64_t count = words.size() > 1 ? parse_integer(words[1].text).value_or(0) : 1;
+      std::vector<std::string>& all = state_.arguments;
+      all.erase(all.begin(), all.begin() + std::clamp<std::int64_t>(count, 0, std::ssize(all)));
+      return;
+    }
+    if ((name == "source" || name == ".") && words.size() > 1) return enter_file(std::span(words).subspan(1), false);
+    if (const auto shell = std::ranges::find_if(words, is_shell); name != "echo" && words.end() - shell > 1) {
+      if (shell[1].text.ends_with(".sh")) {
+        const std::vector<Word> child(shell + 1, words.end());
+        words.erase(shell, words.end());
+        keep(std::move(words));
+        return enter_file(child, true);
+      }
+      if (shell[1].text == "-c" && words.end() - shell > 2) {
+        const std::vector<Word> inner = split_blanks(shell[2].text, shell[2].line);
+        words.insert(words.erase(shell, shell + 3), inner.begin(), inner.end());
       }
     }
-    if (quote != 0) throw InputError("{}:{}: a {} is never closed", file_, word.line, quote);
-    return splits && expanded ? split_blanks(word.text, word.line) : std::vector{word};
+    keep(std::move(words));
+  }
+  void keep(std::vector<Word> words) {
+    for (Word& word : words) word.line = caller_ != 0 ? caller_ : word.line;
+    if (!words.empty()) session_.script.commands.push_back(std::move(words));
   }
 
-  std::string_view rest_;
-  const std::string& file_;
-  int line_ = 1, depth_ = 0;
-  std::size_t expanded_ = 0;
-  std::map<std::string, Word> variables_;
+  struct Definition {
+    std::string name;
+    std::string_view text;  // from the start of its body
+    int line = 0;
+    std::size_t depth = 0;
+  };
+
+  Session& session_;
+  int caller_;
   std::vector<Word> command_;
   std::string here_end_;
   Branches branches_;
-  ShellScript script_;
+  std::optional<Definition> definition_;
 };
 
 }  // namespace
 
-ShellScript read_shell_script(std::string_view text, const std::string& file) {
-  return ScriptReader(text, file).read();
+ShellScript read_shell_script(std::string_view text, const Source& source, const ScriptInputs& inputs) {
+  Session session;
+  session.arguments = inputs.arguments;
+  const std::string path =
+      (std::filesystem::path(source.folder) / std::filesystem::path(source.name).filename()).string();
+  session.variables = {{"0", {path}}, {"BASH_SOURCE", {path}}, {"PWD", {"."}}};
+  for (const auto& [name, value] : inputs.environment) session.variables[name] = {value};
+  ScriptReader(text, source.name, 1, 0, session).read();
+  // A function that the script never calls may be the one that a launcher starts.
+  for (const auto& [name, function] : std::map(session.functions)) {
+    if (!function.called && function.file == source.name && function.body.find(".py") != std::string::npos &&
+        std::ranges::none_of(session.script.commands, starts_python))
+      ScriptReader(function.body, function.file, function.line, 0, session).read();
+  }
+  session.script.variables = std::move(session.variables);
+  return std::move(session.script);
+}
+
+bool starts_python(const std::vector<Word>& command) {
+  return command.front().text != "echo" && std::ranges::any_of(command, [](const Word& word) {
+           return word.text.ends_with(".py") || word.text == "torchrun" || word.text == "--num-layers";
+         });
 }
 
 }  // namespace meshwright::exchange

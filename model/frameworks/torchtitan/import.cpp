@@ -11,6 +11,7 @@
 #include "model/base/limits.h"
 #include "model/base/text.h"
 #include "model/frameworks/common/settings.h"
+#include "model/frameworks/torchtitan/recipe_keys.h"
 #include "model/nn/network.h"
 
 namespace meshwright {
@@ -71,7 +72,7 @@ Settings read_keys(std::string_view text, const Source& source) {
 }
 
 Value read_model(Settings& keys, const Value& given) {
-  if (given.is_text() || given.contains("preset") || given.contains("model_type")) return given;
+  if (is_whole_model(given)) return given;
   const Value models = *bundled_document("exchange", "torchtitan-models");
   const auto pick = [](const Field& name, const Value& known) -> const Value& {
     try {
@@ -80,7 +81,14 @@ Value read_model(Settings& keys, const Value& given) {
       name.fail("{} (or give model=PRESET, or model=config.json)", error.cause);
     }
   };
-  return pick(keys["model.flavor"], pick(keys["model.name"], models));
+  if (!keys.has("model.flavor"))
+    keys["model.flavor"].fail("the recipe names no model; give model=PRESET, or model=config.json");
+  Value model = pick(keys["model.flavor"], pick(keys["model.name"], models));
+  if (const Field layers = keys["model.layers"]) {
+    if (model.is_text()) model = Value::map({{"preset", model}});
+    model.set("num_hidden_layers", layers.integer(1));
+  }
+  return model;
 }
 
 std::int64_t degree(Settings& keys, const std::string& axis) {
@@ -123,13 +131,14 @@ std::int64_t read_pipeline(Settings& keys, std::int64_t pp, std::int64_t blocks,
 Value read_recompute(Settings& keys, std::int64_t blocks_a_stage, std::vector<std::string>& notes) {
   const Field mode = keys["activation_checkpoint.mode"];
   const std::string option = keys["activation_checkpoint.selective_ac_option"].text_or("2");
-  const std::size_t kind = mode ? mode.choice({"selective", "full", "none", "memory_budget"}) : 0;
+  const std::size_t kind = mode ? mode.choice({"selective", "full", "none", "memory_budget", "regions"}) : 0;
   if (kind == 1 || kind == 2) return kind == 1 ? "full" : "none";
   if (const std::optional<std::int64_t> period = parse_integer(option); period && kind == 0)
     return *period <= 1 ? Value("full") : Value::map({{"layers", blocks_a_stage / *period}});
-  notes.emplace_back(
-      "Its per-op recomputation repeats more than `selective` does, so it is slower and smaller than predicted.");
-  return "selective";
+  if (kind == 0) return "per_op";
+  notes.push_back(fmt::format("We do not model its choice of what to keep; the job has the nearest, `{}`.",
+                              kind == 3 ? "per_op" : "selective"));
+  return kind == 3 ? "per_op" : "selective";
 }
 
 Value read_parallel(Settings& keys, std::optional<std::int64_t> gpus, std::vector<std::string>& notes) {
@@ -148,77 +157,133 @@ Value read_parallel(Settings& keys, std::optional<std::int64_t> gpus, std::vecto
              keeps = policy == 2 || (policy == 0 && pp > 1);
   // PyTorch's pipelines keep gradients whole, and reduce them once a step.
   const int kept_stage = pp > 1 ? 1 : 2;
-  Value parallel = Value::map({{"dp", copies * shards},
-                               {"tp", tp},
-                               {"pp", pp},
-                               {"cp", cp},
-                               {"ep", ep},
-                               {"zero", offload            ? 3
-                                        : shards * cp == 1 ? 0
-                                        : keeps            ? kept_stage
-                                                           : 3},
-                               {"sequence_parallel", tp > 1},
-                               {"offload", offload ? "parameters" : "none"}});
+  Value parallel =
+      Value::map({{"dp", copies * shards},
+                  {"tp", tp},
+                  {"pp", pp},
+                  {"cp", cp},
+                  {"ep", ep},
+                  {"zero", offload                          ? 3
+                           : shards * cp == 1 && copies > 1 ? 0
+                           : keeps                          ? kept_stage
+                                                            : 3},
+                  {"sequence_parallel", keys["parallelism.enable_sequence_parallel"].flag_or(true) && tp > 1},
+                  {"offload", offload ? "parameters" : "none"}});
   if (copies > 1 && shards * cp > 1) parallel.set("shard", shards * cp);
   if (const std::int64_t etp = degree(keys, "expert_tensor_parallel"); ep > 1) parallel.set("etp", etp);
-  keys.is("parallelism.context_parallel_rotate_method", "alltoall");
+  const Field method = keys["parallelism.context_parallel_rotate_method"];
+  const std::size_t comm = method ? method.choice({"allgather", "alltoall", "ulysses"}) : 0;
+  if (cp > 1) parallel.set("cp_comm", comm == 0 ? "all_gather" : comm == 1 ? "ring" : "all_to_all");
   return parallel;
 }
 
 Value read_optimizer(Settings& keys) {
   keys.is("optimizer.name", "AdamW");
-  const Field norm = keys["training.max_norm"];
-  return Value::map({{"lr", keys["optimizer.lr"].number_or(8e-4)},
-                     {"betas", Value::list(std::array{keys["optimizer.beta1"].number_or(0.9),
-                                                      keys["optimizer.beta2"].number_or(0.95)})},
-                     {"eps", keys["optimizer.eps"].number_or(1e-8)},
-                     {"weight_decay", keys["optimizer.weight_decay"].number_or(0.1)},
-                     {"clip", std::isinf(norm.value().number()) ? 0 : norm.number_or(1)}});
+  const Field norm = keys["training.max_norm"], betas = keys["optimizer.betas"];
+  const std::array apart{keys["optimizer.beta1"].number_or(0.9), keys["optimizer.beta2"].number_or(0.95)};
+  Value optimizer = Value::map({{"lr", keys["optimizer.lr"].number_or(8e-4)},
+                                {"betas", betas ? betas.value() : Value::list(apart)},
+                                {"eps", keys["optimizer.eps"].number_or(1e-8)},
+                                {"weight_decay", keys["optimizer.weight_decay"].number_or(0.1)},
+                                {"clip", std::isinf(norm.value().number()) ? 0 : norm.number_or(1)}});
+  if (keys.is("optimizer.implementation", "fused_opt_states_bf16") || keys.is("optimizer.moment_dtype", "bfloat16"))
+    optimizer.set("moments", "bf16");
+  return optimizer;
 }
 
 std::string read_precision(Settings& keys) {
   const Field type = keys["training.mixed_precision_param"];
   const bool wide = type && type.choice({"bfloat16", "float32"}) == 1;
+  if (const Field named = keys["model.precision"]) return named.text();
   for (const Field& converter : keys["model.converters"].items()) {
     if (converter.text().find("float8") != std::string::npos) return "fp8";
-    converter.fail("we model float8 converters alone, not '{}'", converter.text());
+    if (converter.text().ends_with("mx")) return "mxfp8";
+    converter.fail("we model float8 and mx converters alone, not '{}'", converter.text());
   }
   if (keys["float8.enable_float8_linear"].flag_or(false)) return "fp8";
   return wide ? "fp32" : "bf16";
 }
 
+/// Version 0.4 counts tokens, where earlier ones count sequences.
+Value read_batch(Settings& keys, const Value& parallel, std::vector<std::string>& notes) {
+  const std::int64_t seq = keys["training.seq_len"].integer_or(2048, 1, 1 << 24), dp = parallel["dp"].integer();
+  const bool pipelined = parallel["pp"].integer() > 1;
+  std::int64_t micro = keys["parallelism.pipeline_parallel_microbatch_size"].integer_or(1, 1);
+  std::int64_t local = keys["training.local_batch_size"].integer_or(8, 1, limits::kRanks);
+  std::int64_t global = keys["training.global_batch_size"].integer_or(-1, -1);
+  if (!pipelined) micro = local;
+  if (const Field tokens = keys["training.num_tokens_per_microbatch_per_dp_rank"]) {
+    if (tokens.integer(1, seq * limits::kRanks) % seq != 0)
+      tokens.fail("is not a multiple of the context length, {}", seq);
+    micro = tokens.integer() / seq;
+    local = micro * (pipelined ? keys["parallelism.num_pp_microbatches"].integer_or(1, 1, limits::kRanks) : 1);
+    global = keys["training.num_tokens_per_train_step"].integer_or(-1, -1) / seq;
+  }
+  if (global <= 0) global = local * dp;
+  if (pipelined && global > local * dp)
+    notes.emplace_back("torchtitan drains its pipeline after each local batch; the job has one pipeline a step.");
+  return Value::map({{"global", global}, {"micro", micro}, {"seq", seq}});
+}
+
+/// An export of ours says so if it was predicted with the older profile.
+Value read_profile(Settings& keys, std::string_view text) {
+  const Value name(text.find("# For ") == 0 && text.find("framework: fsdp") < text.find('\n') ? "fsdp" : "torchtitan");
+  Value profile = Value::map({{"preset", name}});
+  if (keys["parallelism.enable_async_tensor_parallel"].flag_or(false)) profile.set("overlap_tensor", true);
+  for (const char* key :
+       {"quantize.linear.float8.enable_fsdp_float8_all_gather", "float8.enable_fsdp_float8_all_gather"}) {
+    if (keys[key].flag_or(false)) profile.set("fp8_parameters", true);
+  }
+  if (const Field chunks = keys["loss.num_chunks"]; chunks.integer_or(8) != 8)
+    profile.set("loss_chunks", chunks.integer());
+  return profile.size() == 1 ? name : profile;
+}
+
+void read_kernels(Settings& keys, bool experts, Value& job) {
+  const bool enabled = keys["compile.enable"].flag_or(false), older = keys["training.compile"].flag_or(false);
+  const auto compiles = [&, parts = keys["compile.components"]](std::string_view part) {
+    return enabled &&
+           (!parts || std::ranges::any_of(parts.items(), [&](const Field& item) { return item.text() == part; }));
+  };
+  if (compiles("model") || older) job.set("compile", true);
+  if (keys["loss.compiled"].flag_or(false) || compiles("loss")) job.set("loss", "fused");
+  if (keys.has("loss.kind")) job.set("loss", "chunked");
+  if (!keys["training.disable_cuda_graphs"].flag_or(true)) job.set("cuda_graphs", "full");
+  if (const std::int64_t mtp = keys["model.num_mtp_layers"].integer_or(0); mtp > 0) job.set("mtp", mtp);
+  if (!experts) return;
+  const std::string backend = keys["parallelism.expert_parallel_comm_backend"].text_or("standard");
+  job.set("moe",
+          Value::map({{"dispatcher", backend == "deepep" || backend == "hybridep" ? backend : "alltoall"},
+                      {"routing", keys["debug.moe_force_load_balance"].flag_or(false) ? "balanced" : "dropless"}}));
+}
+
 }  // namespace
 
 Imported import_torchtitan(std::string_view text, const Source& source, std::optional<std::int64_t> gpus,
-                           const Value& given_model) {
-  Settings keys = read_keys(text, source);
+                           const Value& given_model, const ScriptInputs& inputs) {
+  Settings keys = torchtitan::is_recipe(text)
+                      ? torchtitan::read_recipe(text, source, inputs.arguments.empty() ? "" : inputs.arguments.front())
+                      : read_keys(text, source);
+  if (const Field lora = keys["model.lora"])
+    lora.fail("we do not read its LoRA; take that out, and give the job a lora key");
   Imported imported;
   const Value model = read_model(keys, given_model), parallel = read_parallel(keys, gpus, imported.notes);
   const std::int64_t pp = parallel["pp"].integer();
-  const std::int64_t local = keys["training.local_batch_size"].integer_or(8, 1, limits::kRanks);
-  const std::int64_t in_pipeline = keys["parallelism.pipeline_parallel_microbatch_size"].integer_or(1, 1);
-  const std::int64_t given = keys["training.global_batch_size"].integer_or(-1, -1);
-  const std::int64_t at_once = local * parallel["dp"].integer(), global = given > 0 ? given : at_once;
-  if (pp > 1 && global > at_once)
-    imported.notes.emplace_back(
-        "torchtitan drains its pipeline after each local batch; the job has one pipeline a step.");
-  const std::int64_t seq = keys["training.seq_len"].integer_or(2048, 1);
-  Value& job = imported.job =
-      Value::map({{"kind", "train"},
-                  {"model", model},
-                  {"framework", "fsdp"},
-                  {"batch", Value::map({{"global", global}, {"micro", pp > 1 ? in_pipeline : local}, {"seq", seq}})},
-                  {"parallel", parallel}});
+  const Value batch = read_batch(keys, parallel, imported.notes);
+  Value& job = imported.job = Value::map({{"kind", "train"},
+                                          {"model", model},
+                                          {"framework", read_profile(keys, text)},
+                                          {"batch", batch},
+                                          {"parallel", parallel}});
   const Network network = read_network(Field(model, "model"));
   if (!network.is_language_model()) throw InputError("model: torchtitan takes a transformer, not a list of layers");
-  const std::int64_t blocks = network.blocks();
-  const std::int64_t blocks_a_stage = pp > 1 ? read_pipeline(keys, pp, blocks, job) : blocks;
+  const std::int64_t blocks_a_stage = pp > 1 ? read_pipeline(keys, pp, network.blocks(), job) : network.blocks();
   job.set("recompute", read_recompute(keys, blocks_a_stage, imported.notes));
   job.set("precision", read_precision(keys));
+  read_kernels(keys, network.experts() > 0, job);
   job.set("optimizer", read_optimizer(keys));
   if (const Field steps = keys["training.steps"])
-    job.set("budget",
-            Value::map({{"tokens", steps.number(1) * static_cast<double>(global) * static_cast<double>(seq)}}));
+    job.set("budget", Value::map({{"tokens", steps.number(1) * batch["global"].number() * batch["seq"].number()}}));
   imported.not_modelled = keys.unread();
   return imported;
 }

@@ -33,10 +33,10 @@ void add_float32_loss(Builder& b, const Matrix& logits) {
   } else {
     logs = sweep(b, "log_softmax", {wide});
   }
-  // The caller's frames hold the logits in both types until the loss is known.
+  // The caller holds the logits until the loss is known.
   const Matrix picked = reduce_rows(b, logs, /*reads_all=*/false);
   b.kernel("nll_loss",
-           {picked.read(), logits.read(), wide.read(), b.token_ids().read(),
+           {picked.read(), logits.read(), b.token_ids().read(),
             b.tape.port({Port::Kind::kLoss}, 1, 1, DType::kFloat32).update()},
            {}, {}, {.bytes = static_cast<double>(picked.bytes())});
   b.tape.on_backward([=, &b] {

@@ -31,6 +31,7 @@ std::optional<std::string> Supports::refused_degree(const TrainJob& job) const {
   // Each context-parallel rank takes a piece from both ends of the sequence.
   if (parallel.cp > 1 && (!context_parallel || job.batch.seq % (2 * std::int64_t{parallel.cp}) != 0))
     return "parallel.cp";
+  if (parallel.cp > 1 && !has(cp_comm, std::string(name_of(parallel.cp_comm)))) return "parallel.cp_comm";
   if (parallel.ep > 1 && !expert_parallel) return "parallel.ep";
   if (parallel.tp == 1) return std::nullopt;
   const bool experts = job.network->experts() > 0;
@@ -60,14 +61,14 @@ std::optional<std::string> Supports::refused_stages(const TrainJob& job, std::st
 
 bool Supports::allows(const Recompute& choice) const {
   if (choice.kind == Recompute::Kind::kFull) return has<std::string>(recompute, choice.layers ? "layers" : "full");
-  // Every way to select what is recomputed goes by one name.
+  if (choice.kind == Recompute::Kind::kPerOp) return has<std::string>(recompute, "per_op");
   return has<std::string>(recompute, choice.kind == Recompute::Kind::kNone ? "none" : "selective");
 }
 
 Supports read_supports(const Framework& framework) {
   const Field field(framework.supports, "framework.supports");
   field.allow_only({"context_parallel", "expert_parallel", "zero", "pipeline_zero", "sequence_parallel",
-                    "experts_need_sequence_parallel", "optimizer_offload", "parameter_offload", "recompute",
+                    "experts_need_sequence_parallel", "optimizer_offload", "parameter_offload", "recompute", "cp_comm",
                     "schedules", "whole_rounds", "any_split", "equal_stages", "end_slots"});
   Supports supports;
   for (const auto& [key, flag] : {std::pair{"context_parallel", &supports.context_parallel},
@@ -84,6 +85,7 @@ Supports read_supports(const Framework& framework) {
   supports.pipeline_zero = supports.zero;
   read_stages(field["pipeline_zero"], supports.pipeline_zero);
   read_names(field["recompute"], supports.recompute);
+  read_names(field["cp_comm"], supports.cp_comm);
   read_names(field["schedules"], supports.schedules);
   if (const Field values = field["sequence_parallel"]) {
     supports.sequence_parallel.clear();

@@ -22,8 +22,10 @@ struct Supports {
   /// The sharding stages at which the optimiser can be offloaded, and whether parameters can.
   std::vector<std::int32_t> optimizer_offload = {0, 1, 2, 3};
   bool parameter_offload = true;
-  /// Of none, selective, layers and full.
-  std::vector<std::string> recompute = {"none", "selective", "layers", "full"};
+  /// `selective` stands for a choice of modules too.
+  std::vector<std::string> recompute = {"none", "selective", "per_op", "layers", "full"};
+  /// The first is its default.
+  std::vector<std::string> cp_comm = {"ring", "all_gather", "all_to_all"};
 
   std::vector<std::string> schedules = {"gpipe", "1f1b", "interleaved", "zb-h1", "zb-h2", "zb-v", "dualpipev", "auto"};
   /// With several chunks a rank, the microbatches are a multiple of the pipeline's ranks; for DualPipeV, at least

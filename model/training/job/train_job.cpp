@@ -85,6 +85,7 @@ Parallelism read_parallelism(const Field& job, const Framework& framework) {
   const Field field = job["parallel"], gpus = job["gpus"];
   field.allow_only({"dp", "tp", "pp", "cp", "ep", "etp", "zero", "shard", "sequence_parallel", "offload", "order",
                     "cp_comm", "offload_activations"});
+  const std::vector<Field> usual_comms = Field(framework.supports, "framework.supports")["cp_comm"].items();
   Parallelism parallel{.dp = read_degree(field["dp"]),
                        .tp = read_degree(field["tp"]),
                        .pp = field["pp"] ? read_degree(field["pp"]) : implied_pipeline_ranks(job["pipeline"]),
@@ -96,7 +97,8 @@ Parallelism read_parallelism(const Field& job, const Framework& framework) {
                        .sequence_parallel = field["sequence_parallel"].flag_or(false),
                        .order = read_axis_order(field["order"], framework.order)};
   parallel.offload = read_offload(field["offload"], parallel.zero);
-  parallel.cp_comm = read_context_comm(field["cp_comm"]);
+  parallel.cp_comm =
+      read_context_comm(field["cp_comm"] || usual_comms.empty() ? field["cp_comm"] : usual_comms.front());
   parallel.offload_activations = read_activation_offload(field["offload_activations"]);
   const double ranks = static_cast<double>(parallel.stage_ranks()) * parallel.pp;
   if (ranks > limits::kRanks) field.fail("dp x tp x pp x cp is {:.0f} ranks; the limit is {}", ranks, limits::kRanks);

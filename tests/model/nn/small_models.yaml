@@ -66,3 +66,4 @@ models:
   - [{model_type: falcon, new_decoder_architecture: true, num_kv_heads: 2}]
   - [{model_type: falcon, multi_query: false, parallel_attn: false, bias: true, alibi: true}]
   - [{model_type: gpt_neox, intermediate_size: 80}]
+  - [{model_type: megatron_gpt, num_experts: 4, shared_expert_intermediate_size: 40, qk_layernorm: true}, *dense, *experts]
