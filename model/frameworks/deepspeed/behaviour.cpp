@@ -20,8 +20,8 @@ constexpr std::int64_t kSubGroup = 1'000'000'000;
 class GradientQueue {
  public:
   /// `resident` is the bucket that stage 3 keeps from step to step.
-  GradientQueue(const Setting& setting, const StagePass& pass, Address resident, OpList& list)
-      : setting_(setting), pass_(pass), list_(list), dtype_(setting.gradient_dtype()) {
+  GradientQueue(const Setting& setting, bool starts_sums, Address resident, OpList& list)
+      : setting_(setting), starts_sums_(starts_sums), list_(list), dtype_(setting.gradient_dtype()) {
     buffers_[0] = resident;
   }
 
@@ -111,7 +111,7 @@ class GradientQueue {
     const Bucket& bucket = *piece.bucket;
     const std::int64_t parts = bucket.level >= 2 ? bucket.teams.shards.size : 1, count = piece.count / parts;
     const Address to{bucket.gradient, kNone, piece.first / parts * size_of(dtype_)};
-    const bool adds = bucket.level >= 2 && !(pass_.first_gradient && bucket.users == 1);
+    const bool adds = bucket.level >= 2 && !(starts_sums_ && bucket.users == 1);
     if (!chain.on_host(bucket.gradient)) {
       chain.add(adds ? adding_copy(sum, to, count, dtype_) : plain_copy(sum, to, count, dtype_, dtype_));
       return count;
@@ -126,7 +126,7 @@ class GradientQueue {
   }
 
   const Setting& setting_;
-  const StagePass& pass_;
+  bool starts_sums_;
   OpList& list_;
   DType dtype_;
   /// With `overlap_comm`, stages 1 and 2 fill one bucket while they reduce the other.
@@ -141,7 +141,8 @@ class GradientQueue {
 class ZeroPass final : public FlatPass {
  public:
   ZeroPass(FlatStep& step, const StagePass& pass, std::vector<Visit>& visits, Address resident, OpList& list)
-      : FlatPass(step, pass, visits, list), queue_(setting_, pass, resident, list) {
+      : FlatPass(step, pass, visits, list),
+        queue_(setting_, pass.first_gradient && !rank_.stages.split_backward, resident, list) {
     for (std::size_t visit = 0; visit < visits.size(); ++visit) {
       for (const std::int32_t store : rank_.stores_at(visits[visit], Port::Kind::kGradients))
         last_visit_[rank_.segment_of(visits[visit], store).bucket] = visit;
@@ -204,7 +205,14 @@ class ZeroPass final : public FlatPass {
 class ZeroStep final : public FlatStep {
  public:
   explicit ZeroStep(RankState& rank) : FlatStep(rank) {
-    for (const Bucket& bucket : rank.state.buckets) trained_ += is_trained(bucket.store) ? bucket.shard() : 0;
+    for (Bucket& bucket : rank.state.buckets) {
+      if (!is_trained(bucket.store)) continue;
+      trained_ += bucket.shard();
+      if (!rank.stages.split_backward) continue;
+      // Both halves of a split backward pass add to it.
+      bucket.transient_gradient = false;
+      rank.program.buffers[bucket.gradient].lifetime = Lifetime::kPersistent;
+    }
     if (setting_.job.parallel.zero == 3) {
       resident_ = {
           rank.program.add_buffer({"bucket", GradientQueue::capacity(setting_) * size_of(setting_.gradient_dtype()),

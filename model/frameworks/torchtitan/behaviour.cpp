@@ -159,6 +159,10 @@ class Fsdp2Pass final : public PassHooks {
   void place_gradient(Visit& visit, std::int32_t store) {
     const Segment& segment = rank_.segment_of(visit, store);
     const Bucket& bucket = units_.bucket(segment.bucket);
+    if (pass_.phase == Phase::kBackwardInput) {  // the few that do not wait for the weights' pass
+      visit.gradients[store] = units_.gradients[segment.bucket] + segment.offset * size_of(dtype());
+      return;
+    }
     std::vector<Address>& terms = terms_[segment.bucket];
     const Kind kind = units_.kind_of(visit.layer);
     const bool chunked = units_.is_chunked(segment.bucket);
@@ -200,7 +204,8 @@ class Fsdp2Pass final : public PassHooks {
     Address& sum = units_.gradients[index];
     for (const Address term : std::exchange(terms_[index], {})) {
       Copy add = plain_copy(term, sum, bucket.elements, dtype(), DType::kFloat32);
-      if (!pass_.first_gradient || !reduced_.insert(index).second) add.combine = Reduction::kSum;
+      if (!pass_.first_gradient || rank_.stages.split_backward || !reduced_.insert(index).second)
+        add.combine = Reduction::kSum;
       list_.add({.action = std::move(add), .label = {bucket.layer}});
     }
   }
@@ -252,6 +257,11 @@ class Fsdp2Step final : public StepHooks {
   void begin(OpList& list) override {
     list.label = {.phase = Phase::kOptimizer};
     emit_gradient_reset(units_.rank.state, list);
+    if (!units_.rank.stages.split_backward) return;
+    for (std::int32_t index = 0; index < std::ssize(units_.gradients); ++index) {
+      if (units_.gradients[index].buffer != kNone)
+        list.add({zero_fill(units_.gradients[index], units_.bucket(index).elements, DType::kFloat32)});
+    }
   }
   bool is_written_out(const StagePass& pass) const override {
     return pass.first_gradient || (units_.pipelined && (pass.first_forward || pass.last_gradient));
