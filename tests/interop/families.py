@@ -72,7 +72,7 @@ def main() -> int:
     with scratch_folder():
         for index, parts in enumerate(listed["models"]):
             keys = listed["common"] | {key: value for part in parts for key, value in part.items()}
-            if keys["model_type"] == "megatron_gpt":  # transformers has none; exported_layouts builds Megatron's own
+            if keys["model_type"] == "megatron_gpt":  # transformers has no such model
                 continue
             if difference := check(keys, Path(str(index)).resolve()):
                 print(f"FAILED  {keys['model_type']}: {difference}", flush=True)

@@ -63,6 +63,11 @@ std::vector<std::int64_t> blocks_of_layout(const Field& layout) {
 /// The blocks of each stage.
 std::vector<std::int64_t> read_stages(Settings& flags, std::int64_t layers, std::int64_t pp) {
   if (const Field layout = flags["--pipeline-model-parallel-layout"]) return blocks_of_layout(layout);
+  if (const std::string pattern = hybrid_pattern(flags); pattern.find('|') != std::string::npos) {
+    std::vector<std::int64_t> blocks;
+    for (const std::string_view stage : split(pattern, '|')) blocks.push_back(std::ssize(stage));
+    return blocks;
+  }
   const bool embeddings = flags["--pp-partition-method"].text_or("").find("embedding") != std::string::npos;
   const std::int64_t front = flags.has("--account-for-embedding-in-pipeline-split") || embeddings ? 1 : 0;
   const std::int64_t back = flags.has("--account-for-loss-in-pipeline-split") || embeddings ? 1 : 0;
@@ -154,8 +159,9 @@ void read_job(Launch& launch, const Source& source, const Value& given_model, Im
 }
 
 /// The other programs of Megatron-LM build other networks from the same flags.
-void refuse_other_programs(const Word& program, const Source& source) {
-  for (const std::string_view kind : {"bert", "t5", "vlm", "retro", "ict", "vision", "mamba", "hybrid"}) {
+void refuse_other_programs(const Word& program, bool has_pattern, const Source& source) {
+  if (has_pattern) return;
+  for (const std::string_view kind : {"mamba", "hybrid", "bert", "t5", "vlm", "retro", "ict", "vision"}) {
     if (program.text.find(fmt::format("pretrain_{}", kind)) == std::string::npos) continue;
     throw InputError("{}:{}: {} builds a network that we do not read from flags; model=config.json gives it",
                      source.name, program.line, program.text);
@@ -166,7 +172,7 @@ void refuse_other_programs(const Word& program, const Source& source) {
 
 Imported import_megatron(std::string_view text, const Source& source, std::optional<std::int64_t> gpus,
                          const Value& model, const ScriptInputs& inputs) {
-  Launch launch = read_launch(text, source, inputs, "--num-layers");
+  Launch launch = read_launch(text, source, inputs, "--hidden-size");
   Settings& flags = launch.flags;
   Imported imported{.notes = launch.assumptions};
   if (!launch.unknown.empty()) {
@@ -179,7 +185,9 @@ Imported import_megatron(std::string_view text, const Source& source, std::optio
   if (is_whole_model(model)) {
     imported.notes.emplace_back("The model is the one given, so the script's flags for the network are not read.");
   } else {
-    refuse_other_programs(launch.program, source);
+    refuse_other_programs(launch.program,
+                          flags.mentions("--hybrid-layer-pattern") || flags.mentions("--hybrid-override-pattern"),
+                          source);
   }
   try {
     read_job(launch, source, model, imported);

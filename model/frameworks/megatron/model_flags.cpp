@@ -4,7 +4,8 @@
 #include <functional>
 
 #include "model/base/text.h"
-#include "model/frameworks/common/same_network.h"
+#include "model/frameworks/megatron/families.h"
+#include "model/nn/network.h"
 
 namespace meshwright::exchange {
 namespace {
@@ -23,12 +24,6 @@ constexpr Neutral kUnmodelled[] = {{"--decoder-num-layers"},
                                    {"--enable-mhc-connections"},
                                    {"--heterogeneous-layers-config-path"},
                                    {"--heterogeneous-layers-config-encoded-json"},
-                                   {"--experimental-attention-variant"},
-                                   {"--hybrid-layer-pattern"},
-                                   {"--hybrid-override-pattern"},
-                                   {"--is-hybrid-model"},
-                                   {"--hybrid-attention-ratio", "0"},
-                                   {"--hybrid-mlp-ratio", "0"},
                                    {"--mtp-use-repeated-layer"},
                                    {"--mtp-hybrid-override-pattern"},
                                    {"--retro-add-retriever"},
@@ -37,8 +32,10 @@ constexpr Neutral kUnmodelled[] = {{"--decoder-num-layers"},
                                    {"--parallel-attn"},
                                    {"--parallel-layernorm"},
                                    {"--use-post-ln"},
-                                   {"--yaml-cfg"},
-                                   {"--spec", "local"}};
+                                   {"--yaml-cfg"}};
+/// So do these, unless a pattern lists the layers.
+constexpr Neutral kHybrid[] = {
+    {"--is-hybrid-model"}, {"--hybrid-attention-ratio", "0"}, {"--hybrid-mlp-ratio", "0"}, {"--spec", "local"}};
 
 /// These change what the network computes, and its sizes and costs next to nothing.
 constexpr Neutral kOnlyArithmetic[] = {{"--apply-layernorm-1p"},
@@ -62,10 +59,16 @@ bool is_set(Settings& flags, const Neutral& neutral) {
 }
 
 void check_other_flags(Settings& flags, std::vector<std::string>& notes) {
+  const auto refuse = [&](const char* flag) {
+    flags[flag].fail("it changes the network in a way that we do not read from flags; give model=config.json");
+  };
   for (const Neutral& neutral : kUnmodelled) {
-    if (is_set(flags, neutral))
-      flags[neutral.flag].fail(
-          "it changes the network in a way that we do not read from flags; give model=config.json");
+    if (is_set(flags, neutral)) refuse(neutral.flag);
+  }
+  const std::string spec = flags["--spec"].text_or("local");
+  const bool stack = spec == "local" || spec.ends_with("hybrid_stack_spec") || spec.ends_with("mamba_stack_spec");
+  for (const Neutral& neutral : kHybrid) {
+    if (is_set(flags, neutral) && (!stack || hybrid_pattern(flags).empty())) refuse(stack ? neutral.flag : "--spec");
   }
   std::vector<std::string> found;
   for (const Neutral& neutral : kOnlyArithmetic) {
@@ -87,20 +90,6 @@ std::int64_t read_vocabulary(Settings& flags, bool gpt2, std::vector<std::string
   notes.push_back(
       fmt::format("The tokenizer sets the vocabulary, which is taken to be {}; model.vocab_size=N sets it.", usual));
   return usual;
-}
-
-/// A 0 or a 1 for each block. The flag is such a list, or a period for the rule.
-template <typename Rule>
-std::string read_marks(const Field& field, std::int64_t layers, const Rule& rule) {
-  std::string marks;
-  if (parse_integer(field.text()) && layers > 0) {
-    for (std::int64_t i = 0; i < layers; ++i) marks += rule(i, field.integer(1)) ? '1' : '0';
-    return marks;
-  }
-  marks = unrolled(field);
-  std::erase_if(marks, [](char letter) { return letter != '0' && letter != '1'; });
-  if (std::ssize(marks) != layers) field.fail("lists {} layers, and there are {}", marks.size(), layers);
-  return marks;
 }
 
 bool ends_period(std::int64_t layer, std::int64_t period) { return (layer + 1) % period == 0; }
@@ -245,54 +234,6 @@ void read_experts(Settings& flags, Value& model) {
   if (dense.size() > 0) model.set("mlp_only_layers", dense);
 }
 
-/// The general config under a family's own keys. A key that the family has by another name is given as `theirs=ours`.
-Value as_family(const Value& general, std::string_view type, std::string_view keys) {
-  Value model = Value::map({{"model_type", type}});
-  const std::string all = fmt::format(
-      "num_hidden_layers hidden_size num_attention_heads intermediate_size vocab_size max_position_embeddings "
-      "tie_word_embeddings initializer_range {}",
-      keys);
-  for (const std::string_view key : split(all, ' ')) {
-    const Value& value = general[key.substr(key.find('=') + 1)];
-    if (!value.is_null()) model.set(key.substr(0, key.find('=')), value);
-  }
-  return model;
-}
-
-/// A family of Hugging Face's says more to its reader than the general one, and its weights have known names.
-Value in_best_known_family(Value general) {
-  const std::string rotary = "rms_norm_eps rope_theta rope_scaling attention_dropout";
-  const std::string llama = rotary + " num_key_value_heads head_dim";
-  const std::string experts = " num_experts num_experts_per_tok norm_topk_prob router_aux_loss_coef mlp_only_layers";
-  std::vector<Value> candidates = {
-      as_family(general, "llama", llama + " attention_bias=add_bias_linear mlp_bias=add_bias_linear"),
-      as_family(general, "mistral", llama + " sliding_window"),
-      as_family(general, "qwen2", llama),
-      as_family(general, "qwen3", llama),
-      as_family(general, "mixtral", llama + " sliding_window intermediate_size=moe_intermediate_size" + experts),
-      as_family(general, "qwen3_moe", llama + " moe_intermediate_size" + experts),
-      as_family(general, "gpt2",
-                "layer_norm_epsilon=rms_norm_eps attn_pdrop=attention_dropout resid_pdrop=hidden_dropout"),
-      as_family(general, "deepseek_v3",
-                rotary + experts +
-                    " moe_intermediate_size q_lora_rank kv_lora_rank qk_nope_head_dim qk_rope_head_dim "
-                    "v_head_dim scoring_func routed_scaling_factor n_group topk_group")};
-  candidates.back().set("first_k_dense_replace", 0);
-  candidates.back().set("n_shared_experts", general["shared_expert_intermediate_size"].integer() /
-                                                std::max<std::int64_t>(1, general["moe_intermediate_size"].integer()));
-  const Network network = read_network(Field(general, "model"));
-  for (Value& candidate : candidates) {
-    const bool gpt2 = candidate["model_type"].text() == "gpt2";
-    if (gpt2 ? general["hidden_act"].text() != "gelu" : general["hidden_dropout"].number() > 0) continue;
-    try {
-      if (same_network(read_network(Field(candidate)), network)) return std::move(candidate);
-    } catch (const InputError&) {
-      continue;  // the family lacks one of the keys
-    }
-  }
-  return general;
-}
-
 }  // namespace
 
 std::string unrolled(const Field& field) {
@@ -325,15 +266,39 @@ std::string unrolled(const Field& field) {
   return done;
 }
 
+std::string read_marks(const Field& field, std::int64_t layers, const MarkRule& rule) {
+  std::string marks;
+  if (parse_integer(field.text()) && layers > 0) {
+    for (std::int64_t i = 0; i < layers; ++i) marks += rule(i, field.integer(1)) ? '1' : '0';
+    return marks;
+  }
+  marks = unrolled(field);
+  std::erase_if(marks, [](char letter) { return letter != '0' && letter != '1'; });
+  if (std::ssize(marks) != layers) field.fail("lists {} layers, and there are {}", marks.size(), layers);
+  return marks;
+}
+
+std::string hybrid_pattern(Settings& flags) {
+  const Field older = flags["--hybrid-override-pattern"], pattern = flags["--hybrid-layer-pattern"];
+  const Field& given = pattern ? pattern : older;
+  if (given && (given.text().empty() || given.text().find_first_not_of("M*-E|") != std::string::npos))
+    given.fail("we read the layers M, *, - and E, and | between stages; for others give model=config.json");
+  return given.text_or("");
+}
+
 Value read_megatron_model(Settings& flags, std::vector<std::string>& notes) {
   check_other_flags(flags, notes);
   const Field norm = flags["--normalization"];
   const Field layers = flags.mentions("--num-layers") || !flags.mentions("--encoder-num-layers")
                            ? flags["--num-layers"]
                            : flags["--encoder-num-layers"];
+  std::string pattern = hybrid_pattern(flags);
+  std::erase(pattern, '|');
+  const std::int64_t blocks = pattern.empty() ? layers.integer(1, kMostLayers) : std::ssize(pattern);
+  if (layers.integer_or(blocks) != blocks) layers.fail("the pattern lists {} layers", blocks);
   Value model =
       Value::map({{"model_type", "megatron_gpt"},
-                  {"num_hidden_layers", layers.integer(1, kMostLayers)},
+                  {"num_hidden_layers", blocks},
                   {"hidden_size", flags["--hidden-size"].integer(1, kMostSize)},
                   {"num_attention_heads", flags["--num-attention-heads"].integer(1, kMostSize)},
                   {"tie_word_embeddings", !flags.has("--untie-embeddings-and-output-weights")},
@@ -349,7 +314,7 @@ Value read_megatron_model(Settings& flags, std::vector<std::string>& notes) {
   read_attention(flags, model);
   read_positions(flags, model);
   read_experts(flags, model);
-  return in_best_known_family(std::move(model));
+  return pattern.empty() ? in_family(std::move(model), flags) : as_hybrid(model, pattern, flags);
 }
 
 }  // namespace meshwright::exchange

@@ -159,6 +159,26 @@ TEST(Import, ModelsOrRefusesWhatChangesTheNetwork) {
               Mentions("pretrain_bert.py"));
 }
 
+TEST(Import, ReadsHybridsAndOtherKindsOfAttention) {
+  const std::string plain = "L=2", norms = "--disable-bias-linear --normalization RMSNorm ";
+  const auto model = [&](const std::string& flags) { return import_after(plain, norms + flags).job["model"]; };
+  const Value hybrid = model("--position-embedding-type none --hybrid-layer-pattern 'M*' --mamba-num-groups 2");
+  EXPECT_EQ(hybrid["model_type"].text(), "nemotron_h");
+  EXPECT_EQ(hybrid["mamba_num_heads"].integer(), 2);
+  const Value linear = model(
+      "--swiglu --position-embedding-type rope --qk-layernorm --attention-output-gate "
+      "--experimental-attention-variant gated_delta_net --linear-attention-freq 2");
+  EXPECT_EQ(to_json(linear["layer_types"]), R"(["linear_attention","full_attention"])");
+  const Value sparse = model(
+      "--swiglu --multi-latent-attention --q-lora-rank 16 --num-experts 4 --moe-router-score-function sigmoid "
+      "--moe-router-enable-expert-bias --experimental-attention-variant dsa --dsa-indexer-n-heads 2 "
+      "--dsa-indexer-head-dim 64 --dsa-indexer-topk 8");
+  EXPECT_EQ(sparse["index_topk"].integer(), 8);
+  EXPECT_THAT(error_of([&] { model("--hybrid-layer-pattern 'M*'"); }),
+              Mentions("--hybrid-layer-pattern", "Nemotron-H"));
+  EXPECT_THAT(error_of([&] { model("--experimental-attention-variant gdn"); }), Mentions("Qwen3-Next"));
+}
+
 TEST(Import, ReadsDeepSpeedsJson) {
   const std::string text =
       R"({"train_batch_size": "auto", "train_micro_batch_size_per_gpu": 2, "gradient_accumulation_steps": 4,
