@@ -6,6 +6,8 @@
 
 #include "exec/kernels/arguments.h"
 #include "exec/kernels/attention.h"
+#include "exec/kernels/context.h"
+#include "exec/kernels/experts.h"
 #include "model/plan/kernels.h"
 
 namespace meshwright::kernels {
@@ -178,8 +180,8 @@ Launch cross_entropy(const Arguments& in) {
 Launch cross_entropy_backward(const Arguments& in) {
   const auto [batch, seq, first, count] = in.sizes<4>();
   const int64_t rows = int64_t{batch} * seq;
-  return launch_of(CrossEntropyBackward{in.tokens(1, seq, first, count), in.array(0), in.array(4), in.floats(2),
-                                        in.floats(3), in.real(0)},
+  return launch_of(CrossEntropyBackward{in.tokens(1, seq, first, count), in.array(0), in.array(in.has(4) ? 4 : 0),
+                                        in.floats(2), in.floats(3), in.real(0)},
                    rows, count);
 }
 
@@ -242,6 +244,24 @@ constexpr Entry kEntries[] = {
     {kSumSquares, sum_squares},
     {kStepControl, step_control},
     {kAdamW, adamw},
+    {kCrossEntropyInPlace, cross_entropy_backward},
+    {kLatentRotary, latent_rotary},
+    {kLatentRotaryBackward, latent_rotary_backward},
+    {kBlockAttention, block_attention},
+    {kBlockAttentionBackward, block_attention_backward},
+    {kRoute, route},
+    {kRouteBackward, route_backward},
+    {kCountTokens, count_tokens},
+    {kDropTokens, drop_tokens},
+    {kSortTokens, sort_tokens},
+    {kSortTokensBackward, sort_tokens_backward},
+    {kPermute, permute},
+    {kUnpermute, unpermute},
+    {kGroupedMatmul, grouped_matmul},
+    {kExpertSwiglu, expert_swiglu},
+    {kExpertSwigluBackward, expert_swiglu_backward},
+    {kWeighRows, weigh_rows},
+    {kWeighRowsBackward, weigh_rows_backward},
 };
 
 const Entry* find_entry(std::string_view name) {

@@ -5,6 +5,8 @@
 #include <variant>
 
 #include "exec/kernels/attention_bodies.h"
+#include "exec/kernels/context_bodies.h"
+#include "exec/kernels/expert_bodies.h"
 #include "exec/kernels/layer_bodies.h"
 #include "exec/kernels/loss_bodies.h"
 
@@ -12,7 +14,9 @@ namespace meshwright::kernels {
 
 using Body = std::variant<CopyRows, Add, ColumnSums, Embedding, EmbeddingGradient, RmsNorm, RmsNormBackward,
                           RotaryTable, Rotary, Swiglu, SwigluBackward, PackHeads, UnpackHeads, Softmax, SoftmaxBackward,
-                          LogitSummary, RowLoss, CrossEntropyBackward, PieceSums, StepControl, AdamW>;
+                          LogitSummary, RowLoss, CrossEntropyBackward, PieceSums, StepControl, AdamW, FillFloats,
+                          RouterScores, ChooseExperts, RouteBackward, SortRows, SortRowsBackward, Permute, Unpermute,
+                          ExpertSwiglu, WeighRows, LatentRotary, MergeAttention>;
 
 /// One of a batch of row-major matrices. Strides count elements.
 struct Matrix {

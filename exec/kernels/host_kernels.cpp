@@ -167,10 +167,9 @@ int threads_of_rank(int local_ranks) {
 }  // namespace kernels
 
 std::function<void()> prepare_host_kernel(const MwKernel& kernel, int local_ranks) {
-  if (kernel.name == kernels::kMatmul || kernel.name == kernels::kAttention ||
-      kernel.name == kernels::kAttentionBackward) {
+  const std::string_view name = kernel.name;
+  if (name == kernels::kMatmul || name == kernels::kGroupedMatmul || name.find("attention") != std::string_view::npos)
     kernels::load_blas();
-  }
   return [launch = kernels::prepare(kernel), threads = kernels::threads_of_rank(local_ranks)] {
     kernels::HostDevice device(threads);
     launch(device);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 /// The kernels that have real arithmetic: their names and formulas. kernel_signature.h has their types, shapes and
@@ -76,6 +77,11 @@ inline constexpr std::string_view kBlockAttention = "block_attention";
 /// qkv T, out T, lse F, scratch F, dout T, dqkv T, and optionally kv T and dkv T; the same integers and real. `out` and
 /// `lse` are those of all keys. dqkv and dkv (+)= these keys' terms of the gradient.
 inline constexpr std::string_view kBlockAttentionBackward = "block_attention_backward";
+
+/// The place in the sequence of one of a rank's chunks.
+constexpr std::int64_t chunk_of(std::int64_t rank, std::int64_t piece, std::int64_t ranks) {
+  return piece == 0 ? rank : 2 * ranks - 1 - rank;
+}
 
 /// x T [rows, 2 * width], y T [rows, width]; rows, width. A row of x is gate, then up.  y = gate * sigmoid(gate) * up.
 inline constexpr std::string_view kSwiglu = "swiglu";
