@@ -75,7 +75,7 @@ void take_steps(Hub& hub, const Plan& plan, const RunOptions& options, Measureme
   for (const Hub::Reply& reply : hub.ask(plan.ranks(), "steps", counts, listen))
     result.received_bytes.push_back(reply.value.integer());
   result.time_s = median_seconds(result.steps);
-  result.trace = gather_trace(hub, plan, typical_step(result));
+  gather_trace(hub, plan, typical_step(result), result);
 }
 
 CheckResult check(Hub& hub, Rank ranks, const ServiceRequest& checker) {

@@ -64,6 +64,14 @@ struct CheckResult {
   std::string first_wrong;
 };
 
+/// The rows of the kernels whose sizes were known only at run time: for experts, tokens times their choices.
+struct RowLoad {
+  /// For each rank, the mean over those kernels.
+  std::vector<double> rows;
+  /// The fullest rank's rows over the mean, kernel by kernel.
+  double imbalance = 1;
+};
+
 struct Measurement {
   std::string backend;
   /// Why `auto` chose it.
@@ -79,6 +87,7 @@ struct Measurement {
   std::vector<std::int64_t> host_bytes;
   /// Of a step that took the median time, with the ranks' clocks aligned.
   Trace trace;
+  std::optional<RowLoad> load;  // in that step
   std::optional<CheckResult> check;
   /// For each of RunOptions::after, each rank's answer.
   std::vector<std::vector<Value>> answers;

@@ -31,6 +31,9 @@ class Membership {
   std::int64_t offset(const Program& program, const Address& address, Rank rank) const {
     return address.offset + shift(program, address.shift, rank);
   }
+  TensorId tensor(const Program& program, const Binding& binding, Rank rank) const {
+    return static_cast<TensorId>(binding.tensor + shift(program, binding.tensor_shift, rank));
+  }
   Region region(const Program& program, const Binding& binding, Rank rank) const;
 
  private:

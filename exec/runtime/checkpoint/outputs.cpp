@@ -29,7 +29,7 @@ std::vector<OutputPart> output_parts(const Plan& plan, const Membership& members
       const Shape strides = stored::row_major_strides(local_shape(piece));
       for (const auto& [box, position] : stored::boxes_of(piece)) {
         parts.push_back(
-            {binding.tensor, box, binding.at + (place + position) * size_of(binding.dtype), strides, binding.dtype});
+            {output.id, box, binding.at + (place + position) * size_of(binding.dtype), strides, binding.dtype});
       }
     });
   }
@@ -53,7 +53,7 @@ SavedOutputs share_out_outputs(const Plan& plan) {
   std::map<TensorId, Holders> holders;
   for (Rank rank = 0; rank < plan.ranks(); ++rank) {
     for (const BoundRegion& output : outputs_of(plan, membership, rank)) {
-      if (dtypes.emplace(output.binding->tensor, output.binding->dtype).first->second != output.binding->dtype) {
+      if (dtypes.emplace(output.id, output.binding->dtype).first->second != output.binding->dtype) {
         throw InputError("--save: the ranks hold {} in different types", output.tensor->name);
       }
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "exec/runtime/hub/loads.h"
 #include "model/plan/flatten.h"
 #include "model/plan/membership.h"
 
@@ -95,12 +96,13 @@ class LatePeers {
 
 }  // namespace
 
-Trace gather_trace(Hub& hub, const Plan& plan, std::int64_t step) {
+void gather_trace(Hub& hub, const Plan& plan, std::int64_t step, Measurement& result) {
   std::vector<Nanoseconds> origins = clock_offsets(hub, plan.ranks());
   const std::vector<Hub::Reply> replies = hub.ask(plan.ranks(), "trace", step);
   for (Rank rank = 0; rank < plan.ranks(); ++rank) origins[rank] += replies[rank].value["origin"].integer();
   const Nanoseconds first = *std::min_element(origins.begin(), origins.end());
-  Trace trace;
+  Trace& trace = result.trace;
+  std::vector<std::vector<std::int64_t>> kernel_rows;
   for (Rank rank = 0; rank < plan.ranks(); ++rank) {
     const Value& columns = replies[rank].value;
     RankTrace own{.ranks = {rank},
@@ -112,9 +114,10 @@ Trace gather_trace(Hub& hub, const Plan& plan, std::int64_t step) {
     for (Nanoseconds& time : own.end) time += origins[rank] - first;
     for (const OpIndex cause : own.cause_op) own.cause_rank.push_back(cause == kNone ? kNone : rank);
     trace.classes.push_back(std::move(own));
+    kernel_rows.push_back(unpack<std::int64_t>(columns["kernel_rows"]));
   }
   LatePeers(plan, trace).blame();
-  return trace;
+  result.load = row_load(plan, kernel_rows);
 }
 
 }  // namespace meshwright

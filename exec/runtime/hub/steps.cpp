@@ -36,7 +36,7 @@ StepCollector::StepCollector(const Plan& plan) : parts_(plan.ranks()) {
   for (Rank rank = 0; rank < plan.ranks(); ++rank) {
     for (const BoundRegion& output : bound_regions(plan, membership, rank, {Binding::Role::kStepOutput})) {
       parts_[rank].push_back(
-          {output, known.emplace(output.binding->tensor, output.binding->term, output.region, output.held).second});
+          {output, known.emplace(output.id, output.binding->term, output.region, output.held).second});
     }
   }
 }

@@ -1,6 +1,7 @@
 #include "exec/runtime/interpreter/actions.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "model/base/error.h"
 
@@ -15,8 +16,11 @@ static_assert(MW_INT16 == static_cast<int>(DType::kInt16) && MW_PROD == static_c
 
 }  // namespace
 
-Actions::Action Actions::prepare(const Op& op, Section section, std::optional<std::int64_t> wait_ns) {
+Actions::Action Actions::prepare(const Op& op, Section section, std::optional<std::int64_t> wait_ns,
+                                 const RunTimeSizes* sizes, OpIndex index) {
   section_ = section;
+  index_ = index;
+  sizes_ = sizes;
   const auto* condition = op.condition ? reinterpret_cast<const float*>(pointer(*op.condition)) : nullptr;
   if (const auto* found = std::get_if<Copy>(&op.action)) return copy(*found, condition);
   if (const auto* found = std::get_if<Collective>(&op.action)) return collective(*found);
@@ -68,8 +72,10 @@ Actions::Action Actions::copy(const Copy& op, const float* condition) {
 Actions::Action Actions::kernel(const Kernel& op, const float* condition) {
   std::vector<MwOperand> operands;
   for (const Operand& operand : op.operands) {
-    operands.push_back(
-        {pointer(operand.at), operand.bytes, to_c(operand.dtype), operand.access == Access::kUpdate ? 1 : 0});
+    if (operand.sizes && sizes_ == nullptr) continue;
+    void* const data =
+        operand.sizes ? static_cast<void*>(sizes_->find(index_, operand.at).values) : pointer(operand.at);
+    operands.push_back({data, operand.bytes, to_c(operand.dtype), operand.access == Access::kUpdate ? 1 : 0});
   }
   std::vector<std::int64_t> integers;
   for (const Index& index : op.integers) {
@@ -90,13 +96,48 @@ Actions::Action Actions::kernel(const Kernel& op, const float* condition) {
 }
 
 Actions::Action Actions::collective(const Collective& op) {
-  if (op.count == 0) return {};
+  if (op.ragged && sizes_ != nullptr) return ragged_all_to_all(op);
+  std::int64_t count = op.count;
+  if (op.ragged) {
+    count = std::min(count, std::min(op.ragged->from_rows, op.ragged->to_rows) * op.ragged->row);
+    count -= count % std::ssize(program_.membership.members(op.group, program_.rank));
+  }
+  if (count == 0) return {};
   const MwCollective description{
-      static_cast<MwCollectiveKind>(op.kind), pointer(op.from), pointer(op.to), op.count, to_c(op.dtype),
+      static_cast<MwCollectiveKind>(op.kind), pointer(op.from), pointer(op.to), count, to_c(op.dtype),
       static_cast<MwReduction>(op.reduction), op.root};
   MwCommunicator* const group = context_.communicator(program_.membership.members(op.group, program_.rank));
   return [this, group, description](MwStream* stream) {
     context_.call(&MwBackend::collective, group, &description, stream);
+  };
+}
+
+// Back ends need nothing new for it: by the time it is issued, it is an exchange of known sizes.
+Actions::Action Actions::ragged_all_to_all(const Collective& op) {
+  const std::vector<Rank>& members = program_.membership.members(op.group, program_.rank);
+  const auto side = [&](const Address& at, const Address& sizes, std::int64_t room, std::string_view verb) {
+    return [=, &array = sizes_->find(index_, sizes), start = pointer(at), peers = std::ssize(members),
+            entries = op.ragged->entries, row_bytes = op.ragged->row * size_of(op.dtype)] {
+      if (const std::int64_t rows = array.total(0, array.count); rows > room)
+        throw RunError(
+            "an all-to-all would {} {} rows and has room for {}; for experts, a larger moe.capacity makes more", verb,
+            rows, room);
+      std::vector<MwTransfer> transfers;
+      std::byte* next = start;
+      for (std::int32_t peer = 0; peer < peers; ++peer) {
+        const std::int64_t bytes = array.total(peer * entries, entries) * row_bytes;
+        if (bytes > 0) transfers.push_back({peer, std::exchange(next, next + bytes), bytes});
+      }
+      return transfers;
+    };
+  };
+  return [this, group = context_.communicator(members),
+          list_sends = side(op.from, op.ragged->sent, op.ragged->from_rows, "send"),
+          list_receives = side(op.to, op.ragged->received, op.ragged->to_rows, "receive")](MwStream* stream) {
+    const std::vector<MwTransfer> sends = list_sends(), receives = list_receives();
+    if (sends.empty() && receives.empty()) return;
+    const MwExchange description{sends.data(), std::ssize(sends), receives.data(), std::ssize(receives)};
+    context_.call(&MwBackend::exchange, group, &description, stream);
   };
 }
 

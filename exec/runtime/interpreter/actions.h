@@ -6,7 +6,7 @@
 #include <map>
 #include <mutex>
 
-#include "exec/runtime/interpreter/rank_memory.h"
+#include "exec/runtime/interpreter/sizes.h"
 #include "model/checkpoint/file.h"
 
 namespace meshwright {
@@ -20,8 +20,10 @@ class Actions {
   Actions(const RankProgram& program, const RankMemory& memory, BackendContext& context)
       : program_(program), memory_(memory), context_(context) {}
 
-  /// Given `wait_ns`, a kernel waits that long and computes nothing.
-  Action prepare(const Op& op, Section section, std::optional<std::int64_t> wait_ns);
+  /// Given `wait_ns`, a kernel waits that long and computes nothing. `sizes` are found by the op's `index`. Without
+  /// them, an all-to-all moves what is expected, and a kernel goes without.
+  Action prepare(const Op& op, Section section, std::optional<std::int64_t> wait_ns,
+                 const RunTimeSizes* sizes = nullptr, OpIndex index = kNone);
   /// Throws if a file could not be read or written.
   void check_files();
   /// Grows while long file accesses get on.
@@ -44,6 +46,7 @@ class Actions {
   Action copy(const Copy& op, const float* condition);
   Action kernel(const Kernel& op, const float* condition);
   Action collective(const Collective& op);
+  Action ragged_all_to_all(const Collective& op);
   Action exchange(const Exchange& op);
   Action file_access(const FileAccess& op);
   Action launch(MwTask* task);
@@ -54,6 +57,8 @@ class Actions {
   const RankMemory& memory_;
   BackendContext& context_;
   Section section_ = Section::kSetup;
+  OpIndex index_ = 0;
+  const RunTimeSizes* sizes_ = nullptr;
   std::deque<FileTask> file_tasks_;
   std::atomic<std::int64_t> file_bytes_ = 0;
   std::mutex mutex_;

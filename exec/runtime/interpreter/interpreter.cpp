@@ -51,10 +51,13 @@ Interpreter::Interpreter(const RankProgram& program, const RankMemory& memory, B
   auto next_wait = kernel_waits.begin();
   for (const Section section : kSections) {
     std::vector<Instruction>& instructions = sections_[static_cast<int>(section)];
+    std::optional<RunTimeSizes>& sizes = sizes_[static_cast<int>(section)];
+    if (kernel_waits.empty()) sizes.emplace(program, memory, context, section);
     for (const Op& op : program.flat.ops(section)) {
       const bool waits = std::holds_alternative<Kernel>(op.action) && next_wait != kernel_waits.end();
       const auto wait = waits ? std::optional(std::max<Nanoseconds>(0, *next_wait++ - gap)) : std::nullopt;
-      Actions::Action action = actions_.prepare(op, section, wait);
+      const auto index = static_cast<OpIndex>(instructions.size());
+      Actions::Action action = actions_.prepare(op, section, wait, sizes ? &*sizes : nullptr, index);
       instructions.push_back({std::move(action), context.stream(op.stream), context.event(2 + instructions.size())});
       context.peers().progress();
     }
@@ -123,6 +126,8 @@ SectionTimes Interpreter::run_as_planned() {
     times.ends.push_back(elapsed(start_, instruction.end));
     times.length = std::max(times.length, times.ends.back());
   }
+  if (const std::optional<RunTimeSizes>& sizes = sizes_[static_cast<int>(section_)])
+    times.kernel_rows = sizes->kernel_totals();
   return times;
 }
 
@@ -154,6 +159,7 @@ void Interpreter::enqueue() {
   const std::vector<Op>& ops = program_.flat.ops(section_);
   const std::vector<Instruction>& instructions = sections_[static_cast<int>(section_)];
   std::map<MwStream*, MwEvent*> tails = {{context_.stream(0), start_}};
+  const std::optional<RunTimeSizes>& sizes = sizes_[static_cast<int>(section_)];
   enqueue_barrier();
   for (; issued_ < ops.size(); ++issued_) {
     const Instruction& next = instructions[issued_];
@@ -161,7 +167,10 @@ void Interpreter::enqueue() {
     if (tail == nullptr) context_.call(&MwBackend::stream_wait, next.stream, start_);
     for (const OpIndex wait : ops[issued_].waits)
       context_.call(&MwBackend::stream_wait, next.stream, instructions[wait].end);
+    for (const OpIndex writer : sizes ? sizes->awaited_by(static_cast<OpIndex>(issued_)) : std::vector<OpIndex>())
+      await(instructions[writer].end);
     if (next.action) next.action(next.stream);
+    if (sizes) sizes->fetch_after(static_cast<OpIndex>(issued_), next.stream);
     context_.call(&MwBackend::record, next.end, next.stream);
     tail = next.end;
     context_.peers().progress();

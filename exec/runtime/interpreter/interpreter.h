@@ -17,6 +17,8 @@ struct SectionTimes {
   std::vector<Nanoseconds> ends;
   Nanoseconds length = 0;
   std::int64_t received_bytes = 0;
+  /// See RunTimeSizes::kernel_totals.
+  std::vector<std::int64_t> kernel_rows;
 };
 
 /// Issues a rank's ops in host order, and waits for them without ever blocking for long.
@@ -54,6 +56,7 @@ class Interpreter {
   BackendContext& context_;
   Actions actions_;
   std::array<std::vector<Instruction>, 3> sections_;
+  std::array<std::optional<RunTimeSizes>, 3> sizes_;  // none while kernels only wait
   MwEvent* anchor_;
   MwEvent* start_;
   MwCommunicator* everyone_ = nullptr;

@@ -15,7 +15,8 @@ std::vector<BoundRegion> bound_regions(const Plan& plan, const Membership& membe
   std::vector<BoundRegion> regions;
   for (const Binding& binding : program.bindings) {
     if (std::find(roles.begin(), roles.end(), binding.role) == roles.end()) continue;
-    BoundRegion bound{&plan.tensors[binding.tensor], &binding, membership.region(program, binding, rank)};
+    const TensorId id = membership.tensor(program, binding, rank);
+    BoundRegion bound{&plan.tensors[id], &binding, membership.region(program, binding, rank), {}, id};
     bound.held.size = elements(local_shape(bound.region));
     if (binding.clipped) {
       const std::int64_t size = size_of(binding.dtype), offset = membership.offset(program, binding.at, rank);

@@ -28,6 +28,8 @@ struct BoundRegion {
   Region region;
   /// Of the region's elements, counted row-major: all of them, unless the binding is clipped.
   Interval held;
+  /// Of `tensor`: the binding's, shifted for this rank.
+  TensorId id = kNone;
 };
 
 /// The rank's bindings with one of these roles, in the program's order.

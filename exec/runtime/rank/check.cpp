@@ -67,7 +67,7 @@ class Checker {
                                                      {Binding::Role::kOutput, Binding::Role::kState})) {
         const Binding& binding = *output.binding;
         if (binding.terms == 1 || output.held.size == 0) continue;
-        Team& team = teams[{binding.tensor, output.region, replicas[{binding.tensor, output.region, binding.term}]++}];
+        Team& team = teams[{output.id, output.region, replicas[{output.id, output.region, binding.term}]++}];
         team.ranks.push_back(rank);
         if (rank == call_.peers.rank()) team.own = output;
       }

@@ -133,7 +133,8 @@ Value RankRun::trace(std::int64_t step) const {
                      {"start", pack(starts)},
                      {"end", pack(times.ends)},
                      {"cause", pack(causes[chosen])},
-                     {"spread", pack(spreads)}});
+                     {"spread", pack(spreads)},
+                     {"kernel_rows", pack(times.kernel_rows)}});
 }
 
 }  // namespace meshwright

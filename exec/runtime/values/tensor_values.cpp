@@ -142,7 +142,8 @@ void TensorValues::produce(const Binding& input, const Region& region, std::byte
 }
 
 void TensorValues::fill(const BoundRegion& input, const RankMemory& memory, std::int64_t step) {
-  const Binding& binding = *input.binding;
+  Binding binding = *input.binding;
+  binding.tensor = input.id;
   const bool from_shard = !input_folder_.empty() && binding.role != Role::kStepInput;
   Region region = from_shard ? whole_region(local_shape(input.region)) : input.region;
   if (binding.role == Role::kStepInput) region.insert(region.begin(), {Interval{step, 1}});
@@ -155,7 +156,7 @@ void TensorValues::fill(const BoundRegion& input, const RankMemory& memory, std:
 }
 
 Binding TensorValues::origin_of(const BoundRegion& output) {
-  Binding origin{.tensor = output.binding->tensor, .dtype = output.binding->dtype};
+  Binding origin{.tensor = output.id, .dtype = output.binding->dtype};
   if (const Binding* input = origins_[origin.tensor]) {
     origin.dtype = input->dtype;
     origin.terms = input->terms;
@@ -174,7 +175,7 @@ void TensorValues::read_term(const Binding& origin, std::int32_t term, const Reg
     for (Rank rank = 0; rank < program_.plan.ranks(); ++rank) {
       for (const BoundRegion& input :
            bound_regions(program_.plan, program_.membership, rank, {Role::kInput, Role::kState})) {
-        const TensorId tensor = input.binding->tensor;
+        const TensorId tensor = input.id;
         if (known.emplace(tensor, input.binding->term, input.region).second) shards_[tensor].push_back({rank, input});
       }
     }

@@ -55,7 +55,7 @@ std::vector<Held> held_weights(const Plan& plan, const Network& network) {
   for (Rank rank = 0; rank < plan.ranks() && std::ssize(found) <= kMostShards; ++rank) {
     const Program& program = plan.program_of(rank);
     for (const Binding& binding : program.bindings) {
-      const auto id = ids.find(plan.tensors[binding.tensor].name);
+      const auto id = ids.find(plan.tensors[membership.tensor(program, binding, rank)].name);
       if (id == ids.end()) continue;
       Box box;
       for (const auto& intervals : membership.region(program, binding, rank)) box.push_back(intervals.front());

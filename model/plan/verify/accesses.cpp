@@ -186,7 +186,12 @@ class SectionCheck {
 void check_bindings(const FlatPlan& flat, Rank rank) {
   const Program& program = flat.program_of(rank);
   for (const Binding& binding : program.bindings) {
-    const Tensor& tensor = flat.plan.tensors[binding.tensor];
+    const std::int64_t id = binding.tensor + flat.membership.shift(program, binding.tensor_shift, rank);
+    if (id < 0 || id >= std::ssize(flat.plan.tensors) ||
+        flat.plan.tensors[id].shape != flat.plan.tensors[binding.tensor].shape)
+      throw PlanFault("rank {}: its binding of {} is shifted to no tensor of that shape", rank,
+                      flat.plan.tensors[binding.tensor].name);
+    const Tensor& tensor = flat.plan.tensors[id];
     const Region region = flat.membership.region(program, binding, rank);
     const std::int64_t bytes = elements(local_shape(region)) * size_of(binding.dtype);
     if (bytes == 0) continue;

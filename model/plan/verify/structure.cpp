@@ -72,6 +72,7 @@ class ProgramCheck {
     require(binding.region_shifts.empty() || binding.region_shifts.size() == binding.region.size(),
             "a binding needs one shift a dim");
     for (const ShiftId shift : binding.region_shifts) check_shift(shift);
+    check_shift(binding.tensor_shift);
     double count = 1;
     for (const auto& intervals : binding.region) {
       double size = 0;

@@ -24,7 +24,9 @@ bool only_moves_tensors(const FlatPlan& flat) {
   for (std::size_t index = 0; index < flat.plan.programs.size(); ++index) {
     const Program& program = flat.program(index);
     for (const Binding& binding : program.bindings) {
-      if (binding.clipped || (binding.role != Role::kInput && binding.role != Role::kOutput)) return false;
+      if (binding.clipped || binding.tensor_shift != kNone ||
+          (binding.role != Role::kInput && binding.role != Role::kOutput))
+        return false;
       auto& [taken, given] = taken_and_given[binding.tensor];
       (binding.role == Role::kInput ? taken : given) = true;
     }
