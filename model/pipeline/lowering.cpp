@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "model/pipeline/timetable.h"
+#include "model/pipeline/pairing.h"
 
 // Every action and every crossing gets a moment on one shared clock, and each rank issues its own in that order. The
 // earliest unfinished one then always has all its parties waiting for it, so nothing can deadlock.
@@ -15,13 +15,18 @@ struct Crossing {
   Message received;
 };
 
+std::size_t gap_after(std::size_t action, const std::vector<TickSpan>& row) {
+  return action + (starts_pair(row, action) ? 2 : 1);
+}
+
 /// An overlapped transfer goes as soon as its data is made. A blocking one goes as late as it can without holding up
 /// either end, which pairs sends with receives as Megatron-LM's 1F1B does.
 Ticks moment_of(const Message& sent, const Message& received, const Timetable& timed, TransferMode mode) {
   const std::vector<TickSpan>& sender = timed[received.peer];
   if (mode == TransferMode::kOverlapped) return sender[sent.action].end;
   const Ticks needed = timed[sent.peer][received.action].start;
-  return sent.action + 1 < std::ssize(sender) ? std::min(needed, sender[sent.action + 1].start) : needed;
+  const std::size_t next = gap_after(sent.action, sender);
+  return next < sender.size() ? std::min(needed, sender[next].start) : needed;
 }
 
 std::vector<Crossing> list_crossings(const Schedule& schedule, const std::vector<StageEdge>& edges,
@@ -71,15 +76,19 @@ std::vector<StageEdge> chain_edges(std::int32_t stages) {
 }
 
 std::vector<RankOrder> lower_schedule(const Schedule& schedule, const std::vector<StageEdge>& edges, TransferMode mode,
-                                      const ActionTimes& times) {
-  const Timetable timed = time_schedule(schedule, times);
+                                      const ActionTimes& times, bool in_pairs) {
+  const Timetable timed = in_pairs ? time_in_pairs(schedule, times) : time_schedule(schedule, times);
   std::vector<Crossing> crossings = list_crossings(schedule, edges, timed, mode);
   std::stable_sort(crossings.begin(), crossings.end(),
                    [](const Crossing& a, const Crossing& b) { return a.moment < b.moment; });
   std::vector<RankOrder> orders(schedule.ranks());
-  for (std::int32_t rank = 0; rank < schedule.ranks(); ++rank) orders[rank].gaps.resize(schedule.rows[rank].size() + 1);
+  for (std::int32_t rank = 0; rank < schedule.ranks(); ++rank) {
+    orders[rank].gaps.resize(schedule.rows[rank].size() + 1);
+    for (std::size_t i = 0; in_pairs && i < timed[rank].size(); ++i)
+      orders[rank].paired.push_back(starts_pair(timed[rank], i));
+  }
   for (const auto& [moment, sent, received] : crossings) {
-    orders[received.peer].gaps[sent.action + 1].push_back(sent);
+    orders[received.peer].gaps[gap_after(sent.action, timed[received.peer])].push_back(sent);
     orders[sent.peer].gaps[gap_at(moment, timed[sent.peer], mode)].push_back(received);
   }
   return orders;
@@ -135,7 +144,13 @@ void PipelineEmitter::emit(const std::vector<Action>& row, std::int32_t rank, co
       }
     }
     if (gap == row.size()) break;
-    computed[gap] = work.compute(row[gap], arrivals[gap]);
+    if (!order.paired.empty() && order.paired[gap]) {
+      arrivals[gap].insert(arrivals[gap].end(), arrivals[gap + 1].begin(), arrivals[gap + 1].end());
+      computed[gap] = computed[gap + 1] = work.compute_pair(row[gap], row[gap + 1], arrivals[gap]);
+      ++gap;
+    } else {
+      computed[gap] = work.compute(row[gap], arrivals[gap]);
+    }
     // An action that reused a sent tensor's memory would have to wait for the send, and so not overlap it.
     if (!in_flight.keeps.empty()) ops.push_back({.action = std::move(in_flight)});
   }

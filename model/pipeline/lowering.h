@@ -42,11 +42,13 @@ enum class TransferMode : std::uint8_t {
 /// One rank's host order: gaps[i] comes before action i of its row, and the last gap after them all.
 struct RankOrder {
   std::vector<std::vector<Message>> gaps;
+  /// Empty, or for each action whether it runs together with the next. The gap between those is empty.
+  std::vector<bool> paired;
 };
 
-/// `times` need only be roughly right: any values give a safe order.
+/// `times` need only be roughly right: any values give a safe order. For `in_pairs`, see pairing.h.
 std::vector<RankOrder> lower_schedule(const Schedule& schedule, const std::vector<StageEdge>& edges, TransferMode mode,
-                                      const ActionTimes& times = {});
+                                      const ActionTimes& times = {}, bool in_pairs = false);
 
 /// What a planner supplies for one rank.
 struct StageWork {
@@ -61,6 +63,9 @@ struct StageWork {
   std::function<Payload(const Message& message)> payload;
   /// See Exchange::delay_s.
   std::optional<double> delay_s;
+  /// As `compute`, for a forward and a backward pass that run together.
+  std::function<OpIndex(const Action& forward, const Action& backward, const std::vector<OpIndex>& arrivals)>
+      compute_pair;
 };
 
 /// Turns host orders into ops, and adds the groups that they need to the plan, named pp.

@@ -88,6 +88,11 @@ TickSpan Clocks::run(const Action& action, Ticks arrival) {
   return {start, now_[rank]};
 }
 
+Ticks Clocks::run_together(const Action& first, const Action& second, Ticks arrival) {
+  run(first, arrival);
+  return ends_[first] = run(second, arrival).end;
+}
+
 Timetable time_schedule(const Schedule& schedule, const ActionTimes& times) {
   Clocks clocks(schedule, times);
   Timetable timed(schedule.ranks());

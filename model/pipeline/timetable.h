@@ -52,6 +52,8 @@ class Clocks {
   /// When the action's input reaches its rank; nothing if the action that makes it has not run.
   std::optional<Ticks> arrival(const Action& action) const;
   TickSpan run(const Action& action, Ticks arrival);
+  /// Gives the time at which both results are ready.
+  Ticks run_together(const Action& first, const Action& second, Ticks arrival);
 
   /// Calls `advance(rank)`, which runs all that the rank can, until no rank can go on.
   template <typename Advance>
