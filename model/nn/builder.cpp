@@ -33,10 +33,12 @@ std::int64_t Builder::share(std::int64_t size) const {
   return variant.short_rank ? size - share_stride(size) * (context.tp.size - 1) : share_stride(size);
 }
 
-Index Builder::first_of_share(std::int64_t size) {
-  if (!context.tp) return {};
-  tape.code().shifts.push_back({{{context.tp.group, share_stride(size)}}});
-  return {0, static_cast<ShiftId>(tape.code().shifts.size()) - 1};
+Index Builder::first_of_share(std::int64_t size) { return {0, shift_along(context.tp, share_stride(size))}; }
+
+ShiftId Builder::shift_along(const ProcessGroup& group, std::int64_t stride) {
+  if (!group) return kNone;
+  tape.code().shifts.push_back({{{group.group, stride}}});
+  return static_cast<ShiftId>(tape.code().shifts.size()) - 1;
 }
 
 HeldTensor Builder::part_of(const Parameter& parameter, Store replicated) const {
@@ -89,7 +91,25 @@ Weight Builder::hold(std::vector<HeldTensor> parts, std::int64_t width) {
   return held_.emplace_back(first, weight).second;
 }
 
-Matrix Builder::token_ids() { return tape.port({Port::Kind::kTokens}, context.micro, context.seq + 1, DType::kInt64); }
+Matrix Builder::token_ids() {
+  return own_positions(tape.port({Port::Kind::kTokens}, context.micro, context.seq + 1, DType::kInt64), 1, 1);
+}
+
+Matrix Builder::own_positions(const Matrix& whole, std::int64_t each, std::int64_t extra) {
+  if (!context.cp) return whole;
+  const std::int64_t pieces = context.pieces(), chunk = context.seq / context.cp.size / pieces,
+                     size = size_of(whole.dtype);
+  const Matrix own = tape.variable("own_positions", whole.rows * pieces, (chunk + extra) * each, whole.dtype);
+  Copy copy{.from_dtype = whole.dtype, .to_dtype = whole.dtype};
+  for (std::int64_t piece = 0; piece < pieces; ++piece) {
+    Address from = whole.at + kernels::chunk_of(0, piece, context.cp.size) * chunk * each * size;
+    from.shift = shift_along(context.cp, (piece == 0 ? 1 : -1) * chunk * each * size);
+    copy.moves.push_back(
+        {from, own.at + piece * own.width * size, own.width, {{whole.rows, whole.width, pieces * own.width}}});
+  }
+  tape.add({std::move(copy)});
+  return own;
+}
 
 void Builder::kernel(std::string_view name, std::vector<Operand> operands, const std::vector<std::int64_t>& integers,
                      std::vector<double> reals) {
@@ -130,6 +150,15 @@ void Builder::for_small_weights(const std::function<void()>& body) {
 
 void Builder::forget_if_selective(const Matrix& matrix) {
   if (variant.recompute == Recompute::Kind::kSelective && context.fused_attention) tape.forget(matrix);
+}
+
+Matrix Builder::checkpoint_if(BlockPart part, const std::function<Matrix()>& body) {
+  const bool nested = part == BlockPart::kSharedExperts && recomputes(BlockPart::kMoe);
+  return recomputes(part) && !nested ? tape.checkpoint(body, context.behaviour.recompute_whole) : body();
+}
+
+void Builder::offload_input_of(BlockPart part, const Matrix& input) {
+  if (context.offload.modules.has(part)) tape.offload(input);
 }
 
 Matrix Builder::collective(CollectiveKind kind, const ProcessGroup& group, const Matrix& x, StreamId stream) {

@@ -31,6 +31,8 @@ struct Variant {
   bool short_rank = false;
   /// The names of the weights that have LoRA adapters.
   std::vector<std::string> adapted;
+  /// All that it keeps waits in host memory.
+  bool offloaded = false;
 
   auto operator<=>(const Variant&) const = default;
 };
@@ -68,6 +70,8 @@ class Builder {
   std::int64_t share(std::int64_t size) const;
   std::int64_t share_stride(std::int64_t size) const { return divide_up(size, context.tp.size); }
   Index first_of_share(std::int64_t size);
+  /// `stride` times the rank's position in the group.
+  ShiftId shift_along(const ProcessGroup& group, std::int64_t stride);
 
   /// Places the tensors one after another, as one matrix of `width` columns. Asked again, it gives the same place.
   Weight hold(std::vector<HeldTensor> parts, std::int64_t width);
@@ -77,7 +81,11 @@ class Builder {
   /// For a replicated parameter that is applied to a hidden state between layers.
   Store replicated_store() const { return context.sequence_parallel ? Store::kPartial : Store::kSame; }
   bool adapts(const Parameter& weight) const;
+  /// A row for each run of the rank's positions: its tokens, and the one after them.
   Matrix token_ids();
+  /// From rows of whole sequences, with `each` elements a position, a row for each of the rank's chunks. Each takes
+  /// `extra` positions more.
+  Matrix own_positions(const Matrix& whole, std::int64_t each, std::int64_t extra);
 
   /// A kernel that is bound by the memory traffic of its operands.
   void kernel(std::string_view name, std::vector<Operand> operands, const std::vector<std::int64_t>& integers = {},
@@ -94,6 +102,12 @@ class Builder {
   /// Selective recomputation keeps no attention scores. Fused attention has none, and there it drops the results of
   /// norms and activations, which are as cheap to compute again.
   void forget_if_selective(const Matrix& matrix);
+  bool recomputes(BlockPart part) const {
+    return variant.recompute == Recompute::Kind::kModules && context.recompute.modules.has(part);
+  }
+  /// Runs `body`, as a checkpoint if the job recomputes that part.
+  Matrix checkpoint_if(BlockPart part, const std::function<Matrix()>& body);
+  void offload_input_of(BlockPart part, const Matrix& input);
 
   Matrix collective(CollectiveKind kind, const ProcessGroup& group, const Matrix& x, StreamId stream = kComputeStream);
   /// From the form between layers to all tokens, and from each rank's term for all tokens back to that form.

@@ -30,6 +30,9 @@ struct Context {
   std::int64_t documents = 0;
 
   ProcessGroup tp, cp, ep, etp;
+  /// The ranks of ep that a dispatcher reaches over NVLink, and those in their place on the other nodes.
+  ProcessGroup ep_near, ep_far;
+  bool ep_far_crosses_network = false;
   /// By their count: neighbouring tensor-parallel ranks that have a key-value head between them.
   std::map<std::int32_t, ProcessGroup> head_sharers;
   bool sequence_parallel = false;
@@ -59,6 +62,10 @@ struct Context {
   Pace pace;
 
   bool quantized() const { return precision >= Precision::kFp8; }
+  /// A context-parallel rank takes a chunk from each end of a sequence where it can, so that all have equal work.
+  std::int64_t pieces() const {
+    return cp && cp_comm != ContextComm::kAllToAll && seq % (2 * std::int64_t{cp.size}) == 0 ? 2 : 1;
+  }
   /// A microbatch's tokens on a context-parallel rank, and the rows of a hidden state between layers.
   std::int64_t tokens() const { return micro * seq / cp.size; }
   std::int64_t rows() const { return sequence_parallel ? (tokens() + tp.size - 1) / tp.size : tokens(); }

@@ -10,9 +10,9 @@ namespace meshwright::nn {
 namespace {
 
 constexpr std::array<std::string_view, kPasses> kPassNames = {"forward", "backward", "weight_gradient"};
-constexpr std::array<std::string_view, 12> kPortNames = {"saved", "kept",       "pending", "tokens",
-                                                         "loss",  "loss_scale", "output",  "d_output",
-                                                         "input", "d_input",    "weights", "gradients"};
+constexpr std::array<std::string_view, 13> kPortNames = {"saved",   "kept",       "pending",  "offloaded", "tokens",
+                                                         "loss",    "loss_scale", "output",   "d_output",  "input",
+                                                         "d_input", "weights",    "gradients"};
 
 }  // namespace
 
@@ -51,7 +51,8 @@ RoutineId LayerCode::add_routine(Pass pass, Program& program) const {
     for_each_address(op, [&](Address& address) {
       const Variable& variable = variables[address.buffer];
       if (buffers[address.buffer] == kNone) buffers[address.buffer] = buffer_of(variable);
-      address = {buffers[address.buffer], kNone, address.offset + variable.offset};
+      const ShiftId shift = address.shift == kNone ? kNone : program.add_shift(shifts[address.shift]);
+      address = {buffers[address.buffer], shift, address.offset + variable.offset};
     });
     if (auto* kernel = std::get_if<Kernel>(&op.action)) {
       for (Index& integer : kernel->integers) {

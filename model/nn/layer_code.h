@@ -31,9 +31,10 @@ constexpr bool is_trained(Store store) { return store < Store::kFrozen; }
 /// Memory that a layer's caller provides.
 struct Port {
   enum class Kind : std::uint8_t {
-    kSaved,    // from the forward pass to the input gradient
-    kKept,     // from the forward pass to the weight gradient
-    kPending,  // from the input gradient to the weight gradient
+    kSaved,      // from the forward pass to the input gradient
+    kKept,       // from the forward pass to the weight gradient
+    kPending,    // from the input gradient to the weight gradient
+    kOffloaded,  // as the first two, but in host memory between the passes
     kTokens,
     kLoss,
     kLossScale,
@@ -50,7 +51,7 @@ struct Port {
 
   bool operator==(const Port&) const = default;
 };
-inline constexpr int kArenas = 3;  // the first kinds of port, which hold many variables each
+inline constexpr int kArenas = 4;  // the first kinds of port, which hold many variables each
 
 struct Variable {
   std::string name;
@@ -71,6 +72,8 @@ struct HeldTensor {
   std::int32_t sharded_dim = kNone;
   std::int64_t stride = 0;
   std::int64_t count = 0;
+  /// Which of the rank's experts it belongs to. Those are sharded over etp.
+  std::int32_t expert = kNone;
 };
 
 struct LayerCode {

@@ -54,6 +54,7 @@ LayerCode build(const Context& context, const Layer& layer, const Variant& varia
   Builder b(context, layer, variant, std::string(kKindNames[static_cast<int>(layer.kind)]));
   const Matrix y = layer.body->root->forward(b, b.inputs.empty() ? Matrix{} : b.inputs.front());
   add_sharding_traffic(b);
+  if (variant.offloaded) b.tape.offload_all();
   if (variant.output_gradient)
     b.tape.set_gradient(y, b.tape.port({Port::Kind::kOutputGradient}, y.rows, y.width, y.dtype));
   if (variant.output_gradient || layer.kind == Kind::kHead || layer.kind == Kind::kOpaque) {

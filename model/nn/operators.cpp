@@ -46,6 +46,14 @@ Matrix add(Builder& b, const Matrix& x, const Matrix& y) {
   return sum;
 }
 
+Matrix quantized(Builder& b, const Matrix& x) {
+  if (!b.context.quantized() || !b.layer.is_transformer_block()) return x;
+  const Matrix small = b.tape.variable("quantized", x.rows, x.width, DType::kFloat8E4M3);
+  b.kernel("quantize", {x.read(), small.write()});
+  if (b.tape.is_forgotten(x)) b.tape.forget(small);
+  return small;
+}
+
 Matrix dropout(Builder& b, const Matrix& x, double rate) {
   if (rate == 0 || !b.context.behaviour.dropout) return x;
   const Matrix y = b.tape.like(x, "dropped"), mask = b.tape.variable("mask", x.rows, x.width, DType::kBool);
@@ -84,6 +92,30 @@ Matrix join_columns(Builder& b, const std::vector<Matrix>& parts) {
     for (std::size_t i = 0; i < parts.size(); ++i) b.contribute(parts[i], gradients[i]);
   });
   return y;
+}
+
+Move reversed(Move move) {
+  std::swap(move.from, move.to);
+  for (Move::Axis& axis : move.axes) std::swap(axis.from_stride, axis.to_stride);
+  return move;
+}
+
+Matrix rearrange(Builder& b, const Matrix& x, std::int64_t rows, std::int64_t width,
+                 const std::vector<std::vector<Move>>& launches) {
+  return with_mirror(b, x, false, [=, &b](const Matrix& from, bool back) {
+    const Matrix to = back ? b.tape.like(x, "d_rearranged") : b.tape.variable("rearranged", rows, width, x.dtype);
+    for (const std::vector<Move>& moves : launches) {
+      Copy copy{.from_dtype = x.dtype, .to_dtype = x.dtype};
+      if (back && &moves != &launches.front()) copy.combine = Reduction::kSum;
+      for (const Move& given : moves) {
+        Move& move = copy.moves.emplace_back(back ? reversed(given) : given);
+        move.from = from.at + move.from.offset;
+        move.to = to.at + move.to.offset;
+      }
+      b.tape.add({std::move(copy)});
+    }
+    return to;
+  });
 }
 
 Matrix exchange(Builder& b, CollectiveKind kind, const ProcessGroup& group, const Matrix& x) {

@@ -12,9 +12,25 @@ Work matmul_work(std::int64_t batch, std::int64_t m, std::int64_t n, std::int64_
 Work scaled(Work work, double factor);
 
 Matrix add(Builder& b, const Matrix& x, const Matrix& y);
+/// As a block's matmuls take it. It is computed again wherever `x` is.
+Matrix quantized(Builder& b, const Matrix& x);
 Matrix dropout(Builder& b, const Matrix& x, double rate);
 std::vector<Matrix> split_columns(Builder& b, const Matrix& x, const std::vector<std::int64_t>& widths);
 Matrix join_columns(Builder& b, const std::vector<Matrix>& parts);
+/// An operator that is linear, and whose other direction is its gradient.
+template <typename Operator>
+Matrix with_mirror(Builder& b, const Matrix& x, bool back, const Operator& apply) {
+  const Matrix y = apply(x, back);
+  b.tape.on_backward([=, &b] {
+    if (const Matrix dy = b.tape.gradient(y)) b.contribute(x, apply(dy, !back));
+  });
+  return y;
+}
+Move reversed(Move move);
+/// A matrix made of boxes of `x`, whose addresses are offsets into the two. Each launch after the first may copy the
+/// same boxes again to other places.
+Matrix rearrange(Builder& b, const Matrix& x, std::int64_t rows, std::int64_t width,
+                 const std::vector<std::vector<Move>>& launches);
 /// A collective whose gradient is its mirror image.
 Matrix exchange(Builder& b, CollectiveKind kind, const ProcessGroup& group, const Matrix& x);
 /// Each of the parts, with the columns of all of the group's ranks side by side, from one all-gather.

@@ -20,8 +20,6 @@ struct Pace {
   /// For each tensor-parallel collective, and for each of its bytes.
   double tensor_latency_s = 0;
   double tensor_delay_s = 0;
-  /// The copies of a token that are sent, over the experts that it chose.
-  double dispatch_share = 1;
   /// As in FrameworkRates, on this cluster's hosts.
   double count_wait_s = 0;
   double dispatch_efficiency = 1;

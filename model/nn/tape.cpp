@@ -23,6 +23,10 @@ void for_each_access(OpType& op, Visit&& visit) {
     }
   } else if (auto* collective = std::get_if<Collective>(&op.action)) {
     visit(collective->from.buffer, Access::kRead);
+    if (collective->ragged) {
+      visit(collective->ragged->sent.buffer, Access::kRead);
+      visit(collective->ragged->received.buffer, Access::kRead);
+    }
     visit(collective->to.buffer, Access::kWrite);
   } else if (auto* exchange = std::get_if<Exchange>(&op.action)) {
     for (auto& send : exchange->sends) visit(send.at.buffer, Access::kRead);
@@ -43,20 +47,27 @@ void add_waits(std::vector<Op>& ops, std::size_t variables) {
   struct Touch {
     OpIndex read = kNone, written = kNone;
   };
-  std::vector<std::array<Touch, 2>> touches(variables);
+  using ByStream = std::array<OpIndex, kLayerStreams>;
+  ByStream none{};
+  none.fill(kNone);
+  std::vector<std::array<Touch, kLayerStreams>> touches(variables);
+  std::vector<ByStream> waited(kLayerStreams, none);
   OpIndex last_compute = kNone;
-  std::array<OpIndex, 2> waited = {kNone, kNone};
   for (OpIndex index = 0; index < std::ssize(ops); ++index) {
     Op& op = ops[index];
-    const int side = op.stream != kComputeStream;
-    OpIndex wait = side ? last_compute : kNone;
+    ByStream waits = none;
+    waits[kComputeStream] = last_compute;
     for_each_access(op, [&](BufferId variable, Access access) {
-      const Touch other = touches[variable][1 - side];
-      wait = std::max({wait, other.written, access == Access::kRead ? kNone : other.read});
-      (access == Access::kRead ? touches[variable][side].read : touches[variable][side].written) = index;
+      std::array<Touch, kLayerStreams>& all = touches[variable];
+      for (StreamId other = 0; other < kLayerStreams; ++other)
+        waits[other] = std::max({waits[other], all[other].written, access == Access::kRead ? kNone : all[other].read});
+      (access == Access::kRead ? all[op.stream].read : all[op.stream].written) = index;
     });
-    if (wait > waited[side]) op.waits = {waited[side] = wait};
-    if (!side) last_compute = index;
+    for (StreamId other = 0; other < kLayerStreams; ++other) {
+      if (other != op.stream && waits[other] > waited[op.stream][other])
+        op.waits.push_back(waited[op.stream][other] = waits[other]);
+    }
+    if (op.stream == kComputeStream) last_compute = index;
   }
 }
 
@@ -103,6 +114,26 @@ void Tape::without_gradient(const std::function<void()>& body) {
   const std::size_t before = closures_.size();
   body();
   closures_.resize(before);
+}
+
+Matrix Tape::checkpoint(const std::function<Matrix()>& body, bool pin_repeats) {
+  const std::size_t first_variable = notes_.size(), first_step = steps_.size();
+  const Matrix result = body();
+  for (std::size_t i = first_variable; i < notes_.size(); ++i)
+    notes_[i].forgotten = !code_.variables[i].port && static_cast<BufferId>(i) != result.at.buffer;
+  on_backward([this, first_step, end = steps_.size(), pin_repeats] {
+    for (std::size_t i = first_step; i < end; ++i) repeat({steps_[i].op, pass_, steps_[i].pinned || pin_repeats});
+  });
+  return result;
+}
+
+void Tape::with_backward(const std::function<void()>& body) {
+  std::vector<std::function<void()>> outer = std::exchange(closures_, {});
+  const bool split = std::exchange(split_, false);
+  body();
+  for (auto closure = closures_.rbegin(); closure != closures_.rend(); ++closure) (*closure)();
+  split_ = split;
+  closures_ = std::move(outer);
 }
 
 bool Tape::has_repeat(BufferId variable) const {
@@ -190,6 +221,7 @@ void Tape::place_variables() {
     const auto [first, last] = spans[i];
     if (variable.port || first >= last) continue;
     const Port::Kind arena = first == Pass::kInput  ? Port::Kind::kPending
+                             : notes_[i].offloaded  ? Port::Kind::kOffloaded
                              : last == Pass::kInput ? Port::Kind::kSaved
                                                     : Port::Kind::kKept;
     std::int64_t& used = code_.arena_bytes[static_cast<int>(arena)];

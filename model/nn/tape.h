@@ -51,12 +51,23 @@ class Tape {
   /// Runs `body` as under torch.no_grad: its ops have no backward pass.
   void without_gradient(const std::function<void()>& body);
 
+  /// From a closure: runs `body`, and at once all of its backward ops.
+  void with_backward(const std::function<void()>& body);
+
   /// None if nothing that has a gradient was computed from the matrix.
   Matrix gradient(const Matrix& matrix) const { return notes_[matrix.at.buffer].gradient; }
   void set_gradient(const Matrix& matrix, const Matrix& gradient) { notes_[matrix.at.buffer].gradient = gradient; }
 
   /// The backward pass computes the matrix again, just before it first reads it, where it would have kept it.
   void forget(const Matrix& matrix) { notes_[matrix.at.buffer].forgotten = true; }
+  bool is_forgotten(const Matrix& matrix) const { return notes_[matrix.at.buffer].forgotten; }
+  /// Keeps only the result of `body`. The backward pass runs it again when it gets there.
+  Matrix checkpoint(const std::function<Matrix()>& body, bool pin_repeats);
+  /// If the matrix is kept from the forward pass, it waits in host memory.
+  void offload(const Matrix& matrix) { notes_[matrix.at.buffer].offloaded = true; }
+  void offload_all() {
+    for (Note& note : notes_) note.offloaded = true;
+  }
   /// Computes a forgotten matrix now, ahead of its first reader.
   void recall(const Matrix& matrix) { recalled(matrix.at.buffer); }
 
@@ -76,7 +87,7 @@ class Tape {
   };
   struct Note {
     Matrix gradient;
-    bool forgotten = false, kept = false;
+    bool forgotten = false, kept = false, offloaded = false;
     BufferId repeat = kNone;  // the variable that holds it again, from `repeated_in` on
     Pass repeated_in = Pass::kForward;
   };

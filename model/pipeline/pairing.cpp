@@ -36,7 +36,7 @@ Schedule schedule_for_pairs(Schedule schedule) {
     std::vector<std::int32_t> leads(ranks);
     for (std::int32_t rank = 0; rank < ranks; ++rank) leads[rank] = 2 * (ranks - 1 - rank) + 1;
     const PipelineShape shape{
-        .ranks = ranks, .microbatches = schedule.microbatches, .chunks = schedule.stages() / ranks};
+        .ranks = ranks, .chunks = schedule.stages() / ranks, .microbatches = schedule.microbatches};
     schedule.rows = alternating_schedule(shape, ranks, leads, Phase::kBackward).rows;
   } else if (const std::vector<std::string> names = schedule_names();
              name != "dualpipev" && std::ranges::count(names, name) > 0) {

@@ -6,7 +6,7 @@ namespace meshwright::training {
 namespace {
 
 constexpr std::int64_t kAlignment = 256;
-constexpr std::array<std::string_view, kArenas> kArenaNames = {"saved", "kept", "pending"};
+constexpr std::array<std::string_view, kArenas> kArenaNames = {"saved", "kept", "pending", "offloaded"};
 
 class Placer {
  public:
@@ -39,6 +39,7 @@ class Placer {
     const auto [entry, fresh] =
         pieces_.try_emplace({stages_.stage_of[layer], piece_of(setting_, stages_, layer), arena});
     if (fresh) entry->second = own_slot(std::string(kArenaNames[static_cast<int>(arena)]), 0).slot;
+    if (arena == Port::Kind::kOffloaded) placed_.slots[entry->second].space = Space::kHost;
     std::int64_t& used = placed_.slots[entry->second].bytes;
     used += round_up(bytes, kAlignment);
     return {entry->second, used - round_up(bytes, kAlignment)};

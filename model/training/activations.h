@@ -13,6 +13,7 @@ struct Slot {
   std::string name;
   std::int64_t bytes = 0;
   BufferKind kind = BufferKind::kActivation;
+  Space space = Space::kDevice;
 };
 /// The microbatch's rows of the rank's tokens.
 inline constexpr std::int32_t kTokenSlot = 0;

@@ -21,14 +21,6 @@ double spread_issue_seconds(const TrainJob& job, const Cluster& cluster) {
   return spread ? job.framework.pipelined_tensor_issue_s * parallel.tp : 0;
 }
 
-double dispatch_share(const TrainJob& job, std::int64_t domain_ranks) {
-  const nn::Moe* experts = job.network->find<nn::Moe>();
-  const double nodes = static_cast<double>(job.parallel.ep) / static_cast<double>(domain_ranks);
-  if (experts == nullptr || !job.framework.dispatch_by_node || nodes <= 1) return 1;
-  const auto chosen = static_cast<double>(experts->config.routing.per_token);
-  return nodes * (1 - std::pow(1 - 1 / nodes, chosen)) / chosen;
-}
-
 }  // namespace
 
 Pace pace_of(const TrainJob& job, const Cluster& cluster) {
@@ -51,7 +43,6 @@ Pace pace_of(const TrainJob& job, const Cluster& cluster) {
           .spread_issue_s = spread_s,
           .tensor_latency_s = crosses_network ? framework.tensor_network_latency_s : 0,
           .tensor_delay_s = crosses_network ? framework.tensor_network_delay_s / 1e9 : 0,
-          .dispatch_share = dispatch_share(job, domain_ranks),
           .count_wait_s = framework.rates->count_wait_s * cluster.device.tuning->host_slowdown,
           .dispatch_efficiency = framework.rates->dispatch_efficiency,
           .transposes_fp8 = cluster.device.fp4_flops <= cluster.device.fp8_flops};

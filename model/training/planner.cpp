@@ -69,9 +69,8 @@ Plan plan_training(const TrainJob& job, const PlanContext& context) {
   if (const std::optional<LayoutFault> fault = find_layout_fault(job))
     throw InputError("{}: {}", fault->key, fault->cause);
   Plan plan{.kind = "train", .names = job.network->layer_names()};  // a layer's index is its NameId
-  Setting setting = make_setting(job, plan);
+  Setting setting = make_setting(job, context.cluster, plan);
   plan.runtime = setting.framework().runtime;
-  setting.pace = pace_of(job, context.cluster);
   plan.runtime.kernel_slowdown *= setting.pace.straggling;
   if (setting.pace.segment_nodes < context.cluster.nvlink.nodes)
     plan.runtime.segment_nodes = setting.pace.segment_nodes;
@@ -81,7 +80,8 @@ Plan plan_training(const TrainJob& job, const PlanContext& context) {
   const bool plain = stages.schedule.stages() == job.parallel.pp && !stages.split_backward;
   const TransferMode mode =
       plain && !job.framework.overlap_pipeline ? TransferMode::kBlocking : TransferMode::kOverlapped;
-  const std::vector<RankOrder> orders = lower_schedule(stages.schedule, stages.edges, mode, stages.times);
+  const std::vector<RankOrder> orders =
+      lower_schedule(stages.schedule, stages.edges, mode, stages.times, setting.overlaps_dispatch());
   PipelineEmitter emitter(plan, setting.teams.pipelines, mode, kFirstPipelineStream);
   const Team tied = tied_team(setting, stages, plan);
   TensorBinder binder(setting, plan);

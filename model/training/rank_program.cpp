@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "model/plan/interleave.h"
 #include "model/plan/kernels.h"
 #include "model/training/state/optimizer.h"
 
@@ -29,7 +30,10 @@ class StepEmitter {
     }
     const StageWork hooks{
         [this](const Action& action, const std::vector<OpIndex>& arrivals) { return compute(action, arrivals); },
-        [this](const Message& message) { return payload(message); }};
+        [this](const Message& message) { return payload(message); }, std::nullopt,
+        [this](const Action& forward, const Action& backward, const std::vector<OpIndex>& arrivals) {
+          return compute_pair(forward, backward, arrivals);
+        }};
     place_.emitter.emit(row_, place_.rank, place_.order, hooks, work_.program.ops());
     finish_step();
   }
@@ -56,7 +60,7 @@ class StepEmitter {
     const Slot& wanted = work_.activations.slots[slot];
     if (slot == kTokenSlot) return work_.state.tokens + microbatch * wanted.bytes;
     BufferId& buffer = buffers_[microbatch * work_.activations.slots.size() + slot];
-    if (buffer == kNone) buffer = list_.temporary(wanted.name, wanted.bytes, wanted.kind).buffer;
+    if (buffer == kNone) buffer = list_.temporary(wanted.name, wanted.bytes, wanted.kind, wanted.space).buffer;
     return {buffer};
   }
 
@@ -71,7 +75,7 @@ class StepEmitter {
         const Slot& wanted = work_.activations.slots[slot];
         known.slots.push_back(slot);
         routine.parameters.push_back(
-            work_.program.add_buffer({wanted.name, wanted.bytes, wanted.kind, Lifetime::kArgument}));
+            work_.program.add_buffer({wanted.name, wanted.bytes, wanted.kind, Lifetime::kArgument, wanted.space}));
       }
       return Address{routine.parameters[index]};
     };
@@ -82,24 +86,57 @@ class StepEmitter {
     return known;
   }
 
-  OpIndex compute(const Action& action, std::vector<OpIndex> arrivals) {
+  StagePass pass_of(const Action& action) {
+    return {action.stage,
+            action.phase,
+            [this, action](std::int32_t slot) { return address_of(slot, action.microbatch); },
+            is_at(first_forward_, action),
+            is_at(first_gradient_, action),
+            is_at(last_gradient_, action)};
+  }
+
+  void begin(const Action& action, const std::vector<OpIndex>& arrivals) {
     list_.label = {.stage = action.stage, .microbatch = action.microbatch, .phase = action.phase};
     gather_slices(action, arrivals);
-    const StagePass pass{action.stage,
-                         action.phase,
-                         [&](std::int32_t slot) { return address_of(slot, action.microbatch); },
-                         is_at(first_forward_, action),
-                         is_at(first_gradient_, action),
-                         is_at(last_gradient_, action)};
-    if (work_.hooks->is_written_out(pass)) {
+  }
+
+  void add_arguments(const Action& action, Call& call) {
+    const std::vector<std::int32_t>& slots = routine_for(action).slots;
+    call.arguments.reserve(call.arguments.size() + slots.size());
+    for (const std::int32_t slot : slots) call.arguments.push_back(address_of(slot, action.microbatch));
+  }
+
+  OpIndex compute(const Action& action, std::vector<OpIndex> arrivals) {
+    begin(action, arrivals);
+    if (const StagePass pass = pass_of(action); work_.hooks->is_written_out(pass)) {
       list_.join(std::move(arrivals));
       return emit_pass(work_, pass, list_);
     }
-    const StageRoutine& routine = routine_for(action);
-    Call call{routine.id};
-    call.arguments.reserve(routine.slots.size());
-    for (const std::int32_t slot : routine.slots) call.arguments.push_back(address_of(slot, action.microbatch));
+    Call call{routine_for(action).id};
+    add_arguments(action, call);
     return list_.add({std::move(call), kComputeStream, std::move(arrivals)});
+  }
+
+  /// The backward pass leads, since it starts with an all-to-all and the forward pass with attention.
+  OpIndex compute_pair(const Action& forward, const Action& backward, const std::vector<OpIndex>& arrivals) {
+    if (work_.hooks->is_written_out(pass_of(forward)) || work_.hooks->is_written_out(pass_of(backward))) {
+      compute(forward, arrivals);
+      return compute(backward, {});
+    }
+    begin(backward, arrivals);
+    begin(forward, arrivals);
+    const auto apart = static_cast<std::int16_t>(backward.microbatch - forward.microbatch);
+    const auto [entry, fresh] = pairs_.try_emplace({forward.stage, backward.stage, apart});
+    if (fresh) {
+      const Strand first{routine_for(backward).id,
+                         {.stage = backward.stage, .phase = backward.phase, .microbatch_offset = apart}};
+      const Strand second{routine_for(forward).id, {.stage = forward.stage, .phase = forward.phase}};
+      entry->second = interleave(work_.program, {first, second}, nn::kDispatchStream);
+    }
+    Call call{entry->second};
+    add_arguments(backward, call);
+    add_arguments(forward, call);
+    return list_.add({std::move(call), kComputeStream, arrivals});
   }
 
   StageWork::Payload payload(const Message& message) {
@@ -132,6 +169,8 @@ class StepEmitter {
   OpList list_;
   std::vector<BufferId> buffers_;  // by microbatch and slot
   std::map<std::pair<std::int32_t, Phase>, StageRoutine> routines_;
+  std::map<std::tuple<std::int32_t, std::int32_t, std::int16_t>, RoutineId>
+      pairs_;                                                                      // by stages, and microbatches apart
   std::map<std::int32_t, Action> first_forward_, first_gradient_, last_gradient_;  // by stage
   std::vector<std::pair<Action, Collective>> slices_;                              // received, and not yet gathered
 };

@@ -26,6 +26,7 @@ struct Setting {
   const Framework& framework() const { return job.framework; }
   bool is_real() const { return timed_only.empty(); }
   DType gradient_dtype() const { return job.framework.fp32_gradients ? DType::kFloat32 : job.dtype(); }
+  bool overlaps_dispatch() const { return job.moe.overlap && teams.expert; }
   bool sequence_parallel() const { return job.parallel.sequence_parallel && teams.tensor; }
   /// The last tensor-parallel rank has a smaller share of something, and so a program of its own.
   bool has_short_rank() const;
@@ -33,6 +34,6 @@ struct Setting {
   nn::Context layer_context() const;
 };
 
-Setting make_setting(const TrainJob& job, Plan& plan);
+Setting make_setting(const TrainJob& job, const Cluster& cluster, Plan& plan);
 
 }  // namespace meshwright::training

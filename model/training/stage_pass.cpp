@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "model/plan/kernels.h"
+#include "model/training/offload.h"
 
 namespace meshwright::training {
 namespace {
@@ -25,11 +26,15 @@ class PassEmitter {
     const std::unique_ptr<PassHooks> hooks = work_.hooks->open_pass(pass_, visits_, list_);
     for (std::size_t visit = 0; visit < visits_.size(); ++visit) {
       hooks->before(visit);
-      hooks->after(visit, run(visits_[visit]));
+      offload_.before(visit);
+      const OpIndex ran = run(visits_[visit]);
+      offload_.after(visit, ran);
+      hooks->after(visit, ran);
     }
     list_.join({issued});
     if (list_.last_compute() == kNone) list_.add({Mark{}});
     const OpIndex done = list_.last_compute();
+    offload_.end();
     hooks->end();
     return done;
   }
@@ -123,6 +128,8 @@ class PassEmitter {
       case Kind::kKept:
       case Kind::kPending:
         return address_of(work_.activations.arenas[visit.layer][static_cast<int>(port.kind)]);
+      case Kind::kOffloaded:
+        return offload_.on_device(visit.layer);
       case Kind::kTokens:
         return pass_.address_of(kTokenSlot);
       case Kind::kLoss:
@@ -167,6 +174,7 @@ class PassEmitter {
   const StagePass& pass_;
   OpList& list_;
   std::vector<Visit> visits_;
+  OffloadHooks offload_{work_, pass_, visits_, list_};
   /// By layer: its output in a forward pass, and its output's gradient in a backward one.
   std::map<std::int32_t, Address> temporaries_;
   /// Layers whose output's gradient has its first term.

@@ -6,6 +6,7 @@
 
 #include "model/nn/modules/attention_core.h"
 #include "model/nn/modules/moe.h"
+#include "model/pipeline/pairing.h"
 #include "model/pipeline/split.h"
 
 namespace meshwright::training {
@@ -51,6 +52,17 @@ SplitLayer::Role split_role(const Layer& layer) {
   if (layer.is_block()) return SplitLayer::Role::kBlock;
   const bool end = (layer.kind == Kind::kEmbedding && !layer.aside) || layer.kind == Kind::kHead;
   return end ? SplitLayer::Role::kEnd : SplitLayer::Role::kMinor;
+}
+
+void choose_offload(const Setting& setting, Stages& stages) {
+  for (std::size_t stage = 0; stage + 1 < stages.starts.size(); ++stage) {
+    std::int32_t left = setting.job.parallel.offload_activations.layers;
+    for (std::int32_t layer = stages.starts[stage]; layer < stages.starts[stage + 1] && left > 0; ++layer) {
+      if (!setting.network().layers[layer].is_block()) continue;
+      stages.offloaded.insert(layer);
+      --left;
+    }
+  }
 }
 
 void choose_recomputation(const Setting& setting, const std::vector<std::int32_t>& starts, Stages& stages) {
@@ -120,7 +132,8 @@ void link_stages(const Setting& setting, Stages& stages) {
 }  // namespace
 
 Variant Stages::variant_of(std::int32_t layer, bool short_rank) const {
-  Variant variant{{}, outputs[layer].gradient, recompute[layer], split_backward, short_rank, adapted[layer]};
+  Variant variant{{},         outputs[layer].gradient, recompute[layer],         split_backward,
+                  short_rank, adapted[layer],          offloaded.contains(layer)};
   for (const std::int32_t source : inputs[layer]) variant.inputs.push_back(outputs[source]);
   return variant;
 }
@@ -167,6 +180,7 @@ Stages make_stages(const Setting& setting, LayerLibrary& library, const CostMode
   auto [stages, to_split] = trace_layers(setting, library, cost);
   stages.schedule =
       read_schedule(options, job.parallel.pp, static_cast<std::int32_t>(job.microbatches()), stages.times, cancel);
+  if (setting.overlaps_dispatch()) stages.schedule = schedule_for_pairs(std::move(stages.schedule));
   for (const std::vector<Action>& row : stages.schedule.rows) {
     stages.split_backward |= std::any_of(row.begin(), row.end(),
                                          [](const Action& action) { return action.phase == Phase::kBackwardWeight; });
@@ -179,6 +193,7 @@ Stages make_stages(const Setting& setting, LayerLibrary& library, const CostMode
   for (std::int32_t stage = 0; stage < stages.schedule.stages(); ++stage)
     stages.stage_of.resize(stages.starts[stage + 1], stage);
   choose_recomputation(setting, stages.starts, stages);
+  choose_offload(setting, stages);
   link_stages(setting, stages);
   return std::move(stages);
 }

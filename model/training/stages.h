@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "model/nn/library.h"
@@ -38,6 +39,8 @@ struct Stages {
   std::vector<std::int32_t> starts;
   std::vector<std::int32_t> stage_of;
   std::vector<Recompute::Kind> recompute;
+  /// Blocks whose activations all wait on the host.
+  std::set<std::int32_t> offloaded;
   /// Link i is edge i.
   std::vector<Link> links;
   std::vector<StageEdge> edges;

@@ -1,5 +1,6 @@
 #include "model/training/teams.h"
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <numeric>
@@ -9,6 +10,9 @@
 
 namespace meshwright::training {
 namespace {
+
+/// The most GPUs that DeepEP joins over NVLink.
+constexpr std::int64_t kDeepEpPeers = 8;
 
 /// All ranks, counted with tp innermost, then cp, dp and pp, wherever the job's order puts them.
 std::vector<Rank> logical_ranks(const Parallelism& parallel) {
@@ -67,7 +71,7 @@ class TeamMaker {
 
 }  // namespace
 
-Teams make_teams(const TrainJob& job, Plan& plan) {
+Teams make_teams(const TrainJob& job, std::int64_t domain_ranks, Plan& plan) {
   const Parallelism& parallel = job.parallel;
   const std::int64_t tp = parallel.tp, stage = parallel.stage_ranks();
   TeamMaker maker(parallel, plan);
@@ -84,6 +88,15 @@ Teams make_teams(const TrainJob& job, Plan& plan) {
     const std::int64_t etp = parallel.expert_tp();
     teams.expert_tensor = maker.team("tp", 1, etp);
     teams.expert = maker.team("ep", etp, parallel.ep);
+    if (job.moe.dispatcher != MoeOptions::Dispatcher::kAllToAll) {
+      const std::int64_t reach =
+          job.moe.dispatcher == MoeOptions::Dispatcher::kDeepEp ? std::min(domain_ranks, kDeepEpPeers) : domain_ranks;
+      const std::int64_t near = etp * parallel.ep <= reach
+                                    ? parallel.ep
+                                    : std::gcd<std::int64_t>(parallel.ep, std::max<std::int64_t>(1, reach / etp));
+      teams.expert_near = maker.team("ep", etp, near);
+      teams.expert_far = maker.team("ep", etp * near, parallel.ep / near);
+    }
     teams.experts = maker.data_teams(etp * parallel.ep, stage / (etp * parallel.ep), parallel);
   }
   for (const DataTeams& data : {teams.dense, teams.experts}) {

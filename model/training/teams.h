@@ -11,11 +11,13 @@ namespace meshwright::training {
 
 using nn::kComputeStream;
 using nn::kLayerStream;
-inline constexpr StreamId kGatherStream = 2;
-inline constexpr StreamId kReduceStream = 3;
-inline constexpr StreamId kIssueStream = 4;    // stands for the framework's own time on the host
-inline constexpr StreamId kReplicaStream = 5;  // hybrid sharding's all-reduces, where they have their own
-inline constexpr StreamId kFirstPipelineStream = 6;
+inline constexpr StreamId kGatherStream = nn::kLayerStreams;
+inline constexpr StreamId kReduceStream = kGatherStream + 1;
+inline constexpr StreamId kIssueStream = kReduceStream + 1;  // stands for the framework's own time on the host
+inline constexpr StreamId kReplicaStream =
+    kIssueStream + 1;  // hybrid sharding's all-reduces, where they have their own
+inline constexpr StreamId kOffloadStream = kReplicaStream + 1;
+inline constexpr StreamId kFirstPipelineStream = kOffloadStream + 1;
 
 using Team = nn::ProcessGroup;
 
@@ -27,13 +29,15 @@ struct DataTeams {
 struct Teams {
   Team tensor, context, batch, pipeline, expert, expert_tensor;
   DataTeams dense, experts;
+  /// See nn::Context::ep_near.
+  Team expert_near, expert_far;
   std::map<std::int32_t, Team> head_sharers;
   /// Each pipeline's ranks in order. Pipeline i has tensor-parallel position i % tp.
   std::vector<std::vector<Rank>> pipelines;
 };
 
 /// Lays the ranks out in the job's order of axes, and adds the groups to the plan.
-Teams make_teams(const TrainJob& job, Plan& plan);
+Teams make_teams(const TrainJob& job, std::int64_t domain_ranks, Plan& plan);
 
 /// `stride` times the rank's position in the team.
 ShiftId shift_along(const Team& team, std::int64_t stride, Program& program);

@@ -291,8 +291,7 @@ std::vector<const PipelineChoice*> MeshLayouts::pipelines(const TrainJob& job) {
 void MeshLayouts::prepare(TrainJob job) {
   job.parallel.zero = 1;
   Plan plan;
-  setting_ = make_setting(job, plan);
-  setting_->pace = pace_of(job, cluster_);
+  setting_ = make_setting(job, cluster_, plan);
   floors_.emplace(cluster_, *setting_, plan);
   setting_->teams.pipelines = {};  // the one part that grows with the ranks
 }

@@ -2,95 +2,34 @@
 
 #include <algorithm>
 
+#include "model/nn/modules/context_parallel.h"
 #include "model/nn/operators.h"
-#include "model/plan/kernels.h"
 
 namespace meshwright::nn {
 namespace {
 
-/// The backward pass makes five products for the forward's two.
-constexpr double kBackwardWork = 2.5;
-
 /// One rank's heads and positions.
 struct Heads {
   const AttentionCore* core;
-  std::int64_t micro, seq, queries, keys, width, value_width, window;
+  std::int64_t micro, seq, queries, keys, width, value_width;
   /// What the kernels read beside the queries, keys and values.
   std::vector<Operand> extras;
 };
 
-/// Context-parallel ranks take positions from both ends of the sequence, so each step of the ring is an equal share.
-Work fused_work(const Builder& b, const Heads& heads, const Matrix& qkv, double times) {
-  const double steps = b.context.cp.size;
-  const double pairs = heads.core->mask.pairs(b.context.seq, b.context.documents) / (steps * steps);
-  // A tile of queries goes over no more keys than its document or chunk has.
-  const std::int64_t keys = std::min(heads.seq, heads.core->mask.segment(b.context.seq, b.context.documents));
-  const double flops = 2 * pairs * static_cast<double>(heads.micro * heads.queries * (heads.width + heads.value_width));
-  const auto bytes =
-      static_cast<double>(qkv.bytes() + qkv.rows * heads.queries * heads.value_width * size_of(qkv.dtype));
-  return {Work::Kind::kAttention,
-          b.dtype,
-          flops * times * b.context.pace.attention_slowdown,
-          bytes * times,
-          heads.micro * heads.queries,
-          heads.seq,
-          keys,
-          heads.width};
-}
-
-/// Keys and values go round the ring beside the kernels, and in the backward pass their gradients go with them.
-void round_the_ring(Builder& b, const Heads& heads, const Matrix& qkv, Kernel kernel, bool backward) {
-  const ProcessGroup& ring = b.context.cp;
-  const std::int64_t width = heads.keys * (heads.width + heads.value_width);
-  Matrix held{qkv.at, qkv.rows, width, qkv.dtype};
-  kernel.operands.insert(kernel.operands.end(), heads.extras.begin(), heads.extras.end());
-  const std::size_t own_operands = kernel.operands.size();
-  for (std::int32_t step = 0; step < ring.size; ++step) {
-    kernel.operands.resize(own_operands);
-    if (step > 0) kernel.operands.push_back(held.read());
-    if (step + 1 < ring.size) {
-      const std::int64_t messages = backward ? 2 : 1;
-      const Matrix next = b.tape.variable("ring", messages * qkv.rows, width, qkv.dtype);
-      Exchange pass_on{.group = ring.group, .relative = true};
-      for (std::int64_t i = 0; i < messages; ++i) {
-        pass_on.sends.push_back({1, held.at, held.bytes()});
-        pass_on.receives.push_back({ring.size - 1, next.at + i * held.bytes(), held.bytes()});
-      }
-      b.tape.add({std::move(pass_on), kLayerStream});
-      held.at = next.at;
-    }
-    b.tape.add({kernel});
-    for (Operand& operand : kernel.operands) {
-      if (operand.access == Access::kWrite) operand.access = Access::kUpdate;
-    }
-  }
-}
-
-Matrix fused_attention(Builder& b, const Heads& heads, const Matrix& qkv) {
-  const Matrix out = b.tape.variable("context", qkv.rows, heads.queries * heads.value_width, b.dtype);
-  const Matrix lse = b.tape.variable("lse", qkv.rows, heads.queries, DType::kFloat32);
-  const std::vector<Index> integers = {{heads.micro}, {heads.seq},   {heads.queries},
-                                       {heads.keys},  {heads.width}, {heads.window}};
-  const double scale = heads.core->scale;
-  round_the_ring(b, heads, qkv,
-                 {std::string(kernels::kAttention),
-                  {qkv.read(), out.write(), lse.write()},
-                  integers,
-                  {scale},
-                  fused_work(b, heads, qkv, 1)},
-                 false);
-  b.tape.on_backward([=, &b] {
-    const Matrix dqkv = b.tape.like(qkv, "d_qkv");
-    round_the_ring(b, heads, qkv,
-                   {std::string(kernels::kAttentionBackward),
-                    {qkv.read(), out.read(), lse.read(), b.tape.gradient(out).read(), dqkv.write()},
-                    integers,
-                    {scale},
-                    fused_work(b, heads, qkv, kBackwardWork)},
-                   true);
-    b.contribute(qkv, dqkv);
-  });
-  return out;
+Matrix fused(Builder& b, const Heads& heads, const Matrix& qkv) {
+  const Context& context = b.context;
+  const Mask& mask = heads.core->mask;
+  const double flops = 2 * mask.pairs(context.seq, context.documents) *
+                       static_cast<double>(heads.micro * heads.queries * (heads.width + heads.value_width));
+  const Work work{.kind = Work::Kind::kAttention,
+                  .dtype = b.dtype,
+                  .flops = flops * context.pace.attention_slowdown,
+                  .k = heads.width};
+  const std::int64_t window = mask.window > 0 ? std::min(mask.window, context.seq) : context.seq;
+  return fused_attention(b,
+                         {heads.queries, heads.keys, heads.width, heads.value_width, window,
+                          mask.segment(context.seq, context.documents), heads.core->scale, work, heads.extras},
+                         qkv);
 }
 
 /// Every score goes through memory, the masked half too.
@@ -161,13 +100,15 @@ Matrix AttentionCore::forward(Builder& b, const Matrix& qkv) const { return atte
 
 Matrix AttentionCore::attend(Builder& b, const Matrix& qkv, const Matrix& chosen_keys) const {
   const Context& context = b.context;
-  Heads own{this,     context.micro, b.tokens / context.micro,   b.share(heads), local_key_value_heads(b),
-            head_dim, value_dim,     mask.most_keys(context.seq)};
+  Heads own{this,     context.micro, b.tokens / context.micro, b.share(heads), local_key_value_heads(b),
+            head_dim, value_dim};
   if (chosen_keys) own.extras.push_back(chosen_keys.read());
   const Weight sink = sinks ? b.hold({b.part_of(*sinks)}, 1) : Weight{};
   if (sink.value) own.extras.push_back(sink.value.read());
-  const Matrix out =
-      context.fused_attention || context.cp ? fused_attention(b, own, qkv) : unfused_attention(b, own, qkv);
+  b.offload_input_of(BlockPart::kCoreAttention, qkv);
+  const Matrix out = b.checkpoint_if(BlockPart::kCoreAttention, [&] {
+    return context.fused_attention || context.cp ? fused(b, own, qkv) : unfused_attention(b, own, qkv);
+  });
   if (!sink.gradient) return out;
   b.tape.on_backward([=, &b] {
     const Matrix term = b.tape.like(sink.gradient, "d_sinks");

@@ -5,7 +5,10 @@
 namespace meshwright::nn {
 
 Matrix Branch::forward(Builder& b, const Matrix& x) const {
-  const Matrix y = body->forward(b, before ? before->forward(b, x) : x);
+  const Matrix normed = before ? before->forward(b, x) : x;
+  if (before && b.recomputes(BlockPart::kLayerNorm)) b.tape.forget(normed);
+  b.offload_input_of(BlockPart::kLayerNorm, x);
+  const Matrix y = body->forward(b, normed);
   return after ? after->forward(b, y) : y;
 }
 

@@ -17,8 +17,7 @@ Matrix Embedding::forward(Builder& b, const Matrix& /*x*/) const {
   const Weight held = b.hold({part}, width);
   if (head_bias) b.hold({b.part_of(*head_bias)}, 1);
   const Matrix ids = b.token_ids(), term = b.tape.variable("embedded", b.tokens, width, b.dtype);
-  std::vector<Index> integers = {
-      {b.context.micro}, {b.context.seq}, {width}, b.first_of_share(vocabulary), {held.value.rows}};
+  std::vector<Index> integers = {{ids.rows}, {ids.width - 1}, {width}, b.first_of_share(vocabulary), {held.value.rows}};
   const auto bytes = static_cast<double>(term.bytes());
   b.kernel(kernels::kEmbedding, {ids.read(), held.value.read(), term.write()}, integers, {}, {.bytes = 2 * bytes});
   const Matrix y = b.sum_terms(term);

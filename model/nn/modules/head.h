@@ -18,7 +18,8 @@ class LanguageHead final : public Module {
   bool soft_capped = false;
 
  private:
-  void add_loss(Builder& b, const Matrix& x) const;
+  void add_loss(Builder& b, const Matrix& x, const Matrix& ids) const;
+  void add_chunked_loss(Builder& b, const Matrix& x) const;
 };
 
 /// A few scores for each token, as a classifier or a reward model has.

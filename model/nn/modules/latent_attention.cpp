@@ -3,8 +3,35 @@
 #include <cmath>
 
 #include "model/nn/operators.h"
+#include "model/plan/kernels.h"
 
 namespace meshwright::nn {
+namespace {
+
+/// Rotates, and gives every head's key the part that all share.
+Matrix join_heads(Builder& b, const LatentAttention::Config& config, const Matrix& queries, const Matrix& latent,
+                  const Matrix& shared) {
+  const std::int64_t heads = b.share(config.heads);
+  const Matrix table = b.inputs.at(1);
+  const Matrix qkv =
+      b.tape.variable("qkv", b.tokens, heads * (2 * (config.plain_dim + config.rope_dim) + config.value_dim), b.dtype);
+  const std::vector<std::int64_t> integers = {
+      b.tokens,         b.tokens / b.context.micro, heads, config.plain_dim, config.rope_dim,
+      config.value_dim, config.interleaved_rope};
+  b.kernel(kernels::kLatentRotary, {queries.read(), latent.read(), shared.read(), table.read(), qkv.write()}, integers);
+  b.tape.on_backward([=, &b] {
+    std::vector<Operand> operands;
+    for (const Matrix& input : {queries, latent, shared}) {
+      b.tape.set_gradient(input, b.tape.like(input, "d_heads"));
+      operands.push_back(b.tape.gradient(input).write());
+    }
+    operands.insert(operands.end(), {table.read(), b.tape.gradient(qkv).read()});
+    b.kernel(kernels::kLatentRotaryBackward, std::move(operands), integers);
+  });
+  return qkv;
+}
+
+}  // namespace
 
 Indexer::Indexer(const std::string& name, std::int64_t hidden, std::int64_t query_rank, std::int64_t its_heads,
                  std::int64_t its_head_dim)
@@ -73,10 +100,10 @@ Matrix LatentAttention::forward(Builder& b, const Matrix& x) const {
   const std::vector<Matrix> parts =
       split_columns(b, key_value_down.forward(b, x), {config.key_value_rank, config.rope_dim});
   const Matrix keys = key_value_up.forward(b, key_value_norm.forward(b, parts[0]));
-  const Matrix shared =
-      b.context.sequence_parallel ? exchange(b, CollectiveKind::kAllGather, b.context.tp, parts[1]) : parts[1];
-  const Matrix qkv = timed_operator(b, "latent_rotary", {queries, keys, shared}, b.tokens,
-                                    b.share(config.heads) * (2 * core.head_dim + core.value_dim), false);
+  const Matrix qkv = join_heads(b, config, queries, keys, enter_tensor_parallel(b, parts[1]));
+  if (b.recomputes(BlockPart::kMlaUpProjection)) {
+    for (const Matrix& expanded : {queries, keys, qkv}) b.tape.forget(expanded);
+  }
   return output.forward(b, core.attend(b, qkv, indexer ? indexer->choose(b, x, narrow, config.top_keys) : Matrix{}));
 }
 

@@ -172,12 +172,7 @@ class Product {
     return {wide};
   }
 
-  Matrix quantized(const Matrix& x) {
-    if (!b_.context.quantized() || !b_.layer.is_transformer_block() || parallel_ == Parallel::kReplicated) return x;
-    const Matrix small = b_.tape.variable("quantized", x.rows, x.width, DType::kFloat8E4M3);
-    b_.kernel("quantize", {x.read(), small.write()});
-    return small;
-  }
+  Matrix quantized(const Matrix& x) { return parallel_ == Parallel::kReplicated ? x : nn::quantized(b_, x); }
 
   /// The matrix on the sharded side is sharded too. The other is whole, and each rank computes a term of its gradient.
   void add_adapter(const HeldTensor& base, std::int64_t column) {

@@ -38,7 +38,7 @@ Mlp::Mlp(const Config& its_config) : config(its_config) {
 }
 
 Matrix Mlp::forward(Builder& b, const Matrix& x) const {
-  return forward(b, x, b.context.behaviour.selective_activation);
+  return b.checkpoint_if(BlockPart::kMlp, [&] { return forward(b, x, b.context.behaviour.selective_activation); });
 }
 
 Matrix Mlp::forward(Builder& b, const Matrix& x, bool droppable) const {

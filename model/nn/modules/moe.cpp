@@ -1,10 +1,9 @@
 #include "model/nn/modules/moe.h"
 
-#include <cmath>
-
+#include "model/nn/modules/experts.h"
 #include "model/nn/operators.h"
+#include "model/plan/kernels.h"
 
-// Routing is taken to be even: every expert gets the same number of tokens.
 namespace meshwright::nn {
 namespace {
 
@@ -25,30 +24,70 @@ Parameter for_all_experts(Parameter parameter, const Moe::Config& config) {
   return parameter;
 }
 
-/// One product for each of the rank's experts.
-Matrix grouped_linear(Builder& b, const Matrix& x, const Parameter& matrices, const std::optional<Parameter>& bias,
-                      std::int64_t outputs) {
-  const std::int64_t experts = matrices.experts / b.context.ep.size;
-  const Weight weight =
-      b.hold({{.parameter = &matrices, .store = Store::kExpert, .whole = {experts * outputs, x.width}}}, x.width);
-  if (bias) b.hold({{.parameter = &*bias, .store = Store::kExpert, .whole = {experts, outputs}}}, outputs);
-  const std::int64_t rows = divide_up(x.rows, experts);
-  const DType arithmetic = b.context.quantized() ? DType::kFloat8E4M3 : b.dtype;
-  const auto product = [=, &b](std::vector<Operand> operands, std::int64_t m, std::int64_t n, std::int64_t k) {
-    const double slowdown = arithmetic == b.dtype ? 1 : b.context.behaviour.fp8_slowdown;
-    b.kernel("grouped_matmul", std::move(operands), {}, {},
-             scaled(matmul_work(experts, m, n, k, arithmetic), slowdown));
-  };
-  const Matrix y = b.tape.variable("experts", x.rows, outputs, b.dtype);
-  product({x.read(), weight.value.read(), y.write()}, rows, outputs, x.width);
-  b.tape.on_backward([=, &b] {
-    const Matrix dy = b.tape.gradient(y), dx = b.tape.like(x, "d_experts");
-    product({dy.read(), weight.value.read(), dx.write()}, rows, x.width, outputs);
-    if (weight.gradient)
-      b.tape.for_weights([&] { product({dy.read(), x.read(), weight.gradient.update()}, outputs, x.width, rows); });
-    b.contribute(x, dx);
+/// Without sequence parallelism, every tensor-parallel rank has all tokens. This gives a rank its own share of them, or
+/// `back`, all again.
+Matrix move_share(Builder& b, const Matrix& x, bool back) {
+  const ProcessGroup& group = b.context.tp;
+  if (back) {
+    Matrix all = b.collective(CollectiveKind::kAllGather, group, x);
+    all.rows = b.tokens;
+    return all;
+  }
+  const Matrix own = b.tape.variable("own_tokens", divide_up(x.rows, group.size), x.width, x.dtype);
+  Matrix even = x;
+  if (x.rows % group.size != 0) {
+    even = b.tape.variable("padded", own.rows * group.size, x.width, x.dtype);
+    b.tape.add({Copy{
+        .moves = {{.to = even.at, .run = even.elements()}}, .from_dtype = x.dtype, .to_dtype = x.dtype, .fill = 0}});
+    b.copy_columns(x, 0, even, 0, x.width);
+  }
+  even.at.shift = b.shift_along(group, own.bytes());
+  b.tape.add({Copy{{{even.at, own.at, own.elements()}}, x.dtype, x.dtype}});
+  return own;
+}
+
+Matrix share_tokens(Builder& b, const Matrix& x, bool back) {
+  if (!b.context.tp || b.context.sequence_parallel) return x;
+  return with_mirror(b, x, back, [&b](const Matrix& from, bool gathers) { return move_share(b, from, gathers); });
+}
+
+/// Gives the routes of model/plan/kernels.h. The auxiliary loss is that of Switch Transformer, for each microbatch: the
+/// number of experts, times the sum over them of their share of the choices and their mean probability.
+Matrix choose_experts(Builder& b, const Routing& routing, const Matrix& logits, const Matrix& bias) {
+  const Context& context = b.context;
+  const Matrix scores = b.tape.variable("scores", logits.rows, routing.experts, DType::kFloat32);
+  const Matrix routes = b.tape.variable("routes", logits.rows, 2 * routing.per_token, DType::kFloat32);
+  const std::vector<std::int64_t> integers = {logits.rows,
+                                              routing.experts,
+                                              routing.per_token,
+                                              routing.sigmoid,
+                                              routing.normalize,
+                                              routing.groups,
+                                              routing.groups_per_token,
+                                              routing.group_top,
+                                              context.moe.routing == MoeOptions::Routing::kBalanced};
+  std::vector<Operand> operands = {logits.read(), scores.write(), routes.write()};
+  if (bias) operands.push_back(bias.read());
+  b.kernel(kernels::kRoute, std::move(operands), integers, {routing.scale});
+  Matrix counts;
+  if (context.moe.aux_loss > 0) {
+    counts = b.tape.variable("choices", 1, routing.experts, DType::kFloat32);
+    b.kernel(kernels::kCountTokens, {routes.read(), counts.write()}, integers);
+    for (const ProcessGroup& group : {context.tp, context.cp})
+      counts = b.collective(CollectiveKind::kAllReduce, group, counts);
+  }
+  b.tape.on_backward([=, &b, &context] {
+    const Matrix dlogits = b.tape.like(logits, "d_logits");
+    std::vector<Operand> all = {scores.read(), routes.read(), b.tape.gradient(routes).read(), dlogits.write()};
+    if (counts)
+      all.insert(all.end(), {counts.read(), b.tape.port({Port::Kind::kLossScale}, 1, 1, DType::kFloat32).read()});
+    const auto choices = static_cast<double>(context.micro * context.seq * routing.per_token);
+    const double share =
+        static_cast<double>(routing.experts) / choices / static_cast<double>(context.sequences * context.seq);
+    b.kernel(kernels::kRouteBackward, std::move(all), integers, {routing.scale, context.moe.aux_loss * share});
+    b.contribute(logits, dlogits);
   });
-  return y;
+  return routes;
 }
 
 }  // namespace
@@ -73,46 +112,33 @@ Moe::Moe(const Config& its_config)
 }
 
 Matrix Moe::route(Builder& b, const Matrix& x) const {
-  const Context& context = b.context;
-  const std::int64_t per_token = config.routing.per_token;
-  // Each tensor-parallel rank routes its own share of the tokens, with sequence parallelism or without.
-  const std::int64_t tokens = divide_up(b.tokens, context.tp.size);
   for (const Parameter& scale : config.router_scales) b.hold({b.part_of(scale)}, 1);
-  if (const auto& bias = config.correction_bias; bias && !bias->buffer) b.hold({b.part_of(*bias)}, 1);
-  const Matrix choices = timed_operator(b, "route", {router.forward(b, x)}, tokens, per_token, true);
-  const std::int64_t copies = round_up(tokens * per_token, context.ep.size);
-  const std::int64_t sent =
-      round_up(std::llround(static_cast<double>(copies) * context.pace.dispatch_share), context.ep.size);
-  const Matrix narrow = config.to_latent ? config.to_latent->forward(b, x) : x;
-  const std::int64_t width = narrow.width;
-  Matrix routed = timed_operator(b, "permute", {narrow}, sent, width, false);
-  routed = exchange(b, CollectiveKind::kAllToAll, context.ep, routed);
-  if (sent < copies) routed = timed_operator(b, "spread", {routed}, copies, width, false);
-  routed = exchange(b, CollectiveKind::kAllGather, context.etp, routed);
-  const Activation& activation = config.expert.activation;
-  routed = grouped_linear(b, routed, inputs.back(), input_bias,
-                          (activation.gated ? 2 : 1) * divide_up(config.expert.width, context.etp.size));
-  routed = activation.forward(b, routed);
-  b.forget_if_selective(routed);
-  routed = grouped_linear(b, routed, down, down_bias, width);
-  routed = exchange(b, CollectiveKind::kReduceScatter, context.etp, routed);
-  if (sent < copies) routed = timed_operator(b, "combine", {routed}, sent, width, false);
-  routed = exchange(b, CollectiveKind::kAllToAll, context.ep, routed);
-  Matrix y = timed_operator(b, "unpermute", {routed, choices}, tokens, width, true);
-  if (y.rows != x.rows) {
-    y = exchange(b, CollectiveKind::kAllGather, context.tp, y);
-    if (y.rows != x.rows) y = timed_operator(b, "trim", {y}, x.rows, width, false);
-  }
+  const Matrix bias = config.correction_bias ? b.hold({b.part_of(*config.correction_bias)}, 1).value : Matrix{};
+  const Matrix routes = choose_experts(b, config.routing, share_tokens(b, router.forward(b, x), false), bias);
+  const Matrix tokens = share_tokens(b, config.to_latent ? config.to_latent->forward(b, x) : x, false);
+  const Dispatch dispatch(b, config.routing, routes);
+  const Matrix y = share_tokens(b, dispatch.combine(run_experts(b, *this, dispatch, dispatch.dispatch(tokens))), true);
   return config.from_latent ? config.from_latent->forward(b, y) : y;
 }
 
 Matrix Moe::forward(Builder& b, const Matrix& x) const {
-  const Matrix y = route(b, x);
-  if (!shared) return y;
-  Matrix term = shared->forward(b, x, /*droppable=*/true);
-  if (config.shared_gate)
-    term = timed_operator(b, "shared_gate", {term, config.shared_gate->forward(b, x)}, term.rows, term.width, true);
-  return add(b, y, term);
+  return b.checkpoint_if(BlockPart::kMoe, [&] {
+    const Matrix y = route(b, x);
+    if (!shared) return y;
+    Matrix term = b.checkpoint_if(BlockPart::kSharedExperts, [&] { return shared->forward(b, x, /*droppable=*/true); });
+    if (config.shared_gate)
+      term = timed_operator(b, "shared_gate", {term, config.shared_gate->forward(b, x)}, term.rows, term.width, true);
+    return add(b, y, term);
+  });
+}
+
+std::string Moe::lacks_kernels() const {
+  if (config.storage != Storage::kApart || inputs.size() != 2)
+    return "experts that are stored stacked or fused have no real kernels";
+  if (input_bias || down_bias) return "experts with biases have no real kernels";
+  if (config.shared_gate || !config.router_scales.empty())
+    return "gated shared experts and scaled routers have no real kernels";
+  return "";
 }
 
 }  // namespace meshwright::nn

@@ -56,7 +56,7 @@ class Moe final : public Module {
                   down, down_bias, shared, config.shared_gate, config.to_latent, config.from_latent);
   }
   Matrix forward(Builder& b, const Matrix& x) const override;
-  std::string lacks_kernels() const override { return "experts have no real kernels"; }
+  std::string lacks_kernels() const override;
 
   Config config;
   Linear router;

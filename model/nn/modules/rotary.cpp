@@ -72,10 +72,10 @@ std::optional<std::vector<double>> Rotary::constants(std::int64_t seq) const {
 }
 
 Matrix Rotary::forward(Builder& b, const Matrix& /*x*/) const {
-  const Matrix table = b.tape.variable("table", b.context.seq / b.context.cp.size, rope.width, DType::kFloat32);
+  const Matrix table = b.tape.variable("table", b.context.seq, rope.width, DType::kFloat32);
   b.kernel(kernels::kRotaryTable, {table.write()}, {table.rows, table.width},
            constants(b.context.seq).value_or(std::vector<double>{}));
-  return table;
+  return b.own_positions({table.at, 1, table.elements(), table.dtype}, rope.width, 0);
 }
 
 std::string Rotary::lacks_kernels() const {

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "model/base/limits.h"
+#include "model/base/rounding.h"
 #include "model/base/units.h"
 #include "model/nn/degrees.h"
 #include "model/nn/modules/attention_core.h"
@@ -81,6 +82,24 @@ Fault module_fault(const TrainJob& job) {
   return {{"parallel.cp", fmt::format("{}; {} would work", cause(tp, cp), nearest_degrees(cp, works))}};
 }
 
+/// Ulysses gives each rank whole heads. Key-value heads that are too few are copied.
+Fault ulysses_fault(const TrainJob& job) {
+  const Parallelism& parallel = job.parallel;
+  if (parallel.cp == 1 || parallel.cp_comm != ContextComm::kAllToAll) return std::nullopt;
+  for (const Layer& layer : job.network->layers) {
+    const auto* core = layer.find<nn::AttentionCore>();
+    if (core == nullptr) continue;
+    const std::int64_t heads = core->heads / parallel.tp, keys = divide_up(core->key_value_heads, parallel.tp);
+    const auto works = [&](std::int32_t cp) { return heads % cp == 0 && (keys % cp == 0 || cp % keys == 0); };
+    if (works(parallel.cp)) continue;
+    return {{"parallel.cp",
+             fmt::format("all_to_all cannot share a rank's {} attention heads and {} key-value heads among {}; {} "
+                         "would work, as would parallel.cp_comm ring",
+                         heads, keys, parallel.cp, nearest_degrees(parallel.cp, works))}};
+  }
+  return std::nullopt;
+}
+
 Fault expert_fault(const TrainJob& job) {
   const Parallelism& parallel = job.parallel;
   const std::int64_t experts = job.network->experts();
@@ -150,7 +169,7 @@ Fault size_fault(const TrainJob& job) {
 }  // namespace
 
 std::optional<LayoutFault> find_layout_fault(const TrainJob& job) {
-  for (const auto check : {module_fault, expert_fault, batch_fault, sharding_fault, size_fault}) {
+  for (const auto check : {module_fault, ulysses_fault, expert_fault, batch_fault, sharding_fault, size_fault}) {
     if (Fault fault = check(job)) return fault;
   }
   return std::nullopt;

@@ -15,7 +15,9 @@ Tensor parameter_tensor(const Setting& setting, const Layer& layer, const HeldTe
   const TrainJob& job = setting.job;
   const Parameter& parameter = *held.parameter;
   const bool resumed = !job.data.resume.empty();
-  Tensor tensor{.name = layer.full_name(parameter), .shape = held.whole, .fill = Fill::kConstant};
+  Tensor tensor{.name = held.expert != kNone ? layer.name + "." + parameter.name : layer.full_name(parameter),
+                .shape = held.whole,
+                .fill = Fill::kConstant};
   if (held.adapter != 0) {
     tensor.name = adapter_name(tensor.name, held.adapter);
     tensor.source = resumed ? job.data.resume : job.lora->adapter;
@@ -40,6 +42,13 @@ TensorId TensorBinder::id_of(Tensor tensor) {
   return entry->second;
 }
 
+TensorId TensorBinder::first_of_experts(const Tensor& pattern, std::int64_t experts) {
+  const auto [entry, fresh] = ids_.try_emplace(pattern.name, static_cast<TensorId>(plan_->tensors.size()));
+  for (std::int64_t expert = 0; fresh && expert < experts; ++expert)
+    plan_->tensors.emplace_back(pattern).name.replace(pattern.name.find('*'), 1, std::to_string(expert));
+  return entry->second;
+}
+
 void TensorBinder::bind(const ModelState& state, Program& program) {
   const std::vector<Layer>& layers = setting_->network().layers;
   for (std::size_t layer = 0; layer < layers.size(); ++layer) {
@@ -56,16 +65,21 @@ void TensorBinder::bind(const ModelState& state, Program& program) {
 
 void TensorBinder::bind_parameter(const Layer& layer, const HeldTensor& held, const Bucket& bucket, std::int64_t offset,
                                   Program& program) {
-  Binding part{.role = is_trained(bucket.store) ? Binding::Role::kState : Binding::Role::kInput,
+  Binding part{.role = is_trained(bucket.store) || !setting_->job.lora ? Binding::Role::kState : Binding::Role::kInput,
                .region = whole_region(held.whole)};
-  if (held.sharded_dim != kNone && setting_->teams.tensor) {
+  const Team& team = held.expert != kNone ? setting_->teams.expert_tensor : setting_->teams.tensor;
+  if (held.sharded_dim != kNone && team) {
     part.region[held.sharded_dim] = {{0, held.count}};
     part.region_shifts.assign(held.whole.size(), kNone);
-    part.region_shifts[held.sharded_dim] = shift_along(setting_->teams.tensor, held.stride, program);
+    part.region_shifts[held.sharded_dim] = shift_along(team, held.stride, program);
   }
+  if (held.expert != kNone)
+    part.tensor_shift =
+        shift_along(setting_->teams.expert, held.parameter->experts / setting_->teams.expert.size, program);
   const auto bind_to = [&](Tensor tensor, BufferId buffer, DType dtype, bool sharded) {
     Binding& binding = program.bindings.emplace_back(part);
-    binding.tensor = id_of(std::move(tensor));
+    binding.tensor = held.expert != kNone ? first_of_experts(tensor, held.parameter->experts) + held.expert
+                                          : id_of(std::move(tensor));
     binding.dtype = dtype;
     binding.clipped = sharded && bucket.teams.shards;
     binding.at = {buffer, kNone, offset * size_of(dtype)};

@@ -17,6 +17,8 @@ class TensorBinder {
 
  private:
   TensorId id_of(Tensor tensor);
+  /// The experts' tensors lie one after another. Their number is a `*` in the pattern's name.
+  TensorId first_of_experts(const Tensor& pattern, std::int64_t experts);
   void bind_parameter(const Layer& layer, const HeldTensor& held, const Bucket& bucket, std::int64_t offset,
                       Program& program);
   void bind_step(const ModelState& state, Program& program);
