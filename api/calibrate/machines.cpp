@@ -9,6 +9,7 @@
 #include "model/base/units.h"
 #include "model/cluster/description.h"
 #include "model/job/job.h"
+#include "model/plan/kernels.h"
 
 namespace meshwright::api {
 namespace {
@@ -72,6 +73,8 @@ Survey survey_launched_machines(Session& session, const CalibrateRequest& reques
     for (const StepResult& step : result.steps) seconds.push_back(step.seconds);
     return Machines::Timing{result.time_s, std::move(result.trace), quantile(seconds, 0.25)};
   };
+  machines.runs_experts = backend.calls->has_kernel != nullptr &&
+                          backend.calls->has_kernel(std::string(kernels::kGroupedMatmul).c_str(), MW_DEVICE) != 0;
   lay_out(machines, session.hosts(), backend);
   Survey survey = survey_machines(starting_keys(given, backend, machines.ranks_per_host), machines, options);
   survey.subject = fmt::format("{} of {} on the {} back end", format_count(machines.hosts, "host"),

@@ -80,6 +80,10 @@ RunFigures figures_of(const Planned& planned, const Measurement& result, bool ti
                      .shared_devices = result.shared_devices,
                      .kernels = kernel_times(planned, result.trace)};
   if (!figures.kernels.empty()) figures.compute = timed ? "timed" : "real";
+  if (result.load) {
+    figures.expert_tokens = result.load->rows;
+    figures.imbalance = result.load->imbalance;
+  }
   Observed observed{result.trace, result.time_s};
   for (const StepResult& step : result.steps) {
     figures.step_times_s.push_back(step.seconds);

@@ -73,6 +73,9 @@ struct RunFigures {
   /// For a plan with kernels: real or timed.
   std::optional<std::string> compute;
   std::vector<KernelTime> kernels;
+  /// See RowLoad.
+  std::vector<double> expert_tokens;
+  std::optional<double> imbalance;
   /// A record of the job's kind, such as TrainingMeasurement.
   AnyRecord own;
   std::string check_detail;
@@ -90,6 +93,8 @@ struct RunFigures {
     f("shared_devices", self.shared_devices, kIfAny);
     f("compute", self.compute);
     f("kernels", self.kernels, kIfAny);
+    f("expert_tokens", self.expert_tokens, kIfAny);
+    f("imbalance", self.imbalance);
     f("", self.own);
     f("check_detail", self.check_detail, kIfAny);
   }

@@ -31,28 +31,84 @@ Samples samples_of(const Measurement& measurement) {
   return samples;
 }
 
-double root_mean_square(const std::multimap<std::int64_t, double>& values) {
-  double sum = 0;
-  for (const auto& [index, value] : values) sum += value * value;
-  return std::sqrt(sum / static_cast<double>(values.size()));
+/// How far a tensor's samples are from the reference's, relative to its size.
+struct Gap {
+  std::string name;
+  double size = 0;
+};
+struct Gaps {
+  /// In any direction, and along the reference. Rounding mostly cancels in the second, and a wrong factor does not.
+  Gap any, along;
+};
+
+/// An expert's number becomes a `*`. Rounding can send a token to another expert, so they are judged together.
+std::string pooled_name(const std::string& name) {
+  const std::size_t start = name.find("experts.");
+  if (start == std::string::npos) return name;
+  const std::size_t digits = start + std::string_view("experts.").size(),
+                    end = name.find_first_not_of("0123456789", digits);
+  return end == digits ? name : name.substr(0, digits) + "*" + name.substr(std::min(end, name.size()));
 }
 
-// The tensor that differs most, relative to its size. One whose true gradient is about zero holds only rounding, so
-// none counts as smaller than a hundredth of the median.
-std::pair<std::string, double> largest_error(Samples ours, const Samples& reference) {
-  std::vector<double> sizes = {0};
-  for (const auto& [name, values] : reference) sizes.push_back(root_mean_square(values));
-  std::sort(sizes.begin(), sizes.end());
-  const double least = std::max(sizes[sizes.size() / 2] / 100, 1e-30);
-  std::pair<std::string, double> largest;
-  for (const auto& [name, values] : reference) {
-    std::multimap<std::int64_t, double>& differences = ours[name];
-    for (auto& [index, value] : differences) value -= values.find(index)->second;
-    const double error = root_mean_square(differences) / std::max(root_mean_square(values), least);
-    if (std::isnan(error)) return {name, error};
-    if (error > largest.second) largest = {name, error};
+// A tensor whose true gradient is about zero holds only rounding, so none counts as smaller than a hundredth of the
+// median.
+Gaps largest_gaps(const Samples& ours, const Samples& reference) {
+  struct Sums {
+    double count = 0, wanted = 0, wrong = 0, along = 0;
+  };
+  std::map<std::string, Sums> pooled;
+  for (const auto& [name, values] : ours) {
+    Sums& sums = pooled[pooled_name(name)];
+    for (const auto& [index, value] : values) {
+      const double wanted = reference.at(name).find(index)->second, gap = value - wanted;
+      sums = {sums.count + 1, sums.wanted + wanted * wanted, sums.wrong + gap * gap, sums.along + gap * wanted};
+    }
+  }
+  std::vector<double> squares = {0};
+  for (const auto& [name, sums] : pooled) squares.push_back(sums.wanted / sums.count);
+  std::sort(squares.begin(), squares.end());
+  const double least = std::max(squares[squares.size() / 2] / 1e4, 1e-60);
+  Gaps largest;
+  const auto note = [](Gap& gap, const std::string& name, double size) {
+    if (std::isnan(size) || size > gap.size) gap = {name, size};
+  };
+  for (const auto& [name, sums] : pooled) {
+    const double scale = std::max(sums.wanted, least * sums.count);
+    note(largest.any, name, std::sqrt(sums.wrong / scale));
+    note(largest.along, name, std::abs(sums.along) / scale);
   }
   return largest;
+}
+
+/// Runs the first steps of both plans again.
+struct Reruns {
+  // AdamW's first moment is a running mean of the gradients. Losses alone would not show a gradient that is scaled
+  // wrongly, since AdamW divides that out, nor any fault in the last step's.
+  Reruns(Session& session, const Plan& plan, const Plan& reference, std::int64_t steps) {
+    const RunOptions sampled{.steps = steps, .warm_ups = 0, .after = {{"sample", "optimizer.*.exp_avg"}}};
+    const Samples ours = samples_of(session.run(plan, sampled));
+    alone = session.run(reference, sampled);
+    gaps = largest_gaps(ours, samples_of(alone));
+  }
+
+  Measurement alone;
+  Gaps gaps;
+};
+
+/// The same job on one rank.
+Plan reference_of(const Plan& plan) {
+  Value job = plan.job;
+  const std::string routing = job["moe"]["routing"].text();
+  const bool splits_tokens = job["parallel"]["tp"].number() > 1 || job["parallel"]["cp"].number() > 1;
+  if (!routing.empty() && routing != "dropless" && splits_tokens)
+    throw InputError(
+        "--check: under moe.routing {}, tp and cp change which experts a token gets, so no run on one rank is the same",
+        routing);
+  for (const char* key : {"parallel", "pipeline", "recompute", "gpus", "loss"}) job.erase(key);
+  if (Value* moe = job.find("moe"); moe != nullptr && moe->is_map()) {
+    for (const char* key : {"dispatcher", "kernels", "overlap", "imbalance"}) moe->erase(key);
+  }
+  return plan_input({.job = job}, true, {}).plan;
 }
 
 }  // namespace
@@ -68,16 +124,11 @@ std::string training_status(const Plan& plan, const StepResult& step) {
 TrainingVerdict check_against_one_rank(Session& session, const Plan& plan, const Measurement& measurement) {
   // Training amplifies rounding, so after more steps two correct runs drift apart.
   const std::int64_t steps = std::min<std::int64_t>(3, std::ssize(measurement.steps));
-  // AdamW's first moment is a running mean of the gradients. Losses alone would not show a gradient that is scaled
-  // wrongly, since AdamW divides that out, nor any fault in the last step's.
-  const RunOptions sampled{.steps = steps, .warm_ups = 0, .after = {{"sample", "optimizer.*.exp_avg"}}};
-  Value job = plan.job;
-  for (const char* key : {"parallel", "pipeline", "recompute", "gpus"}) job.erase(key);
-  const Plan reference = plan_input({.job = job}, true, {}).plan;
-  const Measurement again = session.run(plan, sampled), alone = session.run(reference, sampled);
+  const Plan reference = reference_of(plan);
+  const auto [alone, gaps] = Reruns(session, plan, reference, steps);
   // Layouts add the same numbers in different orders, so they differ by rounding.
-  const bool single = parse_dtype(job["precision"].text()) == DType::kFloat32;
-  const double loss_tolerance = single ? 1e-4 : 2e-2, gradient_tolerance = single ? 0.01 : 0.25;
+  const bool single = parse_dtype(plan.job["precision"].text()) == DType::kFloat32;
+  const double loss_tolerance = single ? 1e-4 : 2e-2;
   double worst = 0;
   for (std::int64_t i = 0; i < steps; ++i) {
     const double ours = loss_of(measurement.steps[i]).value_or(NAN), theirs = loss_of(alone.steps[i]).value_or(NAN);
@@ -87,13 +138,22 @@ TrainingVerdict check_against_one_rank(Session& session, const Plan& plan, const
     }
     worst = std::max(worst, std::abs(ours - theirs));
   }
-  const auto [name, error] = largest_error(samples_of(again), samples_of(alone));
-  if (!(error <= gradient_tolerance)) {
-    return {false, fmt::format("{}, a mean of gradients, is {:.3g}% off the one-rank run's; {}% is allowed", name,
-                               100 * error, 100 * gradient_tolerance)};
+  std::vector<std::pair<Gap, double>> limits = {{gaps.any, single ? 0.01 : 0.25}};
+  if (!single) {
+    // The first step starts from equal weights, so it can be held much closer.
+    const Gaps first = steps > 1 ? Reruns(session, plan, reference, 1).gaps : gaps;
+    limits.emplace_back(first.along, 0.025);
+    limits.emplace_back(first.any, measurement.load ? 0.25 : 0.04);
   }
-  return {true, fmt::format("over {}, the losses are within {:.1g} of one rank's, and the gradients within {:.2g}%",
-                            format_count(steps, "step"), worst, 100 * error)};
+  for (const auto& [gap, limit] : limits) {
+    if (gap.size <= limit) continue;
+    return {false, fmt::format("{}, a mean of gradients, is {:.3g}% off the one-rank run's; {}% is allowed", gap.name,
+                               100 * gap.size, 100 * limit)};
+  }
+  const std::string factor =
+      single ? "" : fmt::format(", and at first within {:.2g}% in scale", 100 * limits[1].first.size);
+  return {true, fmt::format("over {}, the losses are within {:.1g} of one rank's, and the gradients within {:.2g}%{}",
+                            format_count(steps, "step"), worst, 100 * limits.back().first.size, factor)};
 }
 
 }  // namespace meshwright::api

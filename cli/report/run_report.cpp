@@ -54,6 +54,13 @@ std::string figures(const api::RunResult& run) {
                   "most on a rank"});
   rows.push_back({"buffers", format_bytes(run.figures.planned_bytes), format_bytes(run.figures.allocated_bytes),
                   "most on a device"});
+  if (run.figures.imbalance) {
+    const std::vector<double>& tokens = run.figures.expert_tokens;
+    const Value& planned = run.job.plan.job["moe"]["imbalance"];
+    rows.push_back({"imbalance", planned.is_null() ? "1" : planned.text(),
+                    fmt::format("{:.2f}", *run.figures.imbalance),
+                    fmt::format("most tokens on rank {}", std::ranges::max_element(tokens) - tokens.begin())});
+  }
   return format_table(rows, "lrrl");
 }
 

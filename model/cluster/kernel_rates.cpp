@@ -5,11 +5,17 @@
 
 #include "model/base/text.h"
 #include "model/mesh/dtype.h"
+#include "model/plan/kernels.h"
 
 namespace meshwright {
 namespace {
 
 constexpr std::size_t kMostRows = 100'000;
+/// Where the first has not been measured, the second's rates hold for it.
+constexpr std::pair<std::string_view, std::string_view> kTimedAlike[] = {
+    {kernels::kBlockAttention, kernels::kAttention}, {kernels::kBlockAttentionBackward, kernels::kAttentionBackward},
+    {kernels::kGroupedMatmul, kernels::kMatmul},     {kernels::kCrossEntropyInPlace, kernels::kCrossEntropyBackward},
+    {kernels::kLatentRotary, kernels::kRotary},      {kernels::kLatentRotaryBackward, kernels::kRotary}};
 
 double log_size(double size) { return std::log(std::max(size, 1.0)); }
 
@@ -74,7 +80,10 @@ KernelRates::KernelRates(const Field& field) {
 // rate, and any other a mean of its neighbours'. Other thread counts lie far off, and scale as if threads were free.
 std::optional<double> KernelRates::seconds(std::string_view name, const Work& work, int threads) const {
   constexpr double kThreadsApart = 50;
-  const auto rows = rows_.find(name);
+  auto rows = rows_.find(name);
+  for (const auto& [kernel, like] : kTimedAlike) {
+    if (rows == rows_.end() && name == kernel) rows = rows_.find(like);
+  }
   if (rows == rows_.end()) return std::nullopt;
   const Place place = place_of(work);
   double weights = 0, log_rate = 0;

@@ -43,20 +43,29 @@ constexpr ProbeModel kProbeModels[] = {
     {256, 64, 8192, 1, 1024},   {768, 64, 16384, 2, 192},    {1536, 128, 16384, 1, 256},
     {1024, 64, 32768, 1, 2048}, {4096, 128, 32768, 2, 1024}, {4096, 128, 65536, 1, 8192}};
 
-Value probe_job(const ProbeModel& model, const char* precision) {
+/// With `experts`, the second layer is an MoE of the same work.
+Value probe_job(const ProbeModel& model, const char* precision, bool experts) {
   const std::int64_t heads = model.width / model.head_width;
-  return Value::map({{"kind", "train"},
-                     {"model", Value::map({{"model_type", "llama"},
-                                           {"num_hidden_layers", 2},
-                                           {"hidden_size", model.width},
-                                           {"intermediate_size", model.width * 11 / 4},
-                                           {"num_attention_heads", heads},
-                                           {"num_key_value_heads", heads / 4},
-                                           {"vocab_size", model.vocabulary},
-                                           {"tie_word_embeddings", true}})},
-                     {"precision", precision},
-                     {"batch", Value::map({{"global", model.batch}, {"micro", model.batch}, {"seq", model.seq}})},
-                     {"optimizer", Value::map({{"lr", 1e-5}, {"clip", 1}})}});
+  Value job = Value::map({{"kind", "train"},
+                          {"model", Value::map({{"model_type", "llama"},
+                                                {"num_hidden_layers", 2},
+                                                {"hidden_size", model.width},
+                                                {"intermediate_size", model.width * 11 / 4},
+                                                {"num_attention_heads", heads},
+                                                {"num_key_value_heads", heads / 4},
+                                                {"vocab_size", model.vocabulary},
+                                                {"tie_word_embeddings", true}})},
+                          {"precision", precision},
+                          {"batch", Value::map({{"global", model.batch}, {"micro", model.batch}, {"seq", model.seq}})},
+                          {"optimizer", Value::map({{"lr", 1e-5}, {"clip", 1}})}});
+  if (!experts) return job;
+  job.find("model")->merge(Value::map({{"model_type", "qwen3_moe"},
+                                       {"head_dim", model.head_width},
+                                       {"decoder_sparse_step", 2},
+                                       {"num_experts", 8},
+                                       {"num_experts_per_tok", 4},
+                                       {"moe_intermediate_size", model.width * 11 / 16}}));
+  return job;
 }
 
 // The median over ranks of the mean time of a run of ops.
@@ -275,7 +284,8 @@ class Surveyor {
     for (const ProbeModel& model : kProbeModels) {
       const double left_s = budget_s - std::chrono::duration<double>(Clock::now() - began).count();
       if (flops_per_second > 0 && (kTrainingSteps + kStepsOfSetUp) * model.flops() / flops_per_second > left_s) return;
-      const Plan plan = side_by_side(plan_job(probe_job(model, precision), {on, SimulatedCost(on), true}), ranks);
+      const Plan plan = side_by_side(
+          plan_job(probe_job(model, precision, machines_.runs_experts), {on, SimulatedCost(on), true}), ranks);
       if (peak_memory(plan.programs.front()).total() * (on_cpus_ ? ranks : 1) > on.device.memory_bytes / 2) return;
       machines_.progress(
           fmt::format("{} kernels of width {} on {}", precision, model.width, format_count(ranks, "rank")));

@@ -27,6 +27,8 @@ struct Machines {
   std::function<void(const std::string&)> progress = [](const std::string&) {};
 
   Rank ranks() const { return hosts * ranks_per_host; }
+  /// The back end has the kernels of an MoE layer.
+  bool runs_experts = false;
 };
 
 struct SurveyOptions {

@@ -12,6 +12,7 @@
 #include "model/plan/flatten.h"
 #include "model/plan/text.h"
 #include "sim/compare/diagnosis.h"
+#include "sim/compare/expert_load.h"
 #include "sim/compare/op_links.h"
 #include "sim/compare/sizes.h"
 #include "sim/store/store.h"
@@ -186,6 +187,7 @@ Comparison compare_runs(const LoadedRun& first, const LoadedRun& second) {
     name_ops(*second.plan, result.ops);
   }
   diagnose(result, listed(std::move(busiest)), second.trace);
+  note_expert_load(second.record, result);
   compare_sizes(first.record, second.record, result);
   return result;
 }
@@ -199,6 +201,8 @@ Value to_value(const Comparison& comparison) {
                      {"slow_rank", or_null(comparison.slow_rank)},
                      {"slow_host", or_null(comparison.slow_host)},
                      {"slow_link", or_null(comparison.slow_link)},
+                     {"fullest_rank", or_null(comparison.fullest_rank)},
+                     {"imbalance", comparison.imbalance ? Value(*comparison.imbalance) : Value()},
                      {"sizes", to_value(comparison.sizes)},
                      {"kinds", to_value(comparison.kinds)},
                      {"labels", to_value(comparison.labels)},

@@ -52,6 +52,9 @@ struct Comparison {
   std::optional<Rank> slow_rank;
   std::string slow_host;
   std::string slow_link;
+  /// Of a real run with experts: the rank whose experts got the most tokens, and the value for moe.imbalance.
+  std::optional<Rank> fullest_rank;
+  std::optional<double> imbalance;
   std::string cause;  // the likeliest, in a sentence
 };
 
