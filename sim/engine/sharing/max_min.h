@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <queue>
 #include <span>
 #include <vector>
-
-#include "sim/engine/sharing/indexed_heap.h"
 
 namespace meshwright::engine {
 
@@ -18,12 +17,10 @@ struct Share {
 
 /// Exact max-min fair rates, kept up to date as flows come and go.
 ///
-/// Water-filling raises all rates together. When a link is full it holds its rising flows at that level. An update
-/// replays this from the lowest level up, but visits only the links on which some rate has changed.
-///
-/// A flow's claim on a link is its rate, or its cap if that link holds it. The link fills at the level s where the sum
-/// of weight * min(claim, s) reaches its capacity. That sum is concave in s, so a changed claim bounds the new level
-/// from below in constant time, and the link's flows are gone through only when the replay gets that far.
+/// A full link holds some of its flows, which share what the others leave at one rate, its level. The rates are fair
+/// when no flow on a link is faster than its level. A change of rate only adds to the loads of the flow's other links
+/// and queues them. They then settle from the lowest level up, each in constant time unless it has flows to take over
+/// or let go. Any order would end at the same rates; this one seldom visits a link twice.
 class MaxMin {
  public:
   using FlowId = std::int32_t;
@@ -45,7 +42,7 @@ class MaxMin {
   /// The full link whose level is the flow's rate, or kAtCap.
   std::int32_t holder(FlowId id) const { return flows_[id].holder; }
   double level(std::int32_t link) const { return levels_[link + 1]; }
-  double usage(std::int32_t link) const { return links_[link].capacity + links_[link].excess; }
+  double usage(std::int32_t link) const { return links_[link].held > 0 ? links_[link].capacity : loads_[link].others; }
 
  private:
   static constexpr double kUnlimited = std::numeric_limits<double>::infinity();
@@ -56,23 +53,13 @@ class MaxMin {
     std::int32_t holder = kAtCap;
     bool reported = false;
   };
+  /// A flow on a link, with all that its rate follows from.
   struct User {
+    double weight = 0;
+    double cap = 0;
+    std::int32_t holder = kAtCap;
     FlowId flow = 0;
     std::int32_t share = 0;
-    double weight = 0;
-  };
-  struct Link {
-    double fills_at = kUnlimited;  // as last worked out
-    double excess = 0;             // of the claims, cut off there, over the capacity
-    double room = 0;               // the most excess for which its place in the queue, or out of it, stays right
-    double slope = 0;              // at most the weight of the claims that reach fills_at
-    double capacity = 0;
-    double fastest_other = 0;  // at least the rate of any flow that it does not hold
-    double lowest_cap = 0;     // of the flows that it holds
-    /// It holds no flow that it did not when they were last gone through, and `slope` is exactly their weight.
-    bool steady = false;
-    bool stale = false;
-    bool reported = false;
   };
   /// What a held flow takes of another link.
   struct Spill {
@@ -80,32 +67,52 @@ class MaxMin {
     std::int32_t link = 0;
     double weight = 0;
   };
+  /// Of the flows that a link does not hold. Apart from Link, since most of the time goes into updating these.
+  struct Load {
+    double others = 0;           // the capacity that they take
+    double fastest = 0;          // at least the rate of any
+    double alarm = -kUnlimited;  // when `others` passes this, the link must be looked at
+  };
+  struct Link {
+    double capacity = 0;
+    /// Of the flows that it holds: their weight, at most their lowest cap, and their number.
+    double weight = 0;
+    double lowest_cap = kUnlimited;
+    std::int32_t held = 0;
+    bool reported = false;
+    bool spills_lost = false;  // they are to be listed anew
+    std::vector<Spill> spills;
+    std::vector<User> users;
+  };
+  /// A flow that a link may have to hold, at the rate that it would have otherwise.
   struct Claim {
     double rate = 0;
     double weight = 0;
+    FlowId flow = 0;
   };
+  /// A level as a float's bits, above a link's number: whole numbers compare without a branch.
+  using Turn = std::uint64_t;
 
   double rate_of(const Flow& flow) const { return std::min(flow.cap, level(flow.holder)); }
   void report_flow(FlowId id);
-  void change_claim(const Share& share, double from, double to);
-  void release(FlowId id, const Share& share, double rate);
-  void requeue(std::int32_t link);
-  void dequeue(std::int32_t link);
-  void reassess(std::int32_t link);
-  static bool shift_fill_level(Link& link);
-  void find_fill_level(std::int32_t link);
-  void fill(std::int32_t link);
-  void regroup(std::int32_t link);
+  void add_load(std::int32_t link, double more, double rate);
+  void notice(std::int32_t link);
+  void settle(std::int32_t link);
+  double level_with_claims(std::int32_t link, bool held_too);
+  void regroup(std::int32_t link, double new_level);
+  void move(FlowId id, std::int32_t holder, double rate);
+  void release(FlowId id, const Share& share);
+  void list_spills(std::int32_t link, FlowId id);
+  void shift(std::int32_t link, double new_level);
 
   std::vector<Link> links_;
-  std::vector<double> levels_;              // of kAtCap, and then of each link
-  std::vector<std::vector<User>> users_;    // of each link
-  std::vector<std::vector<Spill>> spills_;  // of each steady link
+  std::vector<Load> loads_;
+  std::vector<double> levels_;  // of kAtCap, and then of each link
   std::vector<Flow> flows_;
   std::vector<std::vector<std::int32_t>> places_;  // of each flow among its links' users
   std::vector<FlowId> free_;
   std::vector<Claim> claims_;
-  IndexedHeap<double> queue_;  // links, by the lowest level at which they may act otherwise than before
+  std::priority_queue<Turn, std::vector<Turn>, std::greater<>> queue_;
   Changes pending_, changes_;
 };
 

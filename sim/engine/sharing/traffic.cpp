@@ -1,6 +1,7 @@
 #include "sim/engine/sharing/traffic.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace meshwright::engine {
 
@@ -78,6 +79,7 @@ void Traffic::catch_up(Convoy& convoy) const {
 }
 
 void Traffic::drop_member(Convoy& convoy, std::int32_t place) {
+  convoy.leaderless |= convoy.members[place].goal <= convoy.nearest_goal;
   convoy.members[place] = convoy.members.back();
   flows_[convoy.members[place].slot].place = place;
   convoy.members.pop_back();
@@ -106,6 +108,7 @@ void Traffic::change_holder(std::int32_t slot, std::int32_t holder) {
   flow.result.contended_link = holder;
   flow.place = static_cast<std::int32_t>(convoy.members.size());
   convoy.members.push_back({convoy.moved + flow.bytes_left, slot});
+  convoy.nearest_goal = std::min(convoy.nearest_goal, convoy.members.back().goal);
   convoy.regrouped = true;
 }
 
@@ -113,7 +116,8 @@ void Traffic::change_rate(std::int32_t link) {
   Convoy& convoy = convoys_[link];
   if (!convoy.regrouped && convoy.rate == solver_.level(link)) return;
   catch_up(convoy);
-  if (convoy.regrouped) {
+  convoy.regrouped = false;
+  if (std::exchange(convoy.leaderless, false)) {
     // Counting from zero again keeps the counter's rounding small beside the flows.
     convoy.nearest_goal = std::numeric_limits<double>::infinity();
     for (Convoy::Member& member : convoy.members) {
@@ -121,7 +125,6 @@ void Traffic::change_rate(std::int32_t link) {
       convoy.nearest_goal = std::min(convoy.nearest_goal, member.goal);
     }
     convoy.moved = 0;
-    convoy.regrouped = false;
   }
   if (convoy.members.empty()) {
     convoy.rate = 0;

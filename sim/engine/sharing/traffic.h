@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "sim/engine/sharing/bursts.h"
+#include "sim/engine/sharing/indexed_heap.h"
 #include "sim/engine/sharing/link_history.h"
 #include "sim/engine/system.h"
 
@@ -51,8 +52,9 @@ class Traffic {
     Ticks since = 0;
     double rate = 0;
     double moved = 0;
-    double nearest_goal = 0;
+    double nearest_goal = std::numeric_limits<double>::infinity();
     bool regrouped = false;
+    bool leaderless = false;  // the member with the nearest goal has left
   };
 
   void start(std::int32_t slot);
