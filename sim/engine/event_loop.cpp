@@ -4,6 +4,7 @@
 #include <tuple>
 #include <utility>
 
+#include "sim/engine/large_vector.h"
 #include "sim/engine/sharing/traffic.h"
 
 namespace meshwright::engine {
@@ -21,7 +22,7 @@ class EventLoop {
         traffic_(system, record != nullptr ? &record->history : nullptr),
         guests_(tasks.visits.size()),
         launches_(system.actors.size()) {
-    meetings_.reserve(tasks.seats_at_meeting.size());
+    reserve_large(meetings_, tasks.seats_at_meeting.size());
     for (const std::int32_t seats : tasks.seats_at_meeting) meetings_.push_back({.missing = seats});
     for (const Lane& lane : tasks.lanes) {
       runnable_.push_back(static_cast<std::int32_t>(lanes_.size()));
@@ -95,7 +96,7 @@ class EventLoop {
         }
         if (awaited.end > start) std::tie(start, after) = std::pair(awaited.end, wait);
       }
-      if (task.begin > start) std::tie(start, after) = std::pair(task.begin, kNone);
+      if (task.issued > start) std::tie(start, after) = std::pair(task.issued, kNone);
       if (task.follows != kNone) {
         if (lane.launch->task != task.follows) {
           lane.next_waiting = std::exchange(tasks_[task.follows].waiting_lane, lane_id);
@@ -109,9 +110,11 @@ class EventLoop {
       if (record_ != nullptr) record_->causes[lane.task] = {.start = start, .after = after, .met = start};
       task.begin = lane.free_at = start;
       if (task.kind == Task::Kind::kCommunication) return communicate(lane_id);
-      lane.free_at = task.kind == Task::Kind::kShortcut
-                         ? end_of_shortcut(lane, task)
-                         : later_by(start, to_ticks(task.step->seconds * lane.actor->slowdown));
+      if (task.kind == Task::Kind::kShortcut) lane.free_at = end_of_shortcut(lane, task);
+      if (task.is_work()) {
+        const Actor::Batch& batch = lane.actor->batches[task.detail];
+        lane.free_at = std::max(later_by(start, batch.duration), later_by(task.issued, batch.paced));
+      }
       complete(lane);
     }
   }
@@ -220,7 +223,11 @@ class EventLoop {
 }  // namespace
 
 Ticks run_tasks(const System& system, Tasks& tasks, Record* record, CancelToken cancel) {
-  if (record != nullptr) *record = {std::vector<Cause>(tasks.tasks.size()), LinkHistory(system.capacities.size())};
+  if (record != nullptr) {
+    *record = {.history = LinkHistory(system.capacities.size())};
+    reserve_large(record->causes, tasks.tasks.size());
+    record->causes.resize(tasks.tasks.size());
+  }
   return EventLoop(system, tasks, record).run(cancel);
 }
 

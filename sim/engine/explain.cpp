@@ -109,8 +109,9 @@ class Explainer {
     Ticks reached = run_.step;
     while (id != kNone) {
       const Cause& cause = run_.record.causes[id];
-      if (tasks[id].end > cause.met) parts[add_stretch(id)] += tasks[id].end - cause.met;
-      reached = cause.met;
+      reached = add_stretches(id);
+      if (tasks[id].end > reached) parts[count_on_path(id, tasks[id].end - reached)] += tasks[id].end - reached;
+      if (reached > cause.met) break;
       id = cause.late_peer != kNone ? run_.record.causes[cause.late_peer].after : cause.after;
     }
     if (reached > 0) parts[run_.plan.runtime.bare ? kLateStart : kLaunch] += reached;
@@ -119,18 +120,36 @@ class Explainer {
     sort_descending(out_.critical_parts, [](const auto& part) { return part.seconds; });
   }
 
-  // Returns the part that it counts under.
-  std::string_view add_stretch(TaskId id) {
+  // Adds the task's ops from the last back, as far as one that waited for the host. Returns when that one began.
+  Ticks add_stretches(TaskId id) {
     const Task& task = run_.tasks.tasks[id];
-    const Ticks start = run_.record.causes[id].met;
     const Place place = run_.places[id];
     const Actor& actor = run_.system.actors[place.actor];
-    out_.critical_path.push_back({actor.rank, place.op, to_seconds(start), to_seconds(task.end)});
+    std::vector<Explanation::Stretch>& path = out_.critical_path;
+    const auto before = std::ssize(path);
+    Ticks from = run_.record.causes[id].met, free_at = from;
+    OpIndex op = place.op;
+    const auto add = [&](const Step& /*step*/, Ticks begin, Ticks end) {
+      if (begin > std::exchange(free_at, end)) {
+        from = begin;
+        path.resize(before);
+      }
+      if (end > begin) path.push_back({actor.rank, op, to_seconds(begin), to_seconds(end)});
+      ++op;
+    };
+    task.is_work() ? for_each_op(run_.system, actor, task, add) : add(*task.step, from, task.end);
+    std::reverse(path.begin() + before, path.end());
+    return from;
+  }
+
+  // Returns the part that it counts under.
+  std::string_view count_on_path(TaskId id, Ticks time) {
+    const Task& task = run_.tasks.tasks[id];
     if (task.kind == Task::Kind::kCommunication) {
-      row_of(id).totals.critical_s += to_seconds(task.end - start);
+      row_of(id).totals.critical_s += to_seconds(time);
       return part_of(run_.plan, *task.step->op);
     }
-    work_of_actor_[place.actor] += task.end - start;
+    work_of_actor_[run_.places[id].actor] += time;
     if (is_framework_time(*task.step->op)) return kFramework;
     return task.kind == Task::Kind::kOptimizer ? "optimizer" : "compute";
   }
@@ -158,7 +177,8 @@ class Explainer {
 
   Ticks work_of(std::size_t actor) const {
     Ticks work = 0;
-    for (const Task& task : run_.tasks.of_actor(actor)) work += task.is_work() ? task.end - task.begin : 0;
+    for (const Task& task : run_.tasks.of_actor(actor))
+      work += task.is_work() ? run_.system.actors[actor].batches[task.detail].duration : 0;
     return work;
   }
 

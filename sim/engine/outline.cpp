@@ -6,6 +6,7 @@
 #include "model/plan/kernel_space.h"
 #include "sim/cost/kernel_cost.h"
 #include "sim/cost/plan_kernels.h"
+#include "sim/engine/rank_time.h"
 
 namespace meshwright::engine {
 namespace {
@@ -39,10 +40,12 @@ class Outliner {
     for (std::size_t routine = called_.size(); routine-- > 0;) {
       if (called_[routine]) outline_.lists[routine] = steps_of(program_.routines[routine].ops);
     }
+    for (std::vector<Step>& steps : outline_.lists) form_batches(steps);
     for (std::size_t routine = 0; routine < called_.size(); ++routine) {
-      std::int64_t count = 0;
-      for (const Step& step : outline_.lists[routine]) count += outline_.tasks_of(step);
-      outline_.routine_tasks.push_back(std::min(count, limits::kSimulatedOps + 1));
+      Size size;
+      for (const Step& step : outline_.lists[routine]) size += outline_.size_of(step);
+      constexpr std::int64_t kMost = limits::kSimulatedOps + 1;
+      outline_.routine_sizes.push_back({std::min(size.ops, kMost), std::min(size.tasks, kMost)});
     }
     outline_.ports = by_number(ports_);
     outline_.streams = static_cast<std::int32_t>(streams_.size());
@@ -68,6 +71,32 @@ class Outliner {
       steps.push_back(step);
     }
     return steps;
+  }
+
+  void form_batches(std::vector<Step>& steps) {
+    std::vector<bool> waits(steps.size()), awaited(steps.size());
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      for (const OpIndex wait : steps[i].op->waits) {
+        if (steps.at(wait).stream != steps[i].stream) waits[i] = awaited[wait] = true;
+      }
+    }
+    // All of a batch counts under one part of the step.
+    const auto fits = [](const Step& first, const Step& step) {
+      const bool alike = step.kind == Step::Kind::kWork && step.op->label.phase == first.op->label.phase &&
+                         !is_framework_time(*step.op) && !is_framework_time(*first.op);
+      return step.stream == first.stream && (alike || step.kind == Step::Kind::kMark);
+    };
+    for (std::size_t i = 0; i < steps.size(); i += steps[i].span) {
+      Step& first = steps[i];
+      if (first.kind != Step::Kind::kWork) continue;
+      first.batch = static_cast<std::int32_t>(outline_.batches.size());
+      outline_.batches.push_back(&first);
+      for (std::size_t next = i + 1;
+           next < steps.size() && !waits[next] && !awaited[next - 1] && fits(first, steps[next]); ++next) {
+        steps[next].span = 0;
+        ++first.span;
+      }
+    }
   }
 
   void use(const Port& port, const Message& message) {

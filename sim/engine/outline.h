@@ -57,6 +57,19 @@ struct Step {
   Ticks earliest = 0;
   std::int32_t first_use = 0, end_use = 0;
   RoutineId routine = kNone;
+  /// Kernels and copies that follow each other on a stream, with nothing waiting or awaited in between, are a batch,
+  /// which is one task. Its first step has its number and how many steps it spans, and the others span 0.
+  std::int32_t batch = kNone;
+  std::int32_t span = 1;
+};
+
+struct Size {
+  std::int64_t ops = 0, tasks = 0;
+
+  void operator+=(const Size& more) {
+    ops += more.ops;
+    tasks += more.tasks;
+  }
 };
 
 /// What the simulator needs of one program's step.
@@ -67,11 +80,14 @@ struct Outline {
   std::vector<PortUse> uses;
   std::vector<PortUse> distinct_sends;  // the uses that carry a message, each once
   std::int32_t streams = 0;
-  std::vector<std::int64_t> routine_tasks;  // cut off just past limits::kSimulatedOps
+  std::vector<const Step*> batches;  // their first steps
+  /// Of each routine with its calls expanded, cut off just past limits::kSimulatedOps.
+  std::vector<Size> routine_sizes;
 
-  /// How many tasks a step expands to. A call adds one for its start and one for its end.
-  std::int64_t tasks_of(const Step& step) const {
-    return step.kind == Step::Kind::kCall ? routine_tasks.at(step.routine) + 2 : 1;
+  /// A call adds one for its start and one for its end.
+  Size size_of(const Step& step) const {
+    if (step.kind != Step::Kind::kCall) return {1, step.span > 0 ? 1 : 0};
+    return {routine_sizes.at(step.routine).ops + 2, routine_sizes.at(step.routine).tasks + 2};
   }
 };
 

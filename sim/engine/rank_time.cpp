@@ -11,10 +11,15 @@ struct Gap {
   Ticks from = 0, to = 0;
 };
 
-template <typename Key>
-void sort_by(std::vector<const Task*>& tasks, Key key) {
-  const auto before = [&](const Task* a, const Task* b) { return a->*key < b->*key; };
-  if (!std::is_sorted(tasks.begin(), tasks.end(), before)) std::stable_sort(tasks.begin(), tasks.end(), before);
+/// A stretch of work without a pause.
+struct Busy {
+  Ticks begin = 0, end = 0;
+  bool optimizer = false;
+};
+
+template <typename Item, typename Key>
+void sort_by(std::vector<Item>& items, Key key) {
+  if (!std::ranges::is_sorted(items, {}, key)) std::ranges::stable_sort(items, {}, key);
 }
 
 class Ledger {
@@ -40,19 +45,18 @@ class Ledger {
 };
 
 // Returns the times at which no work runs.
-std::vector<Gap> book_work(const std::vector<const Task*>& work, Ticks step, Ledger& ledger, RankTime& time) {
+std::vector<Gap> book_work(const std::vector<Busy>& work, Ticks step, Ledger& ledger, RankTime& time) {
   std::vector<Gap> gaps;
   Ticks covered = 0, compute = 0, optimizer = 0;
-  for (const Task* task : work) {
-    if (task->begin > covered) gaps.push_back({covered, task->begin});
-    (task->kind == Task::Kind::kOptimizer ? optimizer : compute) +=
-        std::max(covered, task->end) - std::max(covered, task->begin);
-    covered = std::max(covered, task->end);
+  for (const Busy& busy : work) {
+    if (busy.begin > covered) gaps.push_back({covered, busy.begin});
+    (busy.optimizer ? optimizer : compute) += std::max(covered, busy.end) - std::max(covered, busy.begin);
+    covered = std::max(covered, busy.end);
   }
   gaps.push_back({covered, step});
   ledger.add("compute", compute);
   ledger.add("optimizer", optimizer);
-  time.first_start_s = work.empty() ? 0 : to_seconds(work.front()->begin);
+  time.first_start_s = work.empty() ? 0 : to_seconds(work.front().begin);
   time.last_end_s = to_seconds(covered);
   time.busy_s = to_seconds(compute + optimizer);
   return gaps;
@@ -92,13 +96,23 @@ std::string_view part_of(const Plan& plan, const Op& op) {
   return std::holds_alternative<FileAccess>(op.action) ? "disk" : "host";
 }
 
-RankTime account_for(const Plan& plan, std::span<const Task> tasks, Ticks step) {
-  std::vector<const Task*> work, communication;
+RankTime account_for(const Plan& plan, const System& system, const Actor& actor, std::span<const Task> tasks,
+                     Ticks step) {
+  std::vector<Busy> work;
+  std::vector<const Task*> communication;
   for (const Task& task : tasks) {
-    if (task.is_work()) (is_framework_time(*task.step->op) ? communication : work).push_back(&task);
-    if (task.kind == Task::Kind::kCommunication) communication.push_back(&task);
+    const bool optimizer = task.kind == Task::Kind::kOptimizer;
+    if (task.kind == Task::Kind::kCommunication || (task.is_work() && is_framework_time(*task.step->op))) {
+      communication.push_back(&task);
+    } else if (task.is_work() && task.end - task.begin == actor.batches[task.detail].duration) {
+      work.push_back({task.begin, task.end, optimizer});
+    } else if (task.is_work()) {
+      for_each_op(system, actor, task, [&](const Step& op, Ticks begin, Ticks end) {
+        if (op.kind == Step::Kind::kWork) work.push_back({begin, end, optimizer});
+      });
+    }
   }
-  sort_by(work, &Task::begin);
+  sort_by(work, &Busy::begin);
   sort_by(communication, &Task::end);
   RankTime time;
   Ledger ledger;

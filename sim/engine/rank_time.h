@@ -17,6 +17,7 @@ bool is_framework_time(const Op& op);
 
 /// Splits the step by what an actor was doing. Where it computes nothing, the time goes to the communication in
 /// progress that ends first, since that is the one it waits for. Waiting for a late peer is idle time.
-RankTime account_for(const Plan& plan, std::span<const Task> tasks, Ticks step);
+RankTime account_for(const Plan& plan, const System& system, const Actor& actor, std::span<const Task> tasks,
+                     Ticks step);
 
 }  // namespace meshwright::engine

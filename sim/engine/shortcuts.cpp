@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "model/base/limits.h"
 #include "sim/engine/event_loop.h"
 
 namespace meshwright::engine {
@@ -10,6 +11,7 @@ namespace {
 
 constexpr int kFewestCalls = 3;  // for a trial to pay
 constexpr int kMostRounds = 6;
+constexpr std::int64_t kFreeTasks = 4096;
 
 template <typename Visit>
 void for_each_link(const System& system, const Actor& actor, const Step& step, Visit visit) {
@@ -106,8 +108,9 @@ Shortcut measure(const System& system, const Trial& trial, const Tasks& all, std
     }
     if (task.kind == Task::Kind::kJoint || task.kind == Task::Kind::kMark) continue;
     const Ticks start = all.start_of(task) - tasks.front().end;
-    shortcut.lead = std::max(shortcut.lead, shortcut.issuing - start);
-    shortcut.issuing = later_by(shortcut.issuing, system.launch);
+    const Actor::Batch batch = task.is_work() ? actor.batches[task.detail] : Actor::Batch{.issuing = system.launch};
+    shortcut.lead = std::max(shortcut.lead, shortcut.issuing + (batch.paced - batch.duration) - start);
+    shortcut.issuing = later_by(shortcut.issuing, batch.issuing);
     for_each_link(system, actor, *task.step, [&](auto link) { shortcut.links.push_back(link); });
     if (task.step->through_nccl) shortcut.communicators.push_back(actor.communicator_of(*task.step));
     if (task.ordered) shortcut.last_launch = start;
@@ -221,7 +224,12 @@ Ticks run_with_shortcuts(const System& system, CancelToken cancel) {
       }
     }
   }
-  for (int round = 1;; ++round) {
+  // A round may be in vain, so together they get half of a plain simulation's tasks, and a few that cost nothing.
+  const Size whole = count_tasks(system, {});
+  for (std::int64_t left = whole.tasks / 2 + kFreeTasks, rounds = 0;;) {
+    left -= count_tasks(system, choices).tasks;
+    if (left < 0 && whole.ops <= limits::kSimulatedOps) choices.clear();
+    tasks = {};
     tasks = expand_tasks(system, choices, cancel);
     const Ticks step = run_tasks(system, tasks, nullptr, cancel);
     const std::vector<TaskId> disturbed =
@@ -231,7 +239,7 @@ Ticks run_with_shortcuts(const System& system, CancelToken cancel) {
       const Tasks::Shortened& call = tasks.shortened[tasks.tasks[id].detail];
       choices[call.actor][call.op] = nullptr;
     }
-    if (round == kMostRounds || 2 * disturbed.size() > tasks.shortened.size()) choices.clear();
+    if (++rounds == kMostRounds) choices.clear();
   }
 }
 

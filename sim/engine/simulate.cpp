@@ -28,6 +28,11 @@ const Plan& within_limits(const Plan& plan) {
   return plan;
 }
 
+Ticks launch_time(const Plan& plan, const Cluster& cluster) {
+  if (plan.runtime.bare) return 0;
+  return to_ticks(plan.runtime.launch_s > 0 ? plan.runtime.launch_s : cluster.device.launch_s);
+}
+
 /// Each member is made from those before it, and may point into them.
 struct Prepared {
   Prepared(const Plan& plan, const Cluster& cluster, bool folded, CancelToken cancel)
@@ -35,11 +40,7 @@ struct Prepared {
         outlines(outline_plan(within_limits(plan), cluster)),
         wiring(wire_plan(plan, outlines, fabric, cancel)),
         folding(folded ? fold(plan, outlines, wiring, fabric, cancel) : unfolded(plan, wiring)),
-        system(fold_system(plan, outlines, wiring, folding, fabric)) {
-    system.launch_order = plan.runtime.launch_order;
-    if (plan.runtime.bare) return;
-    system.launch = to_ticks(plan.runtime.launch_s > 0 ? plan.runtime.launch_s : cluster.device.launch_s);
-  }
+        system(fold_system(plan, outlines, wiring, folding, fabric, launch_time(plan, cluster))) {}
 
   Fabric fabric;
   Outlines outlines;
@@ -59,7 +60,7 @@ Simulation simulate(const Plan& plan, const Cluster& cluster, const SimOptions& 
 
   Simulation simulation{.time_s = to_seconds(step)};
   for (std::size_t actor = 0; actor < system.actors.size(); ++actor) {
-    simulation.classes.push_back(account_for(plan, tasks.of_actor(actor), step));
+    simulation.classes.push_back(account_for(plan, system, system.actors[actor], tasks.of_actor(actor), step));
   }
   for (Rank rank = 0; rank < plan.ranks(); ++rank) {
     simulation.classes[folding.ranks.class_of[rank]].ranks.push_back(rank);

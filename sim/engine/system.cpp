@@ -12,7 +12,9 @@ class SystemBuilder {
   SystemBuilder(const Outlines& outlines, const Wiring& wiring, const Folding& folding, const Fabric& fabric)
       : outlines_(outlines), wiring_(wiring), folding_(folding), fabric_(fabric) {}
 
-  System run(const Plan& plan) {
+  System run(const Plan& plan, Ticks launch) {
+    system_.launch = launch;
+    system_.launch_order = plan.runtime.launch_order;
     for (const std::int32_t link : folding_.links.first) {
       system_.capacities.push_back(fabric_.capacity(wiring_.links[link]));
       system_.bursts.push_back(fabric_.burst(wiring_.links[link]));
@@ -88,6 +90,17 @@ class SystemBuilder {
     return static_cast<PassageId>(found - system_.passages.begin());
   }
 
+  Actor::Batch time_batch(const Step* first, double slowdown) const {
+    Actor::Batch batch;
+    for (const Step& step : std::span(first, first->span)) {
+      if (step.kind == Step::Kind::kMark) continue;
+      const Ticks duration = to_ticks(step.seconds * slowdown);
+      batch = {later_by(batch.duration, duration), later_by(batch.issuing, system_.launch),
+               later_by(std::max(batch.paced, batch.issuing), duration)};
+    }
+    return batch;
+  }
+
   void add_actor(Rank rank, const Outline& outline) {
     Actor actor{.rank = rank, .outline = &outline, .slowdown = fabric_.slowdown(rank)};
     const std::span<const ChannelId> channels = wiring_.channels_of(rank);
@@ -95,6 +108,7 @@ class SystemBuilder {
     for (const ChannelId channel : channels) {
       actor.communicator_of_port.push_back(wiring_.communicator_of_channel[channel]);
     }
+    for (const Step* first : outline.batches) actor.batches.push_back(time_batch(first, actor.slowdown));
     actor.uses.reserve(outline.uses.size());
     for (const PortUse& use : outline.uses) {
       const ChannelId channel = folding_.channels.class_of[channels[use.port]];
@@ -124,8 +138,8 @@ class SystemBuilder {
 }  // namespace
 
 System fold_system(const Plan& plan, const Outlines& outlines, const Wiring& wiring, const Folding& folding,
-                   const Fabric& fabric) {
-  return SystemBuilder(outlines, wiring, folding, fabric).run(plan);
+                   const Fabric& fabric, Ticks launch) {
+  return SystemBuilder(outlines, wiring, folding, fabric).run(plan, launch);
 }
 
 }  // namespace meshwright::engine

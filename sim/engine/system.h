@@ -33,10 +33,17 @@ struct Actor {
     PassageId passage = kNone;  // kNone for a receive
   };
 
+  struct Batch {
+    Ticks duration = 0;  // with the host far enough ahead
+    Ticks issuing = 0;   // the host's time for all of it
+    Ticks paced = 0;     // from the issue of its first op until it could end at the soonest
+  };
+
   Rank rank = 0;  // its first
   const Outline* outline = nullptr;
   double slowdown = 1;
-  std::vector<Use> uses;  // as in the outline
+  std::vector<Use> uses;  // these two as in the outline
+  std::vector<Batch> batches;
   std::vector<std::int32_t> communicator_of_port;
 
   /// Of a step that goes through NCCL.
@@ -63,6 +70,6 @@ struct System {
 };
 
 System fold_system(const Plan& plan, const Outlines& outlines, const Wiring& wiring, const Folding& folding,
-                   const Fabric& fabric);
+                   const Fabric& fabric, Ticks launch);
 
 }  // namespace meshwright::engine

@@ -5,6 +5,7 @@
 
 #include "model/base/limits.h"
 #include "model/base/units.h"
+#include "sim/engine/large_vector.h"
 
 namespace meshwright::engine {
 namespace {
@@ -13,30 +14,24 @@ const Shortcut* choice_at(std::span<const Shortcut* const> choices, std::size_t 
   return op < choices.size() ? choices[op] : nullptr;
 }
 
-std::int64_t count_tasks(const Outline& outline, std::span<const Shortcut* const> choices) {
-  const std::vector<Step>& steps = outline.lists.back();
-  std::int64_t count = 0;
-  for (std::size_t op = 0; op < steps.size(); ++op) {
-    count += choice_at(choices, op) != nullptr ? 1 : outline.tasks_of(steps[op]);
-  }
-  return count;
+std::span<const Shortcut* const> choices_of(const Choices& choices, std::size_t actor) {
+  return actor < choices.size() ? std::span(choices[actor]) : std::span<const Shortcut* const>();
 }
 
 class Expander {
  public:
-  Expander(const System& system, Ticks launch)
+  explicit Expander(const System& system)
       : system_(system),
-        launch_(launch),
         turn_of_seat_(system.channel_of_seat.size()),
         meetings_(system.seats_at_channel.size()),
         last_on_communicator_(system.communicators, kNone) {}
 
-  void reserve(std::int64_t count) {
-    if (count > limits::kSimulatedOps) {
+  void reserve(Size size) {
+    if (size.ops > limits::kSimulatedOps) {
       throw InputError("the plan is too large to simulate: its distinct ranks run more than the limit of {} ops a step",
                        format_count(limits::kSimulatedOps));
     }
-    out_.tasks.reserve(count + 1);
+    reserve_large(out_.tasks, size.tasks + 1);
   }
 
   void add_step(std::int32_t actor, std::span<const Shortcut* const> choices) {
@@ -46,6 +41,7 @@ class Expander {
 
   void add_trial(const Trial& trial) {
     begin_actor(trial.actor);
+    issued_ = -kLongest;
     const TaskId gate = append(*trial.call);
     if (gate > 0) out_.waits.push_back(gate - 1);
     expand_call(*trial.call, Phase::kNone, gate);
@@ -73,11 +69,14 @@ class Expander {
   // `gate` is the joint at the start of the innermost call.
   void expand(const std::vector<Step>& steps, Phase outer, TaskId gate, std::span<const Shortcut* const> choices) {
     const std::size_t frame = task_of_op_.size();
-    for (const Step& step : steps) {
-      const std::size_t op = task_of_op_.size() - frame;
+    task_of_op_.resize(frame + steps.size());
+    for (std::size_t op = 0; op < steps.size(); op += steps[op].span) {
+      const Step& step = steps[op];
       const Phase phase = step.op->label.phase != Phase::kNone ? step.op->label.phase : outer;
       const TaskId id = append(step);
-      for (const OpIndex wait : step.op->waits) out_.waits.push_back(task_of_op_.at(frame + wait));
+      for (const OpIndex wait : step.op->waits) {
+        if (steps[wait].stream != step.stream) out_.waits.push_back(task_of_op_[frame + wait]);
+      }
       if (previous_ < gate) out_.waits.push_back(gate);
       if (step.kind != Step::Kind::kCall) {
         describe(out_.tasks.back(), phase);
@@ -86,7 +85,7 @@ class Expander {
       } else {
         expand_call(step, phase, id);
       }
-      task_of_op_.push_back(next_id() - 1);
+      task_of_op_[frame + op + step.span - 1] = next_id() - 1;
     }
     task_of_op_.resize(frame);
   }
@@ -138,12 +137,15 @@ class Expander {
       task.kind = Task::Kind::kMark;
       return;
     }
-    task.begin = std::max(issued_, step.earliest);
-    issued_ = later_by(issued_, launch_);
+    task.issued = issued_;
     if (step.kind == Step::Kind::kWork) {
       task.kind = phase == Phase::kOptimizer ? Task::Kind::kOptimizer : Task::Kind::kCompute;
+      task.detail = step.batch;
+      issued_ = later_by(issued_, actor_->batches[step.batch].issuing);
       return;
     }
+    task.issued = std::max(issued_, step.earliest);
+    issued_ = later_by(issued_, system_.launch);
     task.kind = Task::Kind::kCommunication;
     task.detail = static_cast<std::int32_t>(out_.visits.size());
     for (const Actor::Use& use : actor_->uses_of(step)) visit(use.seat);
@@ -162,7 +164,6 @@ class Expander {
   }
 
   const System& system_;
-  Ticks launch_;
   std::int32_t actor_id_ = 0;
   const Actor* actor_ = nullptr;
   Ticks issued_ = 0;
@@ -178,28 +179,33 @@ class Expander {
 
 }  // namespace
 
-Tasks expand_tasks(const System& system, const Choices& choices, CancelToken cancel) {
-  const auto choices_of = [&](std::size_t actor) {
-    return actor < choices.size() ? std::span(choices[actor]) : std::span<const Shortcut* const>();
-  };
-  std::int64_t count = 0;
+Size count_tasks(const System& system, const Choices& choices) {
+  Size size;
   for (std::size_t actor = 0; actor < system.actors.size(); ++actor) {
-    count += count_tasks(*system.actors[actor].outline, choices_of(actor));
+    const Outline& outline = *system.actors[actor].outline;
+    const std::vector<Step>& steps = outline.lists.back();
+    for (std::size_t op = 0; op < steps.size(); ++op) {
+      size += choice_at(choices_of(choices, actor), op) != nullptr ? Size{1, 1} : outline.size_of(steps[op]);
+    }
   }
-  Expander expander(system, system.launch);
-  expander.reserve(count);
+  return size;
+}
+
+Tasks expand_tasks(const System& system, const Choices& choices, CancelToken cancel) {
+  Expander expander(system);
+  expander.reserve(count_tasks(system, choices));
   for (std::int32_t actor = 0; actor < std::ssize(system.actors); ++actor) {
     cancel.check();
-    expander.add_step(actor, choices_of(actor));
+    expander.add_step(actor, choices_of(choices, actor));
   }
   return expander.finish();
 }
 
 Tasks expand_trials(const System& system, const std::vector<Trial>& trials) {
-  std::int64_t count = 0;
-  for (const Trial& trial : trials) count += system.actors[trial.actor].outline->tasks_of(*trial.call);
-  Expander expander(system, 0);
-  expander.reserve(count);
+  Size size;
+  for (const Trial& trial : trials) size += system.actors[trial.actor].outline->size_of(*trial.call);
+  Expander expander(system);
+  expander.reserve(size);
   for (const Trial& trial : trials) expander.add_trial(trial);
   return expander.finish();
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "sim/engine/system.h"
@@ -11,18 +12,18 @@ namespace meshwright::engine {
 using TaskId = std::int32_t;
 inline constexpr Ticks kUnknown = -1;
 
-/// An executed op of an actor, or a joint: the start or end of a call, which only orders others.
+/// An executed op or batch of an actor, or a joint: the start or end of a call, which only orders others.
 struct Task {
   enum class Kind : std::uint8_t { kCompute, kOptimizer, kCommunication, kMark, kJoint, kShortcut };
 
-  /// Until it runs, when the host issues it. Then when it began to work, which for communication is once its peers
-  /// had come.
+  Ticks issued = 0;
+  /// When it began to work, which for communication is once its peers had come.
   Ticks begin = 0;
   Ticks end = kUnknown;
   const Step* step = nullptr;
   TaskId next = kNone;  // on its stream
   std::int32_t first_wait = 0;
-  std::int32_t detail = 0;  // a communication's first visit, or a shortcut's place in Tasks::shortened
+  std::int32_t detail = 0;  // its batch, its first visit, or its place in Tasks::shortened
   std::int32_t waiting_lane = kNone;
   TaskId follows = kNone;  // the task before it in its actor's launch order
   Kind kind = Kind::kJoint;
@@ -30,6 +31,18 @@ struct Task {
 
   bool is_work() const { return kind == Kind::kCompute || kind == Kind::kOptimizer; }
 };
+
+/// Calls `visit(step, begin, end)` for each op of a batch that has run. One begins late only if the host was late.
+template <typename Visit>
+void for_each_op(const System& system, const Actor& actor, const Task& batch, Visit visit) {
+  Ticks time = batch.begin, issued = batch.issued;
+  for (const Step& step : std::span(batch.step, batch.step->span)) {
+    if (step.kind == Step::Kind::kWork) time = std::max(time, std::exchange(issued, issued + system.launch));
+    const Ticks begin = time;
+    time += to_ticks(step.seconds * actor.slowdown);
+    visit(step, begin, time);
+  }
+}
 
 /// A stream of an actor.
 struct Lane {
@@ -82,6 +95,8 @@ struct Tasks {
   }
 };
 
+/// How many expand_tasks would make.
+Size count_tasks(const System& system, const Choices& choices);
 Tasks expand_tasks(const System& system, const Choices& choices, CancelToken cancel);
 
 struct Trial {

@@ -37,6 +37,7 @@ Plan uneven_exchange(Rank ranks, int transfers) {
   constexpr int kInFlight = 8;
   std::mt19937_64 random(1);
   Plan plan{.programs = std::vector<Program>(ranks), .program_of_rank = std::vector<std::int32_t>(ranks)};
+  plan.runtime.bare = true;  // NCCL would run a communicator's ops one at a time
   std::iota(plan.program_of_rank.begin(), plan.program_of_rank.end(), 0);
   const GroupId group = plan.add_group({"all", {plan.program_of_rank}});
   Rank distance = 0;
