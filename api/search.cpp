@@ -14,6 +14,7 @@ SearchOptions options_of(const SearchRequest& request, const Context& context) {
   SearchOptions options{.top = std::max(request.top, request.measure.value_or(1)),
                         .threads = request.threads.value_or(0),
                         .prune = !request.no_prune,
+                        .headroom = request.headroom,
                         .for_execution = request.measure.has_value(),
                         .cancel = context.cancel};
   for (const std::string& keys : request.free) {

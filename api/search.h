@@ -15,6 +15,8 @@ struct SearchRequest {
   std::optional<std::string> output;  // to write the winner to, as a job
   std::optional<int> threads;
   bool no_prune = false;
+  /// What a layout must leave free: 5% of its peak, or 2GiB. By default, what the memory error calls for.
+  std::optional<std::string> headroom;
   /// Run so many of the best on the machines at hand, and rank them by measurement.
   std::optional<int> measure;
   std::optional<std::string> compute;
@@ -28,6 +30,7 @@ struct SearchRequest {
     f("output", self.output);
     f("threads", self.threads, Within{1, 1024});
     f("no_prune", self.no_prune);
+    f("headroom", self.headroom);
     f("measure", self.measure, Within{1, kMostListed});
     f("compute", self.compute);
     f("", self.execution);

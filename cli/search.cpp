@@ -45,6 +45,7 @@ std::vector<Option> all_options() {
       {"--free", "Search these keys although the job gives them: tp, pipeline, all, ...", Option::Takes::kMany, "KEY"},
       {"-o,--output", "Write the winner as a job", kOne, "FILE"},
       {"--threads", "All cores by default", kOne, "N"},
+      {"--headroom", "Memory to leave free, as 5% or 2GiB; by default what the memory error calls for", kOne, "SIZE"},
       {"--no-prune", "Simulate every layout that fits"},
       {"--measure", "Run the top N on the machines at hand, and rank them by measurement", kOne, "N"},
       {"--compute", "With --measure: real (where there are kernels) or timed", kOne, "HOW"}};

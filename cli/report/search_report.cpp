@@ -60,7 +60,8 @@ std::string budget_line(const FoundLayout& layout) {
 std::string miss_text(const SearchResult& result) {
   if (!result.nearest_miss) return "No layout that fits had been found.\n";
   std::string text = fmt::format("{} The nearest miss is {} short: {}.\n", bad("Nothing fits."),
-                                 format_bytes(-result.nearest_miss->spare_bytes), printable(result.nearest_miss->name));
+                                 format_bytes(result.headroom_bytes - result.nearest_miss->spare_bytes),
+                                 printable(result.nearest_miss->name));
   if (!result.on_fewest_gpus)
     return result.complete ? text + "More GPUs do not help, with the keys that the job gives.\n" : text;
   const FoundLayout& layout = *result.on_fewest_gpus;

@@ -139,7 +139,7 @@ std::string breakdown_table(Named<double> parts, double step_s) {
 }
 
 std::string notes_text(const TrainingDescription& described) {
-  std::string text;
+  std::string text = described.uncertainty ? printable(described.uncertainty->basis) + "\n" : "";
   for (const std::string& note : described.notes) text += printable(note) + "\n";
   return text;
 }
@@ -161,6 +161,12 @@ std::string train_sim_report(const Planned& planned, const Prediction& predictio
   const double rate = figures.tokens_per_s;
   rows.push_back({"speed", fmt::format("{} tokens/s, {} on each device, MFU {:.1f}%", rounded_count(rate),
                                        rounded_count(rate / planned.plan.ranks()), 100 * figures.mfu)});
+  if (!figures.time_range_s.empty()) {
+    rows.push_back(
+        {"likely range", fmt::format("{} to {} a step, and a peak of {} to {}", format_seconds(figures.time_range_s[0]),
+                                     format_seconds(figures.time_range_s[1]), format_bytes(figures.peak_range_bytes[0]),
+                                     format_bytes(figures.peak_range_bytes[1]))});
+  }
   if (const std::optional<BudgetCost>& budget = figures.budget) {
     rows.push_back({"budget", fmt::format("{:.3g} tokens take {:.1f} days and {} GPU hours{}", described.budget->tokens,
                                           budget->days, rounded_count(budget->gpu_hours),

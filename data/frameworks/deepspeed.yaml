@@ -26,7 +26,17 @@ allocator: caching
 # Estimates
 context_bytes: 1GiB
 communicator_bytes: 300MiB
-block_issue: 3ms
 portable_attention_slowdown: 1.722
+router_issue: 1.5ms
+alltoall_issue: 4.5ms
+deepep_issue: 4.5ms
+hybridep_issue: 3ms
+expert_issue: 9us
+count_wait: 0.4ms
+
+# Fitted by `./dev accuracy training`
 elementwise_traffic: 3
+op_issue: 60us
 straggling: 0.0112
+kernel_slowdown: 1
+sharding_traffic: 5

@@ -26,8 +26,8 @@ optimizer_traffic: 1.5
 logit_traffic: 14.3
 portable_attention_slowdown: 1.722
 biased_attention_slowdown: 1.826
-fp8_slowdown: 1.273
 straggling: 0.0112
 elementwise_traffic: 1.457
 sharding_traffic: 18.55
 kernel_slowdown: 0.9984
+quantize_traffic: 1.5

@@ -27,11 +27,27 @@ logit_traffic: 8
 fragmentation: 0.01
 context_bytes: 1GiB
 communicator_bytes: 300MiB
-block_issue: 2ms
 
 # Fitted by `./dev accuracy training`
-tensor_pipelining: 0.2633
 microbatch_overhead: 0.1074ms
 elementwise_traffic: 1.407
-fp8_slowdown: 1.037
 straggling: 0.0027
+tensor_pipelining: 0.6
+op_issue: 50us
+collective_issue: 150us
+router_issue: 1.5ms
+alltoall_issue: 4.5ms
+deepep_issue: 4.5ms
+hybridep_issue: 3ms
+overlap_issue: 1.5ms
+expert_issue: 9us
+count_wait: 0.4ms
+moe_aging: 0.4
+dispatch_efficiency: 0.75
+dispatch_nic_efficiency: 0.9
+tensor_multiprocessors: 8
+ring_multiprocessors: 12
+dispatch_multiprocessors: 16
+quantize_traffic: 1
+optimizer_traffic: 1.3
+sharding_traffic: 3

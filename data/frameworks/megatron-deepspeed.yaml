@@ -17,8 +17,8 @@ bucket_bytes: 1GB
 zero1_all_reduce: true
 
 # Fitted by `./dev accuracy training`
-tensor_issue: 3.764ms
 tensor_network_delay: 5.383ms
 score_traffic: 1
 kernel_slowdown: 1.002
 data_network_slowdown: 4
+collective_issue: 700us

@@ -31,10 +31,10 @@ logit_bytes: 5.16
 logit_traffic: 43.3
 optimizer_traffic: 2.529
 fragmentation: 0.06546
-tensor_issue: 1.956ms
 pipelined_tensor_issue: 2.122ms
 tensor_network_latency: 0.4436ms
 portable_attention_slowdown: 1.728
 straggling: 0.01482
 extra_activation_bytes: 10.7
 cached_collective_bytes: 100.7
+collective_issue: 200us

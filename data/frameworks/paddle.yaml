@@ -1,4 +1,4 @@
-# PaddlePaddle's auto-parallel `parallelize`. No measured runs stand behind it: the overheads are Megatron Core's.
+# PaddlePaddle's auto-parallel `parallelize`. Numbers that it does not give are Megatron Core's.
 preset: megatron-core
 name: paddle
 behaviour: paddle
@@ -23,3 +23,8 @@ regather: false
 tensor_pipelining: 0
 portable_attention_slowdown: 1.7
 dispatch_by_node: false
+
+# Fitted by `./dev accuracy training`
+elementwise_traffic: 2
+kernel_slowdown: 1
+sharding_traffic: 5

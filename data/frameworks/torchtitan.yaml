@@ -22,11 +22,26 @@ keeps_expert_outputs: true
 allocator: caching
 
 # Estimates
-tensor_pipelining: 0.5
 context_bytes: 1GiB
 communicator_bytes: 300MiB
-block_issue: 2ms
-portable_attention_slowdown: 1.722
-fp8_slowdown: 1.273
-straggling: 0.0112
-elementwise_traffic: 1.457
+op_issue: 50us
+collective_issue: 200us
+router_issue: 1.5ms
+alltoall_issue: 4.5ms
+deepep_issue: 4.5ms
+hybridep_issue: 3ms
+expert_issue: 9us
+count_wait: 0.4ms
+dispatch_efficiency: 0.75
+dispatch_nic_efficiency: 0.9
+tensor_multiprocessors: 8
+
+# Fitted by `./dev accuracy training`
+elementwise_traffic: 2
+compiled_traffic: 1.1
+quantize_traffic: 1.5
+sharding_traffic: 3
+straggling: 0.006
+kernel_slowdown: 1
+portable_attention_slowdown: 1.7
+tensor_pipelining: 0.5

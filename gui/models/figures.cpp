@@ -22,6 +22,8 @@ std::string short_count(double count) {
 }
 
 void add_training(const Analysis& analysis, const TrainingPrediction& training, std::vector<Figure>& figures) {
+  if (const std::vector<double>& range = training.time_range_s; !range.empty())
+    figures.front().note = fmt::format("{} to {}", format_seconds(range[0]), format_seconds(range[1]));
   const double rate = training.tokens_per_s, mfu = training.mfu;
   figures.push_back({"MFU", format_percent(mfu), "of peak FLOP/s", mfu, 1});
   figures.push_back({"Tokens/s", short_count(rate), short_count(rate / analysis.plan().ranks()) + " a GPU", rate, 1});

@@ -211,7 +211,7 @@ class SearchView : public View {
     const std::optional<FoundLayout>&miss = result_->nearest_miss, &fewest = result_->on_fewest_gpus;
     scene.message(area, "Nothing fits on " + format_count(result_->gpus, "GPU"),
                   miss ? fmt::format("The nearest miss is {}, which needs {} too much.", miss->name,
-                                     format_bytes(-miss->spare_bytes))
+                                     format_bytes(result_->headroom_bytes - miss->spare_bytes))
                        : "");
     if (!fewest) return;
     const std::string offer = "Open the best layout on the fewest GPUs that do: " + fewest->name;

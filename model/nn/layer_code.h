@@ -82,6 +82,7 @@ struct LayerCode {
   std::vector<Shift> shifts;
   std::array<std::vector<Op>, kPasses> ops;
   std::array<std::vector<Port>, kPasses> ports;
+  std::array<double, kPasses> issue_s{};  // the host's time for those ops
   std::array<std::int64_t, kArenas> arena_bytes{};
   std::vector<HeldTensor> tensors;
   std::array<std::int64_t, kStores> store_elements{};

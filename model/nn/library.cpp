@@ -3,6 +3,7 @@
 #include <numeric>
 #include <set>
 
+#include "model/nn/host_time.h"
 #include "model/plan/kernels.h"
 
 namespace meshwright::nn {
@@ -68,6 +69,8 @@ LayerCode build(const Context& context, const Layer& layer, const Variant& varia
   if (y) b.tape.expose(y, {Port::Kind::kOutput});
   LayerCode code = b.tape.finish();
   if (context.behaviour.fresh_gradients) overwrite_gradients(code);
+  for (int pass = 0; pass < kPasses; ++pass)
+    code.issue_s[pass] = issue_seconds(code.ops[pass], context, layer.is_transformer_block());
   return code;
 }
 

@@ -46,11 +46,21 @@ Matrix add(Builder& b, const Matrix& x, const Matrix& y) {
   return sum;
 }
 
-Matrix quantized(Builder& b, const Matrix& x) {
+Matrix quantized(Builder& b, const Matrix& x, bool fused) {
   if (!b.context.quantized() || !b.layer.is_transformer_block()) return x;
   const Matrix small = b.tape.variable("quantized", x.rows, x.width, DType::kFloat8E4M3);
-  b.kernel("quantize", {x.read(), small.write()});
-  if (b.tape.is_forgotten(x)) b.tape.forget(small);
+  // Four bits an element and a byte for each 16 are what is kept. Matmuls are stated on a byte an element all the same.
+  const bool packs = b.context.precision == Precision::kNvFp4;
+  const Matrix kept =
+      packs ? b.tape.variable("packed", x.rows, divide_up(9 * x.width, std::int64_t{16}), DType::kUInt8) : small;
+  // One kernel finds the scales, unless the one that makes `x` does it all.
+  const Work work{.bytes = static_cast<double>(x.elements()) * b.context.pace.quantize_traffic, .launches = 2};
+  const Work nothing{.seconds = 0, .launches = 0};
+  b.kernel("quantize", {x.read(), kept.write()}, {}, {}, fused ? nothing : work);
+  if (b.tape.is_forgotten(x)) b.tape.forget(kept);
+  if (!packs) return small;
+  b.kernel("unpack", {kept.read(), small.write()}, {}, {}, nothing);
+  b.tape.forget(small);
   return small;
 }
 

@@ -13,7 +13,7 @@ Work scaled(Work work, double factor);
 
 Matrix add(Builder& b, const Matrix& x, const Matrix& y);
 /// As a block's matmuls take it. It is computed again wherever `x` is.
-Matrix quantized(Builder& b, const Matrix& x);
+Matrix quantized(Builder& b, const Matrix& x, bool fused = false);
 Matrix dropout(Builder& b, const Matrix& x, double rate);
 std::vector<Matrix> split_columns(Builder& b, const Matrix& x, const std::vector<std::int64_t>& widths);
 Matrix join_columns(Builder& b, const std::vector<Matrix>& parts);

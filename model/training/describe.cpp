@@ -5,8 +5,9 @@
 
 #include "model/base/text.h"
 #include "model/base/units.h"
+#include "model/cluster/tuning.h"
+#include "model/nn/modules/attention_core.h"
 #include "model/nn/modules/embedding.h"
-#include "model/nn/modules/latent_attention.h"
 #include "model/nn/modules/opaque.h"
 #include "model/training/description.h"
 #include "model/training/placement.h"
@@ -95,26 +96,29 @@ std::int64_t communicators(const Teams& teams) {
   return std::ssize(groups);
 }
 
+std::vector<std::string> device_notes(const TrainJob& job, const Cluster& cluster) {
+  const Device& device = cluster.device;
+  std::vector<std::string> all;
+  if (const Borrowed borrowed = borrowed_figures(cluster.description); !borrowed.keys.empty()) {
+    all.push_back(fmt::format("The cluster does not give its GPU's {}, so these are borrowed from {}.",
+                              join(borrowed.keys, ", "), borrowed.preset));
+  }
+  const bool needs_blackwell = job.precision == Precision::kMxFp8 || job.precision == Precision::kNvFp4;
+  const Generation generation = device.tuning->generation;
+  if (job.quantized() && device.fp8_flops <= device.fp16_flops) {
+    all.push_back(fmt::format("{} has no {} matmuls, so they are predicted at its 16-bit rate.", device.name,
+                              name_of(job.precision)));
+  } else if (needs_blackwell && generation != Generation::kBlackwell && generation != Generation::kOther) {
+    all.push_back(fmt::format("{} has no {} matmuls, so they are predicted at its fp8 rate.", device.name,
+                              name_of(job.precision)));
+  }
+  return all;
+}
+
 std::vector<std::string> notes(const TrainJob& job, const Setting& setting, const Cluster& cluster) {
   const Network& network = *job.network;
-  std::vector<std::string> unchecked;
-  if (network.experts() > 0) unchecked.emplace_back("experts (routing is taken to be even)");
-  if (network.find<nn::LatentAttention>() != nullptr) unchecked.emplace_back("latent attention");
-  if (job.parallel.offload != Offload::kNone) unchecked.emplace_back("offload");
-  if (job.lora) unchecked.emplace_back("LoRA");
-  if (job.parallel.cp > 2) unchecked.emplace_back("context parallelism above 2");
-  if (network.is_language_model() && cluster.shared_cores == 0) {
-    if (job.precision == Precision::kFp32) unchecked.emplace_back("fp32");
-    if (job.quantized() && cluster.device.fp8_flops == cluster.device.fp16_flops)
-      unchecked.emplace_back("fp8 on a device without it");
-    const std::string device = lower(cluster.device.name);
-    const auto is = [&](std::string_view model) { return device.find(model) != std::string::npos; };
-    if (!is("a100") && !is("h100") && !is("h200"))
-      unchecked.push_back(fmt::format("the device {}", cluster.device.name));
-  }
   std::vector<std::string> all = network.notes;
-  if (!unchecked.empty())
-    all.push_back(fmt::format("Predictions are not validated against measured runs for: {}.", join(unchecked, "; ")));
+  for (std::string& note : device_notes(job, cluster)) all.push_back(std::move(note));
   for (std::string& note : placement_notes(job.parallel, cluster)) all.push_back(std::move(note));
   if (setting.pace.spread_issue_s > 0)
     all.push_back(fmt::format(
@@ -156,6 +160,7 @@ void describe_training(const TrainJob& job, const Setting& setting, const Stages
                                   .model_flops = flops_per_token(job, stages) * static_cast<double>(tokens),
                                   .notes = notes(job, setting, cluster)};
   if (job.budget.tokens > 0) description.budget = {job.budget.tokens, job.budget.gpu_hour_price};
+  description.uncertainty = uncertainty_of(job, cluster);
   plan.description = std::move(description);
   plan.memory.allocator = framework.allocator == "caching"      ? Allocator::kCaching
                           : framework.allocator == "expandable" ? Allocator::kExpandable

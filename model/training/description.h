@@ -1,6 +1,7 @@
 #pragma once
 
 #include "model/base/record.h"
+#include "model/training/uncertainty.h"
 
 namespace meshwright {
 
@@ -48,6 +49,8 @@ struct TrainingDescription {
   double model_flops = 0;
   std::vector<std::string> notes;
   std::optional<TokenBudget> budget;
+  /// None in a plan of format 1.
+  std::optional<Uncertainty> uncertainty;
 
   static void fields(auto& self, auto&& f) {
     f("model", self.model);
@@ -65,6 +68,7 @@ struct TrainingDescription {
     f("model_flops", self.model_flops);
     f("notes", self.notes);
     f("budget", self.budget);
+    f("uncertainty", self.uncertainty);
   }
 };
 

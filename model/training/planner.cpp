@@ -51,7 +51,9 @@ double cached_bytes(const Setting& setting, const Stages& stages, LayerLibrary& 
   if (block == layers.end() || !setting.teams.tensor) return 0;
   const LayerCode& code = library.code(*block, stages.variant_of(static_cast<std::int32_t>(block - layers.begin())));
   const double device_s = code.seconds(Pass::kForward, cost) + code.seconds(Pass::kInput, cost);
-  const double ahead = device_s / std::max(device_s, setting.pace.forward_issue_s + setting.pace.backward_issue_s);
+  const double host_s =
+      setting.pace.forward_issue_s + setting.pace.backward_issue_s + code.issue_s[0] + code.issue_s[1];
+  const double ahead = device_s / std::max(device_s, host_s);
   const TrainJob& job = setting.job;
   const std::int64_t elements = job.batch.micro * job.batch.seq / job.parallel.cp * setting.network().hidden;
   return job.framework.cached_collective_bytes * static_cast<double>(elements) * ahead * ahead;
@@ -71,7 +73,7 @@ Plan plan_training(const TrainJob& job, const PlanContext& context) {
   Plan plan{.kind = "train", .names = job.network->layer_names()};  // a layer's index is its NameId
   Setting setting = make_setting(job, context.cluster, plan);
   plan.runtime = setting.framework().runtime;
-  plan.runtime.kernel_slowdown *= setting.pace.straggling;
+  plan.runtime.kernel_slowdown *= setting.pace.kernel_slowdown;
   if (setting.pace.segment_nodes < context.cluster.nvlink.nodes)
     plan.runtime.segment_nodes = setting.pace.segment_nodes;
   LayerLibrary library(setting.layer_context());

@@ -2,6 +2,7 @@
 
 #include "model/nn/degrees.h"
 #include "model/nn/modules/moe.h"
+#include "model/training/job/rates.h"
 #include "model/training/state/behaviour.h"
 
 namespace meshwright::training {
@@ -46,7 +47,10 @@ void settle_behaviour(Setting& setting) {
     framework.behaviour = Framework().behaviour;
   setting.behaviour = &behaviour_named(framework.behaviour);
   setting.behaviour->adapt(setting.job);
-  if (setting.job.compile) framework.fused_activation = framework.fused_norm = true;
+  if (setting.job.compile) {
+    framework.fused_activation = framework.fused_norm = true;
+    framework.elementwise_traffic = std::min(framework.elementwise_traffic, framework.rates->compiled_traffic);
+  }
   if (!framework.overlap_tensor) framework.tensor_pipelining = 0;
   framework.overlap_tensor |= framework.async_input_gradient;
 }

@@ -65,6 +65,7 @@ class PassEmitter {
     const Pace& pace = setting_.pace;
     double seconds = 0;
     for (const Visit& visit : visits_) {
+      seconds += state_.code[visit.layer]->issue_s[static_cast<int>(visit.pass)];
       if (!setting_.network().layers[visit.layer].is_transformer_block()) continue;
       const bool repeats = visit.pass == Pass::kInput && stages_.recompute[visit.layer] == Recompute::Kind::kFull;
       if (visit.pass == Pass::kForward || repeats) seconds += pace.forward_issue_s;

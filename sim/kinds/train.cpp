@@ -72,6 +72,11 @@ TrainingPrediction predicted(const Plan& plan, const Cluster& cluster, const Sim
                              .budget = budget_cost(plan, simulation.time_s),
                              .notes = plan.description.get<TrainingDescription>().notes};
   add_memory(plan, cluster, figures);
+  if (const std::optional<Uncertainty>& uncertainty = plan.description.get<TrainingDescription>().uncertainty) {
+    figures.time_range_s = range_around(simulation.time_s, uncertainty->time_error);
+    figures.peak_range_bytes = range_around(figures.peak_bytes, uncertainty->memory_error);
+    figures.range_basis = uncertainty->basis;
+  }
   return figures;
 }
 

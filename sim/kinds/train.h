@@ -52,6 +52,10 @@ struct StageMemory {
 };
 
 struct TrainingPrediction {
+  /// Low and high: about nine real runs in ten lie between them. `range_basis` says where that comes from.
+  std::vector<double> time_range_s;
+  std::vector<std::int64_t> peak_range_bytes;
+  std::string range_basis;
   double tokens_per_s = 0;
   double mfu = 0;
   double bubble = 0;
@@ -71,6 +75,9 @@ struct TrainingPrediction {
   std::optional<Remedy> remedy;
 
   static void fields(auto& self, auto&& f) {
+    f("time_range_s", self.time_range_s, kIfAny);
+    f("peak_range_bytes", self.peak_range_bytes, kIfAny);
+    f("range_basis", self.range_basis, kIfAny);
     f("tokens_per_s", self.tokens_per_s);
     f("mfu", self.mfu);
     f("bubble", self.bubble);

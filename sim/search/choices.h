@@ -10,6 +10,16 @@ namespace meshwright::search {
 
 inline constexpr std::int64_t kMostGpus = 131'072;
 
+/// The memory that a layout must leave free.
+struct Headroom {
+  double share = 0;  // of its peak
+  std::int64_t bytes = 0;
+
+  std::int64_t at_peak(std::int64_t peak_bytes) const {
+    return bytes + static_cast<std::int64_t>(share * static_cast<double>(peak_bytes));
+  }
+};
+
 /// What a job says of each key that can be searched. An empty list leaves the key open.
 struct Choices {
   /// The job without those keys, as it was written and as it reads.
@@ -17,6 +27,7 @@ struct Choices {
   TrainJob base;
   Supports supports;
   std::int64_t gpus = 0;
+  Headroom headroom;
 
   std::vector<std::int64_t> dp, tp, pp, cp, ep, etp, shard, micro, zero, chunks;
   std::vector<bool> sequence_parallel;

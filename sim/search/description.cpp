@@ -95,6 +95,7 @@ FoundLayout describe(const LayoutSpace& space, const Candidate& candidate, const
                      .spare_bytes = footprint.spare_host_bytes < 0 && footprint.spare_bytes >= 0
                                         ? footprint.spare_host_bytes
                                         : footprint.spare_bytes};
+  layout.time_range_s = range_around(time_s, uncertainty_of(job, space.cluster()).time_error);
   layout.name = name_of_choices(layout.choices);
   if (const std::optional<BudgetCost> budget = budget_cost(plan, time_s)) layout.budget = to_value(*budget);
   layout.job.set("kind", "train");

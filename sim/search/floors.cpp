@@ -27,7 +27,7 @@ Floors::Floors(const Cluster& cluster, const training::Setting& setting, const P
       launch_s_(setting.framework().runtime.launch_s > 0 ? setting.framework().runtime.launch_s
                                                          : cluster.device.launch_s) {
   pace_.program_of_rank.resize(std::min<std::int64_t>(setting.job.parallel.ranks(), cluster.devices_per_node));
-  pace_.runtime.kernel_slowdown = setting.framework().runtime.kernel_slowdown * setting.pace.straggling;
+  pace_.runtime.kernel_slowdown = setting.framework().runtime.kernel_slowdown * setting.pace.kernel_slowdown;
   for (const Rank rank : pipeline_) slowdown_ = std::min(slowdown_, fabric_.slowdown(rank));
   // The pipeline's ranks come first in their lists, which differ only by where they start.
   const std::set<Rank> firsts(pipeline_.begin(), pipeline_.end());

@@ -49,8 +49,10 @@ void Ranking::examine(std::size_t index, Question& question) {
     const TrainJob job = space_.job_of(candidate);
     const Plan plan = plan_of(space_, job, options_.cancel);
     const TrainingFootprint footprint = training_footprint(plan, space_.cluster());
-    known.peak_bytes = footprint.fits() ? static_cast<double>(footprint.peak_bytes()) : kAny;
-    if (!footprint.fits() || is_out({known.bound->time_s, *known.peak_bytes})) return;
+    const bool fits =
+        footprint.fits() && footprint.spare_bytes >= space_.choices().headroom.at_peak(footprint.peak_bytes());
+    known.peak_bytes = fits ? static_cast<double>(footprint.peak_bytes()) : kAny;
+    if (!fits || is_out({known.bound->time_s, *known.peak_bytes})) return;
     known.time_s = space_.cost().step_seconds(plan);
     note(index, question, describe(space_, candidate, plan, footprint, *known.time_s));
   } catch (const InputError&) {

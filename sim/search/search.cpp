@@ -7,8 +7,8 @@
 #include <chrono>
 #include <thread>
 
-#include "model/base/bundled.h"
 #include "model/base/text.h"
+#include "model/base/units.h"
 #include "model/training/description.h"
 #include "model/training/planner.h"
 #include "sim/search/description.h"
@@ -74,6 +74,19 @@ std::optional<FoundLayout> on_fewest_gpus(Choices choices, Cluster cluster, cons
   return found;
 }
 
+Headroom read_headroom(const SearchOptions& options, const TrainJob& job, const Cluster& cluster) {
+  if (!options.headroom) return {.share = uncertainty_of(job, cluster).headroom};
+  const Value given(*options.headroom);
+  const Field field(given, "--headroom");
+  if (!trim(*options.headroom).ends_with('%')) {
+    if (const double bare = parse_number(trim(*options.headroom)).value_or(0); bare > 0 && bare < 1 << 20)
+      field.fail("{} needs a unit, as in 5% or 2GiB", *options.headroom);
+    return {.bytes = field.bytes()};
+  }
+  if (!(field.fraction() >= 0 && field.fraction() <= 1)) field.fail("must be from 0% to 100%");
+  return {.share = field.fraction()};
+}
+
 void add_notes(const LayoutSpace& space, const Candidate& candidate, const SearchOptions& options,
                SearchResult& result) {
   const std::vector<std::string> refused = space.refused_keys(candidate);
@@ -91,6 +104,11 @@ void add_notes(const LayoutSpace& space, const Candidate& candidate, const Searc
   for (const std::string& note : plan.description.get<TrainingDescription>().notes) result.notes.push_back(note);
 }
 
+/// The default headroom gives way, where it alone would leave no answer.
+bool lacks_only_headroom(const SearchResult& result, const SearchOptions& options) {
+  return !options.headroom && result.nearest_miss && result.nearest_miss->spare_bytes >= 0;
+}
+
 void answer(const LayoutSpace& space, Ranking& ranking, const SearchOptions& options, SearchResult& result) {
   if (space.candidates().empty()) {
     options.cancel.check();
@@ -99,6 +117,10 @@ void answer(const LayoutSpace& space, Ranking& ranking, const SearchOptions& opt
     throw InputError(result.notes.back());
   }
   const std::vector<Trial> best = ranking.fastest(options.top);
+  if (!best.empty()) {
+    result.margin = uncertainty_of(space.job_of(*best.front().candidate), space.cluster()).margin;
+    result.headroom_bytes = space.choices().headroom.at_peak(best.front().layout.peak_bytes);
+  }
   for (const Trial& trial : best) {
     FoundLayout& layout = result.best.emplace_back(trial.layout);
     layout.too_close = &trial != &best.front() && layout.time_s <= best.front().layout.time_s * (1 + result.margin);
@@ -108,6 +130,8 @@ void answer(const LayoutSpace& space, Ranking& ranking, const SearchOptions& opt
     options.cancel.check();
     if (!nearest) throw InputError("no layout that the job leaves open is within the planner's limits");
     result.nearest_miss = nearest->layout;
+    result.headroom_bytes = space.choices().headroom.at_peak(nearest->layout.peak_bytes);
+    if (lacks_only_headroom(result, options)) return;
     if (!options.sweeping) result.on_fewest_gpus = on_fewest_gpus(space.choices(), space.cluster(), options);
     return;
   }
@@ -123,21 +147,29 @@ SearchResult search_layouts(const Value& job, const SearchOptions& given) {
   SearchOptions options = given;
   options.top = std::max(options.top, 1);
   if (options.threads <= 0) options.threads = usable_cores();
-  const Choices choices = read_choices(job, options.free, options.for_execution);
+  Choices choices = read_choices(job, options.free, options.for_execution);
   const Cluster cluster = cluster_of_job(job, options.for_execution);
+  choices.headroom = read_headroom(options, choices.base, cluster);
   const LayoutSpace space(choices, cluster, options.threads, options.cancel);
 
   SearchResult result{.cluster = cluster.name,
                       .framework = choices.base.framework.name,
                       .gpus = choices.gpus,
                       .layouts = std::ssize(space.candidates()),
-                      .margin = (*bundled_document("measurements", "ranking"))["margin"].number(),
                       .notes = choices.notes};
   Ranking ranking(space, options, options.threads);
   try {
     answer(space, ranking, options, result);
   } catch (const Cancelled&) {
     result.complete = false;
+  }
+  if (lacks_only_headroom(result, options)) {
+    options.headroom = "0";
+    SearchResult tight = search_layouts(job, options);
+    tight.notes.push_back(
+        fmt::format("No layout leaves the {} free that the memory error calls for, so these may run out of memory.",
+                    format_bytes(result.headroom_bytes)));
+    return tight;
   }
   result.complete &= !options.cancel.requested();
   result.covered = ranking.covered();

@@ -22,6 +22,7 @@ struct FoundLayout {
   /// The same in a line, defaults left out: "dp 16, tp 4, pp 8, interleaved x5, zero 1".
   std::string name;
   double time_s = 0;
+  std::vector<double> time_range_s;
   double mfu = 0;
   double tokens_per_s = 0;
   std::int64_t peak_bytes = 0;
@@ -42,6 +43,7 @@ struct FoundLayout {
     f("layout", self.choices);
     f("gpus", self.gpus());
     f("time_s", self.time_s);
+    f("time_range_s", self.time_range_s);
     f("mfu", self.mfu);
     f("tokens_per_s", self.tokens_per_s);
     f("peak_bytes", self.peak_bytes);
@@ -74,6 +76,9 @@ struct SearchOptions {
   /// It is one search of a sweep: no valid layout is an answer, with the cause as a note, and no other number of GPUs
   /// is tried.
   bool sweeping = false;
+  /// What a layout must leave free of the device: a share of its peak ("5%") or a size. By default, what nine real
+  /// runs in ten need beyond their prediction.
+  std::optional<std::string> headroom;
   /// The layouts are for `run`: its default cluster and framework apply.
   bool for_execution = false;
   /// Ends the search with what it has found, and SearchResult::complete off. It does not throw Cancelled.
@@ -100,6 +105,8 @@ struct SearchResult {
   std::string why;
   /// Layouts whose time is within this share of the winner's are too close to call.
   double margin = 0;
+  /// What the winner had to leave free.
+  std::int64_t headroom_bytes = 0;
   std::vector<std::string> notes;
 
   /// These two only if nothing fits: the layout that needs least memory, and the best on the fewest GPUs that do.
@@ -119,6 +126,7 @@ struct SearchResult {
     f("front", self.front);
     f("why", self.why);
     f("margin", self.margin);
+    f("headroom_bytes", self.headroom_bytes);
     f("nearest_miss", self.nearest_miss, kOrNull);
     f("fewest_gpus", self.on_fewest_gpus, kOrNull);
     f("notes", self.notes);

@@ -117,7 +117,8 @@ Bound LayoutSpace::close_bound_of(const Candidate& candidate) const {
 
 double LayoutSpace::room_bytes() const {
   const std::int64_t context = cluster_.shared_cores > 0 ? 0 : choices_.base.framework.context_bytes;
-  return static_cast<double>(cluster_.device.memory_bytes - context);
+  return static_cast<double>(cluster_.device.memory_bytes - context - choices_.headroom.bytes) /
+         (1 + choices_.headroom.share);
 }
 
 }  // namespace meshwright::search

@@ -13,8 +13,9 @@ Value fit_library(const Value& request);
 /// Takes {job: a collective one}. Gives {time_s}, for each of its sizes.
 Value predict_sweep(const Value& request);
 
-/// Takes {job, variants: [keys to merge into it], timed, quick}. Gives {traits, predictions: [{time_s, peak_bytes,
-/// spare_bytes}]}, one for each variant. A quick time is extrapolated from two steps of few microbatches.
+/// Takes {job, variants: [keys to merge into it], timed, quick}. Gives {predictions: [{time_s, peak_bytes,
+/// spare_bytes}]}, one for each variant, or without any, {traits}. A quick time is extrapolated from two steps of few
+/// microbatches.
 Value predict_steps(const Value& request);
 
 /// Fits unknowns to runs whose predictions are known at one point, with their slopes there. Takes

@@ -2,6 +2,7 @@
 
 #include "model/training/footprint.h"
 #include "model/training/planner.h"
+#include "model/training/uncertainty.h"
 #include "sim/engine/simulate.h"
 #include "sim/predict/planning.h"
 #include "tests/accuracy/fit_presets.h"
@@ -52,7 +53,8 @@ Value predict_steps(const Value& request) {
     document.merge(variant);
     predictions.push(predict_step(document, request["timed"].flag(), request["quick"].flag()));
   }
-  return Value::map({{"predictions", predictions}});
+  if (predictions.size() > 0) return Value::map({{"predictions", predictions}});
+  return Value::map({{"traits", to_value(traits_of(read_train_job(Field(job)), cluster_of_job(job, false)))}});
 }
 
 }  // namespace meshwright::fitting

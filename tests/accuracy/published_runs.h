@@ -1,7 +1,6 @@
 #pragma once
 
 #include <fstream>
-#include <sstream>
 #include <string>
 #include <vector>
 
@@ -18,17 +17,26 @@ struct PublishedRun {
   Value job;
 };
 
+/// A quoted cell may hold commas. Its quotes are dropped, and so are those within it, which YAML does not need.
 inline std::vector<std::string> cells_of(const std::string& line) {
-  std::vector<std::string> cells;
-  std::istringstream stream(line);
-  for (std::string cell; std::getline(stream, cell, ',');) cells.push_back(cell);
+  std::vector<std::string> cells(1);
+  bool quoted = false;
+  for (const char c : line) {
+    if (c == '"') {
+      quoted = !quoted;
+    } else if (c == ',' && !quoted) {
+      cells.emplace_back();
+    } else {
+      cells.back() += c;
+    }
+  }
   return cells;
 }
 
 /// After the source, the sweep and three measurements, each column is a key of the job.
-inline std::vector<PublishedRun> read_published_runs() {
+inline std::vector<PublishedRun> read_published_runs(bool recent = false) {
   constexpr std::size_t kFirstKey = 5;
-  std::ifstream file("data/measurements/training-steps.csv");
+  std::ifstream file(recent ? "data/measurements/recent-steps.csv" : "data/measurements/training-steps.csv");
   std::string line;
   std::getline(file, line);
   const std::vector<std::string> keys = cells_of(line);

@@ -16,15 +16,26 @@ struct Heads {
   std::vector<Operand> extras;
 };
 
-Matrix fused(Builder& b, const Heads& heads, const Matrix& qkv) {
+/// fp8 attention keeps a byte for each element. Its kernels are stated on 16-bit operands all the same.
+Matrix kept_in_fp8(Builder& b, const Matrix& qkv) {
+  const Matrix small = quantized(b, qkv), wide = b.tape.like(qkv, "qkv");
+  b.kernel("unpack", {small.read(), wide.write()}, {}, {}, {.seconds = 0, .launches = 0});
+  b.tape.forget(wide);
+  b.tape.on_backward([=, &b] { b.contribute(qkv, b.tape.gradient(wide)); });
+  return wide;
+}
+
+Matrix fused(Builder& b, const Heads& heads, const Matrix& given) {
   const Context& context = b.context;
+  const Matrix qkv = context.fp8_attention ? kept_in_fp8(b, given) : given;
   const Mask& mask = heads.core->mask;
   const double flops = 2 * mask.pairs(context.seq, context.documents) *
                        static_cast<double>(heads.micro * heads.queries * (heads.width + heads.value_width));
   const Work work{.kind = Work::Kind::kAttention,
                   .dtype = b.dtype,
-                  .flops = flops * context.pace.attention_slowdown,
-                  .k = heads.width};
+                  .flops = flops,
+                  .k = heads.width,
+                  .slowdown = context.pace.attention_slowdown};
   const std::int64_t window = mask.window > 0 ? std::min(mask.window, context.seq) : context.seq;
   return fused_attention(b,
                          {heads.queries, heads.keys, heads.width, heads.value_width, window,

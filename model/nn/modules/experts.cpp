@@ -19,6 +19,8 @@ struct Groups {
   Rows rows;
 };
 
+bool fuses(const Builder& b) { return b.context.moe.kernels == MoeOptions::Kernels::kFused; }
+
 /// The last rank's share may be short only where the group is the tensor-parallel one.
 std::int64_t share_of(const Builder& b, std::int64_t size) {
   return b.context.etp.size == b.context.tp.size ? b.share(size) : divide_up(size, b.context.etp.size);
@@ -63,7 +65,7 @@ void multiply(Builder& b, const Groups& groups, const Matrix& x, const Matrix& w
   work.bytes = part * (groups.rows.share() * static_cast<double>(x.bytes() + y.bytes()) +
                        static_cast<double>(weights.bytes()) * (adds ? 2 : 1));
   work.launches = kind == MoeOptions::Kernels::kGrouped ? static_cast<std::int32_t>(groups.count) : 1;
-  work = scaled(work, size_of(arithmetic) == 1 ? b.context.behaviour.fp8_slowdown : 1);
+  if (size_of(arithmetic) == 1) work.slowdown = b.context.pace.quantized_slowdown;
   for (std::int64_t first = 0; first < groups.count; first += at_once) {
     std::vector<Operand> operands = {x.read(), weights.read(), y.read()};
     Operand& result = operands[form == Form::kForward ? 2 : form == Form::kInputGradient ? 0 : 1];
@@ -103,7 +105,7 @@ Matrix activate(Builder& b, const Activation& activation, const Dispatch& dispat
   const std::vector<std::int64_t> integers = {y.rows, y.width, weighted, !dispatch.sizes()};
   if (activation.gated && !b.context.behaviour.fused_activation) extra_traffic(b, 0, static_cast<double>(y.bytes()));
   // Fused kernels apply it as they write the product.
-  const double share = b.context.moe.kernels == MoeOptions::Kernels::kFused ? 0 : dispatch.rows().share();
+  const double share = fuses(b) ? 0 : dispatch.rows().share();
   sparse_kernel(b, known ? kernels::kExpertSwiglu : "activation", {x.read(), routes.read(), y.write()}, integers,
                 share);
   b.tape.on_backward([=, &b] {
@@ -133,7 +135,7 @@ Matrix run_experts(Builder& b, const Moe& moe, const Dispatch& dispatch, const M
   b.offload_input_of(BlockPart::kMoeActivation, hidden);
   b.forget_if_selective(activated);
   if (b.recomputes(BlockPart::kMoeActivation)) b.tape.forget(activated);
-  return grouped_linear(b, groups, activated, quantized(b, activated), down);
+  return grouped_linear(b, groups, activated, quantized(b, activated, fuses(b)), down);
 }
 
 }  // namespace meshwright::nn

@@ -25,7 +25,10 @@ Work work_of(const Builder& b, const Matrix& left, const Matrix& right, const Ma
   const std::int64_t depth = form.transpose_a ? left.rows : left.width;
   Work work = matmul_work(1, result.rows, result.width, depth, left.dtype);
   work.bytes = static_cast<double>(left.bytes() + right.bytes() + result.bytes() * (form.add ? 2 : 1));
-  return scaled(work, form.share * (size_of(left.dtype) == 1 ? b.context.behaviour.fp8_slowdown : 1));
+  const Pace& pace = b.context.pace;
+  work.slowdown =
+      (size_of(left.dtype) == 1 ? pace.quantized_slowdown : 1) * (form.share < 1 ? pace.overlap_slowdown : 1);
+  return scaled(work, form.share);
 }
 
 void multiply(Builder& b, const Matrix& left, const Matrix& right, const Matrix& result, const Form& form) {
@@ -74,6 +77,7 @@ class Product {
     }
     // PyTorch's models project a gate and its partner apart, and always repeat a router.
     const bool routes = !layers.front().weight.adaptable && parallel_ == Parallel::kReplicated;
+    quantizes_ = !routes;
     if (b.variant.recompute != Recompute::Kind::kPerOp || routes) return;
     kept_ = b.products % 2 == 0;
     if (layers.size() == 2) first_rows_ = rows_of(weights.front());
@@ -83,6 +87,7 @@ class Product {
   Matrix forward(const Matrix& x) {
     x_ = x;
     input_ = quantized(x);
+    quantize_weight();
     if (input_.at != x.at && b_.variant.recompute == Recompute::Kind::kSelective) b_.tape.forget(input_);
     if (gathers_ && b_.context.sequence_parallel) {
       input_ = b_.gather_tokens(input_, layer_stream());
@@ -106,6 +111,7 @@ class Product {
     const Matrix given = b_.tape.gradient(y_);
     const Matrix dy = sums_ ? b_.gather_tokens(quantized(given), pipelined_stream()) : quantized(given);
     b_.tape.for_weights([&] { b_.tape.recall(input_); });
+    quantize_weight();
     Matrix dx = b_.tape.variable("d_product", dy.rows, input_.width, b_.dtype);
     if (sums_) run_beside_collective(dy, dx, {});
     multiply(b_, dy, weight_.value, dx, {.share = sums_ ? 1 - pipelined_ : 1});
@@ -172,7 +178,13 @@ class Product {
     return {wide};
   }
 
-  Matrix quantized(const Matrix& x) { return parallel_ == Parallel::kReplicated ? x : nn::quantized(b_, x); }
+  Matrix quantized(const Matrix& x) { return quantizes_ ? nn::quantized(b_, x) : x; }
+
+  void quantize_weight() {
+    if (size_of(input_.dtype) > 1 || !b_.context.pace.quantizes_weights) return;
+    const double bytes = static_cast<double>(weight_.value.elements()) * b_.context.pace.quantize_traffic;
+    b_.kernel("quantize_weight", {}, {}, {}, {.bytes = bytes, .launches = 2}, /*pinned=*/true);
+  }
 
   /// The matrix on the sharded side is sharded too. The other is whole, and each rank computes a term of its gradient.
   void add_adapter(const HeldTensor& base, std::int64_t column) {
@@ -220,6 +232,7 @@ class Product {
   /// It makes the collective of its column-parallel input, or of its row-parallel result.
   bool gathers_, sums_;
   double pipelined_ = 0;
+  bool quantizes_ = false;
   /// Under `per_op`: whether it keeps its first matmul's result, and that one's rows of the weight if there are two.
   bool kept_ = false;
   std::int64_t first_rows_ = 0;

@@ -1,6 +1,7 @@
 #include "model/training/job/fittable.h"
 
 #include "model/training/job/framework.h"
+#include "model/training/job/rates.h"
 
 namespace meshwright {
 namespace {
@@ -10,6 +11,11 @@ using enum FittableKey::Unit;
 template <auto Member>
 double member(const Framework& profile) {
   return profile.*Member;
+}
+
+template <auto Member>
+double rate(const Framework& profile) {
+  return (*profile.rates).*Member;
 }
 
 constexpr FittableKey kKeys[] = {
@@ -24,6 +30,10 @@ constexpr FittableKey kKeys[] = {
     {"straggling", member<&Framework::straggling>, kFactor, 0.8, 0.003, 0, 1},
     {"block_issue", member<&Framework::block_issue_s>, kSeconds, 0.7, 1e-3, 0, 60},
     {"tensor_issue", member<&Framework::tensor_issue_s>, kSeconds, 1, 1e-3, 0, 60},
+    {"alltoall_issue", rate<&FrameworkRates::alltoall_issue_s>, kSeconds, 0.7, 3e-3, 0, 60},
+    {"deepep_issue", rate<&FrameworkRates::deepep_issue_s>, kSeconds, 0.7, 3e-3, 0, 60},
+    {"hybridep_issue", rate<&FrameworkRates::hybridep_issue_s>, kSeconds, 0.7, 3e-3, 0, 60},
+    {"count_wait", rate<&FrameworkRates::count_wait_s>, kSeconds, 1, 4e-4, 0, 60},
     {"layer_overhead", member<&Framework::layer_overhead_s>, kSeconds, 1, 1e-4, 0, 60},
     {"microbatch_overhead", member<&Framework::microbatch_overhead_s>, kSeconds, 1, 1e-3, 0, 60},
     {"step_overhead", member<&Framework::step_overhead_s>, kSeconds, 1.2, 0.02, 0, 60},

@@ -1,55 +1,45 @@
 """The published training runs, and what the simulator says of them under trial constants."""
 
-import copy
 import csv
 import json
-import os
-import subprocess
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from page import ask
+
+from .presets import Constant, Values, takes
+
 Json = dict[str, Any]
-MEASUREMENTS = Path("data/measurements/training-steps.csv")
-PREDICTOR = "build/bin/predict_steps"
-# A preset that builds on another takes the constants that it does not set itself.
-BASES = {"aws-p5": "dgx-h100", "dgx-h200": "dgx-h100", "dgx-a100-40g": "dgx-a100", "megatron-deepspeed": "megatron-lm"}
+OLDER, RECENT = Path("data/measurements/training-steps.csv"), Path("data/measurements/recent-steps.csv")
+SAME_GPU = {"aws-p5": "dgx-h100", "dgx-a100-40g": "dgx-a100"}
+SAME_MODEL = {"deepseek-v3": ("deepseek_v3", 7168)}
 
 
 class Run(NamedTuple):
-    source: str
+    source: str  # for recent runs, a group of like jobs from several publishers
     sweep: str
     fits: bool
     time_s: float  # these two are 0 where they were not measured
     peak_bytes: int
     job: Json
+    recent: bool
 
-    def model_size(self) -> int:
-        model = self.job["model"]
-        layers, width = (
-            model.get(a) or model[b] for a, b in [("n_layer", "num_hidden_layers"), ("n_embd", "hidden_size")]
-        )
-        return int(layers * width**2)
+    def pair(self) -> tuple[str, int, str]:
+        """Its model, at any depth, and its GPU."""
+        model, cluster = self.job["model"], self.job["cluster"]["preset"]
+        if isinstance(model, str):
+            return *SAME_MODEL[model], SAME_GPU.get(cluster, cluster)
+        return model["model_type"], model.get("n_embd") or model["hidden_size"], SAME_GPU.get(cluster, cluster)
 
-    def presets(self) -> list[str]:
-        """Those that its constants come from, bases first."""
-        own = [self.job["cluster"]["preset"], self.job["framework"]]
-        return [BASES[name] for name in own if name in BASES] + own
-
-
-class Constant(NamedTuple):
-    preset: str
-    key: str  # a cluster's begin with "device."
+    def takes(self, constant: Constant) -> bool:
+        return takes(self.job[constant.section]["preset"], constant)
 
 
 class Prediction(NamedTuple):
-    time_s: float
-    peak_bytes: int
-    spare_bytes: int
-
-
-Values = Mapping[Constant, float]
+    time_s: float = 0
+    peak_bytes: int = 0
+    spare_bytes: int = 0
 
 
 def set_key(job: Json, key: str, value: Any) -> None:
@@ -59,45 +49,60 @@ def set_key(job: Json, key: str, value: Any) -> None:
     job[last] = value
 
 
-def read_runs() -> list[Run]:
-    """After the five columns of a Run, each column is a key of the job."""
+def read_file(path: Path) -> list[Run]:
+    """After the first five columns of a Run, each column is a key of the job."""
     runs = []
-    with MEASUREMENTS.open(newline="") as file:
+    with path.open(newline="") as file:
         for row in csv.DictReader(file):
             source, sweep, fits, time_s, peak = (row.pop(key) for key in list(row)[:5])
             job: Json = {"kind": "train"}
             for key, text in row.items():
                 if text:
-                    set_key(job, key, json.loads(text) if text.isdigit() or text in ("true", "false") else text)
-            runs.append(Run(source, sweep, fits == "true", float(time_s or 0), int(peak or 0), job))
+                    typed = text.isdigit() or text in ("true", "false") or text.startswith("[")
+                    set_key(job, "framework.preset" if key == "framework" else key, json.loads(text) if typed else text)
+            runs.append(Run(source, sweep, fits == "true", float(time_s or 0), int(peak or 0), job, path == RECENT))
     return runs
 
 
-def job_with(run: Run, values: Values) -> Json:
-    job = copy.deepcopy(run.job)
-    job["framework"] = {"preset": job["framework"]}
-    for preset in run.presets():
-        for (owner, key), value in values.items():
-            if owner == preset:
-                set_key(job["cluster" if key.startswith("device.") else "framework"], key, value)
-    return job
+def read_runs() -> list[Run]:
+    return read_file(RECENT) + read_file(OLDER)
 
 
-known: dict[str, Prediction] = {}
+def keys_for(run: Run, values: Values) -> Json:
+    keys: Json = {}
+    for constant, value in values.items():
+        if run.takes(constant):
+            set_key(keys, f"{constant.section}.{constant.key}", value)
+    return keys
 
 
-def predict_lines(lines: Sequence[str]) -> None:
-    answers = subprocess.run([PREDICTOR], input="".join(lines), stdout=subprocess.PIPE, text=True, check=True).stdout
-    for line, answer in zip(lines, answers.splitlines(), strict=True):
-        time_s, peak, spare = answer.split()
-        known[line] = Prediction(float(time_s), int(peak), int(spare))
+known: dict[str, Any] = {}
 
 
-def predict(runs: Sequence[Run], values: Values, timed: bool = True) -> list[Prediction]:
-    lines = [f"{'' if timed and run.time_s else 'memory '}{json.dumps(job_with(run, values))}\n" for run in runs]
-    fresh = sorted(set(lines) - known.keys())
-    workers = min(len(os.sched_getaffinity(0)), len(fresh))
-    if fresh:
-        with ThreadPoolExecutor(workers) as pool:
-            list(pool.map(predict_lines, [fresh[start::workers] for start in range(workers)]))
+def answers(cases: Sequence[tuple[Run, Sequence[Values]]], timed: bool, quick: bool) -> list[Any]:
+    requests = [
+        {
+            "do": "predict_steps",
+            "job": run.job,
+            "variants": [keys_for(run, values) for values in variants],
+            "timed": timed and run.time_s > 0,
+            "quick": quick,
+        }
+        for run, variants in cases
+    ]
+    lines = [json.dumps(request) for request in requests]
+    fresh = {line: request for line, request in zip(lines, requests, strict=True) if line not in known}
+    known.update(zip(fresh, ask(list(fresh.values())), strict=True))
     return [known[line] for line in lines]
+
+
+def predict(
+    cases: Sequence[tuple[Run, Sequence[Values]]], timed: bool = True, quick: bool = True
+) -> list[list[Prediction]]:
+    """Each run under each of its sets of constants. A quick prediction has either the time or the memory."""
+    return [[Prediction(**each) for each in answer["predictions"]] for answer in answers(cases, timed, quick)]
+
+
+def traits_of(runs: Sequence[Run]) -> list[Json]:
+    """As model/training/uncertainty.h describes each."""
+    return [answer["traits"] for answer in answers([(run, []) for run in runs], timed=False, quick=True)]

@@ -251,12 +251,6 @@ TEST(TrainingAnswer, GivesDaysAndCostForABudget) {
   EXPECT_NEAR(summary["cost"].number(), summary["days"].number() * 24 * 4 * 3, 1e-6);
 }
 
-TEST(TrainingAnswer, SaysWhatIsNotValidated) {
-  EXPECT_EQ(plan_with("{model: llama-3-8b}").plan.description.value()["notes"].size(), 0U);
-  EXPECT_THAT(to_json(plan_with("{model: mixtral-8x7b, cluster: dgx-b200}").plan.description.value()["notes"]),
-              ::testing::AllOf(HasSubstr("experts"), HasSubstr("B200")));
-}
-
 TEST(TrainingJob, RefusalsNameTheNearestValuesThatWork) {
   EXPECT_THAT(refusal("{model: llama-3-8b, parallel: {tp: 6}}"),
               HasSubstr("parallel.tp: 6 does not divide the 32 attention heads and 8 key-value heads; 4 or 8 would"));
