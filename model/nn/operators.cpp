@@ -49,7 +49,8 @@ Matrix add(Builder& b, const Matrix& x, const Matrix& y) {
 Matrix quantized(Builder& b, const Matrix& x, bool fused) {
   if (!b.context.quantized() || !b.layer.is_transformer_block()) return x;
   const Matrix small = b.tape.variable("quantized", x.rows, x.width, DType::kFloat8E4M3);
-  // Four bits an element and a byte for each 16 are what is kept. Matmuls are stated on a byte an element all the same.
+  // Four bits an element and a byte for each 16 are what is kept, once the caller forgets the rest. Matmuls are stated
+  // on a byte an element all the same.
   const bool packs = b.context.precision == Precision::kNvFp4;
   const Matrix kept =
       packs ? b.tape.variable("packed", x.rows, divide_up(9 * x.width, std::int64_t{16}), DType::kUInt8) : small;
@@ -60,7 +61,6 @@ Matrix quantized(Builder& b, const Matrix& x, bool fused) {
   if (b.tape.is_forgotten(x)) b.tape.forget(kept);
   if (!packs) return small;
   b.kernel("unpack", {kept.read(), small.write()}, {}, {}, nothing);
-  b.tape.forget(small);
   return small;
 }
 

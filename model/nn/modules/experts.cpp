@@ -80,6 +80,7 @@ void multiply(Builder& b, const Groups& groups, const Matrix& x, const Matrix& w
 /// `input` is `x` as the matmul takes it.
 Matrix grouped_linear(Builder& b, const Groups& groups, const Matrix& x, const Matrix& input, const Weight& weight) {
   const Matrix y = b.tape.variable("experts", x.rows, weight.value.rows / groups.count, b.dtype);
+  if (b.context.precision == Precision::kNvFp4) b.tape.forget(input);  // its packed form stays
   multiply(b, groups, input, weight.value, y, Form::kForward);
   b.tape.on_backward([=, &b] {
     const Matrix dy = quantized(b, b.tape.gradient(y)), dx = b.tape.like(x, "d_experts");

@@ -88,7 +88,8 @@ class Product {
     x_ = x;
     input_ = quantized(x);
     quantize_weight();
-    if (input_.at != x.at && b_.variant.recompute == Recompute::Kind::kSelective) b_.tape.forget(input_);
+    const bool unpacked = b_.context.precision == Precision::kNvFp4;
+    if (input_.at != x.at && (unpacked || b_.variant.recompute == Recompute::Kind::kSelective)) b_.tape.forget(input_);
     if (gathers_ && b_.context.sequence_parallel) {
       input_ = b_.gather_tokens(input_, layer_stream());
       if (b_.context.behaviour.regather) b_.tape.forget(input_);
