@@ -114,7 +114,7 @@ Imported import_arguments(const Arguments& arguments, int line, const Source& so
   if (const auto world = arguments.find("world_size"); world != arguments.end()) gpus = parse_integer(world->second);
   if (gpus && (*gpus < 1 || *gpus > limits::kRanks)) gpus.reset();
   if (const Field count = Field(given)["gpus"]) gpus = count.integer(1, limits::kRanks);
-  return import_megatron(script, source, gpus);
+  return import_megatron(script, source, gpus, given["model"]);
 }
 
 class Reader {

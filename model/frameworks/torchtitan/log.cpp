@@ -20,7 +20,7 @@ struct Start {
   std::string model, flavor, schedule;
   std::string checkpointing = "none";
   std::int64_t local_batch = 0, global_batch = 0, seq = 0, accumulation = 1, microbatches = 0, stages = 0;
-  bool compiled = false, offloaded = false, async_tp = false;
+  bool compiled = false, compiled_loss = false, offloaded = false, async_tp = false;
   std::string precision;  // empty for the default
   std::map<std::int64_t, std::vector<double>> tokens_per_s;
   std::int64_t peak_bytes = 0;
@@ -91,6 +91,7 @@ void read_setting(std::string_view line, Start& start) {
     start.stages = count_after(*schedule, "microbatches and").value_or(0);
   }
   start.compiled |= has(line, "Compiling each TransformerBlock");
+  start.compiled_loss |= has(line, "Compiling the loss function");
   start.offloaded |= has(line, "Applied CPU Offloading");
   start.async_tp |= has(line, "Async Tensor Parallelism") || has(line, "Async TP is enabled");
   if (has(line, "Swapped to Float8Linear") || (has(line, "Float8") && has(line, "training active")))
@@ -149,6 +150,7 @@ Imported import_start(const Start& start, const Source& source, const Value& giv
                                         static_cast<std::int64_t>(start.ranks()), given["model"]);
   Value& job = imported.job;
   if (start.compiled) job.set("compile", true);
+  if (start.compiled_loss) job.set("loss", "fused");
   if (!start.precision.empty()) job.set("precision", start.precision);
   if (start.checkpointing == "selective")
     imported.notes.emplace_back("The log does not say which selective checkpointing ran; it is taken to be per op.");
