@@ -13,6 +13,7 @@
 #include "model/plan/text.h"
 #include "sim/compare/diagnosis.h"
 #include "sim/compare/expert_load.h"
+#include "sim/compare/imported.h"
 #include "sim/compare/op_links.h"
 #include "sim/compare/sizes.h"
 #include "sim/store/store.h"
@@ -140,7 +141,7 @@ void name_ops(const Plan& plan, std::vector<Difference>& rows) {
   }
 }
 
-Value to_value(const std::vector<Difference>& rows) {
+Value listed_rows(const std::vector<Difference>& rows) {
   const auto spent = [](const TimeSpent& time) {
     return Value::map({{"own_s", time.own_s}, {"waited_s", time.waited_s}, {"spread_s", time.spread_s}});
   };
@@ -156,7 +157,9 @@ Value to_value(const std::vector<Difference>& rows) {
 
 }  // namespace
 
-LoadedRun load_run(const Store& store, RunId id) { return {store.get(id), store.plan(id), store.trace(id)}; }
+LoadedRun load_run(const Store& store, RunId id) {
+  return {store.get(id), store.plan(id), store.trace(id), store.timeline(id)};
+}
 
 double spread_of(const RunRecord& run) {
   std::vector<double> steps;
@@ -174,6 +177,10 @@ Comparison compare_runs(const LoadedRun& first, const LoadedRun& second) {
   Comparison result{.first_s = first.record.time_s.value_or(0),
                     .second_s = second.record.time_s.value_or(0),
                     .spread_s = std::max(spread_of(first.record), spread_of(second.record))};
+  if (is_imported_training(first.record) || is_imported_training(second.record)) {
+    compare_imported(first, second, result);
+    return result;
+  }
   Totals busiest;
   if (first.plan && second.plan && !first.trace.classes.empty() && !second.trace.classes.empty()) {
     Totals kinds;
@@ -203,12 +210,13 @@ Value to_value(const Comparison& comparison) {
                      {"slow_link", or_null(comparison.slow_link)},
                      {"fullest_rank", or_null(comparison.fullest_rank)},
                      {"imbalance", comparison.imbalance ? Value(*comparison.imbalance) : Value()},
-                     {"sizes", to_value(comparison.sizes)},
-                     {"kinds", to_value(comparison.kinds)},
-                     {"labels", to_value(comparison.labels)},
-                     {"ranks", to_value(comparison.ranks)},
-                     {"links", to_value(comparison.links)},
-                     {"ops", to_value(comparison.ops)}});
+                     {"sizes", listed_rows(comparison.sizes)},
+                     {"kinds", listed_rows(comparison.kinds)},
+                     {"labels", listed_rows(comparison.labels)},
+                     {"ranks", listed_rows(comparison.ranks)},
+                     {"links", listed_rows(comparison.links)},
+                     {"ops", listed_rows(comparison.ops)},
+                     {"walk", comparison.walk ? to_value(*comparison.walk) : Value()}});
 }
 
 }  // namespace meshwright

@@ -7,6 +7,7 @@
 #include "model/base/value.h"
 #include "model/plan/plan.h"
 #include "model/plan/trace_times.h"
+#include "sim/compare/walk.h"
 #include "sim/store/run_record.h"
 
 namespace meshwright {
@@ -17,6 +18,7 @@ struct LoadedRun {
   RunRecord record;
   std::optional<Plan> plan;
   Trace trace;
+  Timeline imported;  // no ranks unless it is a profiler trace
 };
 LoadedRun load_run(const Store& store, RunId id);
 
@@ -48,6 +50,9 @@ struct Comparison {
   std::vector<Difference> links;   // the transfers that load each link most
   std::vector<Difference> ops;     // those that differ most
 
+  /// Where one of the runs is a profiler trace, this stands for those lists.
+  std::optional<Walk> walk;
+
   /// Set where one rank or link stands out as slower.
   std::optional<Rank> slow_rank;
   std::string slow_host;
@@ -58,6 +63,7 @@ struct Comparison {
   std::string cause;  // the likeliest, in a sentence
 };
 
+/// Throws InputError if one is a profiler trace that cannot be of the other's plan.
 Comparison compare_runs(const LoadedRun& first, const LoadedRun& second);
 Value to_value(const Comparison& comparison);
 

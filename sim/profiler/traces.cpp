@@ -41,7 +41,6 @@ void add_folder(const std::string& folder, std::vector<std::string>& files, std:
   }
   if (failure) throw InputError("{}: cannot list it: {}", folder, failure.message());
   std::ranges::sort(found);
-  const std::size_t before = files.size();
   for (const std::string& file : found) {
     // A trace that is cut off may be too short to be known for one.
     if (file_starts_as_trace(file) || fs::file_size(file, failure) == 0) {
@@ -50,8 +49,6 @@ void add_folder(const std::string& folder, std::vector<std::string>& files, std:
       notes.push_back(fmt::format("{} is no profiler trace, and is left out", file));
     }
   }
-  if (files.size() == before)
-    throw InputError("{}: the folder holds no PyTorch profiler trace, as .json or .json.gz", folder);
 }
 
 std::optional<Rank> rank_in_name(const std::string& file) {
@@ -136,6 +133,12 @@ bool starts_as_profiler_trace(std::string_view text) {
          std::ranges::any_of(keys, [&](const char* key) { return text.find(key) != std::string_view::npos; });
 }
 
+bool holds_profiler_traces(const std::string& folder) {
+  std::vector<std::string> files, notes;
+  add_folder(folder, files, notes);
+  return !files.empty();
+}
+
 bool names_profiler_trace(const std::string& path) {
   std::error_code ignored;
   if (fs::is_directory(path, ignored)) return true;
@@ -147,7 +150,10 @@ ProfilerTraces read_profiler_traces(const std::vector<std::string>& paths, Cance
   std::vector<std::string> files, notes;
   for (const std::string& path : paths) {
     std::error_code ignored;
+    const std::size_t before = files.size();
     fs::is_directory(path, ignored) ? add_folder(path, files, notes) : files.push_back(path);
+    if (files.size() == before)
+      throw InputError("{}: the folder holds no PyTorch profiler trace, as .json or .json.gz", path);
   }
   if (files.empty()) throw InputError("give the profiler traces to read");
   std::vector<TracedRank> ranks(files.size());

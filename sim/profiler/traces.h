@@ -21,6 +21,7 @@ struct ProfilerTraces {
 
 /// Whether it is a folder, or a plain file that starts as a trace does or is gzipped. It never reads from a pipe.
 bool names_profiler_trace(const std::string& path);
+bool holds_profiler_traces(const std::string& folder);
 bool starts_as_profiler_trace(std::string_view text);
 
 /// `paths` are files, gzipped or not, and folders of them. Throws InputError if one is cut off or foreign, or if they

@@ -59,6 +59,7 @@ std::string what_differs(const RunRecord& before, const RunRecord& now) {
   if (before.plan_hash == now.plan_hash && before.cluster_name == now.cluster_name) return "";
   std::set<std::string> keys(before.job.keys().begin(), before.job.keys().end());
   keys.insert(now.job.keys().begin(), now.job.keys().end());
+  keys.erase("measured");
   std::vector<std::string> changes;
   for (const std::string& key : keys) {
     const Value& value = before.job[key];

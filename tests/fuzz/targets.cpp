@@ -13,12 +13,15 @@
 #include "model/cluster/topology.h"
 #include "model/collective/measured.h"
 #include "model/frameworks/import.h"
+#include "model/frameworks/log.h"
 #include "model/job/job.h"
 #include "model/nn/network.h"
 #include "model/pipeline/schedule_csv.h"
 #include "model/plan/serialize.h"
 #include "model/plan/verify.h"
+#include "sim/compare/trace_report.h"
 #include "sim/kinds/kinds.h"
+#include "sim/store/packed_timeline.h"
 #include "tests/support/checkpoints.h"
 #include "tests/support/temporary_folder.h"
 
@@ -94,6 +97,20 @@ void read_saved_plan(std::string_view input) {
   if (const auto fault = find_fault(plan_from_json(input, {"input", ""}))) throw InputError(*fault);
 }
 
+/// What is read must be explained, and must come back from the store as it went in.
+void read_profiler_trace(std::string_view input) {
+  const ProfilerTraces traces = parse_profiler_trace(input, "input");
+  report_on(traces, nullptr);
+  const RankTimeline& rank = traces.timeline.ranks.front();
+  try {
+    if (store::unpack_rank(store::pack_rank(rank), rank.ranks.front(), traces.timeline.world, "").slices == rank.slices)
+      return;
+  } catch (const InputError& error) {
+    throw std::logic_error(error.what());
+  }
+  throw std::logic_error("the timeline changed in the store");
+}
+
 std::vector<std::string> seeds_of(const std::string& target) {
   LocalFolder folder("tests/fuzz/seeds/" + target);
   std::vector<std::string> seeds;
@@ -147,6 +164,9 @@ std::vector<FuzzTarget> fuzz_targets() {
        seeds_of("deepspeed")},
       {"nccl-log", [=](std::string_view input) { read_measured(scratch->write("input.log", input)); },
        seeds_of("nccl-log")},
+      {"profiler-trace", read_profiler_trace, seeds_of("profiler-trace")},
+      {"training-log", [](std::string_view input) { read_training_log(decode_text(std::string(input)), {"input"}); },
+       seeds_of("training-log")},
       {"topology", [](std::string_view input) { read_topology(decode_text(std::string(input)), "input", 25e9); },
        seeds_of("topology")},
   };
