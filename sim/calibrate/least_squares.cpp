@@ -153,4 +153,12 @@ ErrorSummary summarize_errors(std::span<const double> log_errors) {
   return {errors.size(), median(errors), quantile(errors, 0.9), quantile(errors, 1)};
 }
 
+std::string why_poor(const ErrorSummary& fitted, const ErrorSummary& left_out, std::string_view what) {
+  constexpr double kPoorFit = 0.15, kPoorCheck = 0.2;
+  if (fitted.median > kPoorFit)
+    return fmt::format("it is still {:.0f}% off {} at the median", 100 * fitted.median, what);
+  if (left_out.median <= kPoorCheck) return "";
+  return fmt::format("it is {:.0f}% off {} at the median where they were left out of it", 100 * left_out.median, what);
+}
+
 }  // namespace meshwright

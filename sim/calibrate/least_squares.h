@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "model/base/error.h"
@@ -34,8 +35,17 @@ std::vector<double> refit_unknowns(const std::vector<Unknown>& unknowns, const L
 struct ErrorSummary {
   std::size_t count = 0;
   double median = 0, p90 = 0, worst = 0;
+
+  static void fields(auto& self, auto&& f) {
+    f("count", self.count);
+    f("median", self.median);
+    f("p90", self.p90);
+    f("worst", self.worst);
+  }
 };
 
 ErrorSummary summarize_errors(std::span<const double> log_errors);
+/// Why a fit with these errors is not to be trusted; empty if it is. `what` was fitted, such as "the sweeps".
+std::string why_poor(const ErrorSummary& fitted, const ErrorSummary& left_out, std::string_view what);
 
 }  // namespace meshwright

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "model/training/footprint.h"
+#include "model/training/job/measured.h"
 #include "model/training/planner.h"
 #include "sim/kinds/kinds.h"
 
@@ -64,6 +65,19 @@ double bubble(const Simulation& simulation) {
   return span_s > busy_s ? 1 - busy_s / span_s : 0.0;
 }
 
+void add_measured(const Plan& plan, const Cluster& cluster, double time_s, TrainingPrediction& figures) {
+  const MeasuredStep step = read_measured_step(Field(plan.job)["measured"]);
+  if (!step.time_s && !step.peak_bytes) return;
+  BesideMeasured& beside =
+      figures.measured.emplace(BesideMeasured{.time_s = step.time_s, .peak_bytes = step.peak_bytes});
+  if (step.time_s) {
+    beside.time_error = time_s / *step.time_s - 1;
+    beside.mfu = model_flops_utilization(plan, cluster, *step.time_s);
+  }
+  if (step.peak_bytes)
+    beside.peak_error = static_cast<double>(figures.peak_bytes) / static_cast<double>(*step.peak_bytes) - 1;
+}
+
 TrainingPrediction predicted(const Plan& plan, const Cluster& cluster, const Simulation& simulation) {
   TrainingPrediction figures{.tokens_per_s = tokens_per_second(plan, simulation.time_s),
                              .mfu = model_flops_utilization(plan, cluster, simulation.time_s),
@@ -77,6 +91,7 @@ TrainingPrediction predicted(const Plan& plan, const Cluster& cluster, const Sim
     figures.peak_range_bytes = range_around(figures.peak_bytes, uncertainty->memory_error);
     figures.range_basis = uncertainty->basis;
   }
+  add_measured(plan, cluster, simulation.time_s, figures);
   return figures;
 }
 

@@ -51,6 +51,21 @@ struct StageMemory {
   }
 };
 
+/// The job's `measured` key. An error is the prediction over the measurement, less one.
+struct BesideMeasured {
+  std::optional<double> time_s, time_error, mfu;
+  std::optional<std::int64_t> peak_bytes;
+  std::optional<double> peak_error;
+
+  static void fields(auto& self, auto&& f) {
+    f("time_s", self.time_s);
+    f("time_error", self.time_error);
+    f("mfu", self.mfu);
+    f("peak_bytes", self.peak_bytes);
+    f("peak_error", self.peak_error);
+  }
+};
+
 struct TrainingPrediction {
   /// Low and high: about nine real runs in ten lie between them. `range_basis` says where that comes from.
   std::vector<double> time_range_s;
@@ -70,6 +85,7 @@ struct TrainingPrediction {
   std::optional<std::int64_t> host_bytes, spare_host_bytes;
   std::vector<StageMemory> stage_memory;
   std::optional<BudgetCost> budget;
+  std::optional<BesideMeasured> measured;
   std::vector<std::string> notes;
   /// Only add_remedy looks for one.
   std::optional<Remedy> remedy;
@@ -91,6 +107,7 @@ struct TrainingPrediction {
     f("spare_host_bytes", self.spare_host_bytes);
     f("stage_memory", self.stage_memory);
     f("", self.budget);
+    f("measured", self.measured);
     f("notes", self.notes);
     f("remedy", self.remedy);
   }
