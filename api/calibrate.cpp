@@ -4,6 +4,7 @@
 
 #include "api/calibrate/evidence.h"
 #include "api/calibrate/machines.h"
+#include "api/calibrate/profile.h"
 #include "api/output_file.h"
 #include "model/base/document.h"
 #include "model/base/files.h"
@@ -14,10 +15,7 @@
 namespace meshwright::api {
 namespace {
 
-Value keys_of(const ErrorSummary& errors) {
-  if (errors.count == 0) return {};
-  return Value::map({{"count", errors.count}, {"median", errors.median}, {"p90", errors.p90}, {"worst", errors.worst}});
-}
+Value keys_of(const ErrorSummary& errors) { return errors.count == 0 ? Value() : to_value(errors); }
 
 Value keys_of(const Calibration& calibration, const std::vector<MeasuredSweep>& sweeps) {
   Value points = Value::list();
@@ -43,7 +41,8 @@ void write_cluster(CalibrateResult& result, const std::string& how) {
   result.cluster.erase("name");
   result.cluster.erase("calibrated");
   if (result.output)
-    write_file(*result.output, fmt::format("# {} by `meshwright calibrate`.\n{}", how, to_yaml(result.cluster)));
+    write_file(*result.output, fmt::format("# {} by `meshwright calibrate`.\n{}{}", how, poor_fit_comment(result.poor),
+                                           to_yaml(result.cluster)));
 }
 
 CalibrateResult fit_to_evidence(const CalibrateRequest& request, const Value& given, const Context& context) {
@@ -55,6 +54,7 @@ CalibrateResult fit_to_evidence(const CalibrateRequest& request, const Value& gi
   }
   // The cluster that it starts from may be replaced, but no log.
   require_output_file("--output", request.output, request.storage, request.sources);
+  if (names_training_runs(request)) return calibrate_profile(request, context);
   const Evidence evidence = read_evidence(request, given, context);
   const Cluster start = starting_cluster(evidence);
   CalibrateResult result{.start = start.name,
@@ -67,6 +67,7 @@ CalibrateResult fit_to_evidence(const CalibrateRequest& request, const Value& gi
     if (result.fit.left_out.empty())
       result.notes.emplace_back("no sweep has three sizes, so none was left out as a check");
     result.cluster.merge(result.fit.overrides);
+    result.poor = why_poor(result.fit.after, result.fit.left_out_after, "the measured times");
   }
   for (const KernelRun& run : evidence.runs) {
     add_timed_kernels(result.cluster, run.plan, run.trace, run.cluster);
@@ -88,6 +89,7 @@ std::string writable_output(const CalibrateRequest& request) {
 
 CalibrateResult measure_machines(const CalibrateRequest& request, const Value& given, const Context& context) {
   if (!request.fit.empty()) throw InputError("--fit needs logs or stored runs to fit to");
+  if (!request.job.empty()) refuse_option("--job", "says which job a profiler trace is of, and none is given");
   Session session = open_session(request.execution, "calibrate", request.changes.overrides, context);
   const std::string path = writable_output(request);
   const Survey survey = survey_launched_machines(session, request, given, context);
@@ -97,6 +99,11 @@ CalibrateResult measure_machines(const CalibrateRequest& request, const Value& g
                          .notes = survey.notes,
                          .cluster = survey.description,
                          .output = path};
+  // What was measured directly still holds, so a noisy machine does not fail.
+  if (const std::string poor = why_poor(survey.fit.after, survey.fit.left_out_after, "the measured times");
+      !poor.empty())
+    result.notes.push_back(
+        fmt::format("the fit of collectives is poor: {}; measure again when the machines are idle", poor));
   write_cluster(result, "Measured on " + survey.subject);
   return result;
 }

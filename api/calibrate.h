@@ -2,12 +2,16 @@
 
 #include "api/run/measure.h"
 #include "sim/calibrate/cluster_fit.h"
+#include "sim/calibrate/profile_fit.h"
 
 namespace meshwright::api {
 
 struct CalibrateRequest {
-  /// Logs, and stored runs by id or label. Without any, the machines at hand are measured.
+  /// For a cluster, nccl-tests logs; for a framework, measured jobs, training logs and profiler traces; for either,
+  /// stored runs by id or label. Without any, the machines at hand are measured.
   std::vector<std::string> sources;
+  /// The job of all the traces, or of each in turn.
+  std::vector<std::string> job;
   /// The cluster to start from, and what the logs do not say.
   Changes changes;
   /// Measuring writes the file of `local` by default.
@@ -21,6 +25,7 @@ struct CalibrateRequest {
 
   static void fields(auto& self, auto&& f) {
     f("sources", self.sources);
+    f("job", self.job);
     f("", self.changes);
     f("output", self.output);
     f("seconds", self.seconds, Within{1, 3600, true});
@@ -43,9 +48,15 @@ struct CalibrateResult {
   /// Every key of the calibrated cluster. It names no preset or other file, so it means the same anywhere.
   Value cluster;
   std::optional<std::string> output;
+  /// In place of the cluster, for a fit to training runs.
+  std::optional<ProfileFit> framework;
+  /// Why the result should not be trusted; empty for a good fit.
+  std::string poor;
 
   static void fields(auto& self, auto&& f) {
     f("", self.fit_keys());
+    f("", self.framework);
+    f("poor", self.poor, kIfAny);
     f("notes", self.notes);
     f("cluster", self.cluster);
     f("output", self.output, kOrNull);
@@ -55,7 +66,7 @@ struct CalibrateResult {
   Value fit_keys() const;
 };
 
-/// Measures the machines, or fits to logs and stored runs, and writes a cluster file.
+/// Measures the machines, or fits to what was measured, and writes a cluster's file or a framework's profile.
 CalibrateResult calibrate(const CalibrateRequest& request, const Context& context = {});
 
 }  // namespace meshwright::api

@@ -3,7 +3,10 @@
 #include <cmath>
 
 #include "model/base/statistics.h"
+#include "model/base/units.h"
+#include "sim/compare/imported.h"
 #include "sim/kinds/collective.h"
+#include "sim/kinds/train.h"
 
 namespace meshwright::api {
 namespace {
@@ -43,11 +46,37 @@ SweepErrors errors_of(const RunRecord& run) {
   return {results, median(errors), cause};
 }
 
+CompareResult beside_job(const LoadedRun& run, const CompareRequest& request, const Context& context) {
+  const RunRecord& record = run.record;
+  if (!request.job && !record.job.contains("model")) {
+    throw InputError("run {} is a profiler trace; say which job it is of with --job, or name a second run", record.id);
+  }
+  JobInput input{record.name, record.job};
+  request.job ? void(input = JobSource{request.job, request.changes}.read()) : request.changes.apply_to(input.job);
+  const PlannedJob job = plan_input(std::move(input), false, context.cancel);
+  if (job.plan.kind != record.kind || job.plan.ranks() != record.ranks) {
+    throw InputError("run {} cannot be of the job {}: it is a {} run on {}, and that is a {} job on {}", record.id,
+                     job.name, record.kind, format_count(record.ranks, "rank"), job.plan.kind, job.plan.ranks());
+  }
+  Prediction prediction = predict(job.plan, job.cluster, {.cancel = context.cancel});
+  const LoadedRun predicted{simulated_record(job, prediction), job.plan, std::move(prediction.simulation.trace)};
+  CompareResult result{predicted.record, record, compare_runs(predicted, run)};
+  if (job.plan.kind != "train") return result;
+  result.predicted_mfu = model_flops_utilization(job.plan, job.cluster, result.comparison->first_s);
+  result.measured_mfu = model_flops_utilization(job.plan, job.cluster, result.comparison->second_s);
+  return result;
+}
+
 }  // namespace
 
 CompareResult compare(const CompareRequest& request, const Context& context) {
   const Store store = request.storage.read();
   const RunRecord named = find_run(store, request.run, context);
+  if (request.other && request.job) refuse_option("--job", "stands for the second run; give one or the other");
+  if (request.job || (!request.other && is_imported_training(named)))
+    return beside_job(load_run(store, named.id), request, context);
+  if (request.changes.alone().size() > 0)
+    throw InputError("key=value changes the job that --job names, and none is given");
   if (!request.other && named.mode == "imported") return {.second = named, .sweep = errors_of(named)};
   const auto ids = request.other ? std::pair(named.id, find_run(store, *request.other, context).id)
                                  : with_its_counterpart(store, named);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "api/job.h"
 #include "api/storage.h"
 #include "sim/compare/comparison.h"
 
@@ -9,11 +10,16 @@ struct CompareRequest {
   /// Each an id, a label, or "last". Without `other`, the run's prediction or measurement stands beside it.
   std::string run;
   std::optional<std::string> other;
+  /// The job whose prediction is to stand beside it, and changes to that or to the job that the run was imported with.
+  std::optional<std::string> job;
+  Changes changes;
   Storage storage;
 
   static void fields(auto& self, auto&& f) {
     f("run", self.run);
     f("other", self.other);
+    f("job", self.job);
+    f("", self.changes);
     f("", self.storage);
   }
 };
@@ -32,18 +38,22 @@ struct SweepErrors {
 };
 
 struct CompareResult {
-  /// A measurement goes second, beside its prediction. An imported sweep has no first.
+  /// A measurement goes second, beside its prediction. An imported sweep has no first, and a job's prediction no id.
   std::optional<RunRecord> first;
   RunRecord second;
   /// One of these two.
   std::optional<Comparison> comparison;
   std::optional<SweepErrors> sweep;
+  /// For a training run beside its job.
+  std::optional<double> predicted_mfu, measured_mfu;
 
   static void fields(auto& self, auto&& f) {
-    f("first_id", self.first ? std::optional(self.first->id) : std::nullopt);
+    f("first_id", self.first && self.first->id != 0 ? std::optional(self.first->id) : std::nullopt);
     f("second_id", self.second.id);
     f("", self.comparison ? to_value(*self.comparison) : Value());
     f("", self.sweep);
+    f("predicted_mfu", self.predicted_mfu);
+    f("measured_mfu", self.measured_mfu);
   }
 };
 

@@ -1,7 +1,10 @@
 #include "api/import.h"
 
+#include <algorithm>
 #include <filesystem>
 
+#include "api/output_file.h"
+#include "model/base/document.h"
 #include "model/job/job.h"
 #include "sim/network/fabric.h"
 
@@ -28,15 +31,79 @@ RunRecord imported_record(const MeasuredSweep& sweep, const std::string& path) {
           .summary = Value::map({{"time_s", seconds}, {"origin", sweep.origin}, {"results", sweep.results}})};
 }
 
+void refuse_unused(const ImportRequest& request, bool traces, bool log) {
+  if (request.job && !traces) refuse_option("--job", "says which job profiler traces are of, and these files are none");
+  if (request.output && !log)
+    refuse_option("--output",
+                  "writes the job of a training log, or the one that --from makes; these files go to the store");
+}
+
+ImportResult store_trace(ProfilerTraces traces, const ImportRequest& request, const Context& context) {
+  ImportResult result{
+      .trace = import_trace(std::move(traces), request.files.front(), request.job, request.changes, context),
+      .results = {}};
+  result.ranks = result.trace->record.ranks;
+  result.notes = result.trace->notes;
+  if (const auto id = request.storage.add(result.trace->record, nullptr, nullptr, result.trace->timeline.get()))
+    result.run_ids = {*id};
+  return result;
+}
+
+ImportResult store_log(const std::string& text, const ImportRequest& request, const Context& context) {
+  refuse_unused(request, false, true);
+  require_output_file("--output", request.output, request.storage, request.files);
+  ImportResult result{.log = import_log(text, request.files.front(), request.changes, context), .results = {}};
+  ImportedJob job = result.log->job;
+  // A Megatron log prints hundreds of arguments that were never given.
+  if (result.log->framework == "megatron" && !job.not_modelled.empty()) {
+    job.notes.push_back(
+        fmt::format("The job has no place for {} of the printed arguments, defaults included; --json lists them.",
+                    std::exchange(job.not_modelled, {}).size()));
+  }
+  result.ranks = job.ranks;
+  result.notes = job.notes;
+  if (request.output) write_job_file(*request.output, job.job, job.remarks());
+  if (const auto id = request.storage.add(result.log->record)) result.run_ids = {*id};
+  return result;
+}
+
 }  // namespace
 
 ImportResult import_runs(const ImportRequest& request, const Context& context) {
-  const Value given = with_absolute_paths(request.changes.alone());
-  if (request.files.empty()) throw InputError("give the nccl-tests output to import: files, or - for standard input");
-  ImportResult result;
-  for (const std::string& path : request.files) {
+  const std::vector<std::string>& files = request.files;
+  if (files.empty())
+    throw InputError(
+        "give the profiler traces, training log or nccl-tests output to import: files, or - for standard input");
+  if (std::ranges::any_of(files, names_profiler_trace)) {
+    refuse_unused(request, true, false);
+    request.storage.require_writable();
+    return store_trace(read_traces(files, context), request, context);
+  }
+  // Megatron spreads one job's log over its ranks' files, of which most say nothing.
+  std::vector<std::string> texts;
+  for (const std::string& path : files) {
     context.cancel.check();
-    const MeasuredFile file = read_measured(path, given);
+    texts.push_back(read_log(path));
+  }
+  if (files.size() == 1 && starts_as_profiler_trace(texts.front())) {
+    refuse_unused(request, true, false);
+    return store_trace(parse_profiler_trace(texts.front(), source_of_file(files.front()).name), request, context);
+  }
+  if (std::ranges::any_of(texts, looks_like_training_log)) {
+    for (std::size_t i = 1; i < texts.size(); ++i) texts.front() += "\n" + std::exchange(texts[i], {});
+    return store_log(texts.front(), request, context);
+  }
+  if (request.output)
+    throw InputError(
+        "{}: this is no Megatron or torchtitan training log, so --output has no job to write; for a script, give "
+        "--from",
+        files.front());
+  refuse_unused(request, false, false);
+  const Value given = with_absolute_paths(request.changes.alone());
+  ImportResult result;
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    const std::string& path = files[i];
+    const MeasuredFile file = parse_measured(texts[i], path, given);
     result.notes.insert(result.notes.end(), file.notes.begin(), file.notes.end());
     for (const MeasuredSweep& sweep : file.sweeps) result.runs.push_back({sweep, imported_record(sweep, path)});
   }

@@ -36,6 +36,15 @@ std::string ImportedJob::remarks() const {
   return text;
 }
 
+Planned ImportedJob::settle(const Changes& changes, const Source& source, const Context& context) {
+  changes.apply_to(job);
+  job.locate(std::make_shared<Source>(Source{source.name + ", as a job"}), 0);
+  job = with_absolute_paths(job);
+  Planned planned = plan_on_cluster(job, false, context.cancel);
+  ranks = planned.plan.ranks();
+  return planned;
+}
+
 ImportedJob import_job(const ImportJobRequest& request, const Context& context) {
   const std::size_t from = option_choice("--from", request.from, {"megatron", "torchtitan", "deepspeed"});
   const Value given = request.changes.alone();
@@ -50,10 +59,7 @@ ImportedJob import_job(const ImportJobRequest& request, const Context& context) 
   ImportedJob result{from == 0   ? import_megatron(text, source, count, given["model"], inputs)
                      : from == 1 ? import_torchtitan(text, source, count, given["model"], inputs)
                                  : import_deepspeed(text, source, count, given["model"])};
-  request.changes.apply_to(result.job);
-  result.job.locate(std::make_shared<Source>(Source{source.name + ", as a job"}), 0);
-  result.job = with_absolute_paths(result.job);
-  result.ranks = plan_on_cluster(result.job, false, context.cancel).plan.ranks();
+  result.settle(request.changes, source, context);
   if (request.output) write_job_file(*request.output, result.job, result.remarks());
   return result;
 }

@@ -40,6 +40,8 @@ struct ImportedJob : Imported {
 
   /// The notes and what is not modelled, as YAML comments, so that they stay with the job.
   std::string remarks() const;
+  /// Applies the user's changes, and checks that the job can be planned.
+  Planned settle(const Changes& changes, const Source& source, const Context& context);
 };
 
 /// Makes a job of a framework's settings.

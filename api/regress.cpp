@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/output_file.h"
+#include "api/regress/imported_run.h"
 #include "api/regress/suite_run.h"
 #include "model/base/files.h"
 
@@ -29,11 +30,20 @@ bool RegressResult::regressed() const {
 RegressResult regress(const RegressRequest& request, const Context& context) {
   std::vector<std::string> words = request.overrides;
   words.insert(words.begin(), request.suite);
-  Session session = open_session(request.execution, "regress", words, context);
-  const Suite suite = read_suite(request.suite, request.overrides);
-  require_output_file("--junit", request.junit, request.storage, words);
-  require_output_file("--html", request.html, request.storage, words);
-  RegressResult result{run_suite(suite, session, request, context), suite.measure};
+  const auto require_reports = [&] {
+    require_output_file("--junit", request.junit, request.storage, words);
+    require_output_file("--html", request.html, request.storage, words);
+  };
+  RegressResult result;
+  if (names_imported_run(request)) {
+    require_reports();
+    result = {gate_imported_run(request, context), true};
+  } else {
+    Session session = open_session(request.execution, "regress", words, context);
+    const Suite suite = read_suite(request.suite, request.overrides);
+    require_reports();
+    result = {run_suite(suite, session, request, context), suite.measure};
+  }
   if (request.junit) write_file(*request.junit, junit_report(result));
   if (request.html) write_file(*request.html, html_report(result, earlier_results(request.storage.read(), result)));
   return result;

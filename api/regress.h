@@ -6,7 +6,8 @@
 namespace meshwright::api {
 
 struct RegressRequest {
-  /// A file, or the name of a bundled suite.
+  /// A file, or the name of a bundled suite. Or one run of the user's own: profiler traces, a training log, or the id
+  /// or label under which `import` stored those.
   std::string suite;
   /// Each key=value sets one of the suite's own keys, or else that key of every job.
   std::vector<std::string> overrides;

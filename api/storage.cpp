@@ -8,10 +8,11 @@ void Storage::require_writable() const {
   if (!no_store) write();
 }
 
-std::optional<RunId> Storage::add(RunRecord record, const Plan* plan, const Trace* trace) const {
+std::optional<RunId> Storage::add(RunRecord record, const Plan* plan, const Trace* trace,
+                                  const Timeline* imported) const {
   if (no_store) return std::nullopt;
   record.label = label.value_or(record.label);
-  return write().add(record, plan, trace);
+  return write().add(record, plan, trace, imported);
 }
 
 RunRecord find_run(const Store& store, const std::string& word, const Context& context) {

@@ -24,7 +24,8 @@ struct Storage {
   /// Fails before long work if its result could not be stored.
   void require_writable() const;
   /// Gives the run the label, and stores it. Nothing under `no_store`.
-  std::optional<RunId> add(RunRecord record, const Plan* plan = nullptr, const Trace* trace = nullptr) const;
+  std::optional<RunId> add(RunRecord record, const Plan* plan = nullptr, const Trace* trace = nullptr,
+                           const Timeline* imported = nullptr) const;
 };
 
 /// As Store::find, with a warning if the word is also another run's label.

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "cli/report/trace_report.h"
 #include "cli/request.h"
 #include "model/base/table.h"
 #include "model/base/text.h"
@@ -58,6 +59,7 @@ std::string survey_table(const Value& description) {
 }
 
 std::string fit_text(const api::CalibrateResult& result) {
+  if (result.framework) return profile_text(*result.framework);
   if (!result.measured.empty()) {
     return "Measured " + result.measured + "\n\n" + survey_table(result.cluster) +
            (result.sweeps.empty() ? "" : "\n" + errors_text(result.fit));
@@ -73,6 +75,16 @@ std::string fit_text(const api::CalibrateResult& result) {
 }
 
 std::string next_step(const api::CalibrateResult& result) {
+  if (!result.poor.empty()) {
+    return fmt::format("The fit is poor: {}. Check {}.{}", result.poor,
+                       result.framework
+                           ? "that each job says what really ran, and on which cluster"
+                           : "that " + result.start + " is like these machines, and give cluster=... if not",
+                       result.output ? fmt::format(" {} was written, but do not rely on it.", *result.output) : "");
+  }
+  if (result.framework)
+    return result.output ? fmt::format("Wrote {0}. Use it with framework={0}", *result.output)
+                         : "Add -o PROFILE.yaml to keep the fitted profile.";
   if (!result.output) return "Add -o CLUSTER.yaml to keep the fitted cluster.";
   std::error_code ignored;
   if (std::filesystem::equivalent(*result.output, local_cluster_path(), ignored))
@@ -89,23 +101,26 @@ Outcome calibrate(const Arguments& arguments) {
   request.changes = words.changes;
   Progress line;
   const api::CalibrateResult result = api::calibrate(request, terminal_context(line));
-  return {to_value(result), fit_text(result) + note_lines(result.notes) + printable(next_step(result)) + "\n"};
+  return {to_value(result), fit_text(result) + note_lines(result.notes) + printable(next_step(result)) + "\n",
+          result.poor.empty() ? 0 : 1};
 }
 
 const Registration kCalibrate(
     {.name = "calibrate",
      .position = 90,
-     .summary = "Measure the machines, or fit to logs and stored runs, and write a cluster file",
-     .words = "[LOG|ID ...] [key=value ...]",
+     .summary = "Measure the machines, or fit a cluster or a framework to what was measured",
+     .words = "[LOG|JOB|TRACE|ID ...] [key=value ...]",
      .options = with_session_options(
-         {{"-o,--output", "Write the cluster here; measuring writes the file of `local` by default",
-           Option::Takes::kOne, "CLUSTER.yaml"},
+         {{"-o,--output", "Write the cluster or the profile here; measuring writes the file of `local` by default",
+           Option::Takes::kOne, "FILE"},
+          {"--job", "The job that the traces are of; or one for each, in their order", Option::Takes::kMany, "JOB"},
           {"--seconds", "Measure for at most about this long; 60 by default", Option::Takes::kOne, "S"},
           {"--no-kernels", "Measure links and copies only"},
           {"--fit", "Fit only these keys, such as nic.bandwidth or 'nccl.*'", Option::Takes::kMany, "KEY"}}),
      .examples = {"meshwright calibrate", "srun meshwright calibrate -o ours.yaml",
                   "meshwright calibrate all_reduce.log all_gather.log -o ours.yaml",
-                  "meshwright calibrate 12 13 cluster=dgx-a100 cluster.nic.count=4 -o ours.yaml"},
+                  "meshwright calibrate 12 13 cluster=dgx-a100 cluster.nic.count=4 -o ours.yaml",
+                  "meshwright calibrate jobs/*.yaml -o our-stack.yaml"},
      .run = calibrate});
 
 }  // namespace

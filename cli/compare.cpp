@@ -2,10 +2,13 @@
 
 #include "cli/report/collective_report.h"
 #include "cli/report/figures.h"
+#include "cli/report/trace_report.h"
 #include "cli/request.h"
 #include "model/base/table.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
+#include "model/job/job.h"
+#include "sim/compare/imported.h"
 
 namespace meshwright::cli {
 namespace {
@@ -35,6 +38,7 @@ struct Columns {
 };
 
 std::string describe(const RunRecord& run) {
+  if (run.id == 0) return printable(fmt::format("{}, predicted on {}", run.name, run.cluster_name));
   return printable(fmt::format("run {}: {}, {} on {}{}", run.id, run.name, run.mode, run.cluster_name,
                                run.label.empty() ? "" : ", " + run.label));
 }
@@ -64,15 +68,42 @@ std::string comparison_text(const RunRecord& first, const RunRecord& second, con
        columns.table("ops that differ most", comparison.ops), printable(comparison.cause)});
 }
 
+std::string imported_text(const api::CompareResult& result) {
+  const Comparison& comparison = *result.comparison;
+  const bool predicted = result.first->mode == "simulated";
+  const std::string first = predicted ? "predicted" : fmt::format("run {}", result.first->id);
+  const std::string second = predicted ? "measured" : fmt::format("run {}", result.second.id);
+  const auto figures = [](const RunRecord& run, double time_s, std::optional<double> mfu) {
+    return Value::map(
+        {{"time_s", time_s}, {"mfu", mfu ? Value(*mfu) : Value()}, {"peak_bytes", run.summary["peak_bytes"]}});
+  };
+  const std::optional<Walk>& walk = comparison.walk;
+  return joined_paragraphs(
+      {bold(describe(*result.first)) + "\n" + bold(describe(result.second)),
+       figures_side_by_side(first, figures(*result.first, comparison.first_s, result.predicted_mfu), second,
+                            figures(result.second, comparison.second_s, result.measured_mfu)),
+       walk ? walk_table(*walk, first, second) + note_lines(walk->notes) : "",
+       printable(comparison.cause + (walk && !walk->advice.empty() ? "\n" + walk->advice : ""))});
+}
+
 Outcome compare(const Arguments& arguments) {
-  const std::vector<std::string>& words = arguments.words;
-  if (words.empty() || words.size() > 2) throw InputError("command line: expected `compare ID [ID]`");
   auto request = request_from_options<api::CompareRequest>(arguments);
+  // The first word names a run, whose label may hold a = too, and so does the second unless there is a job to change.
+  std::vector<std::string> words;
+  for (const std::string& word : arguments.words) {
+    const bool changes_job = !words.empty() && is_override(word) &&
+                             (request.job || request.storage.read().list({.label = word, .limit = 1}).empty());
+    (changes_job ? request.changes.overrides : words).push_back(word);
+  }
+  if (words.empty() || words.size() > 2)
+    throw InputError("command line: expected `compare ID [ID]`, or `compare ID --job JOB [key=value ...]`");
   request.run = words.front();
   if (words.size() == 2) request.other = words.back();
   const auto rows = static_cast<std::size_t>(arguments["--top"].integer_or(kRowsShown, 1));
   Progress line;
   const api::CompareResult result = api::compare(request, terminal_context(line));
+  if (result.first && (is_imported_training(*result.first) || is_imported_training(result.second)))
+    return {to_value(result), imported_text(result)};
   return {to_value(result), result.sweep
                                 ? joined_paragraphs({bold(describe(result.second)),
                                                      results_table(result.sweep->results), result.sweep->cause})
@@ -83,9 +114,11 @@ const Registration kCompare({
     .name = "compare",
     .position = 70,
     .summary = "Set a run beside its prediction, or beside another run, and find why they differ",
-    .words = "ID [ID]; an ID may also be a label, or last",
-    .options = {{"--top", "Rows to show in each table", Option::Takes::kOne, "N"}},
-    .examples = {"meshwright compare last", "meshwright compare 12 31 --top 20"},
+    .words = "ID [ID] [key=value ...]; an ID may also be a label, or last",
+    .options = {{"--job", "Set the run beside this job's prediction", Option::Takes::kOne, "JOB"},
+                {"--top", "Rows to show in each table", Option::Takes::kOne, "N"}},
+    .examples = {"meshwright compare last", "meshwright compare 12 31 --top 20",
+                 "meshwright compare last --job job.yaml"},
     .run = compare,
 });
 

@@ -48,8 +48,8 @@ Outcome regress(const Arguments& arguments) {
 const Registration kRegress({
     .name = "regress",
     .position = 80,
-    .summary = "Run a suite of jobs, and fail if one is slower than its prediction or a baseline",
-    .words = "SUITE [key=value ...]",
+    .summary = "Fail if a suite's job or an imported run is slower than its prediction or a baseline",
+    .words = "SUITE|TRACE|LOG|ID [key=value ...]",
     .options = with_session_options({
         {"--baseline", "Hold each job against the run that --label stored under this name", Option::Takes::kOne,
          "LABEL"},
@@ -59,7 +59,8 @@ const Registration kRegress({
     }),
     .examples = {"meshwright regress standard --label healthy",
                  "srun meshwright regress standard --baseline healthy --html report.html",
-                 "meshwright regress suite.yaml measure=false --baseline last-release --junit verdicts.xml"},
+                 "meshwright regress suite.yaml measure=false --baseline last-release --junit verdicts.xml",
+                 "meshwright regress tonight/traces --baseline healthy tolerance=3%"},
     .run = regress,
 });
 

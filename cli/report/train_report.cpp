@@ -138,6 +138,18 @@ std::string breakdown_table(Named<double> parts, double step_s) {
   return "\n" + format_table(rows, "lrr");
 }
 
+std::string measured_text(const BesideMeasured& measured) {
+  std::vector<std::string> parts;
+  if (measured.time_s) {
+    parts.push_back(fmt::format("{} a step, MFU {:.1f}% (the prediction is {:+.1f}%)", format_seconds(*measured.time_s),
+                                100 * measured.mfu.value_or(0), 100 * measured.time_error.value_or(0)));
+  }
+  if (measured.peak_bytes)
+    parts.push_back(fmt::format("{} reserved (the prediction is {:+.1f}%)", format_bytes(*measured.peak_bytes),
+                                100 * measured.peak_error.value_or(0)));
+  return join(parts, "; ");
+}
+
 std::string notes_text(const TrainingDescription& described) {
   std::string text = described.uncertainty ? printable(described.uncertainty->basis) + "\n" : "";
   for (const std::string& note : described.notes) text += printable(note) + "\n";
@@ -167,6 +179,7 @@ std::string train_sim_report(const Planned& planned, const Prediction& predictio
                                      format_seconds(figures.time_range_s[1]), format_bytes(figures.peak_range_bytes[0]),
                                      format_bytes(figures.peak_range_bytes[1]))});
   }
+  if (figures.measured) rows.push_back({"measured", measured_text(*figures.measured)});
   if (const std::optional<BudgetCost>& budget = figures.budget) {
     rows.push_back({"budget", fmt::format("{:.3g} tokens take {:.1f} days and {} GPU hours{}", described.budget->tokens,
                                           budget->days, rounded_count(budget->gpu_hours),
