@@ -21,7 +21,8 @@ double kernel_issue_seconds(const Kernel& kernel, const HostCosts& costs) {
                           kWeighRowsBackward}))
     return 0;
   if (kernel.name == kGroupedMatmul) return costs.expert_op_s + (kernel.work.launches - 1) * costs.expert_s;
-  if (among(kernel.name, {kExpertSwiglu, kExpertSwigluBackward})) return costs.expert_op_s;
+  if (among(kernel.name, {kExpertSwiglu, kExpertSwigluBackward, "expert_bias"}))
+    return kernel.work.launches * costs.expert_op_s;
   return kernel.work.launches * costs.op_s;
 }
 

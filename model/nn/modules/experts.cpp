@@ -119,6 +119,18 @@ Matrix activate(Builder& b, const Activation& activation, const Dispatch& dispat
   return y;
 }
 
+/// Unfused, each expert's last bias is scaled by the routing weights and added in float32, and the pieces are joined.
+void add_biases(Builder& b, const Groups& groups, const Matrix& y) {
+  constexpr double kForwardBytes = 30, kBackwardBytes = 40;  // for each element
+  const auto sweep = [=, &b](double bytes) {
+    const Work work{.bytes = bytes * groups.rows.expected * static_cast<double>(y.width),
+                    .launches = static_cast<std::int32_t>(3 * groups.count)};
+    b.kernel("expert_bias", {}, {}, {}, work, /*pinned=*/true);
+  };
+  sweep(kForwardBytes);
+  b.tape.on_backward([sweep] { sweep(kBackwardBytes); });
+}
+
 }  // namespace
 
 Matrix run_experts(Builder& b, const Moe& moe, const Dispatch& dispatch, const Matrix& x) {
@@ -136,7 +148,9 @@ Matrix run_experts(Builder& b, const Moe& moe, const Dispatch& dispatch, const M
   b.offload_input_of(BlockPart::kMoeActivation, hidden);
   b.forget_if_selective(activated);
   if (b.recomputes(BlockPart::kMoeActivation)) b.tape.forget(activated);
-  return grouped_linear(b, groups, activated, quantized(b, activated, fuses(b)), down);
+  const Matrix y = grouped_linear(b, groups, activated, quantized(b, activated, fuses(b)), down);
+  if (moe.down_bias && !fuses(b)) add_biases(b, groups, y);
+  return y;
 }
 
 }  // namespace meshwright::nn

@@ -58,7 +58,7 @@ def read_file(path: Path) -> list[Run]:
             job: Json = {"kind": "train"}
             for key, text in row.items():
                 if text:
-                    typed = text.isdigit() or text in ("true", "false") or text.startswith("[")
+                    typed = text.isdigit() or text in ("true", "false", "null") or text.startswith("[")
                     set_key(job, "framework.preset" if key == "framework" else key, json.loads(text) if typed else text)
             runs.append(Run(source, sweep, fits == "true", float(time_s or 0), int(peak or 0), job, path == RECENT))
     return runs
