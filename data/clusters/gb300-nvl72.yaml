@@ -7,7 +7,7 @@ device:
   memory: 283708MiB                # nvidia-smi's 284208 MiB, less about 500 that CUDA does not see
   tflops: {fp64: 1.4, fp4: 15000}  # vendor, dense
   efficiency:
-    matmul: 0.66                   # fitted
-    attention: 0.55                # fitted
+    matmul: 0.7582                 # fitted
+    attention: 0.6364              # fitted
   softmax_share: 0.3               # estimate: its exponentials are twice as fast
 nic: {bandwidth: 800Gb/s}          # vendor

@@ -35,8 +35,8 @@ expert_issue: 9us
 count_wait: 0.4ms
 
 # Fitted by `./dev accuracy training`
-elementwise_traffic: 3
-op_issue: 60us
-straggling: 0.0112
-kernel_slowdown: 1
-sharding_traffic: 5
+elementwise_traffic: 8.099
+op_issue: 42.96us
+straggling: 0.007102
+kernel_slowdown: 1.02
+sharding_traffic: 4.15

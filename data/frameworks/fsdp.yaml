@@ -23,11 +23,11 @@ block_issue: 2ms
 optimizer_traffic: 1.5
 
 # Fitted by `./dev accuracy training`
-logit_traffic: 14.3
-portable_attention_slowdown: 1.722
-biased_attention_slowdown: 1.826
-straggling: 0.0112
-elementwise_traffic: 1.457
-sharding_traffic: 18.55
-kernel_slowdown: 0.9984
-quantize_traffic: 1.5
+logit_traffic: 13.61
+portable_attention_slowdown: 1.675
+biased_attention_slowdown: 1.684
+straggling: 0.01544
+elementwise_traffic: 1.577
+sharding_traffic: 22.13
+kernel_slowdown: 1.042
+quantize_traffic: 2.397

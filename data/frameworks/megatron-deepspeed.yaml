@@ -17,8 +17,8 @@ bucket_bytes: 1GB
 zero1_all_reduce: true
 
 # Fitted by `./dev accuracy training`
-tensor_network_delay: 5.383ms
+tensor_network_delay: 4.996ms
 score_traffic: 1
-kernel_slowdown: 1.002
+kernel_slowdown: 1.062
 data_network_slowdown: 4
-collective_issue: 700us
+collective_issue: 741.8us

@@ -30,10 +30,10 @@ communicator_bytes: 300MiB
 block_issue: 2ms
 
 # Fitted by `./dev accuracy training`
-logit_traffic: 57.85
-optimizer_traffic: 1.16
-microbatch_overhead: 0.4116ms
+logit_traffic: 54.84
+optimizer_traffic: 1.064
+microbatch_overhead: 0.3733ms
 elementwise_traffic: 1
-score_traffic: 1.785
-straggling: 0.002135
-kernel_slowdown: 0.9685
+score_traffic: 1.751
+straggling: 0.003586
+kernel_slowdown: 1.025

@@ -26,15 +26,15 @@ communicator_bytes: 300MiB
 block_issue: 2.5ms
 
 # Fitted by `./dev accuracy training`
-elementwise_traffic: 2.719
+elementwise_traffic: 3.089
 logit_bytes: 5.16
-logit_traffic: 43.3
-optimizer_traffic: 2.529
+logit_traffic: 45.99
+optimizer_traffic: 2.556
 fragmentation: 0.06546
-pipelined_tensor_issue: 2.122ms
-tensor_network_latency: 0.4436ms
-portable_attention_slowdown: 1.728
-straggling: 0.01482
+pipelined_tensor_issue: 2.156ms
+tensor_network_latency: 0.4446ms
+portable_attention_slowdown: 1.723
+straggling: 0.02254
 extra_activation_bytes: 10.7
 cached_collective_bytes: 100.7
-collective_issue: 200us
+collective_issue: 193.4us

@@ -37,11 +37,11 @@ dispatch_nic_efficiency: 0.9
 tensor_multiprocessors: 8
 
 # Fitted by `./dev accuracy training`
-elementwise_traffic: 2
-compiled_traffic: 1.1
-quantize_traffic: 1.5
-sharding_traffic: 3
-straggling: 0.006
-kernel_slowdown: 1
-portable_attention_slowdown: 1.7
-tensor_pipelining: 0.5
+elementwise_traffic: 3.627
+compiled_traffic: 1.673
+quantize_traffic: 1.555
+sharding_traffic: 1.74
+straggling: 0.03256
+kernel_slowdown: 0.9774
+portable_attention_slowdown: 2.085
+tensor_pipelining: 0.4192
