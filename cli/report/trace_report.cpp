@@ -110,7 +110,10 @@ std::string walk_table(const Walk& walk, const std::string& first, const std::st
 
 std::string profile_text(const ProfileFit& fit) {
   const auto spelled = [](const Value& value) {
-    return value.is_text() ? value.text() : fmt::format("{:.4g}", value.number());
+    return value.is_text()     ? value.text()
+           : value.is_number() ? fmt::format("{:.4g}", value.number())
+           : value.flag()      ? "true"
+                               : "false";
   };
   Rows changes = {{"key", "before", "after"}};
   for (const ProfileFit::Change& change : fit.changes)

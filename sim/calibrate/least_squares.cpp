@@ -19,6 +19,8 @@ constexpr int kStarts = 6;
 constexpr int kMostSteps = 40;
 constexpr double kLeastGain = 1e-4;
 
+double soft_loss(double log_error) { return 2 * (std::hypot(1, log_error / kNoise) - 1); }
+
 // A point is the logarithm of each free unknown over its start.
 class Problem {
  public:
@@ -66,7 +68,7 @@ class Problem {
     VectorXd result(std::ssize(errors) + size());
     for (Eigen::Index i = 0; i < size(); ++i) result[i] = point[i] / unknown(i).spread;
     for (Eigen::Index i = 0; i < std::ssize(errors); ++i) {
-      result[size() + i] = std::copysign(std::sqrt(2 * (std::hypot(1, errors[i] / kNoise) - 1)), errors[i]);
+      result[size() + i] = std::copysign(std::sqrt(soft_loss(errors[i])), errors[i]);
     }
     return result;
   }
@@ -144,6 +146,15 @@ std::vector<double> refit_unknowns(const std::vector<Unknown>& unknowns, const L
   VectorXd point = problem.point_of(from);
   if (problem.size() > 0) descend(problem, point, cancel);
   return problem.values_at(point);
+}
+
+double loss_at(const std::vector<Unknown>& unknowns, std::span<const double> log_errors,
+               std::span<const double> values) {
+  double loss = 0;
+  for (std::size_t i = 0; i < unknowns.size(); ++i)
+    loss += std::pow(std::log(values[i] / unknowns[i].start) / unknowns[i].spread, 2);
+  for (const double error : log_errors) loss += soft_loss(error);
+  return loss;
 }
 
 ErrorSummary summarize_errors(std::span<const double> log_errors) {

@@ -31,6 +31,10 @@ std::vector<double> fit_unknowns(const std::vector<Unknown>& unknowns, const Log
 std::vector<double> refit_unknowns(const std::vector<Unknown>& unknowns, const LogErrors& errors,
                                    std::span<const double> from, CancelToken cancel = {});
 
+/// What those two minimise: twice the negative logarithm of the values' probability, up to a constant.
+double loss_at(const std::vector<Unknown>& unknowns, std::span<const double> log_errors,
+               std::span<const double> values);
+
 /// Of absolute relative errors.
 struct ErrorSummary {
   std::size_t count = 0;

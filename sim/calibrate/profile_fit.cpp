@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "model/base/bundled.h"
 #include "model/base/document.h"
 #include "model/base/statistics.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
-#include "model/training/job/fittable.h"
-#include "sim/calibrate/response.h"
-#include "sim/search/workers.h"
+#include "sim/calibrate/key_fit.h"
 
 namespace meshwright {
 namespace {
@@ -17,219 +16,191 @@ namespace {
 constexpr std::size_t kMostJobs = 256;
 constexpr std::size_t kMostFolds = 16;
 constexpr std::size_t kLeastRunsToCheck = 3, kLeastRunsForRange = 5;
-constexpr int kMostRounds = 4;
-constexpr double kResponseError = 0.005;
-// In deviations of a key's prior: a smaller change is dropped, and a larger one is not to be believed unchecked.
-constexpr double kLeastChange = 0.01, kMostUncheckedChange = 3.5;
+constexpr double kMostUncheckedChange = 3.5;  // in deviations of a key's prior
+// A framework is more like another known one than like its base about one time in twenty.
+constexpr double kLookAlikeLoss = 6;
 constexpr double kLeastRange = 0.02;
 constexpr double kOutlier = 0.4;
 
-void in_parallel(std::size_t count, CancelToken cancel, const std::function<void(std::size_t)>& work) {
-  search::share_out(count, static_cast<int>(std::thread::hardware_concurrency()), [&](std::size_t i) {
-    cancel.check();
-    work(i);
-    return true;
-  });
-  cancel.check();
+std::vector<double> log_errors(const FittedFigure& figure, auto member) {
+  std::vector<double> errors;
+  for (const FittedFigure::Run& run : figure.runs) {
+    if (const std::optional<double> predicted = run.*member) errors.push_back(std::log(*predicted / run.measured));
+  }
+  return errors;
 }
 
-Value spelled(const FittableKey& key, double value) {
-  if (key.unit == FittableKey::Unit::kSeconds) return fmt::format("{:.4g}ms", value * 1e3);
-  return parse_number(fmt::format("{:.4g}", value)).value_or(value);
-}
-
-/// Fits either the keys that set time or those that set memory. An unknown is a key's value plus its offset.
+/// Fits either time or memory, and checks the fit on runs left out.
 class Fitter {
  public:
-  Fitter(const std::vector<JobModel>& models, const std::vector<MeasuredJob>& jobs, bool memory,
+  Fitter(const std::vector<JobModel>& models, const std::vector<MeasuredJob>& jobs, bool memory, Value fixed,
          const ProfileFitOptions& options)
-      : memory_(memory), options_(options) {
+      : options_(options), keys_{.memory = memory, .fixed = std::move(fixed)} {
     for (std::size_t i = 0; i < models.size(); ++i) {
-      if (!models[i].measured(memory).empty()) runs_.push_back({&models[i], jobs[i].origin});
+      if (models[i].measured(memory).empty()) continue;
+      runs_.push_back(&models[i]);
+      figure_.runs.push_back({jobs[i].origin, models[i].measured(memory).front().value});
     }
+    const auto wanted = [&](std::string_view key) {
+      return options.keys.empty() ||
+             std::ranges::any_of(options.keys, [&](const std::string& glob) { return glob_matches(glob, key); });
+    };
     for (const FittableKey& key : fittable_keys()) {
-      const auto matches = [&](const std::string& glob) { return glob_matches(glob, key.key); };
-      if (key.sets_memory != memory || (!options.keys.empty() && std::ranges::none_of(options.keys, matches))) continue;
-      const double start = key.of(models.front().framework()) + key.offset;
-      if (start <= 0) continue;
-      keys_.push_back(&key);
-      starts_.push_back(start);
-      unknowns_.push_back(
-          {start, key.spread, std::min(start, key.least + key.offset), std::max(start, key.most + key.offset)});
+      if (key.sets_memory == memory && wanted(key.key) && key.of(models.front().framework()) + key.offset > 0)
+        keys_.numbers.push_back(&key);
     }
+    // A behaviour that a job states is known, and a few runs cannot tell one from a speed.
+    for (const FittableChoice& choice : fittable_choices()) {
+      const auto states = [&](const JobModel& model) { return model.profile().contains(choice.key); };
+      if (!memory && wanted(choice.key) && runs_.size() >= kLeastRunsToCheck && std::ranges::none_of(models, states))
+        keys_.choices.push_back(&choice);
+    }
+    base_ = keys_.point_of(models.front().framework());
   }
 
-  std::optional<FittedFigure> fit(ProfileFit& result) {
-    if (runs_.empty()) return std::nullopt;
-    FittedFigure figure;
-    std::vector<double> values = starts_;
-    std::vector<Response::Figures> figures = simulate_all(values);
+  /// Returns the keys that it set.
+  Value fit(ProfileFit& result) {
+    if (runs_.empty()) return keys_.fixed;
+    fits_.push_back({KeyFit(keys_, runs_, base_, base_, options_.cancel)});
+    const std::vector<Response::Figures> before = fits_.front().fit.simulate(base_);
+    if (!keys_.memory && runs_.size() >= kLeastRunsForRange) add_look_alike(before);
+    int rounds = 0;
+    const auto [chosen, point] = best_of([&](KeyFit& fit) {
+      return fit.fit([&] {
+        if (options_.progress) options_.progress(fmt::format("fitting {}, round {}", what(), ++rounds));
+      });
+    });
+    const std::vector<Response::Figures> after = chosen->fit.simulate(point);
     for (std::size_t i = 0; i < runs_.size(); ++i)
-      figure.runs.push_back({runs_[i].origin, runs_[i].model->measured(memory_).front().value, figures[i].front()});
-    for (int round = 0; round < kMostRounds; ++round) {
-      if (options_.progress)
-        options_.progress(fmt::format("fitting {}, round {}", memory_ ? "memory" : "time", round + 1));
-      sample_around(values, figures, round == 0);
-      values = solve([](std::size_t) { return true; });
-      figures = simulate_all(values);
-      if (round > 0 && response_error(values, figures) < kResponseError) break;
-    }
-    for (std::size_t i = 0; i < runs_.size(); ++i) figure.runs[i].after = figures[i].front();
-    if (runs_.size() >= kLeastRunsToCheck) leave_each_out(figure);
-    summarize(figure);
-    conclude(values, figure, result);
-    return figure;
-  }
-
- private:
-  struct Run {
-    const JobModel* model;
-    std::string origin;
-    Response response;
-    std::vector<char> moves;  // for each unknown, whether it changes this run at all
-  };
-
-  double deviations(std::size_t unknown, double value) const {
-    return std::abs(std::log(value / starts_[unknown])) / unknowns_[unknown].spread;
-  }
-
-  Value keys_at(const std::vector<double>& values) const {
-    Value keys = Value::map();
-    for (std::size_t i = 0; i < keys_.size(); ++i) {
-      if (values[i] != starts_[i])
-        keys.set(keys_[i]->key, spelled(*keys_[i], std::max(keys_[i]->least, values[i] - keys_[i]->offset)));
-    }
+      std::tie(figure_.runs[i].before, figure_.runs[i].after) = std::tie(before[i][0], after[i][0]);
+    figure_.before = summarize_errors(log_errors(figure_, &FittedFigure::Run::before));
+    figure_.after = summarize_errors(log_errors(figure_, &FittedFigure::Run::after));
+    if (runs_.size() >= kLeastRunsToCheck) leave_each_out();
+    Value keys = keys_.keys_at(point, base_);
+    result.profile.merge(keys);
+    list_changes(point, result);
+    judge(*chosen, point, result);
+    set_range(result);
+    (keys_.memory ? result.memory : result.time) = figure_;
     return keys;
   }
 
-  std::vector<Response::Figures> simulate_all(const std::vector<double>& values) const {
-    std::vector<Response::Figures> figures(runs_.size());
-    const Value keys = keys_at(values);
-    in_parallel(runs_.size(), options_.cancel,
-                [&](std::size_t i) { figures[i] = runs_[i].model->predict(keys, memory_); });
-    return figures;
-  }
+ private:
+  struct Candidate {
+    KeyFit fit;
+    std::string like;  // the known framework that its priors come from; empty for the base
+  };
 
-  // The first round looks far, since a host time changes nothing until it is longer than the kernels beside it.
-  void sample_around(const std::vector<double>& centre, const std::vector<Response::Figures>& figures, bool far) {
-    for (std::size_t i = 0; i < runs_.size(); ++i) {
-      runs_[i].response = Response(centre, figures[i]);
-      runs_[i].moves.resize(keys_.size(), 1);
-    }
-    in_parallel(runs_.size() * keys_.size(), options_.cancel, [&](std::size_t task) {
-      const std::size_t index = task / keys_.size(), unknown = task % keys_.size();
-      Run& run = runs_[index];
-      const Unknown& prior = unknowns_[unknown];
-      const auto sample = [&](double steps) {
-        std::vector<double> values = centre;
-        values[unknown] = std::clamp(centre[unknown] * std::exp(steps * prior.spread), prior.least, prior.most);
-        if (values[unknown] == centre[unknown]) return figures[index];
-        Response::Figures there = run.model->predict(keys_at(values), memory_);
-        run.response.add_sample(unknown, values[unknown], there);
-        return there;
-      };
-      if (run.moves[unknown] == 0) return;
-      if (far && sample(3) == figures[index]) {
-        run.moves[unknown] = 0;
-        return;
-      }
-      for (const double steps : far ? std::vector{1.5} : std::vector{-0.6, 0.6}) sample(steps);
-    });
-  }
+  std::string_view what() const { return keys_.memory ? "memory" : "time"; }
 
-  std::vector<double> solve(const std::function<bool(std::size_t)>& counts) const {
-    const LogErrors errors = [&](std::span<const double> values) {
-      std::vector<double> all;
-      for (std::size_t i = 0; i < runs_.size(); ++i) {
-        if (!counts(i)) continue;
-        const Response::Figures predicted = runs_[i].response.at(values);
-        const std::vector<JobModel::Figure>& measured = runs_[i].model->measured(memory_);
-        for (std::size_t k = 0; k < measured.size(); ++k)
-          all.push_back(std::log((predicted[k] + measured[k].slack) / (measured[k].value + measured[k].slack)));
-      }
-      return all;
-    };
-    std::vector<double> values = fit_unknowns(unknowns_, errors, options_.cancel);
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      if (deviations(i, values[i]) < kLeastChange) values[i] = starts_[i];
-    }
-    return values;
-  }
-
-  double response_error(const std::vector<double>& values, const std::vector<Response::Figures>& figures) const {
-    double worst = 0;
+  /// The loss that is left after one factor on all the times.
+  double misfit(const std::vector<Response::Figures>& predicted) const {
+    std::vector<double> errors;
     for (std::size_t i = 0; i < runs_.size(); ++i)
-      worst = std::max(worst, std::abs(runs_[i].response.at(values).front() / figures[i].front() - 1));
-    return worst;
+      errors.push_back(std::log(predicted[i][0] / figure_.runs[i].measured));
+    const double usual = median(errors);
+    for (double& error : errors) error -= usual;
+    return loss_at({}, errors, {});
   }
 
-  // A response holds simulations alone, so a fit that skips a run's measurement knows nothing of it.
-  void leave_each_out(FittedFigure& figure) const {
+  // A framework's speeds and habits go together, which priors on single keys do not know. So the known framework whose
+  // times have most the shape of the runs' is tried as a second prior.
+  void add_look_alike(const std::vector<Response::Figures>& of_base) {
+    double least = misfit(of_base) - kLookAlikeLoss;
+    std::optional<Candidate> best;
+    for (const std::string& name : bundled_names("frameworks")) {
+      const Value preset(name);
+      const KeySet::Point prior = keys_.point_of(read_framework(Field(preset), name));
+      if (prior == base_ || std::any_of(prior.begin(), prior.begin() + std::ssize(keys_.numbers),
+                                        [](double value) { return value <= 0; }))
+        continue;
+      Candidate candidate{KeyFit(keys_, runs_, base_, prior, options_.cancel), name};
+      try {
+        if (const double loss = misfit(candidate.fit.simulate(prior)); loss < least)
+          least = loss, best = std::move(candidate);
+      } catch (const InputError&) {
+        // These jobs cannot run as that framework would have them.
+      }
+    }
+    if (best) fits_.push_back(std::move(*best));
+  }
+
+  std::pair<const Candidate*, KeySet::Point> best_of(const std::function<KeyFit::Solution(KeyFit&)>& solve) {
+    const Candidate* best = nullptr;
+    KeyFit::Solution least;
+    for (Candidate& candidate : fits_) {
+      KeyFit::Solution solution = solve(candidate.fit);
+      solution.loss += candidate.like.empty() ? 0 : kLookAlikeLoss;
+      if (best == nullptr || solution.loss < least.loss) best = &candidate, least = std::move(solution);
+    }
+    return {best, least.point};
+  }
+
+  // A response holds simulations alone, so a solution that skips a run's measurement does not know it.
+  void leave_each_out() {
     const std::size_t folds = std::min(runs_.size(), kMostFolds);
     in_parallel(folds, options_.cancel, [&](std::size_t fold) {
-      const Value keys = keys_at(solve([&](std::size_t run) { return run % folds != fold; }));
+      const auto solve = [&](const KeyFit& fit) {
+        return fit.solve([&](std::size_t run) { return run % folds != fold; });
+      };
+      const Value keys = keys_.keys_at(best_of(solve).second, base_);
       for (std::size_t i = fold; i < runs_.size(); i += folds)
-        figure.runs[i].left_out = runs_[i].model->predict(keys, memory_).front();
+        figure_.runs[i].left_out = runs_[i]->predict(keys, keys_.memory).front();
     });
+    figure_.left_out = summarize_errors(log_errors(figure_, &FittedFigure::Run::left_out));
   }
 
-  static std::vector<double> log_errors(const FittedFigure& figure, auto member) {
-    std::vector<double> errors;
-    for (const FittedFigure::Run& run : figure.runs) {
-      if (const std::optional<double> predicted = run.*member) errors.push_back(std::log(*predicted / run.measured));
+  void list_changes(const KeySet::Point& point, ProfileFit& result) const {
+    const Value before = keys_.keys_at(base_, point), after = keys_.keys_at(point, base_);
+    for (std::size_t i = 0; i < point.size(); ++i) {
+      const std::string_view key =
+          i < keys_.numbers.size() ? keys_.numbers[i]->key : keys_.choices[i - keys_.numbers.size()]->key;
+      if (point[i] != base_[i]) result.changes.push_back({std::string(key), before[key], after[key]});
     }
-    return errors;
   }
 
-  static void summarize(FittedFigure& figure) {
-    figure.before = summarize_errors(log_errors(figure, &FittedFigure::Run::before));
-    figure.after = summarize_errors(log_errors(figure, &FittedFigure::Run::after));
-    if (figure.runs.front().left_out)
-      figure.left_out = summarize_errors(log_errors(figure, &FittedFigure::Run::left_out));
-  }
-
-  void conclude(const std::vector<double>& values, const FittedFigure& figure, ProfileFit& result) const {
-    const std::string_view what = memory_ ? "memory" : "time";
-    const Value keys = keys_at(values);
-    result.profile.merge(keys);
+  void judge(const Candidate& chosen, const KeySet::Point& point, ProfileFit& result) const {
     std::string poor =
-        why_poor(figure.after, figure.left_out.value_or(ErrorSummary()), fmt::format("the runs' {}", what));
-    for (std::size_t i = 0; i < keys_.size(); ++i) {
-      if (values[i] == starts_[i]) continue;
-      result.changes.push_back(
-          {std::string(keys_[i]->key), spelled(*keys_[i], starts_[i] - keys_[i]->offset), keys[keys_[i]->key]});
-      if (poor.empty() && !figure.left_out && deviations(i, values[i]) > kMostUncheckedChange)
+        why_poor(figure_.after, figure_.left_out.value_or(ErrorSummary()), fmt::format("the runs' {}", what()));
+    for (std::size_t i = 0; i < keys_.numbers.size() && poor.empty() && !figure_.left_out; ++i) {
+      if (chosen.fit.deviations(i, point) > kMostUncheckedChange)
         poor = fmt::format("{} had to move further than frameworks differ, and too few runs are there to check that",
-                           keys_[i]->key);
+                           keys_.numbers[i]->key);
     }
     if (result.poor.empty()) result.poor = poor;
-    for (const FittedFigure::Run& run : figure.runs) {
+    if (!chosen.like.empty())
+      result.notes.push_back(fmt::format(
+          "the runs are most like those of {}, so the keys that they depend on started from its values", chosen.like));
+    for (const FittedFigure::Run& run : figure_.runs) {
       if (std::abs(std::log(run.after / run.measured)) > std::log1p(kOutlier))
-        result.notes.push_back(fmt::format("{}: its {} is still {} off; check that job", run.origin, what,
+        result.notes.push_back(fmt::format("{}: its {} is still {} off; check that job", run.origin, what(),
                                            format_change(run.measured, run.after)));
     }
-    const std::string range_key = fmt::format("{}_error", what);
-    result.profile.erase(range_key);
+  }
+
+  void set_range(ProfileFit& result) const {
+    const std::string key = fmt::format("{}_error", what());
+    result.profile.erase(key);
     if (runs_.size() < kLeastRunsForRange) {
       result.notes.push_back(
-          fmt::format("{} runs are needed to set the range of {}, and {} to check the fit on runs left out",
-                      kLeastRunsForRange, what, kLeastRunsToCheck));
+          fmt::format("it takes {} runs to check the fit of {} on runs left out, and {} to set its range",
+                      kLeastRunsToCheck, what(), kLeastRunsForRange));
       return;
     }
     // Of n errors, the k-th smallest holds the next one k times in n + 1.
-    std::vector<double> errors = log_errors(figure, &FittedFigure::Run::left_out);
+    std::vector<double> errors = log_errors(figure_, &FittedFigure::Run::left_out);
     for (double& error : errors) error = std::expm1(std::abs(error));
     const auto count = static_cast<double>(errors.size());
     const double range = quantile(errors, std::min(1.0, (0.9 * (count + 1) - 1) / (count - 1)));
-    result.profile.set(range_key, std::ceil(1000 * std::clamp(range, kLeastRange, 10.0)) / 1000);
+    result.profile.set(key, std::ceil(1000 * std::clamp(range, kLeastRange, 10.0)) / 1000);
   }
 
-  bool memory_;
   const ProfileFitOptions& options_;
-  std::vector<Run> runs_;
-  std::vector<const FittableKey*> keys_;
-  std::vector<double> starts_;
-  std::vector<Unknown> unknowns_;
+  KeySet keys_;
+  KeySet::Point base_;
+  std::vector<const JobModel*> runs_;
+  std::vector<Candidate> fits_;
+  FittedFigure figure_;
 };
 
 /// The keys on which all the jobs' profiles agree.
@@ -264,6 +235,7 @@ ProfileFit fit_profile(const std::vector<MeasuredJob>& jobs, const ProfileFitOpt
     throw InputError("give 1 to {} measured jobs, and not {}", kMostJobs, jobs.size());
   std::vector<std::string> names;
   for (const FittableKey& key : fittable_keys()) names.emplace_back(key.key);
+  for (const FittableChoice& choice : fittable_choices()) names.emplace_back(choice.key);
   for (const std::string& glob : options.keys) {
     if (std::ranges::none_of(names, [&](const std::string& name) { return glob_matches(glob, name); }))
       throw InputError("--fit: no key of a profile that can be fitted is named '{}'; {}", glob, suggest(glob, names));
@@ -273,8 +245,8 @@ ProfileFit fit_profile(const std::vector<MeasuredJob>& jobs, const ProfileFitOpt
   for (const MeasuredJob& job : jobs) models.emplace_back(job, options.cancel);
   ProfileFit result;
   result.profile = shared_profile(models, jobs, result.notes);
-  result.time = Fitter(models, jobs, false, options).fit(result);
-  result.memory = Fitter(models, jobs, true, options).fit(result);
+  const Value time_keys = Fitter(models, jobs, false, Value::map(), options).fit(result);
+  Fitter(models, jobs, true, time_keys, options).fit(result);
   return result;
 }
 

@@ -18,6 +18,15 @@ double rate(const Framework& profile) {
   return (*profile.rates).*Member;
 }
 
+template <auto Member>
+int flag(const Framework& profile) {
+  return profile.*Member ? 1 : 0;
+}
+
+int split_rule(const Framework& profile) {
+  return profile.split == "even" ? 0 : profile.split == "slots" ? 1 : profile.split == "threshold" ? 2 : 3;
+}
+
 constexpr FittableKey kKeys[] = {
     {"kernel_slowdown", [](const Framework& of) { return of.runtime.kernel_slowdown; }, kFactor, 0.15, 0, 0.5},
     {"portable_attention_slowdown", member<&Framework::portable_attention_slowdown>, kFactor, 0.3, 0, 0.5},
@@ -29,11 +38,14 @@ constexpr FittableKey kKeys[] = {
     {"sharding_traffic", member<&Framework::sharding_traffic>, kFactor, 1, 4},
     {"straggling", member<&Framework::straggling>, kFactor, 0.8, 0.003, 0, 1},
     {"block_issue", member<&Framework::block_issue_s>, kSeconds, 0.7, 1e-3, 0, 60},
-    {"tensor_issue", member<&Framework::tensor_issue_s>, kSeconds, 1, 1e-3, 0, 60},
+    {"op_issue", rate<&FrameworkRates::op_issue_s>, kSeconds, 0.6, 1e-5, 0, 60},
+    {"collective_issue", rate<&FrameworkRates::collective_issue_s>, kSeconds, 0.8, 5e-5, 0, 60},
     {"alltoall_issue", rate<&FrameworkRates::alltoall_issue_s>, kSeconds, 0.7, 3e-3, 0, 60},
     {"deepep_issue", rate<&FrameworkRates::deepep_issue_s>, kSeconds, 0.7, 3e-3, 0, 60},
     {"hybridep_issue", rate<&FrameworkRates::hybridep_issue_s>, kSeconds, 0.7, 3e-3, 0, 60},
     {"count_wait", rate<&FrameworkRates::count_wait_s>, kSeconds, 1, 4e-4, 0, 60},
+    {"pipelined_tensor_issue", member<&Framework::pipelined_tensor_issue_s>, kSeconds, 1, 2e-4, 0, 60},
+    {"tensor_network_latency", member<&Framework::tensor_network_latency_s>, kSeconds, 1, 1e-4, 0, 60},
     {"layer_overhead", member<&Framework::layer_overhead_s>, kSeconds, 1, 1e-4, 0, 60},
     {"microbatch_overhead", member<&Framework::microbatch_overhead_s>, kSeconds, 1, 1e-3, 0, 60},
     {"step_overhead", member<&Framework::step_overhead_s>, kSeconds, 1.2, 0.02, 0, 60},
@@ -46,5 +58,23 @@ constexpr FittableKey kKeys[] = {
 }  // namespace
 
 std::span<const FittableKey> fittable_keys() { return kKeys; }
+
+const std::vector<FittableChoice>& fittable_choices() {
+  static const std::vector<FittableChoice> kChoices = {
+      {"overlap_reduce",
+       flag<&Framework::overlap_reduce>,
+       {"overlap_reduce: false", "{overlap_reduce: true, bucket_bytes: 128MiB}"}},
+      {"overlap_gather",
+       flag<&Framework::overlap_gather>,
+       {"overlap_gather: false", "{overlap_gather: true, bucket_bytes: 128MiB}"}},
+      {"zero1_all_reduce", flag<&Framework::zero1_all_reduce>, {"zero1_all_reduce: false", "zero1_all_reduce: true"}},
+      {"fused_accumulation",
+       flag<&Framework::fused_accumulation>,
+       {"fused_accumulation: false", "fused_accumulation: true"}},
+      {"overlap_tensor", flag<&Framework::overlap_tensor>, {"overlap_tensor: false", "overlap_tensor: true"}},
+      {"overlap_pipeline", flag<&Framework::overlap_pipeline>, {"overlap_pipeline: false", "overlap_pipeline: true"}},
+      {"split", split_rule, {"split: even", "split: slots", "split: threshold", "split: balanced"}}};
+  return kChoices;
+}
 
 }  // namespace meshwright

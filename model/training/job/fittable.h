@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <vector>
 
 namespace meshwright {
 
@@ -24,5 +25,15 @@ struct FittableKey {
 };
 
 std::span<const FittableKey> fittable_keys();
+
+/// A behaviour that shows in step times, and that `calibrate` may change where the runs call for it.
+struct FittableChoice {
+  std::string_view key;
+  int (*of)(const Framework& profile);  // an index into `options`
+  /// Each as the keys of a profile, in YAML.
+  std::vector<std::string_view> options;
+};
+
+const std::vector<FittableChoice>& fittable_choices();
 
 }  // namespace meshwright

@@ -50,6 +50,22 @@ TEST(ProfileFit, LearnsAFrameworkAndLeavesTheRestAlone) {
     EXPECT_FALSE(fit.profile.contains(unseen)) << unseen;
 }
 
+TEST(ProfileFit, FindsABehaviourThatNoSpeedExplains) {
+  const Value base("megatron-core");
+  const bool usual = read_framework(Field(base), "").overlap_reduce;
+  std::vector<MeasuredJob> jobs;
+  for (const auto& [dp, micro] : {std::pair{1, 4}, {2, 8}, {8, 2}, {4, 4}}) {
+    Value job = job_of(dp, 1, micro, Value::map({{"preset", base}, {"overlap_reduce", !usual}}));
+    set_dotted_key(job, "cluster.nvlink.bandwidth", "60GB/s");
+    set_dotted_key(job, "measured.time", seconds_of_job(job));
+    job.set("framework", base);
+    jobs.push_back({"job", job});
+  }
+  const ProfileFit fit = fit_profile(jobs, {.keys = {"overlap_*", "kernel_slowdown"}});
+  EXPECT_EQ(read_framework(Field(fit.profile), "").overlap_reduce, !usual);
+  EXPECT_LT(fit.time->after.worst, 0.01);
+}
+
 TEST(ProfileFit, RunsThatContradictEachOtherMakeAPoorFit) {
   std::vector<MeasuredJob> jobs(4, measured_jobs().front());
   for (int i = 0; i < 4; ++i) set_dotted_key(jobs[i].job, "measured.time", 0.3 * (1 << i));
