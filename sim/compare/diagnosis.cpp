@@ -12,7 +12,8 @@ namespace meshwright {
 namespace {
 
 constexpr double kSameWithin = 0.02;
-// A suspect slowed by this much more than its like did, and by enough to explain this share of the change.
+// A suspect slowed by this much more than its like did, and by enough to explain this share of the change. A
+// smaller slowdown counts where no other has slowed at all.
 constexpr double kStandsOut = 1.25;
 constexpr double kExplains = 0.25;
 
@@ -27,7 +28,10 @@ const Difference* outlier(const std::vector<Difference>& rows, double change_s) 
   for (const Difference& row : rows) {
     if (comparable(row) && &row != worst) others.push_back(row.slowdown);
   }
-  return worst != nullptr && !others.empty() && worst->slowdown > kStandsOut * median(others) ? worst : nullptr;
+  if (worst == nullptr || others.empty()) return nullptr;
+  const double usual = median(others), excess_s = worst->first.own_s * (worst->slowdown - usual);
+  const bool alone = std::ranges::max(others) < usual + (worst->slowdown - usual) / 4 && usual < 1 + kSameWithin;
+  return worst->slowdown > kStandsOut * usual || (alone && excess_s > change_s / 2) ? worst : nullptr;
 }
 
 std::string host_of(Rank rank, const Trace& trace) {

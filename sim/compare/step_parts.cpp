@@ -16,7 +16,7 @@ bool is_own_work(std::string_view part) {
   for (int category = 0; category < kCategories; ++category) {
     if (part == name_of(static_cast<Category>(category))) return true;
   }
-  return false;
+  return part == kStallsPart;
 }
 
 }  // namespace
@@ -115,7 +115,8 @@ RankParts parts_of(const Timeline& timeline, const RankTimeline& rank, const Par
   // A trace's idle time that is not the host's lies between kernels that were already queued. The cost model counts
   // that in each kernel, and its own idle time is the wait for the last stage or for the host.
   if (timeline.origin != Timeline::Origin::kPlan) {
-    parts.add(name_of(Category::kOtherKernel), breakdown.idle_s);
+    parts.add(name_of(Category::kOtherKernel), breakdown.idle_s - breakdown.stalled_s);
+    parts.add(kStallsPart, breakdown.stalled_s);
   } else {
     parts.add(pipelined ? kBubblePart : name_of(Category::kHost), breakdown.idle_s);
     parts.waiting_s += pipelined ? breakdown.idle_s : 0;
@@ -135,7 +136,7 @@ void put_in_order(Named<double>& parts) {
   using enum Category;
   const std::vector<std::string_view> order = {
       name_of(kMatmul), name_of(kAttention), name_of(kOtherKernel), name_of(kOptimizer), name_of(kCopy), "",
-      kBubblePart,      name_of(kHost),      name_of(kDataLoading), kStragglersPart};
+      kBubblePart,      name_of(kHost),      name_of(kDataLoading), kStragglersPart,     kStallsPart};
   std::ranges::sort(parts, {}, [&](const auto& part) {
     const auto place = std::ranges::find(order, part.first);
     return std::pair(place != order.end() ? place : std::ranges::find(order, ""), std::string_view(part.first));

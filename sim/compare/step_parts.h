@@ -14,6 +14,8 @@ namespace meshwright {
 
 inline constexpr std::string_view kBubblePart = "bubble";
 inline constexpr std::string_view kStragglersPart = "stragglers";
+/// The GPU has work queued, and waits for something that the trace does not show.
+inline constexpr std::string_view kStallsPart = "stalls";
 
 /// Names communication by its process group and op, such as "dp all_reduce".
 class PartNames {

@@ -57,6 +57,11 @@ class Findings {
     const bool on_gpu = timeline_.origin == Timeline::Origin::kGpuTrace;
     if (data_s >= kWorthSaying * mean_.step_s)
       add(data_s, fmt::format("the data loader holds up each rank for {}", share(data_s)));
+    if (const double stalled_s = mean_[kStallsPart]; stalled_s >= kWorthSaying * mean_.step_s) {
+      add(stalled_s,
+          fmt::format("the GPU stalls with work queued for {}: another process may use it, or the trace lacks kernels",
+                      share(stalled_s)));
+    }
     if (host_bound && data_s > host_s) return;
     const std::string culprits =
         host_s >= kWorthSaying * mean_.step_s ? ", while it is in " + host_culprits(timeline_) : "";

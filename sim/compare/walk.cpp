@@ -105,7 +105,10 @@ class Explainer {
     if (!more) return "";
     const auto amount = [&](const Traffic& traffic) {
       const std::string calls = format_count(std::llround(traffic.calls), "call");
-      return traffic.calls == 0 ? "none" : sized ? fmt::format("{} in {}", bytes_text(traffic.bytes), calls) : calls;
+      if (traffic.calls == 0) return std::string("none");
+      return !sized       ? calls
+             : predicted_ ? bytes_text(traffic.bytes)
+                          : fmt::format("{} in {}", bytes_text(traffic.bytes), calls);
     };
     std::string text = fmt::format("there is extra {}: {} a step, where {} {}", part, amount(after),
                                    predicted_ ? "the job has" : "there was", amount(before));
@@ -182,6 +185,7 @@ class Explainer {
         {name_of(kCopy), "Pin host memory, and copy on a stream of its own."},
         {name_of(kDataLoading), "Give the data loader more workers, prefetch, or move the data nearer."},
         {name_of(kHost), "Remove synchronisation such as .item(), use a larger microbatch, or capture CUDA graphs."},
+        {kStallsPart, "See whether another process uses the GPU, or the profiler dropped kernels."},
         {kBubblePart, "Balance the stages, or use more microbatches or chunks."},
         {kStragglersPart, "Even out the ranks' work, such as their sequence lengths, and collect garbage in step."}};
     const std::string culprits = part.name == name_of(kHost) ? host_culprits(second_) : "";

@@ -69,7 +69,11 @@ Breakdown break_down(const RankTimeline& rank) {
     row.bytes += weight * static_cast<double>(slice.bytes);
   }
   for (std::vector<Claim>& claims : by_priority) gaps = settle(std::move(gaps), claims, weight);
-  for (const Gap& gap : gaps) result.idle_s += weight * seconds_of(gap.end - gap.start);
+  for (const Gap& gap : gaps) {
+    constexpr Nanoseconds kLongestBetweenKernels = 50'000;
+    result.idle_s += weight * seconds_of(gap.end - gap.start);
+    if (gap.end - gap.start > kLongestBetweenKernels) result.stalled_s += weight * seconds_of(gap.end - gap.start);
+  }
   for (auto& [key, row] : communications) {
     std::tie(row.group, row.op) = key;
     result.seconds[static_cast<int>(Category::kCommunication)] += row.transfer_s;

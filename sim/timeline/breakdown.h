@@ -25,7 +25,8 @@ struct Breakdown {
   /// By Category. Communication has the sum of the transfers, without the waiting.
   std::array<double, kCategories> seconds{};
   double waiting_s = 0;
-  double idle_s = 0;  // under no slice
+  double idle_s = 0;     // under no slice
+  double stalled_s = 0;  // the part of that in gaps too long to be those between queued kernels
   std::vector<Communication> communications;
 
   double operator[](Category category) const { return seconds[static_cast<int>(category)]; }

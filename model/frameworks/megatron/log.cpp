@@ -38,7 +38,6 @@ constexpr std::pair<std::string_view, std::string_view> kNeeds[] = {{"moe_", "nu
                                                                     {"fp8_", "fp8"},
                                                                     {"fp4_", "fp4"},
                                                                     {"mamba_", "is_hybrid_model"},
-                                                                    {"hybrid_", "is_hybrid_model"},
                                                                     {"linear_", "experimental_attention_variant"},
                                                                     {"dsa_", "experimental_attention_variant"},
                                                                     {"mtp_", "mtp_num_layers"},

@@ -91,6 +91,11 @@ TEST(ProfilerTrace, AGapIsTheHostsOnlyIfTheLaunchCameLate) {
   EXPECT_THAT(traces.notes, Contains(HasSubstr("marks no steps")));
 }
 
+TEST(ProfilerTrace, ALongGapBeforeAQueuedKernelIsNoKernelsTime) {
+  const TraceReport report = report_on(parse(launched("a", 0, 0, 10) + launched("b", 2, 900, 10)), nullptr);
+  EXPECT_THAT(report.findings.at(0), Mentions("stalls", "890 µs"));
+}
+
 TEST(ProfilerTrace, OnACpuOperatorsAreTheWork) {
   const ProfilerTraces traces = parse(event("user_annotation", "ProfilerStep#0", 0, 100) +
                                       event("user_annotation", "enumerate(DataLoader)#x", 0, 20) +

@@ -1,6 +1,7 @@
 #include "sim/compare/walk.h"
 
 #include "model/base/document.h"
+#include "sim/compare/comparison.h"
 #include "sim/compare/mismatch.h"
 #include "sim/compare/trace_report.h"
 #include "sim/engine/simulate.h"
@@ -102,6 +103,16 @@ TEST(Walk, ATracesGroupsTakeThePlansNames) {
     EXPECT_EQ(walk.blamed, "dp all_reduce");
     EXPECT_THAT(walk.cause, HasSubstr("of the cluster's speed"));
   }
+}
+
+TEST(Compare, TwoPredictionsNameARankThatIsALittleSlower) {
+  const auto run = [](const std::string& keys) {
+    const Predicted job("parallel: {dp: 8}, " + keys);
+    return LoadedRun{{.time_s = job.simulation.time_s, .cluster = job.planned.cluster.description},
+                     job.planned.plan,
+                     job.simulation.trace};
+  };
+  EXPECT_EQ(compare_runs(run("name: sound"), run("cluster: {slow_devices: [{rank: 7, slowdown: 1.15}]}")).slow_rank, 7);
 }
 
 TEST(Walk, ATraceOfAnotherJobIsSaidToBeSo) {
