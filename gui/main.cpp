@@ -25,9 +25,10 @@ constexpr std::string_view kUsage = R"(Design a layout, see what it does, and se
 
 Usage: meshwright-gui [JOB] [key=value ...] [options]
 
-JOB is a job file, an example's name, a config.json or a run database.
+JOB is a job file, an example's name, a config.json, a training log or a run database.
+Profiler traces, as files or a folder, may come beside it.
 
-  --view NAME        mesh, reshard, pipeline, timeline, memory, traffic, search or runs
+  --view NAME        mesh, reshard, pipeline, timeline, memory, traffic, search, runs or trace
   --export FILE      Write the view's picture as .png or .svg, and exit. Needs no display
   --screenshot FILE  The same for the whole window, as .png
   --size WxH         The window's size; 1366x768 at first
@@ -40,17 +41,20 @@ std::string option(const QCommandLineParser& parser, const char* name) { return 
 
 void open_words(MainWindow& window, const QStringList& words) {
   std::optional<Opened> job;
-  std::vector<std::string> assignments;
+  std::vector<std::string> assignments, traces;
   for (const QString& given : words) {
     const std::string word = given.toStdString();
     if (is_override(word) && !QFile::exists(given)) {
       assignments.push_back(word);
     } else if (Opened opened = open_file(word); !opened.database.empty()) {
       window.open(opened);
+    } else if (!opened.traces.empty()) {
+      traces.push_back(opened.traces.front());
     } else if (std::exchange(job, std::move(opened))) {
       throw InputError("command line: '{}' is neither key=value nor the only job", word);
     }
   }
+  if (!traces.empty()) window.open({.traces = traces});
   if (!job && assignments.empty()) return;
   if (!job) job = {.name = "job"};
   const std::string as_saved = job->text;
@@ -78,7 +82,8 @@ void write_pictures(MainWindow& window, const QCommandLineParser& parser) {
                        failure->key.empty() ? "" : failure->key + ": ", failure->cause);
     }
     const View& view = window.current_view();
-    if (!workspace.analysis() && view.objectName() != "runs") throw InputError("--export: give a job to draw");
+    if (!workspace.analysis() && !workspace.trace() && !view.failure() && view.objectName() != "runs")
+      throw InputError("--export: give a job to draw");
     if (parser.isSet("view") && view.objectName() != parser.value("view").toLower())
       throw InputError("--view: {} does not apply to a {} job", option(parser, "view"), workspace.kind());
     if (view.failure()) throw InputError(view.failure()->cause);

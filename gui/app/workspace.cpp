@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "gui/app/strings.h"
+#include "gui/models/step_lanes.h"
 #include "model/base/document.h"
 #include "model/base/files.h"
 #include "model/base/text.h"
@@ -44,6 +45,7 @@ std::string Workspace::folder() const { return fs::path(path_).parent_path(); }
 
 void Workspace::open(const Opened& file) {
   if (!file.database.empty()) return use_database(file.database);
+  if (!file.traces.empty()) return open_trace(file.traces);
   name_ = file.name;
   path_ = file.path;
   kind_.clear();
@@ -56,6 +58,24 @@ void Workspace::open(const Opened& file) {
   parse();
   Q_EMIT opened();
   Q_EMIT analysed();
+}
+
+void Workspace::open_trace(const std::vector<std::string>& paths) {
+  trace_paths_ = paths;
+  trace_.reset();
+  trace_failure_.reset();
+  trace_reader_.cancel();
+  Q_EMIT trace_changed();
+  if (trace_paths_.empty()) return;
+  trace_reader_.start([paths](CancelToken cancel) { return std::make_shared<const OpenTrace>(paths, cancel); },
+                      [this](std::shared_ptr<const OpenTrace> trace) {
+                        trace_ = std::move(trace);
+                        Q_EMIT trace_changed();
+                      },
+                      [this](const Failure& failure) {
+                        trace_failure_ = failure;
+                        Q_EMIT trace_changed();
+                      });
 }
 
 void Workspace::save(const std::string& path) {

@@ -13,6 +13,8 @@
 
 namespace meshwright::gui {
 
+struct OpenTrace;
+
 /// What all the views have in common.
 struct Selection {
   Rank rank = kNone;
@@ -53,6 +55,13 @@ class Workspace : public QObject {
   const std::optional<Failure>& failure() const { return failure_; }
   bool is_planning() const { return planning_; }
 
+  /// A profiler trace stays open beside whatever job is. No paths close it.
+  void open_trace(const std::vector<std::string>& paths);
+  const std::vector<std::string>& trace_paths() const { return trace_paths_; }
+  /// Null until it has been read, and if that failed.
+  const std::shared_ptr<const OpenTrace>& trace() const { return trace_; }
+  const std::optional<Failure>& trace_failure() const { return trace_failure_; }
+
   const Selection& selection() const { return selection_; }
   void select(Rank rank, OpIndex op = kNone);
   void light(std::vector<Rank> ranks);
@@ -68,6 +77,7 @@ class Workspace : public QObject {
   void progressed();
   void analysed();
   void selected();
+  void trace_changed();
   /// `newest` is a run that has just been stored, or 0.
   void runs_changed(qint64 newest);
   /// For the window to act on: it may have to ask about unsaved edits first.
@@ -87,7 +97,10 @@ class Workspace : public QObject {
   std::optional<Failure> failure_;
   bool planning_ = false;
   Selection selection_;
-  Background background_;
+  std::vector<std::string> trace_paths_;
+  std::shared_ptr<const OpenTrace> trace_;
+  std::optional<Failure> trace_failure_;
+  Background background_, trace_reader_;
 };
 
 }  // namespace meshwright::gui

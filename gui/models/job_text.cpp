@@ -9,9 +9,12 @@
 #include "model/base/document.h"
 #include "model/base/files.h"
 #include "model/base/text.h"
+#include "model/collective/measured.h"
+#include "model/frameworks/log.h"
 #include "model/job/job.h"
 #include "model/plan/serialize.h"
 #include "sim/kinds/kinds.h"
+#include "sim/profiler/traces.h"
 
 namespace meshwright::gui {
 namespace {
@@ -140,6 +143,15 @@ Opened job_for_config(const fs::path& config) {
                   "\ncluster: dgx-h100\nbatch: {global: 64, micro: 1, seq: 2048}\nparallel: {dp: 8, zero: 1}\n"};
 }
 
+Opened job_for_log(std::string_view log, const std::string& path) {
+  const Imported imported = read_training_log(log, source_of_file(path)).imported;
+  std::string text;
+  for (const std::string& note : imported.notes) {
+    for (const std::string_view line : split(note, '\n')) text += fmt::format("# {}\n", printable(line));
+  }
+  return {.name = path == "-" ? "job" : fs::path(path).stem().string(), .text = text + to_yaml(imported.job)};
+}
+
 }  // namespace
 
 std::string with_key(const std::string& text, std::string_view dotted, std::string_view value) {
@@ -185,12 +197,16 @@ Opened open_file(const std::string& path) {
   }
   const fs::path full = fs::absolute(path, ignored).lexically_normal();
   if (fs::is_directory(full, ignored)) {
-    if (!fs::exists(full / "config.json", ignored)) throw InputError("{}: the folder has no config.json", path);
-    return job_for_config(full / "config.json");
+    if (fs::exists(full / "config.json", ignored)) return job_for_config(full / "config.json");
+    if (holds_profiler_traces(full)) return {.traces = {full}};
+    throw InputError("{}: the folder has no config.json and no profiler trace", path);
   }
   const bool is_file = path != "-" && fs::is_regular_file(full, ignored);
   if (is_file && is_database(path)) return {.database = full};
-  std::string text = read_text_file(path);
+  if (is_file && names_profiler_trace(full)) return {.traces = {full}};
+  const bool may_be_long = full.extension() == ".log" || full.extension() == ".out";
+  std::string text = may_be_long ? read_log(path) : read_text_file(path);
+  if (may_be_long || looks_like_training_log(text)) return job_for_log(text, path);
   if (looks_like_saved_plan(text))
     return {.name = full.stem(), .text = to_yaml(plan_from_json(text, source_of_file(path)).job)};
   if (is_model_config(path, text)) return job_for_config(full);

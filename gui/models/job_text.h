@@ -25,10 +25,12 @@ std::string as_command(const Value& job, std::string_view command);
 struct Opened {
   std::string name;
   std::string text;
-  std::string path;      // where Save writes; empty if the text was made from something else
-  std::string database;  // set instead, for a run database
+  std::string path;                 // where Save writes; empty if the text was made from something else
+  std::string database;             // set instead, for a run database
+  std::vector<std::string> traces;  // or these, for profiler traces
 };
-/// Takes a job, an example's name, a saved plan, a config.json or its folder, or a run database. Throws InputError.
+/// Takes a job, an example's name, a saved plan, a config.json or its folder, a training log, a profiler trace or a
+/// folder of them, or a run database. Throws InputError.
 Opened open_file(const std::string& path);
 
 struct Example {

@@ -5,9 +5,11 @@
 #include <cmath>
 
 #include "gui/paint/lanes.h"
+#include "gui/views/trace_pictures.h"
 #include "model/base/units.h"
 #include "sim/regress/reports.h"
 #include "sim/store/store.h"
+#include "sim/timeline/projection.h"
 
 namespace meshwright::gui {
 namespace {
@@ -86,6 +88,28 @@ void draw_differences(Scene& scene, QRectF area, std::string_view title, const s
   }
 }
 
+void draw_traces(Scene& scene, QRectF area, const RunPair& pair) {
+  const QRectF right = cut_right(area, area.width() * 0.44).adjusted(22, 0, 0, 0);
+  const RunRecord& last = pair.runs.back()->run.record;
+  const std::vector<Value>& findings = last.summary["findings"].items();
+  const std::string verdict = pair.comparison    ? pair.comparison->cause
+                              : findings.empty() ? ""
+                                                 : findings.front().text();
+  cut_top(area, scene.paragraph({area.topLeft(), QSizeF(area.width(), 48)}, verdict) + 4);
+  scene.legend(area, step_legend(pair.steps));
+  area.adjust(0, 4, 0, -18);
+  const TimeWindow window(std::max(pair.steps.front().end_s, pair.steps.back().end_s));
+  scene.x_axis(area.adjusted(kStepGutter, 0, 0, 0), 0, window.total(), Unit::kSeconds);
+  draw_steps(scene, area, pair.steps, window);
+  if (pair.comparison && pair.comparison->walk)
+    return draw_walk(scene, right, *pair.comparison->walk, pair.steps.front().title, pair.steps.back().title);
+  if (pair.comparison) return;
+  Named<double> parts;
+  const Value& breakdown = last.summary["breakdown"];
+  for (const std::string& name : breakdown.keys()) parts.emplace_back(name, breakdown[name].number());
+  draw_walk(scene, right, walk_through(parts), "", pair.steps.back().title);
+}
+
 }  // namespace
 
 ShownRun::ShownRun(LoadedRun loaded, CancelToken cancel) : run(std::move(loaded)) {
@@ -101,10 +125,20 @@ RunPair::RunPair(const std::string& database, const std::vector<RunId>& ids, Can
   if (ids.size() == 1 && record.prediction_id && record.time_s)
     runs.insert(runs.begin(), std::make_unique<ShownRun>(load_run(store, *record.prediction_id), cancel));
   if (runs.size() == 2) comparison = compare_runs(runs[0]->run, runs[1]->run);
+  if (std::ranges::all_of(runs, [](const auto& shown) { return shown->run.imported.ranks.empty(); })) return;
+  for (const auto& shown : runs) {
+    LoadedRun& run = shown->run;
+    const auto timeline = std::make_shared<const meshwright::Timeline>(shown->traced ? timeline_of(*run.plan, run.trace)
+                                                                                     : std::move(run.imported));
+    const std::optional<Rank> slow = comparison ? comparison->slow_rank : std::nullopt;
+    steps.emplace_back(fmt::format("run {}", run.record.id), run.record.time_s.value_or(0), timeline,
+                       ranks_to_draw(*timeline, slow));
+  }
 }
 
 void draw_runs(Scene& scene, QRectF area, const RunPair& pair) {
   const RunRecord& last = pair.runs.back()->run.record;
+  if (!pair.steps.empty()) return draw_traces(scene, area, pair);
   if (!pair.comparison) {
     if (!last.failure.empty()) return scene.message(area, fmt::format("Run {} failed", last.id), last.failure);
     scene.heading(area, fmt::format("Run {}: {}", last.id, last.name), "Ctrl-click a second run to compare them");

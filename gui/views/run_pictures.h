@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "gui/models/timeline.h"
+#include "gui/models/step_lanes.h"
 #include "gui/paint/scene.h"
 #include "sim/compare/comparison.h"
 
@@ -27,6 +27,8 @@ struct RunPair {
 
   std::vector<std::unique_ptr<ShownRun>> runs;
   std::optional<Comparison> comparison;
+  /// Where a run is a profiler trace, these are drawn in place of the plans' timelines.
+  std::vector<StepLanes> steps;
 };
 
 void draw_runs(Scene& scene, QRectF area, const RunPair& pair);

@@ -163,17 +163,20 @@ class RunsView : public View {
       if (trend_.size() < kLongestTrend) trend_.insert(trend_.begin(), &run);
       paired = run.prediction_id.value_or(paired);
     }
-    loader_.start([path = workspace_.database(), ids = chosen_ids()](
-                      CancelToken cancel) { return std::make_shared<const RunPair>(path, ids, cancel); },
-                  [this](std::shared_ptr<const RunPair> pair) {
-                    pair_ = std::move(pair);
-                    open_->setEnabled(shown().job.is_map() && shown().mode != "suite");
-                    changed();
-                  },
-                  [this](const Failure& failure) {
-                    problem_ = failure.cause;
-                    changed();
-                  });
+    loader_.start(
+        [path = workspace_.database(), ids = chosen_ids()](CancelToken cancel) {
+          return std::make_shared<const RunPair>(path, ids, cancel);
+        },
+        [this](std::shared_ptr<const RunPair> pair) {
+          pair_ = std::move(pair);
+          open_->setEnabled(shown().job.is_map() && shown().mode != "suite" &&
+                            (shown().kind != "train" || shown().job.contains("model") || shown().mode != "imported"));
+          changed();
+        },
+        [this](const Failure& failure) {
+          problem_ = failure.cause;
+          changed();
+        });
   }
 
   const RunRecord& shown() const { return pair_->runs.back()->run.record; }

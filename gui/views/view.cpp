@@ -135,7 +135,7 @@ double TimeView::x_of(double seconds) const {
 
 void TimeView::zoom_to(double from_s, double to_s) {
   earlier_.push_back(window());
-  workspace_.show_time(window().showing(from_s, to_s));
+  show_time(window().showing(from_s, to_s));
 }
 
 void TimeView::drag(QPointF to, bool released) {
@@ -143,7 +143,7 @@ void TimeView::drag(QPointF to, bool released) {
   if (!marked_ && !panned_from_ && QGuiApplication::keyboardModifiers().testFlag(Qt::ShiftModifier))
     panned_from_ = window();
   if (panned_from_) {
-    workspace_.show_time(panned_from_->panned((from - to.x()) / plot_.width()));
+    show_time(panned_from_->panned((from - to.x()) / plot_.width()));
   } else {
     marked_ = std::pair(std::min(from, x), std::max(from, x));
     if (released && std::abs(x - from) >= 4) zoom_to(time_at(marked_->first), time_at(marked_->second));
@@ -162,9 +162,9 @@ double TimeView::pivot() const {
 void TimeView::wheelEvent(QWheelEvent* event) {
   const QPoint turn = event->angleDelta();
   if (event->modifiers().testFlag(Qt::ControlModifier)) {
-    workspace_.show_time(window().zoomed(std::pow(kZoomStep, turn.y() / 120.0), pivot()));
+    show_time(window().zoomed(std::pow(kZoomStep, turn.y() / 120.0), pivot()));
   } else if (std::abs(turn.x()) > std::abs(turn.y()) || event->modifiers().testFlag(Qt::ShiftModifier)) {
-    workspace_.show_time(window().panned(-kPanStep * (turn.x() + turn.y()) / 120));
+    show_time(window().panned(-kPanStep * (turn.x() + turn.y()) / 120));
   } else {
     View::wheelEvent(event);
   }
@@ -173,14 +173,14 @@ void TimeView::wheelEvent(QWheelEvent* event) {
 void TimeView::keyPressEvent(QKeyEvent* event) {
   const int key = event->modifiers().testFlag(Qt::ControlModifier) ? 0 : key_by_place(*event);
   if (key == Qt::Key_W || key == Qt::Key_S) {
-    workspace_.show_time(window().zoomed(key == Qt::Key_W ? kZoomStep : 1 / kZoomStep, pivot()));
+    show_time(window().zoomed(key == Qt::Key_W ? kZoomStep : 1 / kZoomStep, pivot()));
   } else if (key == Qt::Key_A || key == Qt::Key_D) {
-    workspace_.show_time(window().panned(key == Qt::Key_A ? -kPanStep : kPanStep));
+    show_time(window().panned(key == Qt::Key_A ? -kPanStep : kPanStep));
   } else if (key == Qt::Key_Backspace && !earlier_.empty()) {
-    workspace_.show_time(window().showing(earlier_.back().begin(), earlier_.back().end()));
+    show_time(window().showing(earlier_.back().begin(), earlier_.back().end()));
     earlier_.pop_back();
   } else if (key == Qt::Key_Backspace || key == Qt::Key_Home || key == Qt::Key_F) {
-    workspace_.show_time(TimeWindow(window().total()));
+    show_time(TimeWindow(window().total()));
   } else {
     View::keyPressEvent(event);
   }

@@ -17,7 +17,7 @@ class View : public Canvas {
   /// `kinds` are the kinds of job that it applies to; none for all.
   View(Workspace& workspace, const QString& name, std::vector<std::string> kinds = {});
 
-  bool applies() const;
+  virtual bool applies() const;
   /// The picture with its controls.
   QWidget* page() const { return page_; }
   /// Why there is no picture, if work for it failed.
@@ -74,7 +74,8 @@ class TimeView : public View {
   using View::View;
 
  protected:
-  const TimeWindow& window() const { return workspace_.selection().window; }
+  virtual const TimeWindow& window() const { return workspace_.selection().window; }
+  virtual void show_time(const TimeWindow& window) { workspace_.show_time(window); }
   /// Draws the axis below the plot and lets it be dragged. Call it first, and finish_time_plot last.
   void begin_time_plot(Scene& scene, const QRectF& plot);
   void finish_time_plot(Scene& scene);
@@ -104,5 +105,6 @@ View* make_memory_view(Workspace& workspace);
 View* make_traffic_view(Workspace& workspace);
 View* make_search_view(Workspace& workspace);
 View* make_runs_view(Workspace& workspace);
+View* make_trace_view(Workspace& workspace);
 
 }  // namespace meshwright::gui

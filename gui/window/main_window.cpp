@@ -23,6 +23,7 @@
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/base/version.h"
+#include "sim/profiler/traces.h"
 
 namespace meshwright::gui {
 namespace {
@@ -80,6 +81,7 @@ MainWindow::MainWindow() : screens_(new QStackedWidget), splitter_(new QSplitter
   connect(&workspace_, &Workspace::said, this,
           [this](const QString& text) { statusBar()->showMessage(text, kMessageMilliseconds); });
   connect(&workspace_, &Workspace::parsed, this, &MainWindow::show_tabs);
+  connect(&workspace_, &Workspace::trace_changed, this, &MainWindow::show_tabs);
   connect(&workspace_, &Workspace::open_wanted, this, &MainWindow::open);
   connect(&workspace_, &Workspace::view_wanted, this, [this](const QString& name) { show_view(name.toStdString()); });
   connect(&workspace_.document(), &QTextDocument::modificationChanged, this, &MainWindow::show_title);
@@ -106,11 +108,12 @@ QWidget* MainWindow::make_results() {
   tabs_->setExpanding(false);
   pages_ = new QStackedWidget;
   for (const auto make : {make_mesh_view, make_reshard_view, make_pipeline_view, make_timeline_view, make_memory_view,
-                          make_traffic_view, make_search_view, make_runs_view}) {
+                          make_traffic_view, make_search_view, make_runs_view, make_trace_view}) {
     View* view = views_.emplace_back(make(workspace_));
     tabs_->addTab(view->objectName().left(1).toUpper() + view->objectName().mid(1));
     pages_->addWidget(view->page());
   }
+  tabs_->setTabVisible(tabs_->count() - 1, false);
   connect(tabs_, &QTabBar::currentChanged, pages_, &QStackedWidget::setCurrentIndex);
   connect(tabs_, &QTabBar::tabBarClicked, this, [this](int index) {
     if (index >= 0) show_view(views_[index]->objectName().toStdString());
@@ -192,22 +195,24 @@ void MainWindow::make_view_menu() {
 
 void MainWindow::open(const Opened& opened) {
   const bool is_database = !opened.database.empty();
-  if (!is_database && !may_lose_edits()) return;
+  if (!is_database && opened.traces.empty() && !may_lose_edits()) return;
   if (is_database || !opened.path.empty()) StartPage::remember(is_database ? opened.database : opened.path);
   view_chosen_ = false;
   workspace_.open(opened);
   screens_->setCurrentWidget(splitter_);
-  // A database alone has no job to edit or sum up.
+  // A database or a trace alone has no job to edit or sum up.
   for (QWidget* part : {splitter_->widget(0), findChild<QWidget*>("summary")})
     part->setVisible(!workspace_.name().empty());
   if (is_database) show_view("runs");
+  if (!opened.traces.empty()) show_view("trace");
   show_title();
 }
 
 void MainWindow::open_path(std::string path) {
   if (path.empty())
-    path = QFileDialog::getOpenFileName(this, "Open", qt(workspace_.folder()),
-                                        "Jobs, configs and runs (*.yaml *.yml *.json *.db);;All files (*)")
+    path = QFileDialog::getOpenFileName(
+               this, "Open", qt(workspace_.folder()),
+               "Jobs, configs, traces, logs and runs (*.yaml *.yml *.json *.gz *.log *.out *.db);;All files (*)")
                .toStdString();
   try {
     if (!path.empty()) open(open_file(path));
@@ -263,7 +268,8 @@ void MainWindow::show_tabs() {
   }
   if (!picks) return;
   QWidget* typing_in = view_chosen_ ? focusWidget() : nullptr;
-  show_view(first_view_for(workspace_.kind()));
+  const bool measured = views_.back()->applies() && (workspace_.kind() == "train" || workspace_.name().empty());
+  show_view(measured ? "trace" : first_view_for(workspace_.kind()));
   if (typing_in != nullptr) typing_in->setFocus();
 }
 
@@ -305,7 +311,23 @@ void MainWindow::dragEnterEvent(QDragEnterEvent* event) {
 }
 
 void MainWindow::dropEvent(QDropEvent* event) {
-  open_path(event->mimeData()->urls().value(0).toLocalFile().toStdString());
+  // Each rank's trace is a file, and their job or log may come with them.
+  Opened traces;
+  std::string other;
+  try {
+    for (const QUrl& url : event->mimeData()->urls()) {
+      const std::string path = url.toLocalFile().toStdString();
+      if (!path.empty() && QFileInfo(qt(path)).isFile() && names_profiler_trace(path)) {
+        traces.traces.push_back(path);
+      } else if (other.empty()) {
+        other = path;
+      }
+    }
+  } catch (const std::exception& error) {
+    return show_problem(this, "That cannot be opened", error.what());
+  }
+  if (!other.empty()) open_path(other);
+  if (!traces.traces.empty()) open(traces);
 }
 
 }  // namespace meshwright::gui
