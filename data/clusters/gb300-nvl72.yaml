@@ -7,7 +7,6 @@ device:
   memory: 283708MiB                # nvidia-smi's 284208 MiB, less about 500 that CUDA does not see
   tflops: {fp64: 1.4, fp4: 15000}  # vendor, dense
   efficiency:
-    matmul: 0.7582                 # fitted
-    attention: 0.6364              # fitted
-  softmax_share: 0.3               # estimate: its exponentials are twice as fast
+    matmul: 0.7471                 # fitted
+    attention: 0.6448              # fitted
 nic: {bandwidth: 800Gb/s}          # vendor

@@ -35,8 +35,8 @@ expert_issue: 9us
 count_wait: 0.4ms
 
 # Fitted by `./dev accuracy training`
-elementwise_traffic: 8.099
+elementwise_traffic: 8.493
 op_issue: 42.96us
-straggling: 0.007102
-kernel_slowdown: 1.02
-sharding_traffic: 4.15
+straggling: 0.007554
+kernel_slowdown: 1.004
+sharding_traffic: 4.068

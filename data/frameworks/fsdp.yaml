@@ -23,11 +23,11 @@ block_issue: 2ms
 optimizer_traffic: 1.5
 
 # Fitted by `./dev accuracy training`
-logit_traffic: 13.61
-portable_attention_slowdown: 1.675
-biased_attention_slowdown: 1.684
-straggling: 0.01544
-elementwise_traffic: 1.577
-sharding_traffic: 22.13
-kernel_slowdown: 1.042
-quantize_traffic: 2.397
+logit_traffic: 13.72
+portable_attention_slowdown: 1.7
+biased_attention_slowdown: 1.716
+straggling: 0.01354
+elementwise_traffic: 1.534
+sharding_traffic: 21.32
+kernel_slowdown: 1.038
+quantize_traffic: 1.93

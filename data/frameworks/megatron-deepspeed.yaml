@@ -17,8 +17,8 @@ bucket_bytes: 1GB
 zero1_all_reduce: true
 
 # Fitted by `./dev accuracy training`
-tensor_network_delay: 4.996ms
+tensor_network_delay: 5.034ms
 score_traffic: 1
-kernel_slowdown: 1.062
+kernel_slowdown: 1.058
 data_network_slowdown: 4
-collective_issue: 741.8us
+collective_issue: 742.1us

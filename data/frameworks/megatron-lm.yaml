@@ -30,10 +30,10 @@ communicator_bytes: 300MiB
 block_issue: 2ms
 
 # Fitted by `./dev accuracy training`
-logit_traffic: 54.84
-optimizer_traffic: 1.064
-microbatch_overhead: 0.3733ms
+logit_traffic: 55.15
+optimizer_traffic: 1.07
+microbatch_overhead: 0.3677ms
 elementwise_traffic: 1
-score_traffic: 1.751
-straggling: 0.003586
-kernel_slowdown: 1.025
+score_traffic: 1.737
+straggling: 0.003139
+kernel_slowdown: 1.021

@@ -26,15 +26,15 @@ communicator_bytes: 300MiB
 block_issue: 2.5ms
 
 # Fitted by `./dev accuracy training`
-elementwise_traffic: 3.089
+elementwise_traffic: 3.227
 logit_bytes: 5.16
-logit_traffic: 45.99
-optimizer_traffic: 2.556
+logit_traffic: 47.17
+optimizer_traffic: 2.588
 fragmentation: 0.06546
-pipelined_tensor_issue: 2.156ms
-tensor_network_latency: 0.4446ms
-portable_attention_slowdown: 1.723
-straggling: 0.02254
+pipelined_tensor_issue: 2.157ms
+tensor_network_latency: 0.4484ms
+portable_attention_slowdown: 1.736
+straggling: 0.01617
 extra_activation_bytes: 10.7
 cached_collective_bytes: 100.7
-collective_issue: 193.4us
+collective_issue: 193.3us

@@ -25,6 +25,6 @@ portable_attention_slowdown: 1.7
 dispatch_by_node: false
 
 # Fitted by `./dev accuracy training`
-elementwise_traffic: 6.39
-kernel_slowdown: 1.002
-sharding_traffic: 6.272
+elementwise_traffic: 6.811
+kernel_slowdown: 0.9829
+sharding_traffic: 5.298

@@ -37,11 +37,11 @@ dispatch_nic_efficiency: 0.9
 tensor_multiprocessors: 8
 
 # Fitted by `./dev accuracy training`
-elementwise_traffic: 3.627
-compiled_traffic: 1.673
-quantize_traffic: 1.555
-sharding_traffic: 1.74
-straggling: 0.03256
-kernel_slowdown: 0.9774
-portable_attention_slowdown: 2.085
-tensor_pipelining: 0.4192
+elementwise_traffic: 3.714
+compiled_traffic: 1.603
+quantize_traffic: 1.373
+sharding_traffic: 1.719
+straggling: 0.03472
+kernel_slowdown: 0.9573
+portable_attention_slowdown: 2.118
+tensor_pipelining: 0.4698

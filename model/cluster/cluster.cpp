@@ -47,8 +47,8 @@ double share(const Field& field) {
 
 Device read_device(const Field& field) {
   field.allow_only({"name", "memory", "memory_bandwidth", "tflops", "efficiency", "multiprocessors", "launch", "kernel",
-                    "kernels", "generation", "group", "softmax_share", "power", "rated_power", "power_exponent",
-                    "introduced", "early_slowdown", "host_slowdown"});
+                    "kernels", "generation", "group", "burst", "softmax_share", "power", "rated_power",
+                    "power_exponent", "introduced", "early_slowdown", "host_slowdown"});
   const Field tflops = field["tflops"];
   const Field efficiency = field["efficiency"];
   tflops.allow_only({"fp64", "fp32", "bf16", "fp8", "fp4"});

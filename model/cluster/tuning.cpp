@@ -64,6 +64,7 @@ DeviceTuning read_tuning(const Field& device) {
       .softmax_share = device["softmax_share"] ? device["softmax_share"].number(0, 1) : DeviceTuning().softmax_share,
       .wide_attention = device["efficiency"]["wide_attention"] ? relative("wide_attention") : 0,
       .group_s = device["group"] ? device["group"].seconds() : 0,
+      .burst = device["burst"] ? device["burst"].number(0, 0.9) : 0,
       .power_slowdown = power_slowdown(device),
       .introduced = device["introduced"] ? read_month(device["introduced"]) : 0,
       .early_slowdown = device["early_slowdown"] ? device["early_slowdown"].number(0, 10) : 0,

@@ -24,6 +24,8 @@ struct DeviceTuning {
   double wide_attention = 0;
   /// What each further launch of a grouped matmul adds: its own first and last waves, which the next cannot fill.
   double group_s = 0;
+  /// The share of its time that a very short matmul saves, by ending before the power limit has pulled the clock down.
+  double burst = 0;
   /// Under a power cap, tensor cores take this many times as long.
   double power_slowdown = 1;
   /// The month of the first libraries for it, and the share by which their kernels were slower than mature ones.

@@ -21,9 +21,6 @@ constexpr double kAttentionShareOfOps = 0.6;
 constexpr double kPreprocessShareOfDispatch = 0.2;
 /// Compiled code has no autograd node or dispatch for each op.
 constexpr double kCompiledShareOfIssue = 0.5;
-/// The month of the newest runs behind the profiles, and how far back their trend is followed.
-constexpr std::int32_t kNewestRelease = 2026 * 12 + 7;
-constexpr std::int32_t kMostMonthsOld = 24;
 
 double spread_issue_seconds(const TrainJob& job, const Cluster& cluster) {
   const Parallelism& parallel = job.parallel;
@@ -42,7 +39,9 @@ double uncaptured_share(const TrainJob& job) {
 double dispatch_issue_seconds(const TrainJob& job) {
   const FrameworkRates& rates = *job.framework.rates;
   const Dispatcher dispatcher = job.moe.dispatcher;
-  const double own_s = dispatcher == Dispatcher::kAllToAll ? rates.alltoall_issue_s
+  const double sort_s = rates.sort_issue_s * static_cast<double>(job.network->experts()) *
+                        (1 + rates.sort_aging * years_old(job.framework.release));
+  const double own_s = dispatcher == Dispatcher::kAllToAll ? rates.alltoall_issue_s + sort_s
                        : dispatcher == Dispatcher::kDeepEp ? rates.deepep_issue_s
                                                            : rates.hybridep_issue_s;
   const bool preprocess_captured = job.cuda_graphs.moe_preprocess || job.cuda_graphs.layers;
@@ -69,15 +68,12 @@ void add_host_costs(const TrainJob& job, const Cluster& cluster, Pace& pace) {
 
   // A graph needs shapes that are known beforehand, which only padding gives the experts.
   if (graphs.layers && job.moe.routing == MoeOptions::Routing::kDropAndPad) return;
-  const std::int32_t months =
-      framework.release == 0 ? 0 : std::clamp(kNewestRelease - framework.release, 0, kMostMonthsOld);
-  const double moe_host = host * (1 + rates.moe_aging * months / 12);
-  pace.in_blocks.router_s = graphs.moe_router || graphs.layers ? 0 : rates.router_issue_s * moe_host;
-  pace.in_blocks.dispatch_s = dispatch_issue_seconds(job) * moe_host;
+  pace.in_blocks.router_s = graphs.moe_router || graphs.layers ? 0 : rates.router_issue_s * host;
+  pace.in_blocks.dispatch_s = dispatch_issue_seconds(job) * host;
   pace.in_blocks.expert_op_s = op_s;
   // Each expert's rows are quantised apart too.
   pace.in_blocks.expert_s = rates.expert_issue_s * host * (job.quantized() ? 2 : 1);
-  pace.count_wait_s = rates.count_wait_s * moe_host;
+  pace.count_wait_s = rates.count_wait_s * host;
 }
 
 void add_quantized_costs(const TrainJob& job, const Device& device, Pace& pace) {

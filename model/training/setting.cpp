@@ -47,6 +47,8 @@ void settle_behaviour(Setting& setting) {
     framework.behaviour = Framework().behaviour;
   setting.behaviour = &behaviour_named(framework.behaviour);
   setting.behaviour->adapt(setting.job);
+  if (setting.network().experts() > 0)
+    framework.elementwise_traffic *= 1 + framework.rates->traffic_aging * years_old(framework.release);
   if (setting.job.compile) {
     framework.fused_activation = framework.fused_norm = true;
     framework.elementwise_traffic = std::min(framework.elementwise_traffic, framework.rates->compiled_traffic);

@@ -25,7 +25,13 @@ LARGE = 256 << 20  # below this, a site's latency decides
 AMD = {"tuner_network_ll": "22.5GB/s", "tuner_hop": "2us"}
 INTEL = {"tuner_network_ll": "39GB/s", "tuner_hop": "1us"}
 HOPPER = INTEL | {"tuner_ll": "141GB/s", "tuner_nvlink": "360GB/s", "tuner_nic": "50GB/s", "tuner_ll128": "36.7GB/s"}
-BLACKWELL = {"tuner_ll": "282GB/s", "tuner_nvlink": "720GB/s", "tuner_ll128": "73.4GB/s", "nvls_tree_ranks": 32, "nvls_tree_bandwidth": "96GB/s"}
+BLACKWELL = {
+    "tuner_ll": "282GB/s",
+    "tuner_nvlink": "720GB/s",
+    "tuner_ll128": "73.4GB/s",
+    "nvls_tree_ranks": 32,
+    "nvls_tree_bandwidth": "96GB/s",
+}
 UNFITTED = {
     key: value for key, value in re.findall(r"^(\w+): (.*)", Path("data/clusters/nccl/unfitted.yaml").read_text(), re.M)
 }
@@ -59,7 +65,9 @@ def read_sweeps(source: str, least_bytes: int = 0) -> list[Json]:
     cluster = file["cluster"] if isinstance(file["cluster"], dict) else {"preset": file["cluster"]}
     sweeps = []
     for sweep in file["sweeps"]:
-        sizes, times = zip(*(row for row in zip(sweep["bytes"], sweep["time_s"], strict=True) if row[0] >= least_bytes), strict=True)
+        sizes, times = zip(
+            *(row for row in zip(sweep["bytes"], sweep["time_s"], strict=True) if row[0] >= least_bytes), strict=True
+        )
         sweeps.append(sweep | {"cluster": cluster, "bytes": sizes, "time_s": times})
     return sweeps
 

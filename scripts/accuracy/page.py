@@ -12,8 +12,19 @@ from typing import Any, NamedTuple
 
 PAGE = Path("docs/accuracy.md")
 FITTER = "build/bin/fit_presets"
-COLOURS = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#000000", "#999933", "#882255", "#888888",
-    "#332288"]
+COLOURS = [
+    "#0072b2",
+    "#e69f00",
+    "#009e73",
+    "#d55e00",
+    "#cc79a7",
+    "#56b4e9",
+    "#000000",
+    "#999933",
+    "#882255",
+    "#888888",
+    "#332288",
+]
 
 
 class Point(NamedTuple):

@@ -1,45 +1,19 @@
-"""How far to trust a ranking, and where Meta's layout for Llama 3 405B lands in ours."""
+"""Where the layouts that Meta and NVIDIA published land in our rankings."""
 
-import statistics
-from collections import defaultdict
-from pathlib import Path
+import itertools
+import math
 from typing import Any
 
 from page import meshwright, replace_figures, table
-from training_fit.runs import read_runs
+from training_fit.runs import Run, read_runs
 
-MARGIN = Path("data/measurements/ranking.yaml")
-RIVAL = 1.25  # a layout predicted within this factor of a sweep's winner
 JOB = ["model=llama-3.1-405b", "cluster=dgx-h100", "gpus=16384", "batch.global=2048", "batch.seq=8192"]
 DEGREES = ["parallel.tp=8", "parallel.pp=16", "parallel.cp=1"]
 PUBLISHED = [*DEGREES, "batch.micro=1", "parallel.zero=1", "parallel.sequence_parallel=true", "pipeline.chunks=8"]
 PUBLISHED_MFU = 0.41
 LONGEST_LIST = 2048
-
-
-def leads() -> list[tuple[float, float]]:
-    """For each rival of a sweep's predicted winner: its time over the winner's, predicted and measured."""
-    sweeps = defaultdict(list)
-    for run in read_runs():
-        if run.sweep and run.time_s:
-            sweeps[run.sweep].append((meshwright("sim", job=run.job)["time_s"], run.time_s))
-    ratios = []
-    for sweep in sweeps.values():
-        winner, *others = sorted(sweep)
-        ratios += [(predicted / winner[0], measured / winner[1]) for predicted, measured in others]
-    return [pair for pair in ratios if pair[0] <= RIVAL]
-
-
-def margin_figures() -> str:
-    pairs = leads()
-    margin = statistics.median(abs(predicted / measured - 1) for predicted, measured in pairs)
-    comment = "# Written by scripts/accuracy/search.py. Search calls layouts this near to its winner too close to call."
-    MARGIN.write_text(f"{comment}\nmargin: {margin:.3f}\n")
-    rows = []
-    for name, near in [(f"Up to {margin:.1%}, the margin", True), (f"From there to {RIVAL - 1:.0%}", False)]:
-        measured = [truth for predicted, truth in pairs if (predicted <= 1 + margin) == near]
-        rows.append([name, str(len(measured)), str(sum(truth > 1 for truth in measured))])
-    return table(["Predicted lead", "Rivals", "Really slower than the winner"], rows)
+MOE_MODELS = {"Qwen3-235B": ("qwen3_moe", 4096), "DeepSeek-V3": ("deepseek_v3", 7168)}
+MOE_CLUSTERS = {"H100": "dgx-h100", "GB200": "gb200-nvl72"}
 
 
 def ranked_until(time_s: float) -> Any:
@@ -76,6 +50,40 @@ def llama_figures() -> str:
     )
 
 
+def fastest_published(model: tuple[str, int], cluster: str) -> Run:
+    """Megatron's, in tokens a second on each GPU, at a sequence of 4,096."""
+    runs = [run for run in read_runs() if run.pair() == (*model, cluster) and run.source.startswith("megatron moe")]
+    runs = [run for run in runs if run.time_s and run.job["batch"]["seq"] == 4096]
+    return max(runs, key=lambda run: run.job["batch"]["global"] / gpus_of(run) / run.time_s)
+
+
+def gpus_of(run: Run) -> int:
+    return int(math.prod(run.job["parallel"][axis] for axis in ("dp", "tp", "pp", "cp")))
+
+
+def layout_text(job: Any) -> str:
+    degrees = [f"{axis} {job['parallel'][axis]}" for axis in ("tp", "pp", "cp", "ep") if job["parallel"][axis] > 1]
+    chunks, recompute = job.get("pipeline", {}).get("chunks", 1), job["recompute"]
+    parts = [*degrees, f"micro {job['batch']['micro']}", *([f"{chunks} chunks"] if chunks > 1 else [])]
+    if isinstance(recompute, dict):
+        recompute = " and ".join(recompute.get("modules", [f"{recompute.get('layers')} layers"]))
+    return ", ".join(parts + ([] if recompute == "none" else [f"recompute {recompute}"]))
+
+
+def moe_figures() -> str:
+    """Each search keeps the published job's GPUs, batch, precision, dispatcher, graphs and recomputation."""
+    rows = []
+    for (name, model), (gpu, cluster) in itertools.product(MOE_MODELS.items(), MOE_CLUSTERS.items()):
+        run = fastest_published(model, cluster)
+        free = ["tp", "pp", "ep", "micro", "pipeline", "sequence_parallel"]
+        ours = meshwright("search", "--top", "1", "--free", ",".join(free), job=run.job)["best"][0]
+        theirs = meshwright("sim", job=run.job)
+        times = f"{run.time_s:.1f} s; {theirs['time_s']:.1f} s" + ("" if theirs["fits"] else ", does not fit")
+        winner = [layout_text(ours["job"]), f"{ours['time_s']:.1f} s"]
+        rows.append([f"{name}, {gpus_of(run):,} {gpu}", layout_text(run.job), times, *winner])
+    return table(["Job", "NVIDIA's layout", "Measured; predicted", "Our winner", "Predicted"], rows)
+
+
 if __name__ == "__main__":
-    replace_figures("search-margin", margin_figures())
+    replace_figures("search-moe", moe_figures())
     replace_figures("search-llama", llama_figures())

@@ -65,7 +65,10 @@ def time_table(columns: Sequence[Results], recent: bool) -> str:
     by_source = [times_by_source([each for each in results if each[0].recent == recent]) for results in columns]
     for points in by_source:
         points["**all**"] = [point for each in points.values() for point in each]
-    rows = [[source, str(len(own)), *(spread(points[source]) for points in by_source)] for source, own in by_source[0].items()]
+    rows = [
+        [source, str(len(own)), *(spread(points[source]) for points in by_source)]
+        for source, own in by_source[0].items()
+    ]
     return table(["2024 to 2026" if recent else "Older", "Runs", "Fitted", "Left out", "Without residuals"], rows)
 
 

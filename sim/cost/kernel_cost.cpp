@@ -11,6 +11,8 @@ constexpr double kTile = 128;
 /// A row of attention's tiles also pays for its diagonal, and for loading and storing, as if its keys were this many
 /// tiles longer.
 constexpr double kEdgeTiles = 3;
+/// A matmul of this length keeps half of DeviceTuning::burst. On B200, rates fall between 0.2 and 1 ms.
+constexpr double kBurstS = 5e-4;
 
 const Device& processor(const Cluster& cluster, Space space) {
   return space == Space::kDevice ? cluster.device : cluster.host;
@@ -32,7 +34,8 @@ double tensor_core_seconds(const Device& device, const Work& work, double effici
 
 /// A tile's result is written after its arithmetic, not beside it. This is what makes shallow products slow.
 double matmul_seconds(const Device& device, const Work& work) {
-  const double at_full_speed = tensor_core_seconds(device, work, device.matmul_efficiency);
+  const double sustained_s = tensor_core_seconds(device, work, device.matmul_efficiency);
+  const double at_full_speed = sustained_s * (1 - device.tuning->burst / (1 + sustained_s / kBurstS));
   if (work.m == 0 || work.n == 0 || device.multiprocessors == 1) return at_full_speed;
   const double tiles = static_cast<double>(work.batch) * tiles_along(work.m) * tiles_along(work.n);
   const double factor_elements = work.flops / 2 * (1 / static_cast<double>(work.m) + 1 / static_cast<double>(work.n));

@@ -119,7 +119,7 @@ Matrix activate(Builder& b, const Activation& activation, const Dispatch& dispat
   return y;
 }
 
-/// Unfused, each expert's last bias is scaled by the routing weights and added in float32, and the pieces are joined.
+/// Each expert's last bias is scaled by the routing weights and added in float32, and the pieces are joined.
 void add_biases(Builder& b, const Groups& groups, const Matrix& y) {
   constexpr double kForwardBytes = 30, kBackwardBytes = 40;  // for each element
   const auto sweep = [=, &b](double bytes) {
@@ -149,7 +149,7 @@ Matrix run_experts(Builder& b, const Moe& moe, const Dispatch& dispatch, const M
   b.forget_if_selective(activated);
   if (b.recomputes(BlockPart::kMoeActivation)) b.tape.forget(activated);
   const Matrix y = grouped_linear(b, groups, activated, quantized(b, activated, fuses(b)), down);
-  if (moe.down_bias && !fuses(b)) add_biases(b, groups, y);
+  if (moe.down_bias) add_biases(b, groups, y);
   return y;
 }
 

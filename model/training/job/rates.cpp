@@ -1,6 +1,13 @@
 #include "model/training/job/rates.h"
 
+#include <algorithm>
+
 namespace meshwright {
+
+double years_old(std::int32_t release) {
+  constexpr std::int32_t kNewest = 2026 * 12 + 7, kMostMonths = 24;
+  return release == 0 ? 0 : std::clamp(kNewest - release, 0, kMostMonths) / 12.0;
+}
 
 std::span<const RateKey> rate_keys() {
   using Rates = FrameworkRates;
@@ -13,7 +20,9 @@ std::span<const RateKey> rate_keys() {
       {"hybridep_issue", &Rates::hybridep_issue_s, true},
       {"overlap_issue", &Rates::overlap_issue_s, true},
       {"expert_issue", &Rates::expert_issue_s, true},
-      {"moe_aging", &Rates::moe_aging, false, 0, 10},
+      {"sort_issue", &Rates::sort_issue_s, true},
+      {"sort_aging", &Rates::sort_aging, false, 0, 100},
+      {"traffic_aging", &Rates::traffic_aging, false, 0, 100},
       {"count_wait", &Rates::count_wait_s, true},
       {"dispatch_efficiency", &Rates::dispatch_efficiency, false, 0.01, 2},
       {"dispatch_nic_efficiency", &Rates::dispatch_nic_efficiency, false, 0.01, 2},

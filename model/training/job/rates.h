@@ -17,8 +17,11 @@ struct FrameworkRates {
   double overlap_issue_s = 0;
   /// The same for each further expert of a grouped matmul.
   double expert_issue_s = 0;
-  /// The share by which an MoE layer's host times grow for each year of the release's age.
-  double moe_aging = 0;
+  /// What the all-to-all dispatcher adds for each of the layer's experts, whose tokens it splits, sorts and joins.
+  double sort_issue_s = 0;
+  /// Releases fuse ever more of an MoE layer. For each year of their age, that time and the element-wise traffic of a
+  /// model with experts grow by these shares.
+  double sort_aging = 0, traffic_aging = 0;
   /// How long the device idles while the host reads an MoE layer's token counts and resumes launching.
   double count_wait_s = 0;
   /// The share of a link's speed for sends that the dispatch kernels of DeepEP and HybridEP reach, on NVLink
@@ -34,6 +37,9 @@ struct FrameworkRates {
   /// Above 0, they set the ranges of an answer.
   double time_error = 0, memory_error = 0;
 };
+
+/// How long before the newest runs behind the profiles that release was, up to the two years that those runs span.
+double years_old(std::int32_t release);
 
 /// A key of a profile.
 struct RateKey {

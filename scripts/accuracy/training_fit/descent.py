@@ -48,9 +48,16 @@ class Descent:
     def __init__(self, problem: Problem, values: Values) -> None:
         self.problem = problem
         self.values = dict(values)
-        self.errors = [0.0] * len(problem.runs)
+        self.errors = [error for (error,) in problem.errors([(run, [self.values]) for run in problem.runs])]
         self.slopes: list[dict[int, float]] = [{} for _ in problem.runs]
-        self.measure_slopes(range(len(problem.runs)))
+        self.measure_first_slopes()
+
+    def measure_first_slopes(self) -> None:
+        """Runs of one recipe start with the same slopes."""
+        first: dict[str, int] = {}
+        stand_ins = [first.setdefault(run.recipe(), index) for index, run in enumerate(self.problem.runs)]
+        self.measure_slopes(list(first.values()))
+        self.slopes = [dict(self.slopes[index]) for index in stand_ins]
 
     def measure_slopes(self, indices: Sequence[int]) -> None:
         cases, nudges = [], []
@@ -75,7 +82,8 @@ class Descent:
 
     def solve(self, folds: Sequence[Sequence[int]] = ()) -> Any:
         unknowns = [
-            {"at": self.values[each.constant]} | {key: getattr(each, key) for key in ("prior", "spread", "least", "most")}
+            {"at": self.values[each.constant]}
+            | {key: getattr(each, key) for key in ("prior", "spread", "least", "most")}
             for each in self.problem.unknowns
         ]
         runs = [{"error": e, "slopes": list(s.items())} for e, s in zip(self.errors, self.slopes, strict=True)]

@@ -52,6 +52,7 @@ FUSED = has("attention", "flash", "fp8")
 PIPELINED_MATMULS = both(TP, lambda run: key_of(run, "framework.overlap_tensor") is not False)
 DISPATCH_KERNELS = has("moe.dispatcher", "deepep", "hybridep")
 
+EAGER: Guess = (6, 0.5, always, 1)  # a norm or a rotation is half a dozen ops, some in float32
 EVERY_FRAMEWORK: dict[str, Guess] = {"elementwise_traffic": (1.5, 0.4, always, 1), "straggling": (0.003, 0.8)}
 TIME: dict[str, dict[str, Guess]] = {
     "dgx-a100": {
@@ -67,25 +68,28 @@ TIME: dict[str, dict[str, Guess]] = {
         "device.power_exponent": (0.5, 0.4, has("cluster.device.power"), 0, 1),
     },
     "dgx-b200": {
-        "device.efficiency.matmul": (0.58, 0.15),
+        "device.efficiency.matmul": (0.6, 0.15),
         "device.efficiency.attention": (0.48, 0.1),
         "device.efficiency.memory": (0.7, 0.15, always, 0, 0.9),
         "device.efficiency.fp8": (0.95, 0.1, has("precision", "fp8")),
         "device.efficiency.mxfp8": (0.9, 0.1, has("precision", "mxfp8")),
         "device.efficiency.nvfp4": (0.8, 0.15, has("precision", "nvfp4")),
         "device.efficiency.fp8_attention": (0.62, 0.15, has("attention", "fp8")),
-        "device.early_slowdown": (0.2, 0.7),
+        "device.burst": (0.25, 0.4, always, 0, 0.5),
+        "device.early_slowdown": (0.25, 0.5),
+        "device.softmax_share": (0.6, 0.3, has("model.head_dim", 64), 0, 1),
     },
     "gb200-nvl72": {
-        "device.efficiency.matmul": (0.62, 0.15),
-        "device.efficiency.attention": (0.5, 0.15),
+        "device.efficiency.matmul": (0.68, 0.15),
+        "device.efficiency.attention": (0.54, 0.15),
         "device.host_slowdown": (1.3, 0.3, launches),
     },
-    "dgx-b300": {"device.efficiency.matmul": (0.6, 0.15), "device.efficiency.attention": (0.55, 0.15)},
-    "gb300-nvl72": {"device.efficiency.matmul": (0.66, 0.15), "device.efficiency.attention": (0.58, 0.15)},
+    "dgx-b300": {"device.efficiency.matmul": (0.64, 0.15), "device.efficiency.attention": (0.55, 0.15)},
+    "gb300-nvl72": {"device.efficiency.matmul": (0.72, 0.15), "device.efficiency.attention": (0.62, 0.15)},
     "megatron-core": EVERY_FRAMEWORK
     | {
-        "tensor_pipelining": (0.6, 0.4, PIPELINED_MATMULS, 0, 0.87),
+        "elementwise_traffic": (1.5, 0.2, always, 1),
+        "tensor_pipelining": (0.5, 0.4, PIPELINED_MATMULS, 0, 0.87),
         "tensor_multiprocessors": (8, 0.7, PIPELINED_MATMULS),
         "ring_multiprocessors": (12, 0.7, above_one("parallel.cp")),
         "dispatch_multiprocessors": (16, 0.5, has("moe.overlap")),
@@ -93,21 +97,24 @@ TIME: dict[str, dict[str, Guess]] = {
         "optimizer_traffic": (1.3, 0.4, always, 1),
         "sharding_traffic": (3, 0.7, SHARDED),
         "microbatch_overhead": (2e-4, 1, above_one("parallel.pp")),
-        "op_issue": (50e-6, 0.5, launches),
-        "collective_issue": (150e-6, 0.5, both(TP, launches)),
-        "router_issue": (1.5e-3, 0.5, MOE),
-        "alltoall_issue": (4.5e-3, 0.5, has("moe.dispatcher", "alltoall")),
-        "deepep_issue": (4.5e-3, 0.5, has("moe.dispatcher", "deepep")),
-        "hybridep_issue": (3e-3, 0.5, both(MOE, has("moe.dispatcher", "hybridep"))),
+        "op_issue": (60e-6, 0.3, launches),
+        "collective_issue": (200e-6, 0.4, both(TP, launches)),
+        "router_issue": (2e-3, 0.5, MOE),
+        "alltoall_issue": (2.5e-3, 0.5, has("moe.dispatcher", "alltoall")),
+        "deepep_issue": (3e-3, 0.5, has("moe.dispatcher", "deepep")),
+        "hybridep_issue": (2e-3, 0.5, both(MOE, has("moe.dispatcher", "hybridep"))),
         "overlap_issue": (1.5e-3, 0.7, both(MOE, has("moe.overlap"))),
         "expert_issue": (9e-6, 0.4, MOE),
         "count_wait": (4e-4, 0.8, MOE),
-        "moe_aging": (0.4, 0.7, MOE),
+        "sort_issue": (10e-6, 0.6, has("moe.dispatcher", "alltoall")),
+        "sort_aging": (1.5, 0.6, has("moe.dispatcher", "alltoall")),
+        "traffic_aging": (0.3, 0.6, has("moe")),
         "dispatch_efficiency": (0.75, 0.2, DISPATCH_KERNELS, 0, 1.1),
         "dispatch_nic_efficiency": (0.9, 0.2, DISPATCH_KERNELS, 0, 1.1),
     },
-    "torchtitan": EVERY_FRAMEWORK
-    | {
+    "torchtitan": {
+        "elementwise_traffic": (3, 0.4, always, 1),
+        "straggling": (0.01, 0.8),
         "kernel_slowdown": (1, 0.05),
         "compiled_traffic": (1.2, 0.3, has("compile"), 1),
         "quantize_traffic": (1.5, 0.5, QUANTIZED),
@@ -117,12 +124,12 @@ TIME: dict[str, dict[str, Guess]] = {
     },
     "deepspeed": {
         "kernel_slowdown": (1, 0.05),
-        "elementwise_traffic": (3, 0.5, always, 1),
+        "elementwise_traffic": EAGER,
         "straggling": (0.006, 0.8),
         "op_issue": (60e-6, 0.5, launches),
         "sharding_traffic": (5, 1, SHARDED),
     },
-    "paddle": {"kernel_slowdown": (1, 0.05), "elementwise_traffic": (2, 0.5, always, 1), "sharding_traffic": (5, 1, SHARDED)},
+    "paddle": {"kernel_slowdown": (1, 0.05), "elementwise_traffic": EAGER, "sharding_traffic": (5, 1, SHARDED)},
     "nanotron": EVERY_FRAMEWORK
     | {
         "portable_attention_slowdown": (1.7, 0.15),
@@ -159,7 +166,12 @@ TIME: dict[str, dict[str, Guess]] = {
     },
 }
 # Blackwell GPUs differ in little but power, so their shares of peak stray from their priors together.
-SIBLINGS = [("dgx-b200", "dgx-b300"), ("gb200-nvl72", "gb300-nvl72"), ("dgx-b200", "gb200-nvl72"), ("dgx-b300", "gb300-nvl72")]
+SIBLINGS = [
+    ("dgx-b200", "dgx-b300"),
+    ("gb200-nvl72", "gb300-nvl72"),
+    ("dgx-b200", "gb200-nvl72"),
+    ("dgx-b300", "gb300-nvl72"),
+]
 SIBLING_SPREAD = 0.04
 # Terms that fire on one source's runs alone and whose cause is unknown, with the values that turn them off.
 RESIDUALS = {
@@ -175,7 +187,8 @@ MEMORY: dict[str, dict[str, Guess]] = {
         "extra_activation_bytes": (6, 1),
         "cached_collective_bytes": (60, 1, TP),
         "fragmentation": (0.05, 0.7),
-    }
+    },
+    "megatron-core": {"fragmentation": (0.02, 0.3)},
 }
 
 
@@ -184,7 +197,10 @@ def unknowns_of(table: dict[str, dict[str, Guess]]) -> list[Unknown]:
 
 
 def time_errors(cases: Cases) -> list[list[float]]:
-    return [[math.log(each.time_s / run.time_s) for each in found] for (run, _), found in zip(cases, predict(cases), strict=True)]
+    return [
+        [math.log(each.time_s / run.time_s) for each in found]
+        for (run, _), found in zip(cases, predict(cases), strict=True)
+    ]
 
 
 def run_terms(runs: Sequence[Run]) -> list[Term]:
@@ -228,8 +244,10 @@ def memory_errors(cases: Cases) -> list[list[float]]:
     """Against the measured peak; for a run that ran out of memory, against what the device has."""
     errors = []
     for (run, _), found in zip(cases, predict(cases, timed=False), strict=True):
-
-        needed = [each.peak_bytes / run.peak_bytes if run.peak_bytes else 1 - each.spare_bytes / DEVICE_BYTES - MEMORY_MARGIN for each in found]
+        needed = [
+            each.peak_bytes / run.peak_bytes if run.peak_bytes else 1 - each.spare_bytes / DEVICE_BYTES - MEMORY_MARGIN
+            for each in found
+        ]
         errors.append([math.log(max(share, 0.01)) for share in needed])
     return errors
 

@@ -44,7 +44,11 @@ def time_classes(results: Results) -> dict[Class, Json]:
         pairs = len({run.pair() for (run, _), _ in members})
         error = (pairs * quantile([sample for sample, _ in members]) + PRIOR_PAIRS * pooled) / (pairs + PRIOR_PAIRS)
         features = sorted({feature for _, each in members for feature in each["features"]})
-        classes[key] = members[0][1] | {"features": features, "runs": len(members), "error": round(math.expm1(error), 3)}
+        classes[key] = members[0][1] | {
+            "features": features,
+            "runs": len(members),
+            "error": round(math.expm1(error), 3),
+        }
     return classes
 
 
@@ -77,7 +81,9 @@ def leads(results: Results) -> list[tuple[Run, float, float]]:
     found = []
     for sweep in sweeps.values():
         (best_s, winner), *others = sorted(sweep, key=lambda each: each[0])
-        found += [(run, time_s / best_s, run.time_s / winner.time_s) for time_s, run in others if time_s <= RIVAL * best_s]
+        found += [
+            (run, time_s / best_s, run.time_s / winner.time_s) for time_s, run in others if time_s <= RIVAL * best_s
+        ]
     return found
 
 

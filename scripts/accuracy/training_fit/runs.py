@@ -32,6 +32,17 @@ class Run(NamedTuple):
             return *SAME_MODEL[model], SAME_GPU.get(cluster, cluster)
         return model["model_type"], model.get("n_embd") or model["hidden_size"], SAME_GPU.get(cluster, cluster)
 
+    def recipe(self) -> str:
+        """A recent job, but for its number of replicas and microbatches, and its release's month."""
+        if not self.recent:
+            return json.dumps(self.job)
+        job = self.job
+        return json.dumps(
+            job
+            | {"framework": job["framework"] | {"release": job["framework"].get("release", "")[:4]}}
+            | {"batch": job["batch"] | {"global": 0}, "parallel": job["parallel"] | {"dp": job["parallel"]["dp"] > 1}}
+        )
+
     def takes(self, constant: Constant) -> bool:
         return takes(self.job[constant.section]["preset"], constant)
 

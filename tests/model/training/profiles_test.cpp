@@ -6,6 +6,8 @@
 #include "model/base/document.h"
 #include "model/nn/operators.h"
 #include "model/training/footprint.h"
+#include "model/training/planner.h"
+#include "model/training/uncertainty.h"
 #include "sim/calibrate/least_squares.h"
 #include "sim/cost/kernel_cost.h"
 #include "sim/engine/simulate.h"
@@ -26,27 +28,62 @@ Value summary_of(std::initializer_list<std::string_view> changes) {
   return to_value(predict(planned.plan, planned.cluster));
 }
 
-TEST(Profiles, PredictThePublishedRuns) {
-  const std::vector<testing::PublishedRun> runs = testing::read_published_runs();
-  ASSERT_GT(runs.size(), 500);
+struct Accuracy {
+  std::size_t runs = 0;
+  ErrorSummary time, peak;
+  double worst_source = 0;  // its median
+  double fits_right = 0, in_range = 0;
+};
+
+Accuracy accuracy_on(const std::vector<testing::PublishedRun>& runs) {
   std::map<std::string, std::vector<double>> by_source;
   std::vector<double> times, peaks;
-  double right = 0;
+  Accuracy accuracy{.runs = runs.size()};
   for (const testing::PublishedRun& run : runs) {
-    const Planned planned = plan_on_cluster(run.job);
-    const TrainingFootprint footprint = training_footprint(planned.plan, planned.cluster);
-    right += footprint.fits() == run.fits ? 1 : 0;
+    const Cluster cluster = cluster_of_job(run.job, false);
+    TrainJob job = read_train_job(Field(run.job));
+    job.bind_tensors = false;
+    const Plan plan = plan_training(job, {cluster, SimulatedCost(cluster)});
+    const TrainingFootprint footprint = training_footprint(plan, cluster);
+    accuracy.fits_right += footprint.fits() == run.fits ? 1 : 0;
     if (run.first_stage_peak_bytes > 0)
       peaks.push_back(std::log(static_cast<double>(footprint.reserved.front()) / run.first_stage_peak_bytes));
     if (run.time_s == 0) continue;
-    times.push_back(std::log(simulate_seconds(planned.plan, planned.cluster) / run.time_s));
+    times.push_back(std::log(simulate_seconds(plan, cluster) / run.time_s));
     by_source[run.source].push_back(times.back());
+    accuracy.in_range += std::abs(times.back()) <= std::log1p(uncertainty_of(job, cluster).time_error) ? 1 : 0;
   }
-  EXPECT_LT(summarize_errors(times).median, 0.05);
-  EXPECT_LT(summarize_errors(times).p90, 0.2);
-  for (const auto& [source, errors] : by_source) EXPECT_LT(summarize_errors(errors).median, 0.1) << source;
-  EXPECT_LT(summarize_errors(peaks).median, 0.08);
-  EXPECT_GT(right / static_cast<double>(runs.size()), 0.95);
+  for (const auto& [source, errors] : by_source) {
+    if (errors.size() >= 5) accuracy.worst_source = std::max(accuracy.worst_source, summarize_errors(errors).median);
+  }
+  accuracy.time = summarize_errors(times);
+  accuracy.peak = summarize_errors(peaks);
+  accuracy.fits_right /= static_cast<double>(runs.size());
+  accuracy.in_range /= static_cast<double>(times.size());
+  return accuracy;
+}
+
+// The limits of these two sit just above the figures of docs/accuracy.md. After a change to what plans do,
+// `./dev accuracy training` fits the profiles again.
+TEST(Profiles, PredictTheOlderPublishedRuns) {
+  const Accuracy accuracy = accuracy_on(testing::read_published_runs());
+  EXPECT_EQ(accuracy.runs, 508);
+  EXPECT_LT(accuracy.time.median, 0.028);
+  EXPECT_LT(accuracy.time.p90, 0.095);
+  EXPECT_LT(accuracy.worst_source, 0.07);
+  EXPECT_LT(accuracy.peak.median, 0.045);
+  EXPECT_GT(accuracy.fits_right, 0.975);
+}
+
+TEST(Profiles, PredictTheRecentPublishedRuns) {
+  const Accuracy accuracy = accuracy_on(testing::read_published_runs(/*recent=*/true));
+  EXPECT_EQ(accuracy.runs, 303);
+  EXPECT_LT(accuracy.time.median, 0.046);
+  EXPECT_LT(accuracy.time.p90, 0.15);
+  EXPECT_LT(accuracy.worst_source, 0.07);
+  EXPECT_LT(accuracy.peak.median, 0.05);
+  EXPECT_GT(accuracy.fits_right, 0.96);
+  EXPECT_GT(accuracy.in_range, 0.9);
 }
 
 TEST(Profiles, APassTakesTheLongerOfTheHostsTimeAndTheDevices) {

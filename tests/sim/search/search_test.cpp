@@ -131,6 +131,33 @@ TEST(Search, AnswersSimulateToWhatItSaid) {
   EXPECT_THAT(result.why, Mentions("in place of", "runner-up"));
 }
 
+TEST(Search, LeavesHeadroomUnlessThatLeavesNothing) {
+  const std::vector<std::string> one = {"gpus=1", "batch.micro=1", "parallel={zero: 0, offload: false}",
+                                        "recompute=[none, full]"};
+  const auto search = [&](std::int64_t memory, const char* headroom = nullptr) {
+    Value job = small_job(one);
+    set_dotted_key(job, "cluster.device.memory", memory);
+    SearchOptions options{.top = 1};
+    if (headroom != nullptr) options.headroom = headroom;
+    return search_layouts(job, options);
+  };
+  constexpr std::int64_t kPlenty = std::int64_t{1} << 36, kLittle = 10 << 20;
+  const FoundLayout fastest = search(kPlenty).best.at(0);
+  const std::int64_t tight = kPlenty - fastest.spare_bytes + kLittle;
+  EXPECT_EQ(search(tight, "0").best.at(0).name, fastest.name);
+  const SearchResult careful = search(tight);
+  const FoundLayout& leaner = careful.best.at(0);
+  EXPECT_NE(leaner.name, fastest.name);
+  EXPECT_GT(careful.headroom_bytes, kLittle);
+  EXPECT_GE(leaner.spare_bytes, careful.headroom_bytes);
+
+  const std::int64_t tighter = tight - leaner.spare_bytes + kLittle;
+  EXPECT_EQ(search(tighter).best.at(0).name, leaner.name);
+  EXPECT_THAT(search(tighter).notes.back(), Mentions("may run out of memory"));
+  EXPECT_TRUE(search(tighter, "1GiB").best.empty());
+  EXPECT_THAT(error_of([&] { search(tight, "5"); }), Mentions("--headroom", "unit"));
+}
+
 std::set<std::string> values_of(const Value& job, const std::string& choice,
                                 const std::vector<std::string>& free = {}) {
   std::set<std::string> values;
