@@ -14,12 +14,29 @@ from pathlib import Path
 TRACE_BYTES = 10**9
 KERNELS_A_STEP = 20_000
 KERNELS = (
-    ("aten::mm", "sm90_xmma_gemm_bf16bf16_bf16f32_f32_tn_n_tilesize128x128x64_warpgroupsize1x1x1_kernel__5x_cublas", 310),
-    ("aten::add", "void at::native::vectorized_elementwise_kernel<4, at::native::CUDAFunctor_add<c10::BFloat16> >(int)", 21),
-    ("aten::_flash_attention_forward", "void pytorch_flash::flash_fwd_kernel<Flash_fwd_kernel_traits<128, 64> >()", 240),
-    ("aten::mul", "void at::native::elementwise_kernel<128, 4, at::native::gpu_kernel_impl<MulFunctor<float> > >(int)", 17),
+    (
+        "aten::mm",
+        "sm90_xmma_gemm_bf16bf16_bf16f32_f32_tn_n_tilesize128x128x64_warpgroupsize1x1x1_kernel__5x_cublas",
+        310,
+    ),
+    (
+        "aten::add",
+        "void at::native::vectorized_elementwise_kernel<4, at::native::CUDAFunctor_add<c10::BFloat16> >(int)",
+        21,
+    ),
+    (
+        "aten::_flash_attention_forward",
+        "void pytorch_flash::flash_fwd_kernel<Flash_fwd_kernel_traits<128, 64> >()",
+        240,
+    ),
+    (
+        "aten::mul",
+        "void at::native::elementwise_kernel<128, 4, at::native::gpu_kernel_impl<MulFunctor<float> > >(int)",
+        17,
+    ),
     ("c10d::allreduce_", "ncclDevKernel_AllReduce_Sum_bf16_RING_LL(ncclDevKernelArgsStorage<4096ul>)", 150),
 )
+ARROW = '  {{\n    "ph": "{}", "id": {}, "pid": {}, "tid": {}, "ts": {:.3f}, "cat": "ac2g", "name": "ac2g"\n  }},\n'
 LOAD = """
 import sys, time
 from hta.trace_analysis import TraceAnalysis
@@ -53,15 +70,14 @@ def launch(number: int, now: float) -> tuple[str, float]:
         ' "registers per thread": 168, "shared memory": 231424, "blocks per SM": 1.000000, "warps per SM": 12.000000,'
         ' "grid": [2, 66, 1], "block": [384, 1, 1], "est. achieved occupancy %": 0'
     )
-    arrow = '  {{\n    "ph": "{}", "id": {}, "pid": {}, "tid": {}, "ts": {:.3f},\n    "cat": "ac2g", "name": "ac2g"\n  }},\n'
     text = (
         event("cpu_op", operator, host, now, 12, shapes)
         + event("cpu_op", "aten::empty", host, now + 1, 1, own)
         + event("cpu_op", "aten::as_strided", host, now + 3, 1, shapes)
         + event("cuda_runtime", "cudaLaunchKernel", host, now + 5, 4, f'"cbid": 211, "correlation": {number}')
-        + arrow.format("s", number, *host, now + 5)
+        + ARROW.format("s", number, *host, now + 5)
         + event("kernel", kernel, (0, stream), now + 10, length, details)
-        + arrow.format("f", number, 0, stream, now + 10)
+        + ARROW.format("f", number, 0, stream, now + 10)
     )
     return text, length + 1
 
@@ -77,8 +93,11 @@ def write_trace(path: Path) -> None:
                 text, length = launch(step * KERNELS_A_STEP + index, now)
                 file.write(text)
                 now += length
-            file.write(event("user_annotation", f"ProfilerStep#{step}", (4037, 4037), began, now - began, '"Ev Idx": 0'))
-        file.write(f'  {{"ph": "i", "s": "g", "name": "Record Window End", "pid": "", "tid": "", "ts": {now}}}\n  ]\n}}\n')
+            file.write(
+                event("user_annotation", f"ProfilerStep#{step}", (4037, 4037), began, now - began, '"Ev Idx": 0')
+            )
+        file.write(f'  {{"ph": "i", "s": "g", "name": "Record Window End", "pid": "", "tid": "", "ts": {now}}}')
+        file.write("\n  ]\n}\n")
 
 
 def run(command: list[str]) -> tuple[str, float, float, float]:
@@ -103,7 +122,7 @@ def main(meshwright: str) -> None:
     theirs, their_compute = map(float, loaded.split()[-2:])
     print(f"HolisticTraceAnalysis: {theirs:.1f} s of processor time after its imports, {their_memory:.1f} GB")
     print(f"its time over ours: {theirs / ours:.0f} (at least 10)")
-    print(f"compute: {json.loads(output)['by_rank'][0]['compute_s']:.3f} s by ours, {their_compute:.3f} s by its events")
+    print(f"compute: {json.loads(output)['by_rank'][0]['compute_s']:.3f} s by ours, {their_compute:.3f} s by its")
 
 
 if __name__ == "__main__":
