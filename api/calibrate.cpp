@@ -73,6 +73,9 @@ CalibrateResult fit_to_evidence(const CalibrateRequest& request, const Value& gi
     add_timed_kernels(result.cluster, run.plan, run.trace, run.cluster);
     result.kernel_runs.push_back(run.origin);
   }
+  for (const KernelFile& file : evidence.kernel_files)
+    result.kernels.insert(result.kernels.end(), file.kernels.begin(), file.kernels.end());
+  if (!result.kernels.empty()) fit_efficiencies(result.cluster, result.kernels);
   write_cluster(result, "Fitted");
   return result;
 }

@@ -2,6 +2,7 @@
 
 #include "api/run/measure.h"
 #include "sim/calibrate/cluster_fit.h"
+#include "sim/calibrate/library_kernels.h"
 #include "sim/calibrate/profile_fit.h"
 
 namespace meshwright::api {
@@ -44,6 +45,8 @@ struct CalibrateResult {
   std::vector<std::string> kernel_runs;
   std::vector<MeasuredSweep> sweeps;
   Calibration fit;
+  /// A framework's kernels, beside their predictions.
+  std::vector<LibraryKernel> kernels;
   std::vector<std::string> notes;
   /// Every key of the calibrated cluster. It names no preset or other file, so it means the same anywhere.
   Value cluster;
@@ -57,6 +60,8 @@ struct CalibrateResult {
     f("", self.fit_keys());
     f("", self.framework);
     f("poor", self.poor, kIfAny);
+    f("start", self.start, kIfAny);
+    f("kernels", self.kernels, kIfAny);
     f("notes", self.notes);
     f("cluster", self.cluster);
     f("output", self.output, kOrNull);

@@ -6,6 +6,7 @@
 #include "api/run/hosts.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
+#include "sim/predict/own_kernels.h"
 
 namespace meshwright::api {
 namespace {
@@ -50,15 +51,23 @@ SearchAnswer search_each(const std::vector<Value>& jobs, SearchOptions options) 
   return answer;
 }
 
-void measure_best(Session& session, const SearchRequest& request, const std::string& name, const Context& context,
+void measure_best(Session& session, const SearchRequest& request, const JobInput& input, const Context& context,
                   SearchAnswer& answer) {
   std::vector<MeasuredLayout>& measured = answer.measured.emplace();
   const std::int64_t count = std::min<std::int64_t>(*request.measure, std::ssize(answer.found.best));
   for (int place = 1; place <= count && answer.error.empty(); ++place) {
     const FoundLayout& layout = answer.found.best[place - 1];
-    const PlannedJob job = plan_input({fmt::format("{} ({})", name, layout.name), layout.job}, true, context.cancel);
-    RunOptions options = timing_options(job, request.execution, request.compute);
-    // The first step pays for connections and first touches.
+    PlannedJob job = plan_input({fmt::format("{} ({})", input.name, layout.name), layout.job}, true, context.cancel);
+    const bool own_kernels = own_kernels_stand_for(input.job, job.cluster);
+    if (!own_kernels) job.cluster.device.kernel_rates = job.cluster.host.kernel_rates = nullptr;
+    const bool asks_real = request.compute && option_choice("--compute", *request.compute, {"real", "timed"}) == 0;
+    if (place == 1 && asks_real && !own_kernels) {
+      context.warn(
+          "warning: --compute real would rank a framework's layouts by meshwright's slower kernels, so they are "
+          "timed; add framework=meshwright to rank layouts for `meshwright run`");
+    }
+    RunOptions options = timing_options(job, request.execution, own_kernels ? request.compute : "timed");
+    // The first step pays for first touches.
     options.warm_ups = job.plan.stepping.steps == 0 ? std::max<std::int64_t>(options.warm_ups, 1) : 0;
     try {
       const Measured run = measure(session, job, options, request.storage, context);
@@ -82,7 +91,7 @@ SearchAnswer answer_with(Session* session, const SearchRequest& request, const C
     throw InputError("--measure: runs on one cluster and one number of GPUs, not a sweep");
   SearchAnswer answer =
       jobs.size() > 1 ? search_each(jobs, options) : SearchAnswer{search_layouts(jobs.front(), options)};
-  if (session && answer.found.complete) measure_best(*session, request, input.name, context, answer);
+  if (session && answer.found.complete) measure_best(*session, request, input, context, answer);
   if (request.output && answer.winner() != nullptr) write_job_file(*request.output, answer.winner()->job);
   return answer;
 }

@@ -58,6 +58,25 @@ std::string survey_table(const Value& description) {
   return format_table(rows, "lr");
 }
 
+std::string kernels_text(const api::CalibrateResult& result) {
+  std::vector<std::vector<std::string>> rows = {
+      {"kernel", "batch, m, n, k", "TFLOP/s", "time", "predicted", "error", "once fitted", "library"}};
+  for (const LibraryKernel& timed : result.kernels) {
+    const auto error = [&](double seconds) { return fmt::format("{:+.0f}%", 100 * (seconds / timed.time_s - 1)); };
+    rows.push_back(
+        {timed.kernel, fmt::format("{}, {}, {}, {}", timed.shape[0], timed.shape[1], timed.shape[2], timed.shape[3]),
+         fmt::format("{:.3g}", timed.flops / timed.time_s / 1e12), format_seconds(timed.time_s),
+         format_seconds(timed.before_s), error(timed.before_s), error(timed.after_s), printable(timed.library)});
+  }
+  std::string text = format_table(rows, "llrrrrrl") + "\n";
+  for (const char* key : {"matmul", "attention"}) {
+    if (const Field share = Field(result.cluster)["device"]["efficiency"][key])
+      text += printable(fmt::format("device.efficiency.{} of {} is now {:.3g}.", key, result.start, share.fraction())) +
+              "\n";
+  }
+  return text;
+}
+
 std::string fit_text(const api::CalibrateResult& result) {
   if (result.framework) return profile_text(*result.framework);
   if (!result.measured.empty()) {
@@ -69,6 +88,7 @@ std::string fit_text(const api::CalibrateResult& result) {
     text = printable(fmt::format("Fitted {} to {}", result.start, format_count(std::ssize(result.sweeps), "sweep"))) +
            "\n\n" + changes_text(result.fit) + "\n" + errors_text(result.fit);
   }
+  if (!result.kernels.empty()) text += kernels_text(result);
   for (const std::string& origin : result.kernel_runs)
     text += printable(fmt::format("Took the kernel rates of {} into {}.", origin, result.start)) + "\n";
   return text;

@@ -48,7 +48,7 @@ std::vector<Option> all_options() {
       {"--headroom", "Memory to leave free, as 5% or 2GiB; by default what the memory error calls for", kOne, "SIZE"},
       {"--no-prune", "Simulate every layout that fits"},
       {"--measure", "Run the top N on the machines at hand, and rank them by measurement", kOne, "N"},
-      {"--compute", "With --measure: real (where there are kernels) or timed", kOne, "HOW"}};
+      {"--compute", "With --measure: timed, or on CPUs and for framework=meshwright, real", kOne, "HOW"}};
   for (Option& option : with_session_options({})) options.push_back(std::move(option));
   return options;
 }

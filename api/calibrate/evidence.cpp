@@ -2,6 +2,8 @@
 
 #include <filesystem>
 
+#include "model/base/document.h"
+#include "model/cluster/description.h"
 #include "model/job/job.h"
 #include "sim/store/store.h"
 
@@ -26,6 +28,18 @@ void add_stored_run(const Store& store, const RunRecord& run, const Value& given
       {origin, job, read_cluster(Field(run.cluster, "cluster"), "none"), std::move(*plan), store.trace(run.id)});
 }
 
+KernelFile read_kernel_file(const std::string& path, const Value& given) {
+  const Value document = load_document(path);
+  LibraryKernelTimes times = read_library_kernels(Field(document));
+  const std::optional<std::string> preset = times.device == "cpu" ? "local" : preset_with_device(times.device);
+  if (!preset && !given["cluster"].is_text() && !given["cluster"].contains("preset"))
+    Field(document)["device"].fail("no preset has the {}; say which cluster to start from with cluster=...",
+                                   times.device);
+  Value job = Value::map({{"cluster", Value::map({{"preset", preset.value_or("")}})}});
+  apply_given(job, given);
+  return {path, job, std::move(times.kernels)};
+}
+
 }  // namespace
 
 Evidence read_evidence(const CalibrateRequest& request, const Value& given, const Context& context) {
@@ -35,6 +49,10 @@ Evidence read_evidence(const CalibrateRequest& request, const Value& given, cons
     if (source != "-" && source.find_first_of("./") == std::string::npos && !std::filesystem::exists(source, ignored)) {
       const Store store = request.storage.read();
       add_stored_run(store, find_run(store, source, context), given, all);
+      continue;
+    }
+    if (std::filesystem::is_regular_file(source, ignored) && holds_library_kernels(source)) {
+      all.kernel_files.push_back(read_kernel_file(source, given));
       continue;
     }
     const MeasuredFile file = read_measured(source, given);
@@ -51,6 +69,7 @@ Cluster starting_cluster(const Evidence& evidence) {
   };
   for (const MeasuredSweep& sweep : evidence.sweeps) add(sweep);
   for (const KernelRun& run : evidence.runs) add(run);
+  for (const KernelFile& file : evidence.kernel_files) add(file);
   const auto& [first_origin, start] = all.front();
   for (const auto& [origin, own] : all) {
     if (own.description == start.description) continue;

@@ -21,8 +21,16 @@ struct KernelRun {
   Trace trace;
 };
 
+/// What a framework's kernels took. The job only names the cluster.
+struct KernelFile {
+  std::string origin;
+  Value job;
+  std::vector<LibraryKernel> kernels;
+};
+
 struct Evidence : MeasuredFile {
   std::vector<KernelRun> runs;
+  std::vector<KernelFile> kernel_files;
 };
 
 /// Each source is a file, or else a stored run.

@@ -13,6 +13,7 @@
 #include "model/plan/memory.h"
 #include "sim/cost/plan_kernels.h"
 #include "sim/kinds/kinds.h"
+#include "sim/predict/own_kernels.h"
 
 namespace meshwright::api {
 namespace {
@@ -32,13 +33,14 @@ std::int64_t most(const std::vector<std::int64_t>& numbers) {
 
 // Kernels that only wait do not compete for the cores that ranks share.
 Prediction predict_run(const Planned& planned, bool timed) {
-  Cluster cluster = planned.cluster;
+  Cluster cluster = timed ? planned.cluster : with_own_kernel_rates(planned.cluster);
   if (!timed || cluster.shared_cores == 0) return predict(planned.plan, cluster);
   cluster.shared_cores = std::max<int>(cluster.shared_cores, planned.plan.ranks());
   return predict(with_kernels_timed(planned.plan, planned.cluster), cluster);
 }
 
-std::vector<KernelTime> kernel_times(const Planned& planned, const Trace& trace) {
+std::vector<KernelTime> kernel_times(const Planned& planned, const Trace& trace, bool timed) {
+  const Cluster cluster = timed ? planned.cluster : with_own_kernel_rates(planned.cluster);
   std::map<std::string, KernelTime> longest;
   for (const RankTrace& rank : trace.classes) {
     const Program& program = planned.plan.program_of(rank.ranks[0]);
@@ -51,8 +53,7 @@ std::vector<KernelTime> kernel_times(const Planned& planned, const Trace& trace)
       total.name = kernel->name;
       ++total.calls;
       total.time_s += static_cast<double>(rank.end[i] - rank.start[i]) * 1e-9;
-      total.predicted_time_s +=
-          planned_kernel_seconds(planned.cluster, planned.plan, *kernel, kernel_space(program, *kernel));
+      total.predicted_time_s += planned_kernel_seconds(cluster, planned.plan, *kernel, kernel_space(program, *kernel));
     }
     for (const auto& [name, total] : totals) {
       if (total.time_s >= longest[name].time_s) longest[name] = total;
@@ -78,7 +79,7 @@ RunFigures figures_of(const Planned& planned, const Measurement& result, bool ti
                      .allocated_host_bytes = most(result.host_bytes),
                      .backend_reason = result.backend_reason,
                      .shared_devices = result.shared_devices,
-                     .kernels = kernel_times(planned, result.trace)};
+                     .kernels = kernel_times(planned, result.trace, timed)};
   if (!figures.kernels.empty()) figures.compute = timed ? "timed" : "real";
   if (result.load) {
     figures.expert_tokens = result.load->rows;

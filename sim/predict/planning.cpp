@@ -7,6 +7,7 @@
 #include "sim/engine/simulate.h"
 #include "sim/kinds/kinds.h"
 #include "sim/network/fabric.h"
+#include "sim/predict/own_kernels.h"
 
 namespace meshwright {
 namespace {
@@ -30,7 +31,9 @@ double SimulatedCost::kernel_seconds(const Work& work, Space space) const {
 }
 
 Cluster cluster_of_job(const Value& job, bool for_execution) {
-  return read_job_cluster(Field(job), for_execution ? "local" : "dgx-h100");
+  Cluster cluster = read_job_cluster(Field(job), for_execution ? "local" : "dgx-h100");
+  if (!own_kernels_stand_for(job, cluster)) cluster.device.kernel_rates = cluster.host.kernel_rates = nullptr;
+  return cluster;
 }
 
 Planned plan_on_cluster(const Value& job, bool for_execution, CancelToken cancel) {
