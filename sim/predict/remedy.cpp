@@ -22,6 +22,8 @@ constexpr double kWorthAnotherChange = 0.9;
 constexpr int kLeastRounds = 3;
 /// Twice the GPUs must leave no more than this share of the shortage, or no number of them will end it.
 constexpr double kHopefulShortage = 0.9;
+/// Microbatches for each pipeline rank, from which two short steps are quicker to try than the whole.
+constexpr std::int64_t kLongRounds = 6;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// One way to save memory: it takes the job one rung further, or returns false at the last.
@@ -100,10 +102,25 @@ std::vector<std::string> differences(const TrainJob& from, const TrainJob& to) {
   return changes;
 }
 
+std::int64_t microbatches_of(const TrainJob& job) { return job.batch.global / job.batch.micro / job.parallel.dp; }
+
+/// The job with this many microbatches for each pipeline rank. Two just fill the pipeline.
+TrainJob with_rounds(TrainJob job, std::int64_t rounds) {
+  job.batch.global = rounds * job.batch.micro * job.parallel.dp * job.parallel.pp;
+  return job;
+}
+
+/// Once the pipeline is full, each further round takes the same time.
+double extrapolated_s(const TrainJob& job, double two_rounds_s, double three_rounds_s) {
+  return three_rounds_s + (three_rounds_s - two_rounds_s) * (1.0 * microbatches_of(job) / job.parallel.pp - 3);
+}
+
 class RemedySearch {
  public:
-  RemedySearch(TrainJob job, const Plan& plan, const Cluster& cluster, CancelToken cancel)
-      : job_(std::move(job)),
+  /// If it `estimates`, long steps are judged from short ones, and the result needs confirming.
+  RemedySearch(TrainJob job, const Plan& plan, const Cluster& cluster, bool estimates, CancelToken cancel)
+      : estimates_(estimates),
+        job_(std::move(job)),
         supports_(read_supports(job_.framework)),
         given_unsupported_(unsupported_keys(job_, plan)),
         cost_(cluster, cancel),
@@ -133,6 +150,8 @@ class RemedySearch {
     return best_;
   }
 
+  const TrainJob& best_job() const { return best_job_; }
+
  private:
   /// Whether the framework can follow the changes. What the user chose and they leave alone is not held against them.
   bool is_supported(const TrainJob& job, const Plan& plan) const {
@@ -144,35 +163,44 @@ class RemedySearch {
   }
 
   /// The device's spare bytes, or nothing if the layout cannot work or its framework cannot run it.
-  std::optional<std::int64_t> attempt(const TrainJob& job) {
+  std::optional<std::int64_t> attempt(const TrainJob& job) try {
     if (find_layout_fault(job)) return std::nullopt;
     // What does not fit in a step that just fills the pipeline will not in a longer one, which is slower to plan.
-    TrainJob brief = job;
-    brief.batch.global = 2 * job.batch.micro * job.parallel.dp * job.parallel.pp;
-    if (job.pipeline.is_null() && 2 * brief.batch.global <= job.batch.global) {
-      if (const std::optional<std::int64_t> spare = weigh(brief, false); spare.value_or(-1) < 0) return spare;
+    const std::int64_t rounds = microbatches_of(job) / job.parallel.pp;
+    std::optional<Weighed> found = rounds >= 4 ? weigh(with_rounds(job, 2)) : std::nullopt;
+    if (found && found->footprint.spare_bytes < 0) return found->footprint.spare_bytes;
+    const std::optional<double> two_rounds_s =
+        estimates_ && rounds >= kLongRounds && found ? std::optional(cost_.step_seconds(found->plan)) : std::nullopt;
+    found.reset();
+    found = weigh(two_rounds_s ? with_rounds(job, 3) : job);
+    if (!found) return std::nullopt;
+    if (found->footprint.fits()) {
+      double time_s = cost_.step_seconds(found->plan);
+      if (two_rounds_s) time_s = extrapolated_s(job, *two_rounds_s, time_s);
+      if (time_s < to_beat_s_) {
+        best_ = {differences(job_, job), time_s, found->footprint.peak_bytes(), found->plan.ranks()};
+        best_job_ = job;
+        to_beat_s_ = time_s;
+      }
     }
-    return weigh(job, true);
+    return found->footprint.spare_bytes;
+  } catch (const InputError&) {
+    return std::nullopt;
   }
 
-  std::optional<std::int64_t> weigh(const TrainJob& job, bool may_win) {
-    try {
-      const Plan plan = plan_training(job, context_);
-      if (!is_supported(job, plan)) return std::nullopt;
-      const TrainingFootprint footprint = training_footprint(plan, context_.cluster);
-      if (footprint.spare_host_bytes < 0) return std::nullopt;
-      if (may_win && footprint.fits()) {
-        const double time_s = cost_.step_seconds(plan);
-        if (time_s < to_beat_s_) {
-          best_ = {differences(job_, job), time_s, footprint.peak_bytes(), plan.ranks()};
-          best_job_ = job;
-          to_beat_s_ = time_s;
-        }
-      }
-      return footprint.spare_bytes;
-    } catch (const InputError&) {
-      return std::nullopt;
-    }
+  struct Weighed {
+    Plan plan;
+    TrainingFootprint footprint;
+  };
+
+  std::optional<Weighed> weigh(const TrainJob& job) const try {
+    Plan plan = plan_training(job, context_);
+    if (!is_supported(job, plan)) return std::nullopt;
+    TrainingFootprint footprint = training_footprint(plan, context_.cluster);
+    if (footprint.spare_host_bytes < 0) return std::nullopt;
+    return Weighed{std::move(plan), std::move(footprint)};
+  } catch (const InputError&) {
+    return std::nullopt;
   }
 
   /// Stops at the first rung that fits, or else at the last that works.
@@ -270,6 +298,7 @@ class RemedySearch {
     }
   }
 
+  bool estimates_;
   TrainJob job_, best_job_;
   Supports supports_;
   std::vector<std::string> given_unsupported_;
@@ -278,6 +307,36 @@ class RemedySearch {
   std::optional<Remedy> best_;
   double to_beat_s_ = kInfinity;
 };
+
+/// Layouts are compared on short steps and sound hardware, on which ranks fold. Only the winner is predicted in full,
+/// unless its step is long and the hardware faulty, which would take longer than the job's own prediction.
+std::optional<Remedy> find_remedy(const TrainJob& job, const Plan& plan, const Cluster& cluster, CancelToken cancel) {
+  Cluster sound = cluster;
+  sound.slow_devices.clear();
+  sound.degraded_links.clear();
+  RemedySearch quick(job, plan, sound, true, cancel);
+  std::optional<Remedy> remedy = quick.run();
+  if (!remedy) return remedy;
+  try {
+    const SimulatedCost cost(cluster, cancel);
+    const PlanContext context{cluster, cost, false, cancel};
+    const TrainJob& best = quick.best_job();
+    const Plan whole = plan_training(best, context);
+    const TrainingFootprint footprint = training_footprint(whole, cluster);
+    remedy->peak_bytes = footprint.peak_bytes();
+    const auto seconds_of = [&](int rounds) {
+      return cost.step_seconds(plan_training(with_rounds(best, rounds), context));
+    };
+    const bool faulty = !cluster.slow_devices.empty() || !cluster.degraded_links.empty();
+    const bool long_step = microbatches_of(best) >= kLongRounds * best.parallel.pp && best.parallel.pp > 1;
+    remedy->time_s =
+        faulty && long_step ? extrapolated_s(best, seconds_of(2), seconds_of(3)) : cost.step_seconds(whole);
+    if (footprint.fits()) return remedy;
+  } catch (const InputError&) {
+    // It is too large to simulate whole, and another may not be.
+  }
+  return RemedySearch(job, plan, cluster, false, cancel).run();
+}
 
 }  // namespace
 
@@ -289,7 +348,7 @@ std::optional<Remedy> cheapest_remedy(const Plan& plan, const Cluster& cluster, 
     return std::nullopt;  // a saved plan can outlive its model's files
   }
   job.bind_tensors = false;
-  std::optional<Remedy> remedy = RemedySearch(std::move(job), plan, cluster, cancel).run();
+  std::optional<Remedy> remedy = find_remedy(job, plan, cluster, cancel);
   if (!remedy) return remedy;
   if (remedy->ranks != plan.ranks() && plan.job.contains("gpus"))
     remedy->changes.push_back(fmt::format("gpus={}", remedy->ranks));
