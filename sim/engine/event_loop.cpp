@@ -10,6 +10,8 @@
 namespace meshwright::engine {
 namespace {
 
+constexpr TaskId kTasksAhead = 6;
+
 /// Only flows affect each other through time. So a lane runs ahead as far as the ends of its tasks are known, and the
 /// clock moves only from one start or end of a flow to the next.
 class EventLoop {
@@ -86,6 +88,8 @@ class EventLoop {
     Cursor& lane = lanes_[lane_id];
     while (lane.task != kNone) {
       Task& task = tasks_[lane.task];
+      // Too many lanes take turns for the processor to see that each goes through memory in order.
+      __builtin_prefetch(&tasks_[std::min<std::size_t>(lane.task + kTasksAhead, tasks_.size() - 1)], 1);
       Ticks start = lane.free_at;
       TaskId after = lane.previous;
       for (const TaskId wait : graph_.waits_of(lane.task)) {

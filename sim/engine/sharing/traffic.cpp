@@ -27,7 +27,7 @@ const std::vector<Traffic::Finished>& Traffic::advance() {
   while (next_in(flow_events_) == now_) {
     const std::int32_t slot = flow_events_.top();
     flow_events_.erase(slot);
-    if (flows_[slot].id == kNone) {
+    if (!std::exchange(flows_[slot].started, true)) {
       starting_.push_back(slot);
     } else {
       finish(slot);
@@ -44,20 +44,42 @@ const std::vector<Traffic::Finished>& Traffic::advance() {
   for (const MaxMin::FlowId id : changes.flows) change_holder(slot_of_id_[id], solver_.holder(id));
   for (const std::int32_t link : changes.links) {
     if (convoys_[link].regrouped || !convoys_[link].members.empty()) change_rate(link);
-    if (history_ != nullptr) history_->set_usage(link, now_, solver_.usage(link));
+    if (history_ != nullptr && uses_[link].alone == kNone) history_->set_usage(link, now_, solver_.usage(link));
   }
   return finished_;
 }
 
 void Traffic::start(std::int32_t slot) {
+  const Passage& passage = *flows_[slot].passage;
+  bool alone = true;
+  for (const Share& share : passage.shares) {
+    Use& use = uses_[share.link];
+    alone = use.flows++ == 0 && alone;
+    if (use.alone != kNone) add_to_solver(use.alone);
+  }
+  if (!alone) return add_to_solver(slot);
+  for (const Share& share : passage.shares) {
+    uses_[share.link].alone = slot;
+    if (history_ != nullptr) history_->set_usage(share.link, now_, share.weight * passage.cap);
+  }
+  flow_events_.set(slot, later_by(now_, to_ticks(flows_[slot].bytes_left / passage.cap)));
+}
+
+void Traffic::add_to_solver(std::int32_t slot) {
   Flow& flow = flows_[slot];
+  for (const Share& share : flow.passage->shares) uses_[share.link].alone = kNone;
   flow.id = solver_.add(flow.passage->shares, flow.passage->cap);
   if (flow.id >= std::ssize(slot_of_id_)) slot_of_id_.resize(flow.id + 1);
   slot_of_id_[flow.id] = slot;
 }
 
 void Traffic::finish(std::int32_t slot) {
-  solver_.remove(flows_[slot].id);
+  const bool alone = flows_[slot].id == kNone;
+  if (!alone) solver_.remove(flows_[slot].id);
+  for (const Share& share : flows_[slot].passage->shares) {
+    uses_[share.link] = {uses_[share.link].flows - 1, kNone};
+    if (alone && history_ != nullptr) history_->set_usage(share.link, now_, 0);
+  }
   if (bursts_.any()) bursts_.leave(*flows_[slot].passage, now_);
   finished_.push_back(flows_[slot].result);
   free_slots_.push_back(slot);

@@ -21,7 +21,11 @@ class Traffic {
 
   /// `history` may be null.
   Traffic(const System& system, LinkHistory* history)
-      : solver_(system.capacities), bursts_(system), history_(history), convoys_(system.capacities.size()) {}
+      : solver_(system.capacities),
+        bursts_(system),
+        history_(history),
+        convoys_(system.capacities.size()),
+        uses_(system.capacities.size()) {}
 
   /// `time` is no earlier than now().
   void schedule(Ticks time, const Passage& passage, std::int32_t tag);
@@ -34,7 +38,8 @@ class Traffic {
   struct Flow {
     const Passage* passage = nullptr;
     Finished result;
-    MaxMin::FlowId id = kNone;  // until it starts
+    bool started = false;
+    MaxMin::FlowId id = kNone;  // until it is in the solver
     std::int32_t holder = MaxMin::kAtCap;
     std::int32_t place = 0;  // in its convoy
     /// While it runs at its cap.
@@ -57,7 +62,14 @@ class Traffic {
     bool leaderless = false;  // the member with the nearest goal has left
   };
 
+  /// Most flows have their links to themselves, and need the solver only once another comes.
+  struct Use {
+    std::int32_t flows = 0;
+    std::int32_t alone = kNone;  // the slot of a flow that is not in the solver
+  };
+
   void start(std::int32_t slot);
+  void add_to_solver(std::int32_t slot);
   void finish(std::int32_t slot);
   void finish_leaders(Convoy& convoy);
   void catch_up(Convoy& convoy) const;
@@ -70,7 +82,8 @@ class Traffic {
   LinkHistory* history_;
   Ticks now_ = 0;
   std::vector<Flow> flows_;
-  std::vector<Convoy> convoys_;  // of each link
+  std::vector<Convoy> convoys_;  // these two of each link
+  std::vector<Use> uses_;
   std::vector<std::int32_t> free_slots_, slot_of_id_, starting_;
   IndexedHeap<Ticks> flow_events_;    // a flow's start, or its end at its cap
   IndexedHeap<Ticks> convoy_events_;  // the first end in each
