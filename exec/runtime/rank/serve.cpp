@@ -79,7 +79,7 @@ class Worker {
                        {"bus_id", device.bus_id},
                        {"shares_host_memory", device.host_addressable != 0},
                        {"device_bytes", run_->arena().bytes[0]},
-                       {"library_bytes", device.host_addressable != 0 ? 0 : library_bytes()},
+                       {"library_bytes", library_->name == "cuda" ? library_bytes() : 0},
                        {"host_bytes", run_->arena().bytes[1]},
                        {"free_device_bytes", known(library_->free_bytes(options_.device))},
                        {"free_host_bytes", known(free_host_bytes())}});

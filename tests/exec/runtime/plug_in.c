@@ -2,7 +2,7 @@
 /// end's work, keeps its device memory from the runtime, and leaves out every optional call.
 ///
 /// For tests, ACME_FREE_BYTES gives it a live status, and ACME_FAULT makes rank 1 misbehave: "flip" spoils a bit of
-/// what it hands back, and "stall" holds its stream for an hour before its fourth collective.
+/// what it hands back, and "stall" holds its stream for an hour before its second float32 collective.
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -50,7 +50,8 @@ static MwStatus download(MwContext* context, void* host, const void* device, int
 }
 
 static MwStatus collective(MwContext* context, MwCommunicator* group, const MwCollective* op, MwStream* stream) {
-  if (++collectives == 4 && has_fault("stall")) cpu->delay(context, INT64_C(3600000000000), stream);
+  if (op->dtype == MW_FLOAT32 && ++collectives == 2 && has_fault("stall"))
+    cpu->delay(context, INT64_C(3600000000000), stream);
   return cpu->collective(context, group, op, stream);
 }
 
