@@ -18,7 +18,12 @@ using BatchedGemm = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOper
 
 template <class Function>
 Function find(const char* name) {
-  void* library = dlopen(MESHWRIGHT_CUBLAS, RTLD_NOW | RTLD_LOCAL);
+  // What we call is the same in each, and pip may have installed another than the build's. That comes last as well, to
+  // be the one that an error names.
+  void* library = nullptr;
+  for (const char* file : {MESHWRIGHT_CUBLAS, "libcublas.so.13", "libcublas.so.12", MESHWRIGHT_CUBLAS}) {
+    if (library == nullptr) library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+  }
   void* symbol = library != nullptr ? dlsym(library, name) : nullptr;
   if (symbol == nullptr) throw RunError("training on a GPU needs cuBLAS: {}", dlerror());
   return reinterpret_cast<Function>(symbol);

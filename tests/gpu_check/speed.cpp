@@ -1,5 +1,6 @@
-// Usage: gpu_speed [MiB]. Times the kernels of the back end in MESHWRIGHT_BACKEND_PATH on its first device, and exits
-// with 1 if packing is short of its target.
+// Usage: gpu_speed [MiB [--no-targets]]. Times the kernels of the back end in MESHWRIGHT_BACKEND_PATH on its first
+// device, and a copy on each of the others. It exits with 1 if packing or an element-wise kernel is short of its
+// target.
 #include <cuda_runtime.h>
 #include <fmt/core.h>
 
@@ -7,6 +8,7 @@
 #include <bit>
 #include <cmath>
 #include <functional>
+#include <random>
 #include <stdexcept>
 
 #include "model/plan/kernels.h"
@@ -18,7 +20,8 @@ namespace {
 using std::int64_t;
 
 constexpr int kRepeats = 10;
-constexpr double kPackingTarget = 0.8;
+constexpr double kPackingTarget = 0.8;      // of a copy's speed
+constexpr double kElementWiseTarget = 0.7;  // of the memory's
 constexpr int64_t kWidth = 4096;
 
 void must_cuda(cudaError_t result) {
@@ -31,13 +34,29 @@ double best_seconds(const std::function<double()>& trial) {
   return std::min({trial(), trial(), trial()}) / kRepeats;
 }
 
+/// In bytes a second: two transfers a clock, over the whole bus.
+double memory_rate(int device) {
+  int kilohertz = 0, bits = 0;
+  must_cuda(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, device));
+  must_cuda(cudaDeviceGetAttribute(&bits, cudaDevAttrGlobalMemoryBusWidth, device));
+  return 2e3 * kilohertz * bits / 8;
+}
+
 class Speeds {
  public:
-  explicit Speeds(int64_t bytes)
-      : bytes_(bytes), rows_(bytes / 2 / kWidth), from_(block(MW_BFLOAT16, bytes)), to_(block(MW_BFLOAT16, bytes)) {
+  Speeds(int device, int devices, int64_t bytes)
+      : rig_(device, devices),
+        bytes_(bytes),
+        rows_(bytes / 2 / kWidth),
+        from_(block(MW_BFLOAT16, bytes)),
+        to_(block(MW_BFLOAT16, bytes)),
+        memory_rate_(memory_rate(device)) {
+    must_cuda(cudaSetDevice(device));
     copy_rate_ = 2.0 * static_cast<double>(bytes) / device_copy_seconds();
-    fmt::print("{:<40}{:>10}{:>12}\n", fmt::format("{} MiB, bytes read and written", bytes >> 20), "GB/s", "of a copy");
+    fmt::print("{:<40}{:>10}{:>12}{:>12}\n", fmt::format("cuda:{}, {} MiB read and written", device, bytes >> 20),
+               "GB/s", "of a copy", "of memory");
     report("cudaMemcpyAsync, device to device", 2 * bytes, 2.0 * static_cast<double>(bytes) / copy_rate_);
+    report("our copy", 2 * bytes, copy_seconds(from_, to_));
   }
 
   bool packing() {
@@ -49,22 +68,36 @@ class Speeds {
     return reached;
   }
 
-  void arithmetic() {
-    const int64_t count = from_.count;
+  void casts() {
     const Tensor wide = block(MW_FLOAT32, 2 * bytes_);
-    report("copy with 2-byte alignment", 2 * bytes_, copy_seconds(from_.part(1, count - 1), to_));
+    report("copy with 2-byte alignment", 2 * bytes_, copy_seconds(from_.part(1, from_.count - 1), to_));
     report("cast float32 to bfloat16", 3 * bytes_, copy_seconds(wide, to_));
     report("add bfloat16 into float32", 5 * bytes_, copy_seconds(from_, wide, MW_SUM));
+  }
+
+  bool element_wise() {
+    using namespace kernels;
+    bool reached = true;
+    const auto time = [&](std::string_view name, int64_t bytes, const std::vector<Tensor>& operands,
+                          const std::vector<int64_t>& integers, const Reals& reals = {}) {
+      const double rate = report(name, bytes, kernel_seconds(name, operands, integers, reals));
+      reached &= rate >= kElementWiseTarget * memory_rate_;
+    };
+    const Tensor other = block(MW_BFLOAT16, bytes_), wide = block(MW_FLOAT32, 2 * bytes_), one = rig_.put({1});
     const Tensor gains = block(MW_BFLOAT16, 2 * kWidth), inverses = block(MW_FLOAT32, 4 * rows_);
-    report("rms_norm", 2 * bytes_,
-           kernel_seconds(kernels::kRmsNorm, {from_, gains, to_, inverses}, {rows_, kWidth}, {1e-5}));
-    report("swiglu", 3 * bytes_ / 2, kernel_seconds(kernels::kSwiglu, {from_, to_}, {rows_, kWidth / 2}, {}));
-    const int64_t part = count / 4;
-    const Tensor one = rig_.put({1});
+    time(kAdd, 3 * bytes_, {from_, other, to_}, {from_.count});
+    time(kRmsNorm, 2 * bytes_, {from_, gains, to_, inverses}, {rows_, kWidth}, {1e-5});
+    time(kRmsNormBackward, 3 * bytes_, {from_, gains, inverses, other, to_}, {rows_, kWidth});
+    time(kRotary, 2 * bytes_, {from_, wide, to_}, {rows_, 128, kWidth / 128, kWidth / 128, 128}, {1});
+    time(kSwiglu, 3 * bytes_ / 2, {from_, to_}, {rows_, kWidth / 2});
+    time(kSwigluBackward, 5 * bytes_ / 2, {from_, other, to_}, {rows_, kWidth / 2});
+    const int64_t part = from_.count / 4;
     const auto quarter = [&](int number) { return wide.part(number * part, part); };
-    report("adamw", 30 * part,
-           kernel_seconds(kernels::kAdamW, {quarter(0), one, one, quarter(1), quarter(2), quarter(3), to_}, {part},
-                          {1e-3, 0.9, 0.95, 1e-8, 0.1}));
+    time(kAdamW, 30 * part, {quarter(0), one, one, quarter(1), quarter(2), quarter(3), to_}, {part},
+         {1e-3, 0.9, 0.95, 1e-8, 0.1});
+    fmt::print("Element-wise kernels {} {:.0f}% of the memory's speed.\n", reached ? "reach" : "are SHORT of",
+               100 * kElementWiseTarget);
+    return reached;
   }
 
   void products() {
@@ -81,16 +114,31 @@ class Speeds {
   }
 
  private:
+  /// Full of random values: on zeros a GPU draws less power, and so clocks higher. Only bfloat16 has negative ones.
   Tensor block(MwDType dtype, int64_t bytes) const {
     void* memory = nullptr;
     must(rig_.backend.allocate(rig_.context, MW_DEVICE, bytes, &memory));
-    return {static_cast<char*>(memory), bytes / element_size(dtype), dtype};
+    const Tensor whole{static_cast<char*>(memory), bytes / element_size(dtype), dtype};
+    std::mt19937 random(1);
+    std::normal_distribution normal;
+    Reals values(std::min<int64_t>(whole.count, 100'003));
+    for (double& value : values) value = dtype == MW_BFLOAT16 ? normal(random) : std::abs(normal(random));
+    const Tensor some = rig_.put(values, dtype);
+    std::vector<MwMove> moves;
+    for (int64_t at = 0; at < whole.count; at += some.count)
+      moves.push_back({some.data, whole.part(at, 0).data, std::min(some.count, whole.count - at), nullptr, 0});
+    rig_.launch(plain_copy(moves, some, whole), rig_.stream);
+    rig_.finish(rig_.stream);
+    return whole;
   }
 
-  double report(const std::string& name, int64_t bytes, double seconds) const {
+  /// Returns the bytes a second.
+  double report(std::string_view name, int64_t bytes, double seconds) const {
     const double rate = static_cast<double>(bytes) / seconds;
-    fmt::print("{:<40}{:>10.1f}{:>11.0f}%\n", name, rate / 1e9, 100 * rate / copy_rate_);
-    return rate / copy_rate_;
+    fmt::print("{:<40}{:>10.1f}{:>11.0f}%{:>11.0f}%\n", name, rate / 1e9, 100 * rate / copy_rate_,
+               100 * rate / memory_rate_);
+    std::fflush(stdout);
+    return rate;
   }
 
   double device_copy_seconds() const {
@@ -144,12 +192,14 @@ class Speeds {
       moves.push_back(
           {from_.part(unpack ? packed : spread, 0).data, to_.part(unpack ? spread : packed, 0).data, width, &rows, 1});
     }
-    return report(name, 4 * bands * height * kWidth, seconds_of(rig_.prepare(plain_copy(moves, from_, to_))));
+    return report(name, 4 * bands * height * kWidth, seconds_of(rig_.prepare(plain_copy(moves, from_, to_)))) /
+           copy_rate_;
   }
 
   Rig rig_;
   int64_t bytes_, rows_;
   Tensor from_, to_;
+  double memory_rate_;
   double copy_rate_ = 0;
 };
 
@@ -159,11 +209,16 @@ class Speeds {
 int main(int count, char** arguments) try {
   const std::int64_t mebibytes = count > 1 ? std::atoi(arguments[1]) : 512;
   if (mebibytes < 1) throw std::runtime_error("the size must be a number of MiB");
-  meshwright::testing::Speeds speeds(mebibytes << 20);
-  const bool reached = speeds.packing();
-  speeds.arithmetic();
+  std::int32_t devices = 0;
+  meshwright::testing::must(meshwright::testing::backend_under_test().device_count(&devices));
+  meshwright::testing::Speeds speeds(0, devices, mebibytes << 20);
+  const bool packs = speeds.packing();
+  speeds.casts();
+  const bool reached = speeds.element_wise() && packs;
   speeds.products();
-  return reached ? 0 : 1;
+  for (int device = 1; device < devices; ++device)
+    const meshwright::testing::Speeds other(device, devices, mebibytes << 20);
+  return reached || (count > 2 && std::string_view(arguments[2]) == "--no-targets") ? 0 : 1;
 } catch (const std::exception& error) {
   fmt::print(stderr, "gpu_speed: {}\n", error.what());
   return 3;
