@@ -12,7 +12,7 @@ struct Cause {
   Ticks start = 0;       // when its stream, its waits and the host let it
   TaskId after = kNone;  // the task that it waited for last; kNone for the host
   TaskId late_peer = kNone;
-  PassageId passage = kNone;
+  RouteId route = kNone;
   std::int32_t contended_link = kNone;
   Ticks met = 0;
 };

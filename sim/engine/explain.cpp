@@ -22,7 +22,7 @@ void sort_descending(std::vector<Item>& items, Key key) {
 
 class Explainer {
  public:
-  explicit Explainer(const Finished& run) : run_(run), row_of_passage_(2 * run.system.passages.size()) {}
+  explicit Explainer(const Finished& run) : run_(run), row_of_route_(2 * run.system.routes.size()) {}
 
   Explanation run() {
     for (TaskId id = 0; id < std::ssize(run_.places); ++id) count_communication(id);
@@ -44,7 +44,7 @@ class Explainer {
     Explanation::Communication totals;
     TaskId longest = kNone;
   };
-  /// The row that a passage's last op went to, which spares most ops the search for theirs.
+  /// The row that a route's last op went to, which spares most ops the search for theirs.
   struct Hint {
     const Step* step = nullptr;
     std::int32_t link = kNone;
@@ -55,25 +55,25 @@ class Explainer {
 
   Limit limit_of(TaskId id) const {
     const Cause& cause = run_.record.causes[id];
-    const Passage& passage = run_.system.passages[cause.passage];
-    const Ticks flowing = run_.tasks.tasks[id].end - cause.met - passage.latency;
-    if (passage.delayed || flowing <= passage.latency) return {kLatency};
+    const Route& route = run_.system.routes[cause.route];
+    const Ticks flowing = run_.tasks.tasks[id].end - cause.met - route.latency;
+    if (route.delayed || flowing <= route.latency) return {kLatency};
     // Less than a twentieth lost to other traffic is not worth naming.
-    const bool contended = cause.contended_link != kNone && flowing - passage.alone > passage.alone / 20;
-    const std::int32_t link = contended ? cause.contended_link : passage.tightest_link;
+    const bool contended = cause.contended_link != kNone && flowing - route.alone > route.alone / 20;
+    const std::int32_t link = contended ? cause.contended_link : route.tightest_link;
     if (link == kNone) return {kOwnRate};
     return {run_.fabric.link_kind(fabric_link(link)), link, contended};
   }
 
   Row& row_of(TaskId id) {
     const Step* step = run_.tasks.tasks[id].step;
-    const PassageId passage = run_.record.causes[id].passage;
+    const RouteId route = run_.record.causes[id].route;
     const Limit limit = limit_of(id);
-    Hint& hint = row_of_passage_[2 * passage + (limit.contended ? 1 : 0)];
+    Hint& hint = row_of_route_[2 * route + (limit.contended ? 1 : 0)];
     if (hint.step == step && hint.link == limit.link) return rows_[hint.row];
     const std::string_view group = part_of(run_.plan, *step->op);
     const std::string_view op = std::holds_alternative<Exchange>(step->op->action) ? "send_recv" : kind_of(*step->op);
-    const std::string_view algorithm = run_.system.passages[passage].algorithm;
+    const std::string_view algorithm = run_.system.routes[route].algorithm;
     const auto [entry, added] =
         row_numbers_.try_emplace({group, op, algorithm, limit.kind, limit.contended}, rows_.size());
     if (added) rows_.push_back({{std::string(group), std::string(op), std::string(algorithm)}, id});
@@ -83,7 +83,7 @@ class Explainer {
 
   void count_communication(TaskId id) {
     const Cause& cause = run_.record.causes[id];
-    if (cause.passage == kNone) return;
+    if (cause.route == kNone) return;
     Row& row = row_of(id);
     const double seconds = to_seconds(run_.tasks.tasks[id].end - cause.met);
     ++row.totals.count;
@@ -96,8 +96,8 @@ class Explainer {
     const Limit limit = limit_of(row.longest);
     communication.limit = limit.link != kNone ? run_.fabric.link_name(fabric_link(limit.link)) : limit.kind;
     communication.contended = limit.contended;
-    const Passage& passage = run_.system.passages[run_.record.causes[row.longest].passage];
-    communication.bytes = run_.outlines.messages[passage.message].bytes;
+    const Route& route = run_.system.routes[run_.record.causes[row.longest].route];
+    communication.bytes = run_.outlines.messages[route.message].bytes;
     return communication;
   }
 
@@ -124,7 +124,7 @@ class Explainer {
   Ticks add_stretches(TaskId id) {
     const Task& task = run_.tasks.tasks[id];
     const Place place = run_.places[id];
-    const Actor& actor = run_.system.actors[place.actor];
+    const RankClass& rank_class = run_.system.rank_classes[place.rank_class];
     std::vector<Explanation::Stretch>& path = out_.critical_path;
     const auto before = std::ssize(path);
     Ticks from = run_.record.causes[id].met, free_at = from;
@@ -134,10 +134,10 @@ class Explainer {
         from = begin;
         path.resize(before);
       }
-      if (end > begin) path.push_back({actor.rank, op, to_seconds(begin), to_seconds(end)});
+      if (end > begin) path.push_back({rank_class.rank, op, to_seconds(begin), to_seconds(end)});
       ++op;
     };
-    task.is_work() ? for_each_op(run_.system, actor, task, add) : add(*task.step, from, task.end);
+    task.is_work() ? for_each_op(run_.system, rank_class, task, add) : add(*task.step, from, task.end);
     std::reverse(path.begin() + before, path.end());
     return from;
   }
@@ -149,7 +149,7 @@ class Explainer {
       row_of(id).totals.critical_s += to_seconds(time);
       return part_of(run_.plan, *task.step->op);
     }
-    work_of_actor_[run_.places[id].actor] += time;
+    work_of_rank_class_[run_.places[id].rank_class] += time;
     if (is_framework_time(*task.step->op)) return kFramework;
     return task.kind == Task::Kind::kOptimizer ? "optimizer" : "compute";
   }
@@ -175,28 +175,28 @@ class Explainer {
 
   std::string share_of(double seconds) const { return fmt::format("{:.0f}%", 100 * seconds / to_seconds(run_.step)); }
 
-  Ticks work_of(std::size_t actor) const {
+  Ticks work_of(std::size_t rank_class) const {
     Ticks work = 0;
-    for (const Task& task : run_.tasks.of_actor(actor))
-      work += task.is_work() ? run_.system.actors[actor].batches[task.detail].duration : 0;
+    for (const Task& task : run_.tasks.of_rank_class(rank_class))
+      work += task.is_work() ? run_.system.rank_classes[rank_class].batches[task.detail].duration : 0;
     return work;
   }
 
   // What else a reader needs to know when work leads the critical path; may be empty.
   std::string remark_on_work() const {
-    if (work_of_actor_.empty()) return "";
-    const auto most = std::max_element(work_of_actor_.begin(), work_of_actor_.end(),
+    if (work_of_rank_class_.empty()) return "";
+    const auto most = std::max_element(work_of_rank_class_.begin(), work_of_rank_class_.end(),
                                        [](const auto& a, const auto& b) { return a.second < b.second; });
-    const std::vector<Actor>& actors = run_.system.actors;
-    const Actor& actor = actors[most->first];
-    double usual = actor.slowdown;
-    for (const Actor& other : actors) usual = std::min(usual, other.slowdown);
-    if (actor.slowdown > usual) {
-      return fmt::format(", above all on rank {}, which is {:.3g} times slower than others", actor.rank,
-                         actor.slowdown / usual);
+    const std::vector<RankClass>& rank_classes = run_.system.rank_classes;
+    const RankClass& rank_class = rank_classes[most->first];
+    double usual = rank_class.slowdown;
+    for (const RankClass& other : rank_classes) usual = std::min(usual, other.slowdown);
+    if (rank_class.slowdown > usual) {
+      return fmt::format(", above all on rank {}, which is {:.3g} times slower than others", rank_class.rank,
+                         rank_class.slowdown / usual);
     }
     Ticks on_path = 0, busiest = 0;
-    for (const auto& [id, work] : work_of_actor_) {
+    for (const auto& [id, work] : work_of_rank_class_) {
       on_path += work;
       busiest = std::max(busiest, work_of(id));
     }
@@ -234,8 +234,8 @@ class Explainer {
   std::vector<Row> rows_;
   std::map<std::tuple<std::string_view, std::string_view, std::string_view, std::string_view, bool>, std::size_t>
       row_numbers_;
-  std::vector<Hint> row_of_passage_;
-  std::map<std::int32_t, Ticks> work_of_actor_;  // on the critical path
+  std::vector<Hint> row_of_route_;
+  std::map<std::int32_t, Ticks> work_of_rank_class_;  // on the critical path
   Explanation out_;
 };
 

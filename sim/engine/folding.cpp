@@ -53,9 +53,9 @@ class Refiner {
   Refiner(const Plan& plan, const Outlines& outlines, const Wiring& wiring, const Fabric& fabric)
       : wiring_(wiring), channels_(wiring.channels) {
     colour_ranks(plan, outlines, fabric);
-    for (const Wiring::Route& route : wiring.routes) {
-      const Colour times = mix(colour_of(route.latency_s), colour_of(route.floor_s));
-      channels_[route.channel] += mix(mix(times, colour_of(route.fair_bytes)), route.message);
+    for (const Wiring::Path& path : wiring.paths) {
+      const Colour times = mix(colour_of(path.latency_s), colour_of(path.floor_s));
+      channels_[path.channel] += mix(mix(times, colour_of(path.fair_bytes)), path.message);
     }
     for (const LinkId link : wiring.links) {
       links_.push_back(mix(colour_of(fabric.capacity(link)), std::hash<std::string_view>()(fabric.link_kind(link))));
@@ -91,8 +91,8 @@ class Refiner {
     }
   }
 
-  static Colour label_of(const Wiring::Route& route, const Demand::Load& load) {
-    return std::bit_cast<Colour>(load.bytes) + static_cast<Colour>(route.message) * 0xd6e8feb86659fd93;
+  static Colour label_of(const Wiring::Path& path, const Demand::Load& load) {
+    return std::bit_cast<Colour>(load.bytes) + static_cast<Colour>(path.message) * 0xd6e8feb86659fd93;
   }
 
   void gather() {
@@ -101,10 +101,10 @@ class Refiner {
       Colour port = 0;
       for (const ChannelId channel : wiring_.channels_of(rank)) channels_[channel] += mix(ranks_[rank], port++);
     }
-    for (const Wiring::Route& route : wiring_.routes) {
+    for (const Wiring::Path& path : wiring_.paths) {
       Colour sum = 0;
-      for (const Demand::Load& load : wiring_.loads_of(route)) sum += mix(links_[load.link], label_of(route, load));
-      channels_[route.channel] += sum;
+      for (const Demand::Load& load : wiring_.loads_of(path)) sum += mix(links_[load.link], label_of(path, load));
+      channels_[path.channel] += sum;
     }
   }
 
@@ -113,9 +113,9 @@ class Refiner {
       for (const ChannelId channel : wiring_.channels_of(rank)) ranks_[rank] = mix(ranks_[rank], channels_[channel]);
     }
     for (Colour& colour : links_) colour = mix(colour, 0);
-    for (const Wiring::Route& route : wiring_.routes) {
-      const Colour channel = channels_[route.channel];
-      for (const Demand::Load& load : wiring_.loads_of(route)) links_[load.link] += mix(channel, label_of(route, load));
+    for (const Wiring::Path& path : wiring_.paths) {
+      const Colour channel = channels_[path.channel];
+      for (const Demand::Load& load : wiring_.loads_of(path)) links_[load.link] += mix(channel, label_of(path, load));
     }
   }
 

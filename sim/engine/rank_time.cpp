@@ -96,7 +96,7 @@ std::string_view part_of(const Plan& plan, const Op& op) {
   return std::holds_alternative<FileAccess>(op.action) ? "disk" : "host";
 }
 
-RankTime account_for(const Plan& plan, const System& system, const Actor& actor, std::span<const Task> tasks,
+RankTime account_for(const Plan& plan, const System& system, const RankClass& rank_class, std::span<const Task> tasks,
                      Ticks step) {
   std::vector<Busy> work;
   std::vector<const Task*> communication;
@@ -104,10 +104,10 @@ RankTime account_for(const Plan& plan, const System& system, const Actor& actor,
     const bool optimizer = task.kind == Task::Kind::kOptimizer;
     if (task.kind == Task::Kind::kCommunication || (task.is_work() && is_framework_time(*task.step->op))) {
       communication.push_back(&task);
-    } else if (task.is_work() && task.end - task.begin == actor.batches[task.detail].duration) {
+    } else if (task.is_work() && task.end - task.begin == rank_class.batches[task.detail].duration) {
       work.push_back({task.begin, task.end, optimizer});
     } else if (task.is_work()) {
-      for_each_op(system, actor, task, [&](const Step& op, Ticks begin, Ticks end) {
+      for_each_op(system, rank_class, task, [&](const Step& op, Ticks begin, Ticks end) {
         if (op.kind == Step::Kind::kWork) work.push_back({begin, end, optimizer});
       });
     }

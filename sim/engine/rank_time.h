@@ -15,9 +15,9 @@ std::string_view part_of(const Plan& plan, const Op& op);
 /// Time that a training framework takes, in which the device does no work for it.
 bool is_framework_time(const Op& op);
 
-/// Splits the step by what an actor was doing. Where it computes nothing, the time goes to the communication in
+/// Splits the step by what a rank class was doing. Where it computes nothing, the time goes to the communication in
 /// progress that ends first, since that is the one it waits for. Waiting for a late peer is idle time.
-RankTime account_for(const Plan& plan, const System& system, const Actor& actor, std::span<const Task> tasks,
+RankTime account_for(const Plan& plan, const System& system, const RankClass& rank_class, std::span<const Task> tasks,
                      Ticks step);
 
 }  // namespace meshwright::engine

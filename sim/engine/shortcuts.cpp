@@ -14,10 +14,10 @@ constexpr int kMostRounds = 6;
 constexpr std::int64_t kFreeTasks = 4096;
 
 template <typename Visit>
-void for_each_link(const System& system, const Actor& actor, const Step& step, Visit visit) {
-  for (const Actor::Use& use : actor.uses_of(step)) {
-    if (use.passage == kNone) continue;
-    for (const Share& share : system.passages[use.passage].shares) visit(share.link);
+void for_each_link(const System& system, const RankClass& rank_class, const Step& step, Visit visit) {
+  for (const RankClass::Use& use : rank_class.uses_of(step)) {
+    if (use.route == kNone) continue;
+    for (const Share& share : system.routes[use.route].shares) visit(share.link);
   }
 }
 
@@ -26,25 +26,25 @@ void keep_distinct(std::vector<std::int32_t>& numbers) {
   numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
 }
 
-// On the other channels, an op takes every seat of each meeting that it goes to.
+// On the other channels, an op takes every seat of each rendezvous that it goes to.
 std::vector<bool> channels_between_ops(const System& system) {
   std::vector<bool> between(system.seats_at_channel.size());
   std::vector<std::int32_t> at_seat(system.channel_of_seat.size()), at_channel(between.size());
-  const auto check = [&](std::span<const Actor::Use> uses) {
-    for (const Actor::Use& use : uses) {
+  const auto check = [&](std::span<const RankClass::Use> uses) {
+    for (const RankClass::Use& use : uses) {
       ++at_seat[use.seat];
       ++at_channel[system.channel_of_seat[use.seat]];
     }
-    for (const Actor::Use& use : uses) {
+    for (const RankClass::Use& use : uses) {
       const ChannelId channel = system.channel_of_seat[use.seat];
       if (at_seat[use.seat] * system.seats_at_channel[channel] != at_channel[channel]) between[channel] = true;
-      if (use.passage != kNone && system.passages[use.passage].delayed) between[channel] = true;
+      if (use.route != kNone && system.routes[use.route].delayed) between[channel] = true;
     }
-    for (const Actor::Use& use : uses) at_seat[use.seat] = at_channel[system.channel_of_seat[use.seat]] = 0;
+    for (const RankClass::Use& use : uses) at_seat[use.seat] = at_channel[system.channel_of_seat[use.seat]] = 0;
   };
-  for (const Actor& actor : system.actors) {
-    for (const std::vector<Step>& steps : actor.outline->lists) {
-      for (const Step& step : steps) check(actor.uses_of(step));
+  for (const RankClass& rank_class : system.rank_classes) {
+    for (const std::vector<Step>& steps : rank_class.outline->lists) {
+      for (const Step& step : steps) check(rank_class.uses_of(step));
     }
   }
   return between;
@@ -54,20 +54,20 @@ std::vector<bool> channels_between_ops(const System& system) {
 std::vector<Trial> choose_trials(const System& system) {
   const std::vector<bool> between = channels_between_ops(system);
   std::vector<Trial> trials;
-  for (std::int32_t id = 0; id < std::ssize(system.actors); ++id) {
-    const Actor& actor = system.actors[id];
+  for (std::int32_t id = 0; id < std::ssize(system.rank_classes); ++id) {
+    const RankClass& rank_class = system.rank_classes[id];
     std::vector<bool> contained;
     const auto stays_within = [&](const Step& step) {
-      const std::span<const Actor::Use> uses = actor.uses_of(step);
+      const std::span<const RankClass::Use> uses = rank_class.uses_of(step);
       return step.earliest == 0 && (step.kind != Step::Kind::kCall || contained[step.routine]) &&
              std::none_of(uses.begin(), uses.end(),
-                          [&](const Actor::Use& use) { return between[system.channel_of_seat[use.seat]]; });
+                          [&](const RankClass::Use& use) { return between[system.channel_of_seat[use.seat]]; });
     };
-    for (const std::vector<Step>& steps : actor.outline->lists) {
+    for (const std::vector<Step>& steps : rank_class.outline->lists) {
       contained.push_back(std::all_of(steps.begin(), steps.end(), stays_within));
     }
     std::vector<int> calls(contained.size());
-    for (const Step& step : actor.outline->lists.back()) {
+    for (const Step& step : rank_class.outline->lists.back()) {
       if (step.kind != Step::Kind::kCall || !contained[step.routine]) continue;
       if (++calls[step.routine] == kFewestCalls) trials.push_back({id, &step});
     }
@@ -79,7 +79,7 @@ std::vector<Trial> choose_trials(const System& system) {
 /// independently, since it would then meet the others at a different time.
 bool is_rigid(const Tasks& all, std::size_t trial, std::int32_t streams) {
   const TaskId first = all.first_task[trial];
-  std::vector<bool> depends(all.of_actor(trial).size());
+  std::vector<bool> depends(all.of_rank_class(trial).size());
   std::vector<TaskId> tails(streams, kNone);
   for (TaskId id = first; id < all.first_task[trial + 1]; ++id) {
     const Task& task = all.tasks[id];
@@ -98,21 +98,22 @@ bool is_rigid(const Tasks& all, std::size_t trial, std::int32_t streams) {
 }
 
 Shortcut measure(const System& system, const Trial& trial, const Tasks& all, std::size_t index) {
-  const Actor& actor = system.actors[trial.actor];
-  const std::span<const Task> tasks = all.of_actor(index);
+  const RankClass& rank_class = system.rank_classes[trial.rank_class];
+  const std::span<const Task> tasks = all.of_rank_class(index);
   Shortcut shortcut{.duration = tasks.back().end - tasks.front().end,
-                    .rigid = is_rigid(all, index, actor.outline->streams)};
+                    .rigid = is_rigid(all, index, rank_class.outline->streams)};
   for (const Task& task : tasks) {
     if (shortcut.streams.empty() || shortcut.streams.back() != task.step->stream) {
       shortcut.streams.push_back(task.step->stream);
     }
     if (task.kind == Task::Kind::kJoint || task.kind == Task::Kind::kMark) continue;
     const Ticks start = all.start_of(task) - tasks.front().end;
-    const Actor::Batch batch = task.is_work() ? actor.batches[task.detail] : Actor::Batch{.issuing = system.launch};
+    const RankClass::Batch batch =
+        task.is_work() ? rank_class.batches[task.detail] : RankClass::Batch{.issuing = system.launch};
     shortcut.lead = std::max(shortcut.lead, shortcut.issuing + (batch.paced - batch.duration) - start);
     shortcut.issuing = later_by(shortcut.issuing, batch.issuing);
-    for_each_link(system, actor, *task.step, [&](auto link) { shortcut.links.push_back(link); });
-    if (task.step->through_nccl) shortcut.communicators.push_back(actor.communicator_of(*task.step));
+    for_each_link(system, rank_class, *task.step, [&](auto link) { shortcut.links.push_back(link); });
+    if (task.step->through_nccl) shortcut.communicators.push_back(rank_class.communicator_of(*task.step));
     if (task.ordered) shortcut.last_launch = start;
     if (task.ordered && task.follows == kNone) shortcut.first_launch = start;
   }
@@ -134,7 +135,8 @@ class Inspector {
       if (task.kind != Task::Kind::kShortcut) continue;
       for (const std::int32_t link : shortcut_of(task).links) used_by_calls_[link] = true;
     }
-    for (std::size_t actor = 0; actor < system_.actors.size(); ++actor) inspect_actor(actor);
+    for (std::size_t rank_class = 0; rank_class < system_.rank_classes.size(); ++rank_class)
+      inspect_rank_class(rank_class);
     inspect_links();
     keep_distinct(disturbed_);
     return std::move(disturbed_);
@@ -157,23 +159,23 @@ class Inspector {
     }
   }
 
-  void inspect_actor(std::size_t actor) {
-    std::vector<TaskId> tails(system_.actors[actor].outline->streams, kNone);
-    for (TaskId id = tasks_.first_task[actor]; id < tasks_.first_task[actor + 1]; ++id) {
+  void inspect_rank_class(std::size_t rank_class) {
+    std::vector<TaskId> tails(system_.rank_classes[rank_class].outline->streams, kNone);
+    for (TaskId id = tasks_.first_task[rank_class]; id < tasks_.first_task[rank_class + 1]; ++id) {
       const Task& task = tasks_.tasks[id];
       const Ticks start = tasks_.start_of(task);
       const auto follow = [&](std::int32_t stream) { keep_apart(std::exchange(tails[stream], id), id, start); };
       const auto take_turn = [&](std::int32_t communicator) {
         const TaskId before = std::exchange(last_on_communicator_[communicator], id);
-        if (before >= tasks_.first_task[actor]) keep_apart(before, id, start);
+        if (before >= tasks_.first_task[rank_class]) keep_apart(before, id, start);
       };
       const auto book = [&](std::int32_t link) {
         if (used_by_calls_[link]) bookings_.push_back({task.begin, link, id});
       };
       if (!is_cut(id)) {
         follow(task.step->stream);
-        if (task.step->through_nccl) take_turn(system_.actors[actor].communicator_of(*task.step));
-        for_each_link(system_, system_.actors[actor], *task.step, book);
+        if (task.step->through_nccl) take_turn(system_.rank_classes[rank_class].communicator_of(*task.step));
+        for_each_link(system_, system_.rank_classes[rank_class], *task.step, book);
         continue;
       }
       const Shortcut& shortcut = shortcut_of(task);
@@ -213,14 +215,14 @@ Ticks run_with_shortcuts(const System& system, CancelToken cancel) {
   run_tasks(system, tasks, nullptr, cancel);
   std::vector<Shortcut> shortcuts;
   shortcuts.reserve(trials.size());
-  Choices choices(system.actors.size());
+  Choices choices(system.rank_classes.size());
   for (const Trial& trial : trials) {
     shortcuts.push_back(measure(system, trial, tasks, shortcuts.size()));
-    const std::vector<Step>& steps = system.actors[trial.actor].outline->lists.back();
-    choices[trial.actor].resize(steps.size());
+    const std::vector<Step>& steps = system.rank_classes[trial.rank_class].outline->lists.back();
+    choices[trial.rank_class].resize(steps.size());
     for (std::size_t op = 0; op < steps.size(); ++op) {
       if (steps[op].routine == trial.call->routine && steps[op].stream == trial.call->stream) {
-        choices[trial.actor][op] = &shortcuts.back();
+        choices[trial.rank_class][op] = &shortcuts.back();
       }
     }
   }
@@ -237,7 +239,7 @@ Ticks run_with_shortcuts(const System& system, CancelToken cancel) {
     if (disturbed.empty()) return step;
     for (const TaskId id : disturbed) {
       const Tasks::Shortened& call = tasks.shortened[tasks.tasks[id].detail];
-      choices[call.actor][call.op] = nullptr;
+      choices[call.rank_class][call.op] = nullptr;
     }
     if (++rounds == kMostRounds) choices.clear();
   }

@@ -59,8 +59,9 @@ Simulation simulate(const Plan& plan, const Cluster& cluster, const SimOptions& 
   const Ticks step = run_tasks(system, tasks, options.trace ? &record : nullptr, options.cancel);
 
   Simulation simulation{.time_s = to_seconds(step)};
-  for (std::size_t actor = 0; actor < system.actors.size(); ++actor) {
-    simulation.classes.push_back(account_for(plan, system, system.actors[actor], tasks.of_actor(actor), step));
+  for (std::size_t rank_class = 0; rank_class < system.rank_classes.size(); ++rank_class) {
+    simulation.classes.push_back(
+        account_for(plan, system, system.rank_classes[rank_class], tasks.of_rank_class(rank_class), step));
   }
   for (Rank rank = 0; rank < plan.ranks(); ++rank) {
     simulation.classes[folding.ranks.class_of[rank]].ranks.push_back(rank);
@@ -71,8 +72,8 @@ Simulation simulate(const Plan& plan, const Cluster& cluster, const SimOptions& 
   record.history.cover(step);
   simulation.explanation = explain({plan, fabric, outlines, wiring, folding, system, tasks, record, places, step});
   simulation.trace = trace_of(system, tasks, record, places);
-  for (std::size_t actor = 0; actor < system.actors.size(); ++actor) {
-    simulation.trace.classes[actor].ranks = simulation.classes[actor].ranks;
+  for (std::size_t rank_class = 0; rank_class < system.rank_classes.size(); ++rank_class) {
+    simulation.trace.classes[rank_class].ranks = simulation.classes[rank_class].ranks;
   }
   return simulation;
 }

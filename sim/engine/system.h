@@ -10,10 +10,10 @@
 
 namespace meshwright::engine {
 
-using PassageId = std::int32_t;
+using RouteId = std::int32_t;
 
 /// One message on one class of channels: a latency, and then a flow over classes of links.
-struct Passage {
+struct Route {
   MessageId message = 0;
   bool delayed = false;  // the sender does not wait for it
   Ticks latency = 0;
@@ -26,11 +26,11 @@ struct Passage {
 };
 
 /// A class of ranks.
-struct Actor {
+struct RankClass {
   /// A place at a class of channels. Ports that lead to one channel share a seat.
   struct Use {
     std::int32_t seat = 0;
-    PassageId passage = kNone;  // kNone for a receive
+    RouteId route = kNone;  // kNone for a receive
   };
 
   struct Batch {
@@ -57,11 +57,11 @@ struct Actor {
 
 /// The folded plan and cluster: all that the event loop sees.
 struct System {
-  std::vector<Actor> actors;
+  std::vector<RankClass> rank_classes;
   std::vector<ChannelId> channel_of_seat;
   std::vector<std::int32_t> seats_at_channel;
-  std::vector<Passage> passages;
-  std::vector<Share> shares;  // passages point into it
+  std::vector<Route> routes;
+  std::vector<Share> shares;  // routes point into it
   std::vector<double> capacities;
   std::vector<double> bursts;  // of each link; empty if none is shaped
   std::int32_t communicators = 0;

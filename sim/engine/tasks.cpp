@@ -14,8 +14,8 @@ const Shortcut* choice_at(std::span<const Shortcut* const> choices, std::size_t 
   return op < choices.size() ? choices[op] : nullptr;
 }
 
-std::span<const Shortcut* const> choices_of(const Choices& choices, std::size_t actor) {
-  return actor < choices.size() ? std::span(choices[actor]) : std::span<const Shortcut* const>();
+std::span<const Shortcut* const> choices_of(const Choices& choices, std::size_t rank_class) {
+  return rank_class < choices.size() ? std::span(choices[rank_class]) : std::span<const Shortcut* const>();
 }
 
 class Expander {
@@ -23,7 +23,7 @@ class Expander {
   explicit Expander(const System& system)
       : system_(system),
         turn_of_seat_(system.channel_of_seat.size()),
-        meetings_(system.seats_at_channel.size()),
+        rendezvous_(system.seats_at_channel.size()),
         last_on_communicator_(system.communicators, kNone) {}
 
   void reserve(Size size) {
@@ -34,13 +34,13 @@ class Expander {
     reserve_large(out_.tasks, size.tasks + 1);
   }
 
-  void add_step(std::int32_t actor, std::span<const Shortcut* const> choices) {
-    begin_actor(actor);
-    expand(actor_->outline->lists.back(), Phase::kNone, kNone, choices);
+  void add_step(std::int32_t rank_class, std::span<const Shortcut* const> choices) {
+    begin_rank_class(rank_class);
+    expand(rank_class_->outline->lists.back(), Phase::kNone, kNone, choices);
   }
 
   void add_trial(const Trial& trial) {
-    begin_actor(trial.actor);
+    begin_rank_class(trial.rank_class);
     issued_ = -kLongest;
     const TaskId gate = append(*trial.call);
     if (gate > 0) out_.waits.push_back(gate - 1);
@@ -57,12 +57,12 @@ class Expander {
  private:
   TaskId next_id() const { return static_cast<TaskId>(out_.tasks.size()); }
 
-  void begin_actor(std::int32_t actor) {
-    actor_id_ = actor;
-    actor_ = &system_.actors[actor];
+  void begin_rank_class(std::int32_t rank_class) {
+    rank_class_id_ = rank_class;
+    rank_class_ = &system_.rank_classes[rank_class];
     issued_ = 0;
     last_launch_ = kNone;
-    tails_.assign(actor_->outline->streams, kNone);
+    tails_.assign(rank_class_->outline->streams, kNone);
     out_.first_task.push_back(next_id());
   }
 
@@ -93,7 +93,7 @@ class Expander {
   void cut_short(Task& task, const Shortcut& shortcut, OpIndex op) {
     task.kind = Task::Kind::kShortcut;
     task.detail = static_cast<std::int32_t>(out_.shortened.size());
-    out_.shortened.push_back({&shortcut, actor_id_, op, issued_});
+    out_.shortened.push_back({&shortcut, rank_class_id_, op, issued_});
     issued_ = later_by(issued_, shortcut.issuing);
     if (shortcut.first_launch != kUnknown) put_in_order(task);
   }
@@ -104,7 +104,8 @@ class Expander {
   }
 
   void take_turn(Task& newest) {
-    const TaskId before = std::exchange(last_on_communicator_[actor_->communicator_of(*newest.step)], next_id() - 1);
+    const TaskId before =
+        std::exchange(last_on_communicator_[rank_class_->communicator_of(*newest.step)], next_id() - 1);
     if (before >= out_.first_task.back() && out_.tasks[before].step->stream != newest.step->stream) {
       out_.waits.push_back(before);
     }
@@ -115,7 +116,7 @@ class Expander {
     const TaskId id = next_id();
     previous_ = std::exchange(tails_[step.stream], id);
     if (previous_ == kNone) {
-      out_.lanes.push_back({actor_id_, id});
+      out_.streams.push_back({rank_class_id_, id});
     } else {
       out_.tasks[previous_].next = id;
     }
@@ -124,7 +125,7 @@ class Expander {
   }
 
   void expand_call(const Step& call, Phase phase, TaskId gate) {
-    expand(actor_->outline->lists[call.routine], phase, gate, {});
+    expand(rank_class_->outline->lists[call.routine], phase, gate, {});
     append(call);
     for (std::int32_t stream = 0; stream < std::ssize(tails_); ++stream) {
       if (stream != call.stream && tails_[stream] > gate) out_.waits.push_back(tails_[stream]);
@@ -141,37 +142,37 @@ class Expander {
     if (step.kind == Step::Kind::kWork) {
       task.kind = phase == Phase::kOptimizer ? Task::Kind::kOptimizer : Task::Kind::kCompute;
       task.detail = step.batch;
-      issued_ = later_by(issued_, actor_->batches[step.batch].issuing);
+      issued_ = later_by(issued_, rank_class_->batches[step.batch].issuing);
       return;
     }
     task.issued = std::max(issued_, step.earliest);
     issued_ = later_by(issued_, system_.launch);
     task.kind = Task::Kind::kCommunication;
     task.detail = static_cast<std::int32_t>(out_.visits.size());
-    for (const Actor::Use& use : actor_->uses_of(step)) visit(use.seat);
+    for (const RankClass::Use& use : rank_class_->uses_of(step)) visit(use.seat);
     if (step.through_nccl) take_turn(task);
   }
 
   void visit(std::int32_t seat) {
     const ChannelId channel = system_.channel_of_seat[seat];
-    std::vector<std::int32_t>& meetings = meetings_[channel];
+    std::vector<std::int32_t>& rendezvous = rendezvous_[channel];
     const std::int32_t turn = turn_of_seat_[seat]++;
-    if (turn == std::ssize(meetings)) {
-      meetings.push_back(static_cast<std::int32_t>(out_.seats_at_meeting.size()));
-      out_.seats_at_meeting.push_back(system_.seats_at_channel[channel]);
+    if (turn == std::ssize(rendezvous)) {
+      rendezvous.push_back(static_cast<std::int32_t>(out_.seats_at_rendezvous.size()));
+      out_.seats_at_rendezvous.push_back(system_.seats_at_channel[channel]);
     }
-    out_.visits.push_back(meetings[turn]);
+    out_.visits.push_back(rendezvous[turn]);
   }
 
   const System& system_;
-  std::int32_t actor_id_ = 0;
-  const Actor* actor_ = nullptr;
+  std::int32_t rank_class_id_ = 0;
+  const RankClass* rank_class_ = nullptr;
   Ticks issued_ = 0;
   TaskId previous_ = kNone;  // on the stream of the task last appended
   std::vector<TaskId> tails_;
   std::vector<TaskId> task_of_op_;  // a stack of the lists being expanded
   std::vector<std::int32_t> turn_of_seat_;
-  std::vector<std::vector<std::int32_t>> meetings_;  // of each class of channels
+  std::vector<std::vector<std::int32_t>> rendezvous_;  // of each class of channels
   std::vector<TaskId> last_on_communicator_;
   TaskId last_launch_ = kNone;
   Tasks out_;
@@ -181,11 +182,11 @@ class Expander {
 
 Size count_tasks(const System& system, const Choices& choices) {
   Size size;
-  for (std::size_t actor = 0; actor < system.actors.size(); ++actor) {
-    const Outline& outline = *system.actors[actor].outline;
+  for (std::size_t rank_class = 0; rank_class < system.rank_classes.size(); ++rank_class) {
+    const Outline& outline = *system.rank_classes[rank_class].outline;
     const std::vector<Step>& steps = outline.lists.back();
     for (std::size_t op = 0; op < steps.size(); ++op) {
-      size += choice_at(choices_of(choices, actor), op) != nullptr ? Size{1, 1} : outline.size_of(steps[op]);
+      size += choice_at(choices_of(choices, rank_class), op) != nullptr ? Size{1, 1} : outline.size_of(steps[op]);
     }
   }
   return size;
@@ -194,16 +195,16 @@ Size count_tasks(const System& system, const Choices& choices) {
 Tasks expand_tasks(const System& system, const Choices& choices, CancelToken cancel) {
   Expander expander(system);
   expander.reserve(count_tasks(system, choices));
-  for (std::int32_t actor = 0; actor < std::ssize(system.actors); ++actor) {
+  for (std::int32_t rank_class = 0; rank_class < std::ssize(system.rank_classes); ++rank_class) {
     cancel.check();
-    expander.add_step(actor, choices_of(choices, actor));
+    expander.add_step(rank_class, choices_of(choices, rank_class));
   }
   return expander.finish();
 }
 
 Tasks expand_trials(const System& system, const std::vector<Trial>& trials) {
   Size size;
-  for (const Trial& trial : trials) size += system.actors[trial.actor].outline->size_of(*trial.call);
+  for (const Trial& trial : trials) size += system.rank_classes[trial.rank_class].outline->size_of(*trial.call);
   Expander expander(system);
   expander.reserve(size);
   for (const Trial& trial : trials) expander.add_trial(trial);

@@ -12,7 +12,7 @@ namespace meshwright::engine {
 using TaskId = std::int32_t;
 inline constexpr Ticks kUnknown = -1;
 
-/// An executed op or batch of an actor, or a joint: the start or end of a call, which only orders others.
+/// An executed op or batch of a rank class, or a joint: the start or end of a call, which only orders others.
 struct Task {
   enum class Kind : std::uint8_t { kCompute, kOptimizer, kCommunication, kMark, kJoint, kShortcut };
 
@@ -24,8 +24,8 @@ struct Task {
   TaskId next = kNone;  // on its stream
   std::int32_t first_wait = 0;
   std::int32_t detail = 0;  // its batch, its first visit, or its place in Tasks::shortened
-  std::int32_t waiting_lane = kNone;
-  TaskId follows = kNone;  // the task before it in its actor's launch order
+  std::int32_t waiting_stream = kNone;
+  TaskId follows = kNone;  // the task before it in its rank class's launch order
   Kind kind = Kind::kJoint;
   bool ordered = false;  // it has a place in that order
 
@@ -34,19 +34,19 @@ struct Task {
 
 /// Calls `visit(step, begin, end)` for each op of a batch that has run. One begins late only if the host was late.
 template <typename Visit>
-void for_each_op(const System& system, const Actor& actor, const Task& batch, Visit visit) {
+void for_each_op(const System& system, const RankClass& rank_class, const Task& batch, Visit visit) {
   Ticks time = batch.begin, issued = batch.issued;
   for (const Step& step : std::span(batch.step, batch.step->span)) {
     if (step.kind == Step::Kind::kWork) time = std::max(time, std::exchange(issued, issued + system.launch));
     const Ticks begin = time;
-    time += to_ticks(step.seconds * actor.slowdown);
+    time += to_ticks(step.seconds * rank_class.slowdown);
     visit(step, begin, time);
   }
 }
 
-/// A stream of an actor.
-struct Lane {
-  std::int32_t actor = 0;
+/// A stream of a rank class.
+struct Stream {
+  std::int32_t rank_class = 0;
   TaskId first = kNone;
 };
 
@@ -61,26 +61,26 @@ struct Shortcut {
   /// If the first of those is held up, all that follows from it is late by just as much.
   bool rigid = false;
 };
-/// By actor and op of the step, the shortcut that stands for a call. Null or absent where there is none.
+/// By rank class and op of the step, the shortcut that stands for a call. Null or absent where there is none.
 using Choices = std::vector<std::vector<const Shortcut*>>;
 
-/// Every actor's step with its calls expanded, in host order.
+/// Every rank class's step with its calls expanded, in host order.
 struct Tasks {
   struct Shortened {
     const Shortcut* shortcut = nullptr;
-    std::int32_t actor = 0;
+    std::int32_t rank_class = 0;
     OpIndex op = 0;
     Ticks issued = 0;  // its first op
   };
 
   std::vector<Task> tasks;         // and one more, where the last one's waits end
-  std::vector<TaskId> first_task;  // of each actor, and one more
+  std::vector<TaskId> first_task;  // of each rank class, and one more
   std::vector<TaskId> waits;
-  /// For each use of a communication, the meeting that it goes to.
+  /// For each use of a communication, the rendezvous that it goes to.
   std::vector<std::int32_t> visits;
   std::vector<Ticks> starts;  // of each communication, at its first visit
-  std::vector<std::int32_t> seats_at_meeting;
-  std::vector<Lane> lanes;
+  std::vector<std::int32_t> seats_at_rendezvous;
+  std::vector<Stream> streams;
   std::vector<Shortened> shortened;
 
   std::span<const TaskId> waits_of(TaskId id) const {
@@ -90,8 +90,8 @@ struct Tasks {
   Ticks start_of(const Task& task) const {
     return task.kind == Task::Kind::kCommunication ? starts[task.detail] : task.begin;
   }
-  std::span<const Task> of_actor(std::size_t actor) const {
-    return {tasks.data() + first_task[actor], tasks.data() + first_task[actor + 1]};
+  std::span<const Task> of_rank_class(std::size_t rank_class) const {
+    return {tasks.data() + first_task[rank_class], tasks.data() + first_task[rank_class + 1]};
   }
 };
 
@@ -100,10 +100,10 @@ Size count_tasks(const System& system, const Choices& choices);
 Tasks expand_tasks(const System& system, const Choices& choices, CancelToken cancel);
 
 struct Trial {
-  std::int32_t actor = 0;
+  std::int32_t rank_class = 0;
   const Step* call = nullptr;
 };
-/// The calls alone, one after another, with no waiting for the host. Each has the place of an actor in the result.
+/// The calls alone, one after another, with no waiting for the host. Each has the place of a rank class in the result.
 Tasks expand_trials(const System& system, const std::vector<Trial>& trials);
 
 }  // namespace meshwright::engine

@@ -14,20 +14,20 @@ Nanoseconds to_nanoseconds(Ticks ticks) { return (ticks + 500) / 1000; }
 std::vector<Place> places_of(const Tasks& tasks) {
   std::vector<Place> places;
   reserve_large(places, tasks.tasks.size());
-  for (std::int32_t actor = 0; actor + 1 < std::ssize(tasks.first_task); ++actor) {
+  for (std::int32_t rank_class = 0; rank_class + 1 < std::ssize(tasks.first_task); ++rank_class) {
     OpIndex op = 0;
-    for (const Task& task : tasks.of_actor(actor)) {
-      places.push_back({actor, task.kind == Task::Kind::kJoint ? kNone : std::exchange(op, op + task.step->span)});
+    for (const Task& task : tasks.of_rank_class(rank_class)) {
+      places.push_back({rank_class, task.kind == Task::Kind::kJoint ? kNone : std::exchange(op, op + task.step->span)});
     }
   }
   return places;
 }
 
 Trace trace_of(const System& system, const Tasks& tasks, const Record& record, const std::vector<Place>& places) {
-  Trace trace{.classes = std::vector<RankTrace>(system.actors.size())};
-  for (std::size_t actor = 0; actor < trace.classes.size(); ++actor) {
-    RankTrace& out = trace.classes[actor];
-    const Actor& own = system.actors[actor];
+  Trace trace{.classes = std::vector<RankTrace>(system.rank_classes.size())};
+  for (std::size_t rank_class = 0; rank_class < trace.classes.size(); ++rank_class) {
+    RankTrace& out = trace.classes[rank_class];
+    const RankClass& own = system.rank_classes[rank_class];
     Size size;
     for (const Step& step : own.outline->lists.back()) size += own.outline->size_of(step);
     for (auto* column : {&out.start, &out.end}) reserve_large(*column, size.ops);
@@ -38,13 +38,13 @@ Trace trace_of(const System& system, const Tasks& tasks, const Record& record, c
       out.cause_rank.push_back(cause_rank);
       out.cause_op.push_back(cause_op);
     };
-    for (TaskId id = tasks.first_task[actor]; id < tasks.first_task[actor + 1]; ++id) {
+    for (TaskId id = tasks.first_task[rank_class]; id < tasks.first_task[rank_class + 1]; ++id) {
       if (places[id].op == kNone) continue;
       const Task& task = tasks.tasks[id];
       const Cause& cause = record.causes[id];
       TaskId source = cause.late_peer != kNone ? cause.late_peer : cause.after;
       while (source != kNone && places[source].op == kNone) source = record.causes[source].after;
-      Rank rank = source == kNone ? kNone : system.actors[places[source].actor].rank;
+      Rank rank = source == kNone ? kNone : system.rank_classes[places[source].rank_class].rank;
       OpIndex op = source == kNone ? kNone : places[source].op + tasks.tasks[source].step->span - 1;
       if (task.step->span == 1) {
         add(cause.start, task.end, rank, op);

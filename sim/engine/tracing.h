@@ -9,12 +9,12 @@ namespace meshwright::engine {
 
 /// Where a task stands in the trace.
 struct Place {
-  std::int32_t actor = kNone;
+  std::int32_t rank_class = kNone;
   OpIndex op = kNone;  // its flat index; kNone for a joint
 };
 std::vector<Place> places_of(const Tasks& tasks);
 
-/// One class an actor, without their ranks.
+/// One class a rank class, without their ranks.
 Trace trace_of(const System& system, const Tasks& tasks, const Record& record, const std::vector<Place>& places);
 
 }  // namespace meshwright::engine

@@ -28,7 +28,7 @@ class Wirer {
     number_channels();
     for (Rank rank = 0; rank < plan_.ranks(); ++rank) {
       cancel.check();
-      add_routes(rank);
+      add_paths(rank);
     }
     return std::move(wiring_);
   }
@@ -99,7 +99,7 @@ class Wirer {
     }
   }
 
-  void add_routes(Rank rank) {
+  void add_paths(Rank rank) {
     const std::span<const ChannelId> channels = wiring_.channels_of(rank);
     owned_.clear();
     for (const PortUse& use : outline_of(rank).distinct_sends) {
@@ -113,8 +113,8 @@ class Wirer {
       for (const Demand::Load& load : demand.loads) {
         if (load.bytes > 0) wiring_.loads.push_back({link_number(load.link), load.bytes});
       }
-      wiring_.routes.push_back({channel, message, first, std::ssize(wiring_.loads), demand.latency_s, demand.floor_s,
-                                demand.fair_bytes, demand.algorithm});
+      wiring_.paths.push_back({channel, message, first, std::ssize(wiring_.loads), demand.latency_s, demand.floor_s,
+                               demand.fair_bytes, demand.algorithm});
     }
   }
 

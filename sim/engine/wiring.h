@@ -16,7 +16,7 @@ using ChannelId = std::int32_t;
 /// to another, or a rank's traffic with its host. Whatever meets on a channel does so in host order.
 struct Wiring {
   /// The demand of one message on one channel.
-  struct Route {
+  struct Path {
     ChannelId channel = 0;
     MessageId message = 0;
     std::int64_t first_load = 0, end_load = 0;
@@ -29,15 +29,15 @@ struct Wiring {
   std::vector<std::int32_t> communicator_of_channel;  // kNone for a host's
   std::vector<std::int64_t> first_port;               // of each rank, and one more
   std::vector<ChannelId> channel_of_port;
-  std::vector<Route> routes;        // by channel, then message
+  std::vector<Path> paths;          // by channel, then message
   std::vector<Demand::Load> loads;  // their links index `links`
   std::vector<LinkId> links;        // the fabric's links that are in use
 
   std::span<const ChannelId> channels_of(Rank rank) const {
     return {channel_of_port.data() + first_port[rank], channel_of_port.data() + first_port[rank + 1]};
   }
-  std::span<const Demand::Load> loads_of(const Route& route) const {
-    return {loads.data() + route.first_load, loads.data() + route.end_load};
+  std::span<const Demand::Load> loads_of(const Path& path) const {
+    return {loads.data() + path.first_load, loads.data() + path.end_load};
   }
 };
 

@@ -15,9 +15,9 @@ class Bursts {
 
   bool any() const { return !buckets_.empty(); }
   /// Flows that start together all join first, and then each takes its even share.
-  void join(const Passage& passage, Ticks now);
-  double take(const Passage& passage);
-  void leave(const Passage& passage, Ticks now);
+  void join(const Route& route, Ticks now);
+  double take(const Route& route);
+  void leave(const Route& route, Ticks now);
 
  private:
   struct Bucket {

@@ -24,13 +24,13 @@ void LinkHistory::cover(Ticks time) {
 void LinkHistory::set_usage(std::size_t link, Ticks time, double usage) {
   if (usage == links_[link].usage) return;
   const Ticks from = std::exchange(links_[link].since, time);
-  const double bytes_a_tick = std::exchange(links_[link].usage, usage) / kTicksPerSecond;
-  if (bytes_a_tick <= 0) return;
+  const double bytes_per_tick = std::exchange(links_[link].usage, usage) / kTicksPerSecond;
+  if (bytes_per_tick <= 0) return;
   cover(time);
-  links_[link].total += bytes_a_tick * static_cast<double>(time - from);
+  links_[link].total += bytes_per_tick * static_cast<double>(time - from);
   for (Ticks bin = from >> shift_; bin << shift_ < time; ++bin) {
     const Ticks within = std::min(time, (bin + 1) << shift_) - std::max(from, bin << shift_);
-    bins_[link * kBins + bin] += static_cast<float>(bytes_a_tick * static_cast<double>(within));
+    bins_[link * kBins + bin] += static_cast<float>(bytes_per_tick * static_cast<double>(within));
   }
 }
 

@@ -5,14 +5,14 @@
 
 namespace meshwright::engine {
 
-void Traffic::schedule(Ticks time, const Passage& passage, std::int32_t tag) {
+void Traffic::schedule(Ticks time, const Route& route, std::int32_t tag) {
   if (free_slots_.empty()) {
     free_slots_.push_back(static_cast<std::int32_t>(flows_.size()));
     flows_.emplace_back();
   }
   const std::int32_t slot = free_slots_.back();
   free_slots_.pop_back();
-  flows_[slot] = {.passage = &passage, .result = {tag}, .since = time, .bytes_left = passage.bytes};
+  flows_[slot] = {.route = &route, .result = {tag}, .since = time, .bytes_left = route.bytes};
   flow_events_.set(slot, time);
 }
 
@@ -34,8 +34,8 @@ const std::vector<Traffic::Finished>& Traffic::advance() {
     }
   }
   if (bursts_.any()) {
-    for (const std::int32_t slot : starting_) bursts_.join(*flows_[slot].passage, now_);
-    for (const std::int32_t slot : starting_) flows_[slot].bytes_left -= bursts_.take(*flows_[slot].passage);
+    for (const std::int32_t slot : starting_) bursts_.join(*flows_[slot].route, now_);
+    for (const std::int32_t slot : starting_) flows_[slot].bytes_left -= bursts_.take(*flows_[slot].route);
   }
   for (const std::int32_t slot : starting_) start(slot);
   starting_.clear();
@@ -50,25 +50,25 @@ const std::vector<Traffic::Finished>& Traffic::advance() {
 }
 
 void Traffic::start(std::int32_t slot) {
-  const Passage& passage = *flows_[slot].passage;
+  const Route& route = *flows_[slot].route;
   bool alone = true;
-  for (const Share& share : passage.shares) {
+  for (const Share& share : route.shares) {
     Use& use = uses_[share.link];
     alone = use.flows++ == 0 && alone;
     if (use.alone != kNone) add_to_solver(use.alone);
   }
   if (!alone) return add_to_solver(slot);
-  for (const Share& share : passage.shares) {
+  for (const Share& share : route.shares) {
     uses_[share.link].alone = slot;
-    if (history_ != nullptr) history_->set_usage(share.link, now_, share.weight * passage.cap);
+    if (history_ != nullptr) history_->set_usage(share.link, now_, share.weight * route.cap);
   }
-  flow_events_.set(slot, later_by(now_, to_ticks(flows_[slot].bytes_left / passage.cap)));
+  flow_events_.set(slot, later_by(now_, to_ticks(flows_[slot].bytes_left / route.cap)));
 }
 
 void Traffic::add_to_solver(std::int32_t slot) {
   Flow& flow = flows_[slot];
-  for (const Share& share : flow.passage->shares) uses_[share.link].alone = kNone;
-  flow.id = solver_.add(flow.passage->shares, flow.passage->cap);
+  for (const Share& share : flow.route->shares) uses_[share.link].alone = kNone;
+  flow.id = solver_.add(flow.route->shares, flow.route->cap);
   if (flow.id >= std::ssize(slot_of_id_)) slot_of_id_.resize(flow.id + 1);
   slot_of_id_[flow.id] = slot;
 }
@@ -76,11 +76,11 @@ void Traffic::add_to_solver(std::int32_t slot) {
 void Traffic::finish(std::int32_t slot) {
   const bool alone = flows_[slot].id == kNone;
   if (!alone) solver_.remove(flows_[slot].id);
-  for (const Share& share : flows_[slot].passage->shares) {
+  for (const Share& share : flows_[slot].route->shares) {
     uses_[share.link] = {uses_[share.link].flows - 1, kNone};
     if (alone && history_ != nullptr) history_->set_usage(share.link, now_, 0);
   }
-  if (bursts_.any()) bursts_.leave(*flows_[slot].passage, now_);
+  if (bursts_.any()) bursts_.leave(*flows_[slot].route, now_);
   finished_.push_back(flows_[slot].result);
   free_slots_.push_back(slot);
 }
@@ -111,7 +111,7 @@ void Traffic::drop_member(Convoy& convoy, std::int32_t place) {
 void Traffic::change_holder(std::int32_t slot, std::int32_t holder) {
   Flow& flow = flows_[slot];
   if (flow.holder == MaxMin::kAtCap) {
-    flow.bytes_left -= flow.passage->cap * to_seconds(now_ - flow.since);
+    flow.bytes_left -= flow.route->cap * to_seconds(now_ - flow.since);
   } else {
     Convoy& convoy = convoys_[flow.holder];
     catch_up(convoy);
@@ -121,7 +121,7 @@ void Traffic::change_holder(std::int32_t slot, std::int32_t holder) {
   flow.holder = holder;
   flow.since = now_;
   if (holder == MaxMin::kAtCap) {
-    flow_events_.set(slot, later_by(now_, to_ticks(flow.bytes_left / flow.passage->cap)));
+    flow_events_.set(slot, later_by(now_, to_ticks(flow.bytes_left / flow.route->cap)));
     return;
   }
   flow_events_.erase(slot);

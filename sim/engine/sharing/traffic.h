@@ -28,7 +28,7 @@ class Traffic {
         uses_(system.capacities.size()) {}
 
   /// `time` is no earlier than now().
-  void schedule(Ticks time, const Passage& passage, std::int32_t tag);
+  void schedule(Ticks time, const Route& route, std::int32_t tag);
   bool idle() const { return flow_events_.empty() && convoy_events_.empty(); }
   Ticks now() const { return now_; }
   /// Moves to the next moment at which flows start or end, and returns those that end.
@@ -36,7 +36,7 @@ class Traffic {
 
  private:
   struct Flow {
-    const Passage* passage = nullptr;
+    const Route* route = nullptr;
     Finished result;
     bool started = false;
     MaxMin::FlowId id = kNone;  // until it is in the solver
