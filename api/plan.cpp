@@ -16,6 +16,7 @@ PlanResult plan(const PlanRequest& request, const Context& context) {
   PlanResult result{plan_input(request.job.read(), false, context.cancel)};
   const Plan& made = result.job.plan;
   result.recv_bytes = most_received_bytes(made);
+  if (const std::int64_t routed = most_routed_bytes(made); routed > 0) result.routed_bytes = routed;
   if (const double flops = matmul_flops(made.program_of(0)); flops > 0) result.matmul_flops = flops;
   result.verified = is_quick_to_verify(made);
   if (result.verified) result.values_proved = require_sound(made, context.cancel).values_proved;

@@ -23,7 +23,8 @@ struct PlanRequest {
 
 struct PlanResult {
   PlannedJob job;
-  std::int64_t recv_bytes = 0;  // on the rank that receives most
+  std::int64_t recv_bytes = 0;               // on the rank that receives most
+  std::optional<std::int64_t> routed_bytes;  // see most_routed_bytes
   /// Of rank 0, if it has any.
   std::optional<double> matmul_flops;
   /// Off, the plan is so long that only its structure was checked.
@@ -35,6 +36,7 @@ struct PlanResult {
     f("", self.job);
     f("plan_s", self.job.plan_s);
     f("recv_bytes", self.recv_bytes);
+    f("routed_bytes", self.routed_bytes);
     f("matmul_flops", self.matmul_flops);
     f("verified", self.verified);
     f("values_proved", self.values_proved);

@@ -83,6 +83,7 @@ RunFigures figures_of(const Planned& planned, const Measurement& result, bool ti
   if (!figures.kernels.empty()) figures.compute = timed ? "timed" : "real";
   if (result.load) {
     figures.expert_tokens = result.load->rows;
+    figures.routed_bytes = result.load->routed_bytes;
     figures.imbalance = result.load->imbalance;
   }
   Observed observed{result.trace, result.time_s};

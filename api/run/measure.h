@@ -76,6 +76,7 @@ struct RunFigures {
   /// See RowLoad.
   std::vector<double> expert_tokens;
   std::optional<double> imbalance;
+  std::optional<std::int64_t> routed_bytes;
   /// A record of the job's kind, such as TrainingMeasurement.
   AnyRecord own;
   std::string check_detail;
@@ -95,6 +96,7 @@ struct RunFigures {
     f("kernels", self.kernels, kIfAny);
     f("expert_tokens", self.expert_tokens, kIfAny);
     f("imbalance", self.imbalance);
+    f("routed_bytes", self.routed_bytes);
     f("", self.own);
     f("check_detail", self.check_detail, kIfAny);
   }

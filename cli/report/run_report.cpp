@@ -57,6 +57,8 @@ std::string figures(const api::RunResult& run) {
   if (run.figures.imbalance) {
     const std::vector<double>& tokens = run.figures.expert_tokens;
     const Value& planned = run.job.plan.job["moe"]["imbalance"];
+    rows.push_back({"routed tokens", format_bytes(most_routed_bytes(run.job.plan)),
+                    format_bytes(run.figures.routed_bytes.value_or(0)), "received beside those"});
     rows.push_back({"imbalance", planned.is_null() ? "1" : planned.text(),
                     fmt::format("{:.2f}", *run.figures.imbalance),
                     fmt::format("most tokens on rank {}", std::ranges::max_element(tokens) - tokens.begin())});

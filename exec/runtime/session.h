@@ -70,6 +70,8 @@ struct RowLoad {
   std::vector<double> rows;
   /// The fullest rank's rows over the mean, kernel by kernel.
   double imbalance = 1;
+  /// The most that a rank received in all-to-alls of run-time size, which Measurement::received_bytes leaves out.
+  std::int64_t routed_bytes = 0;
 };
 
 struct Measurement {

@@ -32,6 +32,7 @@ std::vector<std::pair<const Op*, std::int64_t>> communication(const Program& pro
 // What a program receives: the same on all its ranks, but for those that sit at certain positions.
 struct Receipts {
   std::int64_t everywhere = 0;
+  std::int64_t routed = 0;
   std::map<std::pair<GroupId, std::int32_t>, std::int64_t> extra_at;
 };
 
@@ -40,6 +41,11 @@ Receipts receipts_of(const Plan& plan, const Program& program) {
   for (const auto& [op, times] : communication(program)) {
     if (const auto* collective = std::get_if<Collective>(&op->action)) {
       const auto members = std::ssize(plan.groups[collective->group].lists.front());
+      // In a plan without real kernels, it moves just what is expected.
+      if (collective->ragged && plan.timed_only.empty()) {
+        receipts.routed += times * received_bytes(*collective, members, 0);
+        continue;
+      }
       const std::int64_t root = collective->root, usual = received_bytes(*collective, members, (root + 2) % members);
       receipts.everywhere += times * usual;
       for (std::int64_t step = 0; step < std::min<std::int64_t>(2, members); ++step) {
@@ -90,6 +96,12 @@ std::vector<std::int64_t> received_bytes(const Plan& plan) {
     }
   }
   return bytes;
+}
+
+std::int64_t most_routed_bytes(const Plan& plan) {
+  std::int64_t most = 0;
+  for (const Program& program : plan.programs) most = std::max(most, receipts_of(plan, program).routed);
+  return most;
 }
 
 std::int64_t most_received_bytes(const Plan& plan) {

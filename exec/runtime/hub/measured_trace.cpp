@@ -118,6 +118,9 @@ void gather_trace(Hub& hub, const Plan& plan, std::int64_t step, Measurement& re
   }
   LatePeers(plan, trace).blame();
   result.load = row_load(plan, kernel_rows);
+  if (!result.load) return;
+  for (const Hub::Reply& reply : replies)
+    result.load->routed_bytes = std::max(result.load->routed_bytes, reply.value["routed_bytes"].integer());
 }
 
 }  // namespace meshwright

@@ -97,17 +97,20 @@ Actions::Action Actions::kernel(const Kernel& op, const float* condition) {
 
 Actions::Action Actions::collective(const Collective& op) {
   if (op.ragged && sizes_ != nullptr) return ragged_all_to_all(op);
-  std::int64_t count = op.count;
+  std::int64_t count = op.count, routed = 0;
   if (op.ragged) {
     count = std::min(count, std::min(op.ragged->from_rows, op.ragged->to_rows) * op.ragged->row);
-    count -= count % std::ssize(program_.membership.members(op.group, program_.rank));
+    const auto members = std::ssize(program_.membership.members(op.group, program_.rank));
+    count -= count % members;
+    if (program_.plan.timed_only.empty()) routed = (count - count / members) * size_of(op.dtype);
   }
   if (count == 0) return {};
   const MwCollective description{
       static_cast<MwCollectiveKind>(op.kind), pointer(op.from), pointer(op.to), count, to_c(op.dtype),
       static_cast<MwReduction>(op.reduction), op.root};
   MwCommunicator* const group = context_.communicator(program_.membership.members(op.group, program_.rank));
-  return [this, group, description](MwStream* stream) {
+  return [this, group, description, routed](MwStream* stream) {
+    routed_bytes_ += routed;
     context_.call(&MwBackend::collective, group, &description, stream);
   };
 }
@@ -132,10 +135,12 @@ Actions::Action Actions::ragged_all_to_all(const Collective& op) {
     };
   };
   return [this, group = context_.communicator(members),
+          position = program_.membership.seat(op.group, program_.rank).position,
           list_sends = side(op.from, op.ragged->sent, op.ragged->from_rows, "send"),
           list_receives = side(op.to, op.ragged->received, op.ragged->to_rows, "receive")](MwStream* stream) {
     const std::vector<MwTransfer> sends = list_sends(), receives = list_receives();
     if (sends.empty() && receives.empty()) return;
+    for (const MwTransfer& receive : receives) routed_bytes_ += receive.peer != position ? receive.bytes : 0;
     const MwExchange description{sends.data(), std::ssize(sends), receives.data(), std::ssize(receives)};
     context_.call(&MwBackend::exchange, group, &description, stream);
   };

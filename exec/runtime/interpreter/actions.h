@@ -28,6 +28,8 @@ class Actions {
   void check_files();
   /// Grows while long file accesses get on.
   std::int64_t file_bytes() const { return file_bytes_; }
+  /// What all-to-alls that take their sizes from real kernels have been issued to receive from other ranks.
+  std::int64_t routed_bytes() const { return routed_bytes_; }
 
  private:
   struct FileTask {
@@ -59,6 +61,7 @@ class Actions {
   Section section_ = Section::kSetup;
   OpIndex index_ = 0;
   const RunTimeSizes* sizes_ = nullptr;
+  std::int64_t routed_bytes_ = 0;
   std::deque<FileTask> file_tasks_;
   std::atomic<std::int64_t> file_bytes_ = 0;
   std::mutex mutex_;

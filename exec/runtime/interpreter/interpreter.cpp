@@ -118,10 +118,12 @@ void Interpreter::enqueue_barrier() {
 }
 
 SectionTimes Interpreter::run_as_planned() {
-  const std::int64_t before = context_.received_bytes();
+  const std::int64_t before = context_.received_bytes(), routed_before = actions_.routed_bytes();
   enqueue();
+  const std::int64_t routed = actions_.routed_bytes() - routed_before;
   SectionTimes times{.origin = anchor_time_ + elapsed(anchor_, start_),
-                     .received_bytes = context_.received_bytes() - before - barrier_bytes_};
+                     .received_bytes = context_.received_bytes() - before - barrier_bytes_ - routed,
+                     .routed_bytes = routed};
   for (const Instruction& instruction : sections_[static_cast<int>(section_)]) {
     times.ends.push_back(elapsed(start_, instruction.end));
     times.length = std::max(times.length, times.ends.back());

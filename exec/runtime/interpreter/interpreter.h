@@ -16,7 +16,9 @@ struct SectionTimes {
   /// Of each op, from the origin.
   std::vector<Nanoseconds> ends;
   Nanoseconds length = 0;
+  /// In transfers whose size the plan fixes, and in the others.
   std::int64_t received_bytes = 0;
+  std::int64_t routed_bytes = 0;
   /// See RunTimeSizes::kernel_totals.
   std::vector<std::int64_t> kernel_rows;
 };

@@ -134,6 +134,7 @@ Value RankRun::trace(std::int64_t step) const {
                      {"end", pack(times.ends)},
                      {"cause", pack(causes[chosen])},
                      {"spread", pack(spreads)},
+                     {"routed_bytes", times.routed_bytes},
                      {"kernel_rows", pack(times.kernel_rows)}});
 }
 
