@@ -1,6 +1,7 @@
 """Holds the simulator and `regress` against the real executor on the test bed, and the executor against DTensor.
 
-Give the parts to run, or none for all: predictions, faults, reruns, dtensor, training. Each rewrites its own figures.
+Give the parts to run, or none for all: predictions, faults, reruns, dtensor, training, experts. Each rewrites its own
+figures.
 """
 
 import itertools
@@ -214,6 +215,33 @@ def real_training() -> None:
     replace_figures("testbed-training", table(["Ranks", "Step", "Predicted", "Error", "Planned peak's error"], rows))
 
 
+def experts_and_context() -> None:
+    """Two hosts, so that each rank has a core."""
+    bed = ["--hosts", "2"]
+    on_bed(bed, "calibrate")
+    sizes: Job = {"num_hidden_layers": 2, "hidden_size": 384, "num_attention_heads": 6, "head_dim": 64}
+    sizes |= {"num_key_value_heads": 2, "intermediate_size": 1024, "vocab_size": 4096}
+    moe = sizes | {"model_type": "qwen3_moe", "num_experts": 16, "num_experts_per_tok": 2, "moe_intermediate_size": 512}
+    jobs: dict[str, Job] = {
+        "MoE, ep 2": {
+            "model": moe,
+            "batch": {"global": 4, "seq": 512},
+            "parallel": {"dp": 2, "ep": 2},
+            "moe": {"routing": "balanced"},
+        }
+    }
+    for comm in ("ring", "all_gather", "all_to_all"):
+        jobs[f"4,096 tokens, cp 2, {comm}"] = {
+            "model": sizes | {"model_type": "llama"},
+            "batch": {"global": 1, "seq": 4096},
+            "parallel": {"cp": 2, "cp_comm": comm},
+        }
+    times = time_jobs(bed, {name: {"kind": "train", "precision": "fp32", **job} for name, job in jobs.items()}, steps=3)
+    rows = [[name, f"{real:.2f} s", f"{told:.2f} s", f"{told / real - 1:+.1%}"] for name, (real, told) in times.items()]
+    rows.append(["target", "", "", "10%"])
+    replace_figures("testbed-experts", table(["Job", "Step", "Predicted", "Error"], rows))
+
+
 def main() -> None:
     parts = {
         "predictions": predictions,
@@ -221,6 +249,7 @@ def main() -> None:
         "reruns": reruns,
         "dtensor": beside_dtensor,
         "training": real_training,
+        "experts": experts_and_context,
     }
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import torch
 import transformers
@@ -16,6 +17,16 @@ from huggingface_hub import snapshot_download
 from safetensors.torch import save_file
 
 ADAMW = {"lr": 1e-4, "betas": (0.9, 0.95), "eps": 1e-8, "weight_decay": 0.1}
+SMALL_MOE: dict[str, Any] = {"num_hidden_layers": 4, "hidden_size": 384, "vocab_size": 4096, "head_dim": 64}
+SMALL_MOE |= {"num_attention_heads": 6, "num_key_value_heads": 2}
+SMALL_MOE |= {"num_experts": 16, "num_experts_per_tok": 4, "moe_intermediate_size": 256}
+
+
+def small_moe(folder: str) -> str:
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model("qwen3_moe", **SMALL_MOE)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    return folder
 
 
 def ours(program: str, weights: str, ids: torch.Tensor) -> tuple[float, list[float]]:
@@ -56,7 +67,7 @@ def eager(weights: str, ids: torch.Tensor) -> tuple[float, list[float]]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program")
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="or moe: a small random Qwen3-MoE")
     parser.add_argument("--batch", type=int, default=2)
     parser.add_argument("--seq", type=int, default=256)
     parser.add_argument("--steps", type=int, default=5)
@@ -66,11 +77,14 @@ def main() -> int:
     torch.set_num_threads(args.threads)
     transformers.logging.disable_progress_bar()
 
-    weights = snapshot_download(args.model, allow_patterns=["config.json", "model*.safetensors*"])
+    scratch = tempfile.TemporaryDirectory()
+    files = ["config.json", "model*.safetensors*"]
+    weights = small_moe(scratch.name) if args.model == "moe" else snapshot_download(args.model, allow_patterns=files)
     words = json.loads(Path(weights, "config.json").read_text())["vocab_size"]
     ids = torch.randint(words, (args.steps, args.batch, args.seq + 1), generator=torch.Generator().manual_seed(0))
     our_seconds, our_losses = ours(args.program, weights, ids)
     eager_seconds, eager_losses = eager(weights, ids)
+    scratch.cleanup()
 
     gap = max(abs(a - b) for a, b in zip(our_losses, eager_losses, strict=True))
     print(f"{args.model}, float32, {args.batch} x {args.seq} tokens, {args.threads} threads")

@@ -1,6 +1,6 @@
 """Trains with meshwright and with transformers and PEFT, and compares losses and saved weights.
 
-usage: training.py [families] [smollm] [--fixture]
+usage: training.py [families] [experts] [smollm] [--fixture]
 """
 
 import copy
@@ -44,6 +44,17 @@ FAMILIES: dict[str, Keys] = {
         "max_window_layers": 2,
     },
     "qwen3 tied, with padding": QWEN3,
+}
+DEEPSEEK: Keys = {"model_type": "deepseek_v3", "num_key_value_heads": 4, "head_dim": 4, "first_k_dense_replace": 1}
+DEEPSEEK |= {"q_lora_rank": 6, "kv_lora_rank": 6, "qk_nope_head_dim": 2, "qk_rope_head_dim": 4, "v_head_dim": 3}
+DEEPSEEK |= {"n_routed_experts": 8, "num_experts_per_tok": 2, "n_group": 4, "topk_group": 2, "moe_intermediate_size": 4}
+YARN: Keys = ROPE | ORIGINAL | {"rope_type": "yarn", "mscale": 1.0, "mscale_all_dim": 0.7}
+QWEN3_MOE: Keys = {"model_type": "qwen3_moe", "num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 5}
+MOE_FAMILIES: dict[str, Keys] = {
+    "mixtral with a window": {"model_type": "mixtral", "num_local_experts": 4, "sliding_window": 3},
+    "qwen3_moe, every other layer": QWEN3_MOE | {"decoder_sparse_step": 2, "norm_topk_prob": False},
+    "deepseek_v3": DEEPSEEK | {"n_shared_experts": 2, "rms_norm_eps": 1e-2, "attention_bias": True},
+    "deepseek_v3 with yarn": DEEPSEEK | {"q_lora_rank": None, "rope_interleave": False, "rope_parameters": YARN},
 }
 CLIP = 0.5
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -94,10 +105,15 @@ def report(name: str, ours: list[float], theirs: list[float], loaded: Any, train
 def random_model(keys: Keys) -> Any:
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(**(SMALL | copy.deepcopy(keys)))
-    model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager")
+    model = transformers.AutoModelForCausalLM.from_config(
+        config, attn_implementation="eager", experts_implementation="eager"
+    )
     with torch.no_grad():
         for name, parameter in model.named_parameters():
             parameter.normal_(1.0 if "norm" in name else 0.0, 0.2)
+        for name, buffer in model.named_buffers():
+            if "correction_bias" in name:
+                buffer.normal_(0.0, 0.2)
     return model
 
 
@@ -106,10 +122,11 @@ def load(folder: Path) -> Any:
 
 
 def check_family(name: str, scratch: Path) -> bool:
-    model = random_model(FAMILIES[name])
+    model = random_model((FAMILIES | MOE_FAMILIES)[name])
     model.save_pretrained(scratch / "model")
-    ids = torch.randint(SMALL["vocab_size"], (3, 4, 8))
+    ids = torch.randint(SMALL["vocab_size"], (3, 4, 9 if name in MOE_FAMILIES else 8))
     layout = {"dp": 2, "tp": 2, "pp": 2, "zero": 1, "sequence_parallel": True}
+    layout |= {"pp": 1, "cp": 2, "ep": 4, "etp": 2} if name in MOE_FAMILIES else {}
     ours = run(scratch / "model", ids, scratch, {"parallel": layout, "optimizer": ADAMW | {"clip": CLIP}})
     return report(name, ours, train(model.double(), ids, ADAMW, CLIP), load(scratch / "saved"), model, 1e-4)
 
@@ -152,10 +169,23 @@ def write_fixture(folder: Path) -> None:
     (folder / "losses.json").write_text(json.dumps(train(model.double(), ids, ADAMW, CLIP)) + "\n")
 
 
+def write_moe_fixture(folder: Path) -> None:
+    """In layer 1, the bias sends every token to experts 0 and 1."""
+    model = random_model(DEEPSEEK | {"num_hidden_layers": 4, "tie_word_embeddings": True})
+    model.model.layers[1].mlp.gate.e_score_correction_bias[:2] += 10
+    model.save_pretrained(folder)
+    (folder / "generation_config.json").unlink(missing_ok=True)
+    ids = torch.randint(SMALL["vocab_size"], (3, 8, 9))
+    (folder / "tokens").mkdir(exist_ok=True)
+    save_file({"input_ids": ids}, folder / "tokens" / "ids.safetensors")
+    (folder / "losses.json").write_text(json.dumps(train(model.double(), ids, ADAMW, CLIP)) + "\n")
+
+
 def main(words: list[str]) -> bool:
     transformers.logging.disable_progress_bar()
     if "--fixture" in words:
         write_fixture(Path("tests/exec/training/qwen3"))
+        write_moe_fixture(Path("tests/exec/training/deepseek"))
     results = []
     with tempfile.TemporaryDirectory() as root:
 
@@ -164,6 +194,8 @@ def main(words: list[str]) -> bool:
 
         if not words or "families" in words:
             results += [check_family(name, scratch()) for name in FAMILIES] + [check_new_adapter(scratch())]
+        if not words or "experts" in words:
+            results += [check_family(name, scratch()) for name in MOE_FAMILIES]
         if not words or "smollm" in words:
             results.append(check_smollm(scratch()))
     return all(results)

@@ -3,7 +3,9 @@
 #include <cmath>
 #include <filesystem>
 
-#include "tests/model/training/random_job.h"
+#include "model/plan/serialize.h"
+#include "sim/predict/planning.h"
+#include "tests/exec/training/runs.h"
 #include "tests/support/errors.h"
 #include "tests/support/program.h"
 #include "tests/support/temporary_folder.h"
@@ -13,31 +15,16 @@ namespace {
 
 using ::testing::DoubleNear;
 using ::testing::HasSubstr;
+using testing::losses;
 using testing::Mentions;
+using testing::numbers;
 using ::testing::Pointwise;
 using testing::Random;
+using testing::run;
 using testing::yaml;
 
 /// `tests/interop/training.py --fixture` made it with transformers: a Qwen3 with tied weights and a padding token.
 const std::string kFixture = "tests/exec/training/qwen3";
-
-testing::Finished run(const Value& job, const std::vector<std::string>& words = {}) {
-  std::vector<std::string> arguments = {"run", "-", "--json", "--no-store", "--backend", "cpu"};
-  arguments.insert(arguments.begin() + 2, words.begin(), words.end());
-  return testing::run_meshwright(arguments, to_json(job));
-}
-
-std::vector<double> numbers(const Value& list) {
-  std::vector<double> found;
-  for (const Value& item : list.items()) found.push_back(item.number());
-  return found;
-}
-
-std::vector<double> losses(const Value& job, const std::vector<std::string>& words = {}) {
-  const testing::Finished finished = run(job, words);
-  EXPECT_EQ(finished.status, 0) << finished.err << to_json(job);
-  return finished.status == 0 ? numbers(finished.json()["losses"]) : std::vector<double>{};
-}
 
 Value fixture_job() {
   return yaml(
@@ -74,6 +61,29 @@ TEST(TrainingRun, MixedPrecisionFollowsFloat32) {
         Pointwise(DoubleNear(2e-2), fixture_losses()))
         << precision;
   }
+}
+
+TEST(TrainingRun, TheCheckInBf16CatchesAGradientThatIsFivePercentTooLarge) {
+  const testing::TemporaryFolder folder;
+  Value job = fixture_job();
+  job.merge(yaml("{framework: meshwright, precision: bf16, parallel: {dp: 2, tp: 2}}"));
+  Plan plan = plan_on_cluster(job).plan;
+  const auto check = [&] {
+    const std::string path = folder.write("plan.json", plan_to_json(plan));
+    return testing::run_meshwright({"run", path, "--check", "--no-store", "--backend", "cpu"});
+  };
+  EXPECT_EQ(check().status, 0);
+  const auto scales_a_weight_gradient = [](Op& op) {
+    auto* kernel = std::get_if<Kernel>(&op.action);
+    if (kernel == nullptr || kernel->name != "matmul" || kernel->operands[2].dtype != DType::kFloat32) return false;
+    kernel->reals[0] *= 1.05;
+    return true;
+  };
+  const auto block = std::ranges::find(plan.programs[0].routines, "block.backward", &Routine::name);
+  ASSERT_TRUE(std::ranges::any_of(block->ops, scales_a_weight_gradient));
+  const testing::Finished wrong = check();
+  EXPECT_EQ(wrong.status, 1);
+  EXPECT_THAT(wrong.out, Mentions("down_proj", "off the one-rank run's"));
 }
 
 TEST(TrainingRun, AnOverflowedStepIsSkippedOnAllRanks) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -62,6 +63,46 @@ inline void add_random_layout(Random& random, Value& job, int most_ranks) {
   }
   framework.set("prefetch", random.between(0, 2));
   framework.set("split", random.pick(std::vector{"balanced", "even", "slots", "threshold"}));
+}
+
+/// Adds context parallelism to a layout if there is room, and how activations and logits are kept.
+inline void add_random_context(Random& random, Value& job, int most_ranks, double chance = 0.4) {
+  Value& parallel = *job.find("parallel");
+  const std::int64_t tp = parallel["tp"].integer(), ranks = parallel["dp"].integer() * tp * parallel["pp"].integer();
+  const int cp = random.pick(std::vector{2, 2, 3, 4, 4});
+  if (random.chance(chance) && ranks * cp <= most_ranks && job["batch"]["seq"].integer() % cp == 0) {
+    parallel.set("cp", cp);
+    const std::string comm = random.pick(std::vector{"ring", "ring", "all_gather", "all_to_all"});
+    parallel.set("cp_comm", comm == "all_to_all" && 4 % (cp * tp) != 0 ? "ring" : comm);
+  }
+  job.set("loss", random.pick(std::vector{"plain", "fused", "chunked"}));
+  if (random.chance(0.4))
+    parallel.set("offload_activations",
+                 yaml(random.chance() ? "{layers: 2}" : "{modules: [expert_fc1, moe_act, core_attn, layernorm]}"));
+  if (random.chance()) return;
+  Value modules = Value::list();
+  for (const char* name : {"core_attn", "layernorm", "moe_act", "mla_up_proj", "mlp", "moe", "shared_experts"}) {
+    if (random.chance()) modules.push(name);
+  }
+  job.set("recompute", random.chance(0.3) ? Value("per_op") : Value::map({{"modules", modules}}));
+}
+
+/// Adds expert parallelism to a layout, on nodes of two ranks so that dispatchers cross them.
+inline void add_random_experts(Random& random, Value& job, int experts) {
+  Value& parallel = *job.find("parallel");
+  const std::int64_t ranks =
+      parallel["dp"].integer() * parallel["tp"].integer() * std::max<std::int64_t>(1, parallel["cp"].integer());
+  const int etp = ranks % 2 == 0 && random.chance(0.3) ? 2 : 1;
+  const std::int64_t most = std::gcd<std::int64_t>(ranks / etp, experts);
+  parallel.set("etp", etp);
+  parallel.set("ep", most % 2 == 0 && random.chance(0.3) ? most / 2 : most);
+  const std::string schedule = job["pipeline"]["schedule"].text();
+  const bool pairs = schedule == "1f1b" || schedule == "interleaved" || schedule == "dualpipev";
+  job.set("moe", Value::map({{"dispatcher", random.pick(std::vector{"alltoall", "deepep", "hybridep"})},
+                             {"kernels", random.pick(std::vector{"sequential", "grouped", "fused"})},
+                             {"overlap", pairs && random.chance(0.7)}}));
+  job.set("cluster", yaml("{preset: dgx-h100, devices_per_node: 2}"));
+  job.find("framework")->set("keeps_expert_outputs", random.chance(0.3));
 }
 
 }  // namespace meshwright::testing
