@@ -8,8 +8,7 @@ mkdir -p "${1:-gpu-check-results}" && results=$(cd "${1:-gpu-check-results}" && 
 report=$results/report.txt
 scratch=$(mktemp -d)
 python=${PYTHON:-python3}
-deadline=$((SECONDS + ${GPU_CHECK_SECONDS:-520}))
-step_limit=${GPU_CHECK_STEP_SECONDS:-}
+deadline=$((SECONDS + 520))
 stand_in=false
 [[ -e $here/lib/libcuda_stand_in.so ]] && stand_in=true
 unset MESHWRIGHT_BACKEND_PATH
@@ -48,14 +47,17 @@ step() {
     failed+=("$name: not run, as the time was up")
     return 1
   fi
-  bounded "${step_limit:-$2}" "${@:3}"
+  bounded "$2" "${@:3}"
   status=$?
   tail -n 300 "$output" | tee -a "$report"
-  case $status in
-    0) return 0 ;;
-    124) failed+=("$name: HUNG, and was killed after $((SECONDS - began)) s") ;;
-    *) failed+=("$name: exit status $status") ;;
-  esac
+  ((status != 0)) || return 0
+  if ((status != 124)); then
+    failed+=("$name: exit status $status")
+  elif ((SECONDS >= deadline)); then
+    failed+=("$name: killed after $((SECONDS - began)) s, as the time was up")
+  else
+    failed+=("$name: HUNG, and was killed after $((SECONDS - began)) s")
+  fi
   say "${failed[-1]}"
   return 1
 }
@@ -89,12 +91,12 @@ one_process() {
   fi
   conformance "kernels, copies and streams" 80 '-Ranks.*:Large.*'
   if ! $stand_in || [[ -n ${GPU_CHECK_LARGE:-} ]]; then
-    CONFORMANCE_LARGE=1 conformance "a tensor of more than 2^31 elements" 30 'Large.*'
+    CONFORMANCE_LARGE=1 conformance "a tensor of more than 2^31 elements" "$($stand_in && echo 200 || echo 30)" 'Large.*'
   fi
 }
 
 beside_pytorch() {
-  if ! bounded 15 "$python" -c 'import importlib.util as u; raise SystemExit(u.find_spec("torch") is None)'; then
+  if ((SECONDS < deadline)) && ! bounded 15 "$python" -c 'import importlib.util as u; raise SystemExit(u.find_spec("torch") is None)'; then
     say "" "== PyTorch is left out: $python has none. PYTHON names another."
     return
   fi
