@@ -81,7 +81,7 @@ struct ConversionRequest {
   std::string source;
   std::string destination;
   Changes changes;
-  /// safetensors, hf, dcp or paddle.
+  /// safetensors, hf, dcp, paddle or megatron.
   std::optional<std::string> to;
   bool overwrite = false;
 
@@ -106,6 +106,9 @@ struct ConversionResult : Conversion {
     f("files", self.files);
     f("bytes", self.bytes);
     f("bytes_read", self.bytes_read);
+    f("checksums", self.checksums);
+    f("overflows", self.overflows);
+    f("notes", self.notes);
     f("left_out", self.left_out);
     f("missing", self.missing);
     f("unused", self.unused);

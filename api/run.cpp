@@ -77,7 +77,8 @@ RunResult run(const RunRequest& request, const Context& context) {
   Measured measured = measure(session, job, std::move(options), request.storage, context);
   if (request.trace) write_file(*request.trace, perfetto_json(job.plan, measured.measurement.trace));
   std::optional<SavedCheckpoint> saved = checkpoints.saved(measured.measurement);
-  return {std::move(measured), std::move(job), std::move(saved)};
+  Named<std::int64_t> overflows = checkpoints.overflows(job.plan, measured.measurement);
+  return {std::move(measured), std::move(job), std::move(saved), std::move(overflows)};
 }
 
 }  // namespace meshwright::api

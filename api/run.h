@@ -52,6 +52,8 @@ struct SavedCheckpoint {
 struct RunResult : Measured {
   PlannedJob job;
   std::optional<SavedCheckpoint> saved;
+  /// The stored tensors with values beyond the range of the type that they were cast to, and how many.
+  Named<std::int64_t> overflows;
 
   static void fields(auto& self, auto&& f) {
     f("", self.job);
@@ -61,6 +63,7 @@ struct RunResult : Measured {
     f("", self.figures);
     f("unused", self.job.plan.unused, kIfAny);
     f("saved", self.saved);
+    f("overflows", self.overflows, kIfAny);
   }
 };
 

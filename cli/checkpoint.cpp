@@ -28,7 +28,9 @@ Outcome convert(const Arguments& arguments) {
       fmt::format("Wrote {} ({} to {}): {}, {} in {}, in {}\n", bold(printable(done.path)), name_of(done.from),
                   name_of(done.to), format_count(done.tensors, "tensor"), format_bytes(done.bytes),
                   format_count(done.files, "data file"), format_seconds(done.wall_s));
-  text += names_line(fmt::format("Left out, since {} cannot hold them", name_of(done.to)), done.left_out);
+  if (done.checksums > 0) text += fmt::format("Checked {}.\n", format_count(done.checksums, "checksum"));
+  for (const std::string& note : done.notes) text += printable(note) + "\n";
+  text += overflows_line(done.overflows) + names_line("Left behind", done.left_out);
   text += names_line("Not in the source", done.missing) + unused_line(done.unused);
   return {to_value(done), text};
 }
@@ -45,11 +47,12 @@ const Registration kRegistration({
     .position = 110,
     .summary = "Inspect a checkpoint, or convert it to another format or layout",
     .words = "inspect PATH | convert SRC DST [key=value ...]",
-    .options = {{"--to", "convert: safetensors, hf, dcp or paddle", Option::Takes::kOne, "FORMAT"},
+    .options = {{"--to", "convert: safetensors, hf, dcp, paddle or megatron", Option::Takes::kOne, "FORMAT"},
                 {"--overwrite", "convert: replace DST if it exists"},
                 {"--all", "inspect: give each tensor a line, not each kind of layer"}},
     .examples = {"meshwright checkpoint inspect step-1000",
                  "meshwright checkpoint convert step-1000 model --to hf dtype=bfloat16 'rename={\"model.*\": \"*\"}'",
+                 "meshwright checkpoint convert iter_0001000 model --to hf model=config.json",
                  "meshwright checkpoint convert step-1000 on-24 --to dcp dst.like=saved dst.mesh=24"},
     .run = run,
 });

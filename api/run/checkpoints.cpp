@@ -1,5 +1,6 @@
 #include "api/run/checkpoints.h"
 
+#include "exec/runtime/checkpoint/audit.h"
 #include "exec/runtime/checkpoint/digests.h"
 #include "exec/runtime/checkpoint/discovery.h"
 #include "model/base/stopwatch.h"
@@ -76,6 +77,11 @@ void RunCheckpoints::prepare(const Plan& plan, RunOptions& options) {
     options.steps = 1;
     options.warm_ups = 0;
   }
+  if (const auto audit = options.kernel_seconds ? std::nullopt : audit_request(plan, gathered_.get())) {
+    // Training should not start from damaged state. Other runs are timed, which a warm page cache would flatter.
+    if (!plan.has_state()) audit_answer_ = options.after.size();
+    (plan.has_state() ? options.before : options.after).push_back(*audit);
+  }
   if (!save_) return;
   if (options.kernel_seconds) refuse_option("--save", "kernels that only wait out their time give no values to save");
   save_answer_ = options.after.size();
@@ -90,6 +96,10 @@ std::optional<SavedCheckpoint> RunCheckpoints::saved(const Measurement& measurem
     saved.ranks += given.integer() > 0 ? 1 : 0;
   }
   return saved;
+}
+
+Named<std::int64_t> RunCheckpoints::overflows(const Plan& plan, const Measurement& measurement) const {
+  return audit_answer_ ? overflows_in(plan, measurement.answers.at(*audit_answer_)) : Named<std::int64_t>{};
 }
 
 }  // namespace meshwright::api

@@ -53,6 +53,16 @@ std::string names_line(const std::string& title, const std::vector<std::string>&
   return fmt::format("{}: {}{}\n", title, printable(join({names.begin(), names.begin() + shown}, ", ")), rest);
 }
 
+std::string overflows_line(const Named<std::int64_t>& overflows) {
+  std::vector<std::string> names;
+  std::int64_t all = 0;
+  for (const auto& [name, count] : overflows) {
+    names.push_back(fmt::format("{} ({})", name, format_count(count)));
+    all += count;
+  }
+  return names_line(bad(fmt::format("{} overflowed the new type", format_count(all, "value"))), names);
+}
+
 std::string unused_line(const std::vector<std::string>& names) {
   return names_line(fmt::format("Left out {} that the job does not use", format_count(std::ssize(names), "tensor")),
                     names);

@@ -8,6 +8,8 @@
 #include "model/base/table.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
+#include "model/plan/flatten.h"
+#include "model/plan/series.h"
 #include "model/plan/traffic.h"
 #include "model/reshard/description.h"
 
@@ -32,7 +34,8 @@ Side side_of(const Plan& plan, Binding::Role role) {
     for (const Binding& binding : plan.program_of(rank).bindings) {
       if (binding.role != role) continue;
       side.shards.emplace_back(rank, &binding);
-      bytes += elements(local_shape(binding.region)) * size_of(binding.dtype);
+      bytes += elements(local_shape(binding.region)) * size_of(binding.dtype) *
+               members_of(plan, plan.program_of(rank).buffers[binding.at.buffer]);
     }
     side.most_bytes = std::max(side.most_bytes, bytes);
   }
@@ -115,9 +118,9 @@ std::pair<std::size_t, std::size_t> dims_to_show(const Side& src, const Side& ds
 std::string ops_of_longest_program(const Plan& plan) {
   const auto longest =
       std::max_element(plan.programs.begin(), plan.programs.end(),
-                       [](const Program& a, const Program& b) { return a.ops().size() < b.ops().size(); });
+                       [](const Program& a, const Program& b) { return executed_length(a) < executed_length(b); });
   std::map<std::string_view, std::int64_t> counts;
-  for (const Op& op : longest->ops()) ++counts[kind_of(op)];
+  for (const ExecutedOp& executed : executed_ops(*longest)) ++counts[kind_of(*executed.op)];
   std::vector<std::string> parts;
   for (const auto& [kind, count] : counts) parts.push_back(fmt::format("{} {}", format_count(count), kind));
   return parts.empty() ? "none" : join(parts, ", ");
@@ -130,14 +133,17 @@ std::string reshard_summary(const Plan& plan) {
   std::vector<std::string> compared;
   for (const auto& [name, seconds] : described.strategy_times_s)
     compared.push_back(name + " " + format_seconds(seconds));
+  std::string notes;
+  for (const std::string& note : described.notes) notes += printable(note) + "\n";
   return format_table({
-      {"strategy",
-       printable(described.strategy + (compared.empty() ? "" : " (predicted: " + join(compared, ", ") + ")"))},
-      {"most ops on a rank", ops_of_longest_program(plan)},
-      {"most received", fmt::format("{} (lower bound {})", format_bytes(most_received_bytes(plan)),
-                                    format_bytes(described.lower_bound_bytes))},
-      {"most scratch", format_bytes(described.scratch_bytes)},
-  });
+             {"strategy",
+              printable(described.strategy + (compared.empty() ? "" : " (predicted: " + join(compared, ", ") + ")"))},
+             {"most ops on a rank", ops_of_longest_program(plan)},
+             {"most received", fmt::format("{} (lower bound {})", format_bytes(most_received_bytes(plan)),
+                                           format_bytes(described.lower_bound_bytes))},
+             {"most scratch", format_bytes(described.scratch_bytes)},
+         }) +
+         notes;
 }
 
 std::string reshard_plan_report(const Planned& planned) {

@@ -100,7 +100,7 @@ std::string next_steps(const api::RunResult& run) {
 std::string saved_lines(const api::SavedCheckpoint& saved) {
   return fmt::format("Saved {} from {} in {} ({}).\n", format_bytes(saved.bytes), format_count(saved.ranks, "rank"),
                      printable(saved.path), saved.format) +
-         names_line(fmt::format("Left out, since {} cannot hold them", saved.format), saved.left_out);
+         names_line("Left behind", saved.left_out);
 }
 
 }  // namespace
@@ -110,10 +110,12 @@ std::string run_report(const api::RunResult& run) {
   const auto* links = run.figures.own.get_if<LinkFigures>();
   const auto* training = run.figures.own.get_if<TrainingMeasurement>();
   const std::string losses = training && training->losses ? losses_line(*training->losses) : "";
-  return joined_paragraphs({headline(run.job) + "\n" + backend_line(run), figures(run),
-                            collective ? results_table(record::write(collective->results)) : "",
-                            links ? links_table(links->link_times) : "",
-                            losses + check_line(run.figures) + unused_line(run.job.plan.unused), next_steps(run)}) +
+  return joined_paragraphs(
+             {headline(run.job) + "\n" + backend_line(run), figures(run),
+              collective ? results_table(record::write(collective->results)) : "",
+              links ? links_table(links->link_times) : "",
+              losses + check_line(run.figures) + overflows_line(run.overflows) + unused_line(run.job.plan.unused),
+              next_steps(run)}) +
          (run.saved ? saved_lines(*run.saved) : "");
 }
 

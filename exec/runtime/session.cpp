@@ -14,6 +14,7 @@
 #include "model/base/units.h"
 #include "model/plan/flatten.h"
 #include "model/plan/serialize.h"
+#include "model/plan/series.h"
 
 namespace meshwright {
 namespace {
@@ -152,7 +153,7 @@ Measurement Session::run(const Plan& plan, const RunOptions& options) {
   Value request = Value::map(
       {{"backend", result.backend}, {"launched", !launcher().empty()}, {"input_folder", options.input_folder}});
   request.append("seats", ranks_->seats(count));
-  request.append("plan", plan_to_json(plan));
+  request.append("plan", plan.series.empty() ? plan_to_json(plan) : plan_to_json(spell_out_series(plan)));
   if (options.kernel_seconds) request.append("kernel_waits", kernel_waits(plan, options));
   const std::vector<Value> needs = values_of(hub.ask(count, "prepare", std::move(request)));
   if (const auto misfit = find_misfit(needs, ranks_->hosts)) {

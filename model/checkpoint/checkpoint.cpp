@@ -9,6 +9,9 @@
 #include "model/checkpoint/formats/paddle.h"
 #include "model/checkpoint/formats/safetensors.h"
 #include "model/checkpoint/formats/torch.h"
+#include "model/checkpoint/formats/torch_save.h"
+#include "model/checkpoint/scales.h"
+#include "model/checkpoint/views.h"
 
 namespace meshwright {
 namespace {
@@ -17,13 +20,16 @@ Checkpoint index_by_format(Folder& folder) {
   if (folder.given_file().ends_with(".distcp")) {
     throw InputError("{}: is one rank's part of a checkpoint; give its folder", folder.given_path());
   }
-  for (const auto index : {index_torch, index_paddle, index_safetensors}) {
+  for (const auto index :
+       {index_torch, index_paddle, index_verl, index_deepspeed, index_safetensors, index_torch_save}) {
     if (auto found = index(folder)) return std::move(*found);
   }
   const std::vector<std::string> names = folder.names();
   if (std::any_of(names.begin(), names.end(), [](const std::string& name) { return name.ends_with(".distcp"); })) {
     throw InputError("{}: has .distcp files but no .metadata file, which an unfinished save lacks", folder.path());
   }
+  if (std::any_of(names.begin(), names.end(), is_torch_save_file))
+    throw InputError("{}: holds no checkpoint under a usual name; name one of its .pt or .bin files", folder.path());
   throw InputError("{}: holds no checkpoint: there is no .safetensors file and no .metadata file", folder.given_path());
 }
 
@@ -36,16 +42,21 @@ void drop_replicas(const Checkpoint& checkpoint, StoredTensor& tensor) {
   });
   const auto same_box = [](const Chunk& a, const Chunk& b) { return a.box == b.box; };
   tensor.chunks.erase(std::unique(tensor.chunks.begin(), tensor.chunks.end(), same_box), tensor.chunks.end());
+  sort_chunks(tensor);
 }
 
 }  // namespace
 
 const std::vector<std::string>& checkpoint_format_names() {
-  static const std::vector<std::string> kNames = {"safetensors", "hf", "dcp", "paddle"};
+  static const std::vector<std::string> kNames = {"safetensors", "hf", "dcp", "paddle", "megatron"};
   return kNames;
 }
 
-const std::string& name_of(CheckpointFormat format) { return checkpoint_format_names()[static_cast<int>(format)]; }
+const std::string& name_of(CheckpointFormat format) {
+  static const std::vector<std::string> kOnlyRead = {"torch.save", "verl", "deepspeed"};
+  const auto index = static_cast<std::size_t>(format), written = checkpoint_format_names().size();
+  return index < written ? checkpoint_format_names()[index] : kOnlyRead[index - written];
+}
 
 const StoredTensor* Checkpoint::find(std::string_view name) const {
   const auto before = [](const StoredTensor& tensor, std::string_view key) { return tensor.name < key; };
@@ -71,6 +82,7 @@ Checkpoint survey_checkpoint(Folder& folder) {
   const auto twice = std::adjacent_find(checkpoint.tensors.begin(), checkpoint.tensors.end(),
                                         [](const auto& a, const auto& b) { return a.name == b.name; });
   if (twice != checkpoint.tensors.end()) throw InputError("{}: holds {} twice", checkpoint.path, twice->name);
+  link_scales(checkpoint);
   return checkpoint;
 }
 

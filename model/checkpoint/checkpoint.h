@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,14 +14,26 @@
 
 namespace meshwright {
 
-enum class CheckpointFormat : std::uint8_t { kSafetensors, kHuggingFace, kTorch, kPaddle };
+/// The first four are written too. Megatron's is PyTorch's format under its own names, and is read as that.
+enum class CheckpointFormat : std::uint8_t {
+  kSafetensors,
+  kHuggingFace,
+  kTorch,
+  kPaddle,
+  kMegatron,
+  kTorchSave,
+  kVerl,
+  kDeepSpeed,
+};
 
-/// As users type them, in the order of CheckpointFormat: safetensors, hf, dcp, paddle.
+/// What `--to` takes, in the order of CheckpointFormat: safetensors, hf, dcp, paddle, megatron.
 const std::vector<std::string>& checkpoint_format_names();
 const std::string& name_of(CheckpointFormat format);
 
 /// The dict keys and list indices that lead to a value in a nested state dict.
 using NestedPath = std::vector<std::variant<std::string, std::int64_t>>;
+
+struct BlockScales;
 
 /// A box of a tensor that lies in one file.
 struct Chunk {
@@ -28,6 +41,9 @@ struct Chunk {
   std::int32_t file = 0;    // into Checkpoint::files
   std::int64_t offset = 0;  // of the box's first element, in bytes; meaningless if the file has a fault
   Shape strides;            // in elements
+  /// For scaled FP8: the scales, and where the box starts in the weight that they were made for.
+  std::shared_ptr<const BlockScales> scales;
+  Shape origin;
 };
 
 struct StoredTensor {
@@ -40,8 +56,21 @@ struct StoredTensor {
   std::vector<Chunk> chunks;
   /// Empty unless the format records it.
   NestedPath path;
+  /// Along the first dim; 0 unless the chunks are sorted.
+  std::int64_t tallest_chunk = 0;
 
   std::int64_t bytes() const { return elements(shape) * size_of(dtype); }
+};
+
+struct BlockScales {
+  StoredTensor values;  // with as many dims as the weight
+  Shape block;          // empty if they fit no blocks
+};
+
+/// The CRC-32 of a run of bytes.
+struct Checksum {
+  std::int64_t bytes = 0;
+  std::uint32_t crc = 0;
 };
 
 /// Something other than a tensor, such as a learning rate: a `torch.save` archive, carried as it is.
@@ -60,6 +89,8 @@ struct CheckpointFile {
   std::string fault;
   /// Tensors that it should hold, and whose shapes nothing else records.
   std::vector<std::string> lost_tensors;
+  /// Of the tensor data that has one, by where it starts.
+  std::map<std::int64_t, Checksum> checksums;
 };
 
 /// Where everything in a checkpoint lies, whatever its format. It holds no tensor data.
@@ -70,8 +101,10 @@ struct Checkpoint {
   std::vector<CheckpointFile> files;
   std::vector<StoredTensor> tensors;  // by name
   std::vector<StoredItem> items;      // by name
-  /// The `__metadata__` of safetensors files.
+  /// The `__metadata__` of safetensors files, or an optimiser's settings.
   std::map<std::string, std::string> notes;
+  /// The names of Python values that are in the files, and in no tensor, item or note.
+  std::vector<std::string> unread;
 
   /// Null if there is none.
   const StoredTensor* find(std::string_view name) const;
@@ -82,7 +115,7 @@ struct Checkpoint {
 
 class Folder;
 
-/// Indexes a safetensors file, or a folder in any of the formats, without reading tensor data. Throws InputError if
+/// Indexes a file, or a folder in any of the formats, without reading tensor data. Throws InputError if
 /// it is malformed or a file is missing or cut short.
 Checkpoint open_checkpoint(const std::string& path);
 /// The same, but trouble with a data file is left in its `fault`.

@@ -4,6 +4,7 @@
 
 #include "model/base/error.h"
 #include "model/checkpoint/boxes.h"
+#include "model/checkpoint/views.h"
 
 namespace meshwright {
 namespace {
@@ -42,7 +43,7 @@ bool split_cell(const Cell& cell, std::vector<Cell>& pending) {
 std::optional<std::string> find_coverage_fault(const StoredTensor& tensor, const Box& wanted) {
   if (stored::volume(wanted) == 0) return std::nullopt;
   std::vector<Cell> pending = {{wanted, {}}};
-  for (const Chunk& chunk : tensor.chunks) {
+  for (const Chunk& chunk : chunks_near(tensor, wanted)) {
     if (stored::overlap(chunk.box, wanted)) pending[0].chunks.push_back(&chunk.box);
   }
   while (!pending.empty()) {
@@ -59,8 +60,14 @@ std::optional<std::string> find_coverage_fault(const StoredTensor& tensor, const
   return std::nullopt;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): scales have no scales
 void require_readable(const Checkpoint& checkpoint, const StoredTensor& tensor, const Box& wanted) {
-  for (const Chunk& chunk : tensor.chunks) {
+  const BlockScales* checked = nullptr;
+  for (const Chunk& chunk : chunks_near(tensor, wanted)) {
+    if (chunk.scales && chunk.scales.get() != checked) {
+      checked = chunk.scales.get();
+      require_readable(checkpoint, checked->values, stored::whole(checked->values.shape));
+    }
     const std::string& fault = checkpoint.files[chunk.file].fault;
     if (fault.empty() || !stored::overlap(chunk.box, wanted)) continue;
     throw InputError("{}: {}; it holds part of {}", checkpoint.path_of(chunk.file), fault, tensor.name);

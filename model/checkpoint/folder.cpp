@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "model/base/error.h"
+#include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/checkpoint/file.h"
 #include "model/checkpoint/formats/common.h"
@@ -43,6 +44,49 @@ std::string Folder::read_all(const std::string& name) {
 LocalFolder::LocalFolder(const std::string& path) : Folder(path) {
   std::error_code error;
   if (!fs::exists(fs::status(path, error))) throw InputError("{}: cannot read it: {}", path, error.message());
+  if (given_file().empty()) find_latest_save();
+}
+
+void LocalFolder::find_latest_save() {
+  constexpr std::int64_t kMostTagBytes = 256;
+  const std::vector<std::string> own = LocalFolder::names();
+  const auto holds_weights = [](const std::string& name) {
+    return is_checkpoint_file(name) && (!is_torch_save_file(name) || name.find("model") != std::string::npos);
+  };
+  if (std::any_of(own.begin(), own.end(), holds_weights)) return;
+  std::vector<std::string> candidates = {"actor"};
+  for (const std::string name : {"latest", "latest_checkpointed_iteration.txt"}) {
+    const std::int64_t bytes = LocalFolder::size(name).value_or(0);
+    if (bytes == 0 || bytes > kMostTagBytes) continue;
+    const std::string tag(trim(decode_text(LocalFolder::read(name, 0, bytes))));
+    require_inside_folder(tag, path_of(name));
+    candidates = {tag, fmt::format("iter_{:0>7}", tag), fmt::format("global_step_{}/actor", tag)};
+  }
+  for (const std::string& candidate : candidates) {
+    std::error_code ignored;
+    if (!fs::is_directory(path_of(candidate), ignored)) continue;
+    way_back_ = fs::relative(path(), path_of(candidate), ignored);
+    return descend(candidate);
+  }
+}
+
+std::vector<std::string> LocalFolder::surroundings() {
+  std::vector<std::string> found;
+  std::error_code ignored;
+  const auto list = [&](const std::string& inner, bool all) {
+    const std::size_t first = found.size();
+    for (const auto& entry : fs::directory_iterator(path_of(inner), ignored)) {
+      const std::string name = entry.path().filename();
+      const bool folder = entry.is_directory(ignored);
+      if (inner.empty() ? folder && name != "huggingface" : all || (!folder && is_companion_file(name)))
+        found.push_back((fs::path(inner) / name).string() + (folder ? "/" : ""));
+    }
+    std::sort(found.begin() + static_cast<std::ptrdiff_t>(first), found.end());
+  };
+  list("", true);
+  list("huggingface", true);
+  if (!way_back_.empty()) list(way_back_, false);
+  return found;
 }
 
 LocalFolder::~LocalFolder() = default;
@@ -89,8 +133,10 @@ std::string_view FileWindow::at(std::int64_t offset, std::int64_t bytes) {
 }
 
 bool is_checkpoint_file(std::string_view name) {
-  return ends_with_any(name, {".safetensors", ".distcp", ".metadata", ".index.json"});
+  return ends_with_any(name, {".safetensors", ".distcp", ".metadata", ".index.json"}) || is_torch_save_file(name);
 }
+
+bool is_torch_save_file(std::string_view name) { return ends_with_any(name, {".pt", ".pth", ".bin", ".ckpt"}); }
 
 bool is_companion_file(std::string_view name) {
   return !is_checkpoint_file(name) &&

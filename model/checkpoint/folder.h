@@ -25,6 +25,9 @@ class Folder {
 
   /// The regular files directly in the folder, sorted.
   virtual std::vector<std::string> names() = 0;
+  /// Relative paths of what goes with those: subfolders, which end in a slash, the small files of verl's
+  /// `huggingface` folder, and those beside the file that named this save as the latest.
+  virtual std::vector<std::string> surroundings() { return {}; }
   /// Nothing if there is no such regular file.
   virtual std::optional<std::int64_t> size(const std::string& name) = 0;
   /// Throws InputError if the range is not all there.
@@ -38,6 +41,7 @@ class Folder {
  protected:
   /// A path is a file's if it is one on this machine, or is named as a checkpoint's files are and is no folder here.
   explicit Folder(std::string path);
+  void descend(const std::string& subfolder) { path_ = path_of(subfolder); }
 
  private:
   std::string given_path_;
@@ -47,15 +51,20 @@ class Folder {
 
 class LocalFolder final : public Folder {
  public:
-  /// Throws InputError if there is no such path.
+  /// A run's folder stands for the save that Megatron's, verl's or DeepSpeed's file names as the latest. Throws
+  /// InputError if there is no such path.
   explicit LocalFolder(const std::string& path);
   ~LocalFolder() override;
 
   std::vector<std::string> names() override;
+  std::vector<std::string> surroundings() override;
   std::optional<std::int64_t> size(const std::string& name) override;
   std::string read(const std::string& name, std::int64_t offset, std::int64_t bytes) override;
 
  private:
+  void find_latest_save();
+
+  std::string way_back_;  // to the folder that the user named, if that is another
   std::unique_ptr<File> last_;
   std::int64_t last_size_ = 0;
 };
@@ -78,6 +87,7 @@ class FileWindow {
 
 /// Whether a file's name is that of a checkpoint's own data or index.
 bool is_checkpoint_file(std::string_view name);
+bool is_torch_save_file(std::string_view name);
 /// Whether it is one of the small files that go with a model's weights: its configuration, tokenizer and the like.
 bool is_companion_file(std::string_view name);
 

@@ -3,9 +3,12 @@
 #include "model/base/error.h"
 #include "model/base/text.h"
 #include "model/checkpoint/boxes.h"
+#include "model/checkpoint/checksums.h"
 #include "model/checkpoint/faults.h"
 #include "model/checkpoint/file.h"
+#include "model/checkpoint/scales.h"
 #include "model/checkpoint/strided.h"
+#include "model/checkpoint/views.h"
 
 namespace meshwright {
 namespace {
@@ -19,7 +22,7 @@ constexpr std::size_t kOpenFiles = 256;
 }  // namespace
 
 struct CheckpointReader::Block {
-  const File* file;
+  std::int32_t file;
   std::int64_t offset;
   DType from_dtype;
   std::byte* to;
@@ -27,7 +30,8 @@ struct CheckpointReader::Block {
   stored::Walk walk;
 };
 
-CheckpointReader::CheckpointReader(const Checkpoint& checkpoint) : checkpoint_(&checkpoint), staging_(kStagingBytes) {}
+CheckpointReader::CheckpointReader(const Checkpoint& checkpoint, ChecksumLedger* ledger)
+    : checkpoint_(&checkpoint), ledger_(ledger), staging_(kStagingBytes) {}
 
 CheckpointReader::~CheckpointReader() = default;
 
@@ -56,14 +60,43 @@ void CheckpointReader::read(const StoredTensor& tensor, const Region& region, DT
 
 void CheckpointReader::read(const StoredTensor& tensor, const Box& box, DType dtype, std::byte* to,
                             const Shape& to_strides) {
-  for (const Chunk& chunk : tensor.chunks) {
+  for (const Chunk& chunk : chunks_near(tensor, box)) {
     const auto part = stored::overlap(chunk.box, box);
     if (!part) continue;
-    read_block({&file(chunk.file),
-                chunk.offset + stored::offset_within(*part, chunk.box, chunk.strides) * size_of(tensor.dtype),
-                tensor.dtype, to + stored::offset_within(*part, box, to_strides) * size_of(dtype), dtype,
-                stored::Walk(stored::sizes(*part), chunk.strides, to_strides)});
+    std::byte* place = to + stored::offset_within(*part, box, to_strides) * size_of(dtype);
+    if (chunk.scales && dtype != tensor.dtype) {
+      read_scaled_part(tensor, chunk, *part, dtype, place, to_strides);
+    } else {
+      read_part(tensor, chunk, *part, dtype, place, to_strides);
+    }
   }
+}
+
+void CheckpointReader::read_part(const StoredTensor& tensor, const Chunk& chunk, const Box& part, DType dtype,
+                                 std::byte* to, const Shape& to_strides) {
+  read_block({chunk.file, chunk.offset + stored::offset_within(part, chunk.box, chunk.strides) * size_of(tensor.dtype),
+              tensor.dtype, to, dtype, stored::Walk(stored::sizes(part), chunk.strides, to_strides)});
+}
+
+void CheckpointReader::read_scaled_part(const StoredTensor& tensor, const Chunk& chunk, const Box& part, DType dtype,
+                                        std::byte* to, const Shape& to_strides) {
+  std::vector<float> values;
+  for (const Box& slab : stored::slabs_of(part, stored::row_major_strides(stored::sizes(part)), kStagingBytes)) {
+    const Shape sizes = stored::sizes(slab), strides = stored::row_major_strides(sizes);
+    values.resize(elements(sizes));
+    auto* wide = reinterpret_cast<std::byte*>(values.data());
+    read_part(tensor, chunk, slab, DType::kFloat32, wide, strides);
+    apply_scales(*this, chunk, slab, values);
+    overflows_ +=
+        stored::Walk(sizes, strides, to_strides)
+            .copy(wide, DType::kFloat32, to + stored::offset_within(slab, part, to_strides) * size_of(dtype), dtype);
+  }
+}
+
+void CheckpointReader::read_bytes(std::int32_t index, std::int64_t offset, std::byte* to, std::int64_t bytes) {
+  file(index).read(offset, to, bytes);
+  bytes_read_ += bytes;
+  if (ledger_ != nullptr) ledger_->add(index, offset, to, bytes);
 }
 
 void CheckpointReader::read_block(Block block) {
@@ -74,15 +107,11 @@ void CheckpointReader::read_block(Block block) {
     span += (axis.count - 1) * axis.from_stride * width;
     runs *= axis.count;
   }
-  if (axes.empty() && block.from_dtype == block.to_dtype) {
-    block.file->read(block.offset, block.to, span);
-    bytes_read_ += span;
-    return;
-  }
+  if (axes.empty() && block.from_dtype == block.to_dtype) return read_bytes(block.file, block.offset, block.to, span);
   if (span <= kStagingBytes && span <= runs * (block.walk.run * width + kCallBytes)) {
-    block.file->read(block.offset, staging_.data(), span);
-    bytes_read_ += span;
-    return block.walk.copy(staging_.data(), block.from_dtype, block.to, block.to_dtype);
+    read_bytes(block.file, block.offset, staging_.data(), span);
+    overflows_ += block.walk.copy(staging_.data(), block.from_dtype, block.to, block.to_dtype);
+    return;
   }
   const Move::Axis outer = axes.empty() ? Move::Axis{block.walk.run, 1, 1} : axes.front();
   const std::int64_t half = outer.count / 2;
@@ -98,12 +127,13 @@ void CheckpointReader::read_block(Block block) {
 
 bool CheckpointReader::copy(const StoredTensor& tensor, const Box& box, const File& to, std::int64_t to_offset) {
   const Shape sizes = stored::sizes(box);
-  for (const Chunk& chunk : tensor.chunks) {
+  for (const Chunk& chunk : chunks_near(tensor, box)) {
     const auto part = stored::overlap(chunk.box, box);
     if (!part) continue;
     if (*part != box || !stored::Walk(sizes, chunk.strides, stored::row_major_strides(sizes)).axes.empty()) break;
     const std::int64_t width = size_of(tensor.dtype), bytes = elements(sizes) * width;
     const std::int64_t from = chunk.offset + stored::offset_within(box, chunk.box, chunk.strides) * width;
+    if (ledger_ != nullptr && checksum_at(checkpoint_->files[chunk.file], from) != nullptr) break;
     const std::int64_t copied = to.copy_from(file(chunk.file), from, to_offset, bytes);
     bytes_read_ += copied;
     return copied == bytes;

@@ -2,17 +2,23 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "model/base/text.h"
 #include "model/checkpoint/boxes.h"
 #include "model/checkpoint/faults.h"
 #include "model/checkpoint/rename.h"
+#include "model/checkpoint/scales.h"
 #include "model/mesh/read_layout.h"
 
 namespace meshwright {
 namespace {
 
 bool is_glob(std::string_view name) { return name.find_first_of("*?") != std::string_view::npos; }
+
+bool names_scales(std::string_view name) {
+  return name.ends_with("_scale_inv") || name.ends_with("weight_scale") || name.ends_with(".input_scale");
+}
 
 /// An entry of `tensors`: a name, or a map with one.
 struct Rule {
@@ -59,8 +65,9 @@ std::optional<Layout> read_destination(const Rule& rule, const Field& job, const
   }
   if (has_key(dst, "like")) return layout_like_saved(dst, job, *tensor.source);
   const int dims = static_cast<int>(tensor.source->shape.size());
+  const bool stays_whole = dims == 0 || (dims == 1 && names_scales(tensor.source->name));
   try {
-    Layout layout = read_layout(dst, dims == 0 && (is_glob(rule.pattern) || !rule["dst"]) ? kScalarStaysWhole : dims,
+    Layout layout = read_layout(dst, stays_whole && (is_glob(rule.pattern) || !rule["dst"]) ? kScalarStaysWhole : dims,
                                 {job["dst"], job});
     if (term_count(layout) > 1) dst.fail("a checkpoint holds whole values, so no placement can be partial");
     return layout;
@@ -74,8 +81,10 @@ DType read_cast(const Rule& rule, const Field& job, const StoredTensor& tensor) 
   for (const Field& owner : {rule["dst"], rule.field, job["dst"], job}) {
     if (!has_key(owner, "dtype")) continue;
     const DType dtype = read_dtype(owner["dtype"]);
-    if (!named || !(has_key(rule["dst"], "dtype") || rule["dtype"]))
-      return takes_blanket_cast(tensor.name, tensor.shape, tensor.dtype) ? dtype : tensor.dtype;
+    if (!named || !(has_key(rule["dst"], "dtype") || rule["dtype"])) {
+      const bool spared = is_float8(dtype) && !is_quantized_by_name(tensor.name, tensor.shape);
+      return takes_blanket_cast(tensor.name, tensor.shape, tensor.dtype) && !spared ? dtype : tensor.dtype;
+    }
     if (!tensor.foreign_type.empty())
       owner["dtype"].fail("{} is {}, which cannot be cast", tensor.name, tensor.foreign_type);
     return dtype;
@@ -157,13 +166,13 @@ void refuse_equal_names(const Field& job, const Selection& selection) {
 
 }  // namespace
 
-std::map<std::string, const StoredTensor*> renamed_tensors(const Field& job, const Checkpoint& checkpoint) {
+std::map<std::string, std::string> renamed_tensors(const Field& job, const Checkpoint& checkpoint) {
   Matcher matcher(job);
   refuse_hidden_tensors(checkpoint, matcher);
-  std::map<std::string, const StoredTensor*> sources;
+  std::map<std::string, std::string> sources;
   for (const StoredTensor& source : checkpoint.tensors) {
-    const auto [other, fresh] = sources.emplace(matcher.match(source.name).first, &source);
-    if (!fresh) job["rename"].fail("{} and {} would both be named {}", other->second->name, source.name, other->first);
+    const auto [other, fresh] = sources.emplace(matcher.match(source.name).first, source.name);
+    if (!fresh) job["rename"].fail("{} and {} would both be named {}", other->second, source.name, other->first);
   }
   return sources;
 }
@@ -198,14 +207,55 @@ Selection select_tensors(const Field& job, const Checkpoint& checkpoint) {
     selection.missing.push_back(rule.pattern);
   }
   if (selection.tensors.empty()) throw InputError("{}: holds none of the wanted tensors", checkpoint.path);
+  settle_scales(checkpoint, selection);
   refuse_equal_names(job, selection);
   return selection;
+}
+
+Shape WantedTensor::shape() const { return form == Form::kScales ? scales_shape(source->shape) : source->shape; }
+
+void settle_scales(const Checkpoint& checkpoint, Selection& selection) {
+  std::map<const StoredTensor*, std::size_t> chosen;
+  for (std::size_t i = 0; i < selection.tensors.size(); ++i) chosen.emplace(selection.tensors[i].source, i);
+  std::vector<WantedTensor> added;
+  std::set<const StoredTensor*> spent;
+  std::set<std::string_view> used;
+  for (WantedTensor& weight : selection.tensors) {
+    const StoredTensor& source = *weight.source;
+    const std::vector<const StoredTensor*> scales = scale_tensors_of(checkpoint, source);
+    const bool cast = weight.dtype != source.dtype;
+    if (!cast && scales.empty() && is_scaled(source))
+      throw InputError("{}: {} is cut from scaled FP8, and so needs dtype=bfloat16 or wider", checkpoint.path,
+                       weight.name);
+    if (cast && is_scaled(source)) ++selection.widened;
+    for (const StoredTensor* scale : scales) {
+      if (cast && is_scaled(source)) {
+        spent.insert(scale);
+        if (scale == scales.front()) used.insert(scale->name);
+        if (scale != scales.front() && chosen.contains(scale)) selection.unused.push_back(scale->name);
+      } else if (!chosen.contains(scale) && scale->name.starts_with(source.name)) {
+        require_readable(checkpoint, *scale, stored::whole(scale->shape));
+        added.push_back({weight.name + scale->name.substr(source.name.size()), scale, scale->dtype});
+        used.insert(scale->name);
+      }
+      if (added.empty() || added.back().source != scale || !weight.layout) continue;
+      added.back().layout = {weight.layout->mesh, std::vector<Placement>(weight.layout->placements.size())};
+    }
+    if (!cast || !is_float8(weight.dtype) || !is_floating(source.dtype) || source.shape.size() < 2) continue;
+    std::tie(weight.form, weight.quantized_as) = std::pair(WantedTensor::Form::kQuantized, weight.dtype);
+    added.push_back({weight.name + std::string(kScaleSuffix), &source, DType::kFloat32, std::nullopt,
+                     WantedTensor::Form::kScales, weight.dtype});
+  }
+  std::erase_if(selection.tensors, [&](const WantedTensor& tensor) { return spent.contains(tensor.source); });
+  std::erase_if(selection.unused, [&](const std::string& name) { return used.contains(name); });
+  selection.tensors.insert(selection.tensors.end(), added.begin(), added.end());
 }
 
 bool takes_blanket_cast(std::string_view name, const Shape& shape, DType dtype) {
   const std::string_view last = name.substr(name.rfind('.') + 1);
   const bool counts = last == "step" || last == "batches" || last == "clean_steps" || last == "loss_scale";
-  return is_floating(dtype) && !(counts && elements(shape) == 1);
+  const bool router_bias = last == "e_score_correction_bias" || last == "expert_bias";
+  return is_floating(dtype) && !names_scales(name) && !router_bias && !(counts && elements(shape) == 1);
 }
 
 std::vector<int> cut_dims(const StoredTensor& tensor) {

@@ -17,6 +17,11 @@ struct WantedTensor {
   DType dtype = DType::kFloat32;
   /// Absent if the job gives it no `dst`, or gives a whole-model layout.
   std::optional<Layout> layout;
+  /// For what is computed from the source: its blocks as FP8 of this type, or their scales.
+  enum class Form : std::uint8_t { kCast, kQuantized, kScales } form = Form::kCast;
+  DType quantized_as = DType::kFloat8E4M3;
+
+  Shape shape() const;
 };
 
 /// What a load or a conversion takes from a checkpoint, which must outlive it.
@@ -29,18 +34,24 @@ struct Selection {
   std::vector<std::string> unused;
   /// Where a whole-model layout puts the tensors.
   std::optional<Arrangement> model_layout;
+  /// How many tensors have their scales multiplied in.
+  std::int64_t widened = 0;
 };
 
 /// Throws InputError, by name, for a tensor that is missing, has another shape, has a hole, or lies in a file that
 /// is missing or damaged.
 Selection select_tensors(const Field& job, const Checkpoint& checkpoint);
-/// For a job without `tensors`: every tensor under the name that `rename` gives it, and one of them as the job takes
-/// it.
-std::map<std::string, const StoredTensor*> renamed_tensors(const Field& job, const Checkpoint& checkpoint);
+/// For a job without `tensors`: what `rename` makes of each tensor's name, to that name; and a tensor as the job
+/// takes it.
+std::map<std::string, std::string> renamed_tensors(const Field& job, const Checkpoint& checkpoint);
 WantedTensor want_tensor(const Field& job, const Checkpoint& checkpoint, const StoredTensor& source, std::string name);
 
-/// Whether a type given for many tensors at once applies to this one. It spares integers, and an optimiser's counters
-/// and loss scale, which are kept as floats but must stay exact.
+/// Once the tensors and their types are chosen: scales go where their weight goes, unless a cast multiplies them in,
+/// and a matrix that becomes FP8 gets new ones.
+void settle_scales(const Checkpoint& checkpoint, Selection& selection);
+
+/// Whether a type given for many tensors at once applies to this one. It spares integers, scales, a router's bias, and
+/// an optimiser's counters and loss scale, which are kept as floats but must stay exact.
 bool takes_blanket_cast(std::string_view name, const Shape& shape, DType dtype);
 
 /// The dims along which the tensor was cut when it was saved.

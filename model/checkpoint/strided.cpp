@@ -26,11 +26,13 @@ Walk::Walk(const Shape& sizes, const Shape& from_strides, const Shape& to_stride
   axes.pop_back();
 }
 
-void Walk::copy(const std::byte* from, DType from_dtype, std::byte* to, DType to_dtype) const {
+std::int64_t Walk::copy(const std::byte* from, DType from_dtype, std::byte* to, DType to_dtype) const {
   const std::int64_t from_size = size_of(from_dtype), to_size = size_of(to_dtype);
+  std::int64_t overflows = 0;
   for_each_run([&](std::int64_t source, std::int64_t target) {
-    cast_elements(from + source * from_size, from_dtype, to + target * to_size, to_dtype, run);
+    overflows += cast_elements(from + source * from_size, from_dtype, to + target * to_size, to_dtype, run);
   });
+  return overflows;
 }
 
 }  // namespace meshwright::stored

@@ -23,7 +23,8 @@ struct Walk {
       for_each_run(visit, axis + 1, from + i * axes[axis].from_stride, to + i * axes[axis].to_stride);
     }
   }
-  void copy(const std::byte* from, DType from_dtype, std::byte* to, DType to_dtype) const;
+  /// Returns how many values overflowed.
+  std::int64_t copy(const std::byte* from, DType from_dtype, std::byte* to, DType to_dtype) const;
 };
 
 }  // namespace meshwright::stored

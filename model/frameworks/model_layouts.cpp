@@ -1,90 +1,101 @@
 #include "model/frameworks/model_layouts.h"
 
+#include <deque>
+#include <map>
+
 #include "model/base/text.h"
-#include "model/base/units.h"
-#include "model/checkpoint/checkpoint.h"
 #include "model/frameworks/common/arranger.h"
 
 namespace meshwright {
 namespace {
 
-using reshard::Arranger;
+using namespace reshard;
 
-void arrange_hugging_face(Arranger& arranger) {
-  const int copies = arranger.read_degrees({"dp"}).dp;
-  arranger.add_everywhere({{{copies}, arranger.ranks()}, {Placement::replicate()}});
+struct NamedLayout {
+  std::string name;
+  std::unique_ptr<WeightLayout> (*make)(Arranger&, const PlanContext*);
+};
+
+const NamedLayout& layout_named(const Field& name) {
+  static const std::vector<NamedLayout> kLayouts = {
+      {"hf", hugging_face_layout}, {"fsdp2", fsdp2_layout},   {"megatron", megatron_layout},
+      {"vllm", vllm_layout},       {"sglang", sglang_layout}, {"meshwright", training_layout},
+  };
+  std::vector<std::string> names;
+  for (const NamedLayout& layout : kLayouts) names.push_back(layout.name);
+  return kLayouts[name.choice(names)];
 }
 
-/// With `shard`, each run of that many ranks holds a copy of the model.
-void arrange_fsdp2(Arranger& arranger) {
-  const reshard::Degrees degrees = arranger.read_degrees({"dp", "shard"});
-  if (degrees.shard == 0) return arranger.add_everywhere({{{degrees.dp}, arranger.ranks()}, {Placement::shard(0)}});
-  arranger.require_divisible("shard", degrees.shard, degrees.dp, "ranks");
-  const Mesh mesh{{degrees.dp / degrees.shard, degrees.shard}, arranger.ranks()};
-  arranger.add_everywhere({mesh, {Placement::replicate(), Placement::shard(0)}});
+/// Sets of layers, of which those in one have the same parameters, types and sites.
+std::vector<std::vector<std::size_t>> alike_layers(const ModelWeights& weights, const std::vector<ModelSide>& sides,
+                                                   const std::vector<std::unique_ptr<WeightLayout>>& layouts,
+                                                   bool in_series) {
+  std::vector<std::vector<std::size_t>> sets;
+  std::map<std::string, std::size_t> known;
+  for (std::size_t index = 0; index < weights.network.layers.size(); ++index) {
+    const Layer& layer = weights.network.layers[index];
+    // A checkpoint may lack the base model's prefix, and its tensors then keep the names that they have there.
+    const TensorId first = weights.first_of_layer[index];
+    const bool named =
+        first < weights.first_of_layer[index + 1] && weights.tensors[first].name.starts_with(prefix_of(layer));
+    std::string key = in_series && layer.is_block() && named ? "" : std::to_string(index);
+    for (const Parameter* parameter : layer.body->parts.parameters) {
+      key += parameter->name + format_shape(parameter->shape);
+      for (const TensorSharding::Section& section : parameter->sharding.sections)
+        key += fmt::format("/{}", section.heads);
+    }
+    for (std::size_t side = 0; side < sides.size(); ++side) {
+      key += fmt::format(" {} ", layouts[side]->site_of(index).number);
+      for (TensorId id = first; id < weights.first_of_layer[index + 1]; ++id)
+        key += static_cast<char>(sides[side].dtypes[id]);
+    }
+    const auto [set, fresh] = known.try_emplace(key, sets.size());
+    (fresh ? sets.emplace_back() : sets[set->second]).push_back(index);
+  }
+  return sets;
+}
+
+void add_layers(Arranger& arranger, WeightLayout& layout, const std::vector<std::size_t>& layers) {
+  Arrangement& result = arranger.result;
+  const std::size_t first = result.locals.size();
+  layout.add_layer(layers.front());
+  if (layers.size() == 1) return;
+  Series series;
+  for (const std::size_t layer : layers) {
+    series.tensor_steps.push_back(arranger.weights.first_of_layer[layer] -
+                                  arranger.weights.first_of_layer[layers.front()]);
+    series.names.push_back(layout.site_of(layer).prefix);
+    series.names.back().pop_back();
+  }
+  const std::string& own = series.names.front();
+  for (LocalTensor& local : std::span(result.locals).subspan(first)) {
+    local.name.replace(0, own.size(), "*");
+    local.series = static_cast<std::int32_t>(result.series.size());
+  }
+  result.series.push_back(std::move(series));
 }
 
 }  // namespace
 
-TensorId ModelWeights::id_of(std::size_t layer, const Parameter& parameter, std::int64_t copy) const {
-  std::int64_t id = first_of_layer[layer] + copy;
-  for (const Parameter& earlier : network.layers[layer].parameters) {
-    if (earlier.name == parameter.name) break;
-    id += earlier.copies;
-  }
-  return static_cast<TensorId>(id);
-}
-
-ModelWeights read_model_weights(const Field& model) {
-  ModelWeights weights{model, read_network(model)};
-  for (const Layer& layer : weights.network.layers) {
-    weights.first_of_layer.push_back(static_cast<TensorId>(weights.tensors.size()));
-    for (const Parameter& parameter : layer.parameters) {
-      if (std::ssize(weights.tensors) + parameter.copies > kMostShards) {
-        model.fail("it has more than {} tensors", format_count(kMostShards));
-      }
-      for (std::int64_t copy = 0; copy < parameter.copies; ++copy) {
-        weights.tensors.push_back({layer.full_name(parameter, copy), parameter.shape});
-      }
-    }
-  }
-  if (weights.tensors.empty()) model.fail("it has no parameters");
-  const Value& config = weights.network.config;
-  const std::string& type = config[config.contains("dtype") ? "dtype" : "torch_dtype"].text();
-  weights.dtypes.assign(weights.tensors.size(), parse_dtype(type).value_or(DType::kBFloat16));
-  return weights;
-}
-
-void use_stored_weights(ModelWeights& weights, const Checkpoint& checkpoint, const Field& field) {
-  for (std::size_t index = 0; Tensor & tensor : weights.tensors) {
-    const StoredTensor* stored = checkpoint.find(tensor.name);
-    if (stored == nullptr) stored = checkpoint.find(tensor.name.substr(tensor.name.find('.') + 1));
-    if (stored == nullptr) field.fail("it lacks {}, which {} has", tensor.name, weights.network.name);
-    if (stored->shape != tensor.shape) {
-      field.fail("{} is {} here, and {} in {}", stored->name, format_shape(stored->shape), format_shape(tensor.shape),
-                 weights.network.name);
-    }
-    if (!stored->foreign_type.empty())
-      field.fail("{} is {}, which is no weight's type", stored->name, stored->foreign_type);
-    tensor.name = stored->name;
-    tensor.source = checkpoint.path;
-    weights.dtypes[index++] = stored->dtype;
-  }
-}
-
 bool names_model_layout(const Field& side) { return side.value().is_map() && (side["layout"] || side["parallel"]); }
 
-Arrangement arrange_model(const ModelWeights& weights, const Field& side, const PlanContext* context) {
-  Arranger arranger(weights, side);
-  const std::vector<std::string> names = {"hf", "fsdp2", "megatron", "vllm", "meshwright"};
-  const std::string& name = names[side["layout"].choice(names)];
-  if (name == "hf") arrange_hugging_face(arranger);
-  if (name == "fsdp2") arrange_fsdp2(arranger);
-  if (name == "megatron") arrange_megatron(arranger);
-  if (name == "vllm") arrange_vllm(arranger);
-  if (name == "meshwright") arrange_training(arranger, context);
-  arranger.result.description = fmt::format("{} on ranks {}", name, format_ranges(arranger.ranks()));
-  return std::move(arranger.result);
+std::vector<Arrangement> arrange_model(const ModelWeights& weights, const std::vector<ModelSide>& sides, bool in_series,
+                                       const PlanContext* context) {
+  std::deque<Arranger> arrangers;
+  std::vector<std::unique_ptr<WeightLayout>> layouts;
+  for (const ModelSide& side : sides) {
+    Arranger& arranger = arrangers.emplace_back(weights, side.keys, side.dtypes);
+    const NamedLayout& named = layout_named(side.keys["layout"]);
+    layouts.push_back(named.make(arranger, context));
+    arranger.result.description = fmt::format("{} on ranks {}", named.name, format_ranges(arranger.ranks()));
+  }
+  const std::vector<std::vector<std::size_t>> sets = alike_layers(weights, sides, layouts, in_series);
+  std::vector<Arrangement> arranged;
+  for (std::size_t side = 0; side < sides.size(); ++side) {
+    for (const std::vector<std::size_t>& layers : sets) add_layers(arrangers[side], *layouts[side], layers);
+    arranged.push_back(std::move(arrangers[side].result));
+  }
+  return arranged;
 }
 
 }  // namespace meshwright

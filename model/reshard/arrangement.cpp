@@ -4,18 +4,24 @@
 #include <unordered_set>
 
 #include "model/base/units.h"
+#include "model/plan/series.h"
 
 namespace meshwright {
 
 void Arrangement::add(const std::string& name, const Shape& shape, DType dtype, const Layout& layout) {
-  const auto tensor = static_cast<TensorId>(forms.size());
-  forms.push_back({dtype, term_count(layout), reduction_of(layout), layout});
+  forms.push_back({dtype});
+  place(static_cast<TensorId>(forms.size()) - 1, name, shape, layout);
+}
+
+void Arrangement::place(TensorId tensor, const std::string& name, const Shape& shape, const Layout& layout) {
+  const DType dtype = forms[tensor].dtype;
+  forms[tensor] = {dtype, term_count(layout), reduction_of(layout), layout};
   for (std::size_t position = 0; position < layout.mesh.ranks.size(); ++position) {
     const Rank rank = layout.mesh.ranks[position];
     Region region = region_at(shape, layout, position);
     locals.push_back({rank, name, local_shape(region), dtype});
     holdings.push_back({tensor, rank, std::move(region), static_cast<std::int32_t>(locals.size() - 1), 0,
-                        forms.back().terms > 1 ? term_at(layout, position) : 0});
+                        forms[tensor].terms > 1 ? term_at(layout, position) : 0});
   }
 }
 
@@ -57,10 +63,14 @@ std::vector<ShardSet> allocate(Plan& plan, const Arrangement& arrangement, Buffe
   const Binding::Role role = kind == BufferKind::kInput ? Binding::Role::kInput : Binding::Role::kOutput;
   const auto program = [&](Rank rank) -> Program& { return plan.programs[plan.program_of_rank[rank]]; };
   std::vector<BufferId> buffers;
+  const auto first_series = static_cast<std::int32_t>(plan.series.size());
+  plan.series.insert(plan.series.end(), arrangement.series.begin(), arrangement.series.end());
   for (const LocalTensor& local : arrangement.locals) {
-    buffers.push_back(program(local.rank)
-                          .add_buffer({buffer_name(local, kind), elements(local.shape) * size_of(local.dtype), kind,
-                                       bound ? Lifetime::kPersistent : Lifetime::kTransient}));
+    Buffer buffer{buffer_name(local, kind), elements(local.shape) * size_of(local.dtype), kind,
+                  bound ? Lifetime::kPersistent : Lifetime::kTransient};
+    if (local.series != kNone) buffer.series = first_series + local.series;
+    buffer.bytes *= members_of(plan, buffer);
+    buffers.push_back(program(local.rank).add_buffer(std::move(buffer)));
   }
   if (bound) name_arrays(plan, arrangement, kind);
   std::vector<ShardSet> sets;

@@ -20,6 +20,8 @@ struct LocalTensor {
   std::string name;
   Shape shape;
   DType dtype = DType::kFloat32;
+  /// Into Arrangement::series. It then stands for each member's, and its name has a `*`.
+  std::int32_t series = kNone;
 };
 
 /// A region of a global tensor that lies row-major inside a local one.
@@ -45,10 +47,15 @@ struct Arrangement {
   std::vector<Form> forms;  // by tensor
   std::vector<LocalTensor> locals;
   std::vector<Holding> holdings;
+  /// Identical layers, of which only the first has local tensors and holdings.
+  std::vector<Series> series;
   std::string description;  // for people
+  std::vector<std::string> notes;
 
   /// Adds the next tensor, with one local tensor on each rank of the mesh.
   void add(const std::string& name, const Shape& shape, DType dtype, const Layout& layout);
+  /// The same for a tensor that has its form already.
+  void place(TensorId tensor, const std::string& name, const Shape& shape, const Layout& layout);
   /// The highest rank, plus one.
   Rank ranks() const;
 };

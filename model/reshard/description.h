@@ -12,6 +12,7 @@ struct ReshardDescription {
   std::int64_t scratch_bytes = 0;      // on the fullest rank
   /// The strategies that `auto` compared.
   Named<double> strategy_times_s;
+  std::vector<std::string> notes;
 
   static void fields(auto& self, auto&& f) {
     f("src", self.src);
@@ -20,6 +21,7 @@ struct ReshardDescription {
     f("lower_bound_bytes", self.lower_bound_bytes);
     f("scratch_bytes", self.scratch_bytes);
     f("strategy_times_s", self.strategy_times_s, kIfAny);
+    f("notes", self.notes, kIfAny);
   }
 };
 

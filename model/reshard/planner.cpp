@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <limits>
 #include <numeric>
+#include <set>
 
 #include "model/plan/memory.h"
+#include "model/plan/series.h"
+#include "model/reshard/all_to_all.h"
 #include "model/reshard/description.h"
 #include "model/reshard/paddle.h"
-#include "model/reshard/reshard_job.h"
+#include "model/reshard/repetition.h"
 
 namespace meshwright {
 namespace {
@@ -20,6 +23,8 @@ constexpr std::int64_t kMostMessagesCompared = 500'000;
 constexpr std::int64_t kMostLikeMessagesCompared = 100'000;
 /// Within this margin `auto` keeps to collectives, which libraries tune and people can read.
 constexpr double kMargin = 0.02;
+/// From so many ranks, a tensor's all-to-all is worth more alone than its pieces fused with other tensors'.
+constexpr std::size_t kLeastRegularRanks = 32;
 
 struct Census {
   std::int64_t collectives = 0;
@@ -27,10 +32,11 @@ struct Census {
   std::int64_t messages = 0;  // an all-to-all's included
 };
 
+/// A routine counts once.
 Census census_of(const Plan& plan) {
   Census census;
-  for (const Program& program : plan.programs) {
-    for (const Op& op : program.ops()) {
+  const auto count = [&](const std::vector<Op>& ops) {
+    for (const Op& op : ops) {
       if (const auto* exchange = std::get_if<Exchange>(&op.action)) census.messages += std::ssize(exchange->sends);
       const auto* collective = std::get_if<Collective>(&op.action);
       if (collective == nullptr) continue;
@@ -40,6 +46,10 @@ Census census_of(const Plan& plan) {
         census.messages += std::ssize(plan.groups[collective->group].lists.front());
       }
     }
+  };
+  for (const Program& program : plan.programs) {
+    count(program.ops());
+    for (const Routine& routine : program.routines) count(routine.ops);
   }
   return census;
 }
@@ -57,6 +67,11 @@ class ReshardPlanner {
     for (std::size_t index = 0; index < src.size(); ++index) {
       moves_.push_back({job_.tensors[index].name, std::move(src[index]), std::move(dst[index])});
     }
+    members_.resize(moves_.size());
+    for (const Holding& holding : job_.dst.holdings) {
+      const std::int32_t series = job_.dst.locals[holding.local].series;
+      members_[holding.tensor] = series == kNone ? 1 : std::ssize(job_.dst.series[series].names);
+    }
     options_.max_scratch = scratch_limits();
     options_.domain_size = context.cluster.devices_per_node * context.cluster.nvlink.nodes;
     options_.cancel = context.cancel;
@@ -68,9 +83,45 @@ class ReshardPlanner {
   std::vector<std::int64_t> scratch_limits() const {
     std::vector<std::int64_t> limits(bare_.ranks(), job_.max_scratch.value_or(kLeastDefaultScratch));
     for (Rank rank = 0; rank < bare_.ranks() && !job_.max_scratch; ++rank) {
-      for (const Buffer& shard : bare_.program_of(rank).buffers) limits[rank] = std::max(limits[rank], shard.bytes);
+      for (const Buffer& shard : bare_.program_of(rank).buffers)
+        limits[rank] = std::max(limits[rank], shard.bytes / members_of(bare_, shard));
     }
     return limits;
+  }
+
+  /// The moves of the tensors that stand for at least so many.
+  std::vector<std::int64_t> emit_moves(Plan& plan, std::int64_t members) {
+    std::vector<std::int64_t> bounds(plan.ranks());
+    std::vector<std::size_t> taken;
+    for (std::size_t index = 0; index < moves_.size(); ++index) {
+      const std::optional<Layout>&src = job_.src.forms[index].layout, &dst = job_.dst.forms[index].layout;
+      if (members_[index] < members) continue;
+      const bool regular = options_.routing != Routing::kDirect && src && dst &&
+                           (moves_.size() == 1 || src->mesh.ranks.size() >= kLeastRegularRanks) &&
+                           emit_regular_all_to_all(plan, moves_[index], *src, *dst, options_, bounds);
+      if (!regular) taken.push_back(index);
+    }
+    std::vector<ShardedMove> some;
+    const bool all = taken.size() == moves_.size();
+    for (std::size_t i = 0; i < taken.size() && !all; ++i) some.push_back(moves_[taken[i]]);
+    const std::vector<std::int64_t> rest = emit_transfers(plan, all ? moves_ : some, options_);
+    std::transform(rest.begin(), rest.end(), bounds.begin(), bounds.begin(), std::plus());
+    return bounds;
+  }
+
+  /// Round n moves the n-th layer of every series that has one, so that all pipeline stages send at once.
+  std::vector<std::int64_t> emit_rounds(Plan& plan) {
+    std::vector<std::int64_t> bounds = emit_moves(plan, 1);
+    std::int64_t done = 1;
+    for (const std::int64_t end : std::set(members_.begin(), members_.end())) {
+      if (end <= done) continue;
+      repeat_for_members(plan, {done, end - done}, [&] {
+        const std::vector<std::int64_t> each = emit_moves(plan, end);
+        for (std::size_t rank = 0; rank < each.size(); ++rank) bounds[rank] += (end - done) * each[rank];
+      });
+      done = end;
+    }
+    return bounds;
   }
 
   Plan plan_with(Strategy strategy, Plan plan) {
@@ -80,13 +131,16 @@ class ReshardPlanner {
       bounds = transfer_bounds(plan, moves_, options_);
     } else {
       options_.routing = strategy == Strategy::kDirect ? Routing::kDirect : Routing::kCollectives;
-      bounds = emit_transfers(plan, moves_, options_);
+      bounds = emit_rounds(plan);
     }
     std::int64_t scratch = 0;
     for (const Program& program : plan.programs) scratch = std::max(scratch, peak_scratch(program));
     plan.description = ReshardDescription{job_.src.description, job_.dst.description, name_of(strategy),
                                           *std::max_element(bounds.begin(), bounds.end()), scratch};
+    std::vector<std::string>& notes = plan.description.get<ReshardDescription>().notes = job_.src.notes;
+    notes.insert(notes.end(), job_.dst.notes.begin(), job_.dst.notes.end());
     plan.unused = job_.unused;
+    plan.timed_only = job_.timed_only;
     return plan;
   }
 
@@ -121,10 +175,10 @@ class ReshardPlanner {
     std::vector<Plan> others = rivals();
     std::erase_if(others, [](const Plan& plan) { return census_of(plan).messages > kMostMessagesCompared; });
     if (others.empty()) return best;
-    Named<double> times = {{"collectives", context_.cost.step_seconds(best)}};
+    Named<double> times = {{"collectives", seconds_by_routine(best, context_.cost)}};
     double to_beat = times.front().second * (census.collectives > 0 ? 1 - kMargin : 1 + kMargin);
     for (Plan& other : others) {
-      const double seconds = context_.cost.step_seconds(other);
+      const double seconds = seconds_by_routine(other, context_.cost);
       times.emplace_back(other.description.get<ReshardDescription>().strategy, seconds);
       if (seconds > to_beat) continue;
       best = std::move(other);
@@ -138,6 +192,7 @@ class ReshardPlanner {
   const PlanContext& context_;
   Plan bare_;  // buffers and bindings, but no ops
   std::vector<ShardedMove> moves_;
+  std::vector<std::int64_t> members_;  // by tensor: how many it stands for; 0 if another stands for it
   TransferOptions options_;
 };
 

@@ -15,6 +15,9 @@ struct ReshardJob {
   std::vector<Tensor> tensors;
   /// The tensors of the weights or the model that do not move.
   std::vector<std::string> unused;
+  /// Why the plan can only be timed, or empty.
+  std::string timed_only;
+  /// Their series have the same members.
   Arrangement src;
   Arrangement dst;
   Strategy strategy = Strategy::kAuto;

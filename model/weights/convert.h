@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "model/base/field.h"
+#include "model/base/record.h"
 #include "model/checkpoint/checkpoint.h"
 
 namespace meshwright {
@@ -28,7 +29,11 @@ struct Conversion {
   std::int64_t files = 0;
   std::int64_t bytes = 0;  // of tensor data written
   std::int64_t bytes_read = 0;
-  /// Items, notes and companion files that the new format cannot hold.
+  std::int64_t checksums = 0;  // that were checked
+  /// The tensors with values beyond the range of their new type, and how many.
+  Named<std::int64_t> overflows;
+  std::vector<std::string> notes;
+  /// The source's files and values that are not in the new checkpoint.
   std::vector<std::string> left_out;
   std::vector<std::string> missing;
   /// The tensors that the keys do not take.
@@ -36,7 +41,7 @@ struct Conversion {
 };
 
 /// Copies a checkpoint into another format or layout, in memory that does not grow with its data. `keys` holds
-/// those of select_weights, max_shard_size and paddle_version. The destination appears whole or not at all.
+/// those of select_weights, and the output format's own. The destination appears whole or not at all.
 Conversion convert_checkpoint(const ConvertRequest& request, const Field& keys);
 
 }  // namespace meshwright

@@ -9,6 +9,7 @@
 #include "model/base/units.h"
 #include "model/checkpoint/folder.h"
 #include "model/checkpoint/load/planner.h"
+#include "model/checkpoint/scales.h"
 #include "model/mesh/read_layout.h"
 #include "model/weights/model_selection.h"
 
@@ -75,7 +76,13 @@ void read_audiences(const Field& visible, const Folder& folder, LoadJob& load) {
 }
 
 void read_tensors(const Field& job, const PlanContext& context, LoadJob& load) {
-  const Selection selection = select_weights(job, load.checkpoint, &context);
+  const WeightSelection selection = select_weights(job, load.checkpoint, &context);
+  for (const WantedTensor& wanted : selection.tensors) {
+    const bool widened = wanted.dtype != wanted.source->dtype && is_scaled(*wanted.source);
+    if (!widened && wanted.form == WantedTensor::Form::kCast) continue;
+    job["dtype"].fail("a load cannot {} of {}; `checkpoint convert` with this dtype does",
+                      widened ? "multiply in the scales" : "compute the scales", wanted.name);
+  }
   if (selection.model_layout) load.dst = *selection.model_layout;
   for (const WantedTensor& wanted : selection.tensors) {
     load.tensors.push_back({wanted.name, wanted.source->shape, load.checkpoint.path});

@@ -3,36 +3,36 @@
 #include "model/checkpoint/boxes.h"
 #include "model/checkpoint/faults.h"
 #include "model/mesh/read_layout.h"
+#include "model/weights/stored_model.h"
 
 namespace meshwright {
 namespace {
 
-/// The model's weights, which the checkpoint must hold under their Hugging Face names once it is renamed.
-Selection select_model(const Field& job, const Checkpoint& checkpoint, const PlanContext* context) {
+WeightSelection select_model(const Field& job, Checkpoint& checkpoint, const PlanContext* context) {
   for (const char* key : {"tensors", "mesh", "ranks", "allow_missing"}) {
     if (job[key]) job[key].fail("does not go with `model`, which names the tensors itself");
   }
-  auto sources = renamed_tensors(job, checkpoint);
-  Checkpoint renamed{.path = checkpoint.path};
-  for (const auto& [name, source] : sources)
-    renamed.tensors.push_back({name, source->shape, source->dtype, source->foreign_type});
+  WeightSelection selection;
   ModelWeights weights = read_model_weights(job["model"]);
-  use_stored_weights(weights, renamed, job["checkpoint"] ? job["checkpoint"] : job["model"]);
-  if (job["dtype"]) weights.dtypes.assign(weights.dtypes.size(), read_dtype(job["dtype"]));
-
-  Selection selection;
-  if (names_model_layout(job["dst"])) selection.model_layout = arrange_model(weights, job["dst"], context);
-  for (std::size_t i = 0; i < weights.tensors.size(); ++i) {
-    const std::string& name = weights.tensors[i].name;
-    if (selection.model_layout) {
-      require_readable(checkpoint, *sources.at(name), stored::whole(weights.tensors[i].shape));
-      selection.tensors.push_back({name, sources.at(name), selection.model_layout->forms[i].dtype});
-    } else {
-      selection.tensors.push_back(want_tensor(job, checkpoint, *sources.at(name), name));
-    }
+  selection.unused = use_stored_weights(weights, checkpoint, renamed_tensors(job, checkpoint),
+                                        job["checkpoint"] ? job["checkpoint"] : job["model"]);
+  const Field dtype = has_key(job["dst"], "dtype") ? job["dst"]["dtype"] : job["dtype"];
+  if (names_model_layout(job["dst"])) {
+    keep_scales(weights, weights.dtypes_under(dtype), &checkpoint, selection.unused);
+    selection.model_layout =
+        arrange_model(weights, {{job["dst"], weights.dtypes_under(dtype)}}, false, context).front();
   }
-  for (const Tensor& tensor : weights.tensors) sources.erase(tensor.name);
-  for (const auto& [name, source] : sources) selection.unused.push_back(source->name);
+  const std::vector<DType> dtypes = weights.dtypes_under(dtype);
+  for (std::size_t id = 0; id < weights.tensors.size(); ++id) {
+    const Tensor& tensor = weights.tensors[id];
+    const StoredTensor& source = checkpoint.tensor(tensor.name_in_source());
+    if (selection.model_layout) require_readable(checkpoint, source, stored::whole(source.shape));
+    selection.tensors.push_back(selection.model_layout ? WantedTensor{tensor.name, &source}
+                                                       : want_tensor(job, checkpoint, source, tensor.name));
+    selection.tensors.back().dtype = dtypes[id];
+  }
+  settle_scales(checkpoint, selection);
+  selection.model = std::move(weights);
   return selection;
 }
 
@@ -42,11 +42,11 @@ std::vector<std::string> selection_keys() {
   return {"tensors", "dst", "mesh", "ranks", "dtype", "rename", "allow_missing", "model"};
 }
 
-Selection select_weights(const Field& job, Checkpoint& checkpoint, const PlanContext* context) {
+WeightSelection select_weights(const Field& job, Checkpoint& checkpoint, const PlanContext* context) {
   if (job["model"]) return select_model(job, checkpoint, context);
   if (names_model_layout(job["dst"]))
     job["model"].fail("missing; a whole-model layout needs a preset or a config.json");
-  return select_tensors(job, checkpoint);
+  return {select_tensors(job, checkpoint)};
 }
 
 }  // namespace meshwright

@@ -6,11 +6,13 @@
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/checkpoint/checkpoint.h"
+#include "model/checkpoint/scales.h"
 #include "model/checkpoint/selection.h"
 #include "model/frameworks/model_layouts.h"
 #include "model/job/job.h"
 #include "model/mesh/read_layout.h"
 #include "model/reshard/planner.h"
+#include "model/weights/stored_model.h"
 
 namespace meshwright {
 namespace {
@@ -62,6 +64,7 @@ struct Offered {
   Tensor tensor;
   DType dtype = DType::kFloat32;
   std::string foreign_type;
+  bool scaled = false;
 };
 
 void add_offered_tensor(ReshardJob& result, const Field& job, const Field& entry, const Offered& offered) {
@@ -77,6 +80,14 @@ void add_offered_tensor(ReshardJob& result, const Field& job, const Field& entry
     throw InputError("{} (for {}, of shape {})", error.what(), name, format_shape(shape));
   }
   const bool cast = result.src.forms.back().dtype != offered.dtype || result.dst.forms.back().dtype != offered.dtype;
+  const DType from = result.src.forms.back().dtype, to = result.dst.forms.back().dtype;
+  if (offered.scaled && from == offered.dtype && to != from) {
+    job["dst"].fail("{} is scaled FP8, and a move cannot multiply its scales in; give the wider dtype to src too",
+                    name);
+  }
+  if (!offered.tensor.source.empty() && ((is_float8(from) && from != offered.dtype) || (is_float8(to) && to != from))) {
+    job["dst"].fail("{} would be FP8 without scales; `checkpoint convert` computes them", name);
+  }
   if (cast && !offered.foreign_type.empty()) {
     entry["dtype"].fail("{} is {}, which can be moved but not cast", name, offered.foreign_type);
   }
@@ -119,36 +130,53 @@ void add_stored_tensors(ReshardJob& result, const Field& job) {
   if (weights.tensors.empty()) job["weights"].fail("it holds no tensors");
   std::vector<Offered> offers;
   for (const StoredTensor& stored : weights.tensors) {
-    offers.push_back({{stored.name, stored.shape, weights.path}, stored.dtype, stored.foreign_type});
+    offers.push_back({{stored.name, stored.shape, weights.path}, stored.dtype, stored.foreign_type, is_scaled(stored)});
   }
   add_matching_tensors(result, job, offers);
 }
 
-void add_model(ReshardJob& result, const Field& job, const PlanContext* context) {
-  ModelWeights model = read_model_weights(job["model"]);
-  if (job["weights"]) {
-    const Checkpoint weights = open_weights(job["weights"]);
-    use_stored_weights(model, weights, job["weights"]);
-    std::set<std::string_view> used;
-    for (const Tensor& tensor : model.tensors) used.insert(tensor.name);
-    for (const StoredTensor& stored : weights.tensors) {
-      if (!used.contains(stored.name)) result.unused.push_back(stored.name);
-    }
-  }
-  if (!names_model_layout(job["src"]) && !names_model_layout(job["dst"])) {
-    std::vector<Offered> offers;
-    for (std::size_t index = 0; index < model.tensors.size(); ++index)
-      offers.push_back({model.tensors[index], model.dtypes[index]});
-    return add_matching_tensors(result, job, offers);
-  }
+/// A plan moves FP8 weights with their scales, but has no kernels to compute those or to multiply them in.
+void add_layouts(ReshardJob& result, const Field& job, ModelWeights model, const Checkpoint* stored,
+                 const PlanContext* context, bool in_series) {
   for (const char* key : {"tensors", "shape", "mesh", "ranks", "split"}) {
     if (job[key]) job[key].fail("a whole-model layout takes its place");
   }
-  if (job["dtype"]) model.dtypes.assign(model.dtypes.size(), read_dtype(job["dtype"]));
-  result.src = arrange_model(model, job["src"], context);
-  for (std::size_t index = 0; index < model.dtypes.size(); ++index) model.dtypes[index] = result.src.forms[index].dtype;
-  result.dst = arrange_model(model, job["dst"], context);
+  const std::vector<DType> before = model.dtypes;
+  model.dtypes = model.dtypes_under(job["dtype"]);
+  model.dtypes = model.dtypes_under(job["src"]["dtype"]);
+  const std::vector<DType> after = model.dtypes_under(job["dst"]["dtype"]);
+  for (std::size_t id = 0; id < after.size(); ++id) {
+    const DType held = model.dtypes[id];
+    if (stored != nullptr && is_float8(held) && held != before[id])
+      job["weights"].fail("{} would be FP8 without scales; `checkpoint convert` computes them", model.tensors[id].name);
+    if (held != after[id] && (is_float8(held) || is_float8(after[id])))
+      result.timed_only = "a cast to or from FP8 needs scales, which no kernel here applies; give both sides one dtype";
+  }
+  keep_scales(model, after, stored, result.unused);
+  std::vector<Arrangement> sides = arrange_model(
+      model, {{job["src"], model.dtypes}, {job["dst"], model.dtypes_under(job["dst"]["dtype"])}}, in_series, context);
+  result.src = std::move(sides[0]);
+  result.dst = std::move(sides[1]);
   result.tensors = std::move(model.tensors);
+}
+
+void add_model(ReshardJob& result, const Field& job, const PlanContext* context, bool in_series) {
+  ModelWeights model = read_model_weights(job["model"]);
+  std::optional<Checkpoint> stored;
+  if (job["weights"]) {
+    stored = open_weights(job["weights"]);
+    std::map<std::string, std::string> names;
+    for (const StoredTensor& tensor : stored->tensors) names.emplace(tensor.name, tensor.name);
+    result.unused = use_stored_weights(model, *stored, names, job["weights"]);
+  }
+  if (names_model_layout(job["src"]) || names_model_layout(job["dst"]))
+    return add_layouts(result, job, std::move(model), stored ? &*stored : nullptr, context, in_series);
+  const bool widened = job["dtype"] || has_key(job["src"], "dtype");
+  if (stored && !widened) keep_scales(model, model.dtypes, &*stored, result.unused);
+  std::vector<Offered> offers;
+  for (std::size_t id = 0; id < model.tensors.size(); ++id)
+    offers.push_back({model.tensors[id], model.dtypes[id], "", model.scales[id] != kNone});
+  add_matching_tensors(result, job, offers);
 }
 
 void describe_by_layouts(Arrangement& side) {
@@ -166,7 +194,7 @@ void describe_by_layouts(Arrangement& side) {
 
 }  // namespace
 
-ReshardJob read_reshard_job(const Field& job, const PlanContext* context) {
+ReshardJob read_reshard_job(const Field& job, const PlanContext* context, bool in_series) {
   job.allow_only(with_common_keys({"shape", "dtype", "mesh", "ranks", "split", "src", "dst", "tensors", "weights",
                                    "model", "strategy", "max_scratch", "ranks_per_node"}));
   ReshardJob result;
@@ -181,7 +209,7 @@ ReshardJob read_reshard_job(const Field& job, const PlanContext* context) {
     entry.allow_only({"name", "shape", "dtype", "mesh", "ranks", "split", "src", "dst"});
   }
   if (job["model"] || names_model_layout(job["src"])) {
-    add_model(result, job, context);
+    add_model(result, job, context, in_series && result.strategy != Strategy::kPaddle);
   } else if (job["weights"]) {
     add_stored_tensors(result, job);
   } else {
@@ -193,7 +221,7 @@ ReshardJob read_reshard_job(const Field& job, const PlanContext* context) {
 }
 
 Plan plan_reshard(const Field& job, const PlanContext& context) {
-  ReshardJob read = read_reshard_job(job, &context);
+  ReshardJob read = read_reshard_job(job, &context, /*in_series=*/true);
   try {
     return plan_moves(std::move(read), context);
   } catch (const FieldError&) {

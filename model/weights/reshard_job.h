@@ -7,8 +7,8 @@
 /// together.
 namespace meshwright {
 
-/// Reads and checks a reshard job. The context is for arrange_model.
-ReshardJob read_reshard_job(const Field& job, const PlanContext* context = nullptr);
+/// Reads and checks a reshard job. The other two are for arrange_model.
+ReshardJob read_reshard_job(const Field& job, const PlanContext* context = nullptr, bool in_series = false);
 
 /// Plans a `kind: reshard` job. docs/reshard.md gives its keys and the strategies.
 Plan plan_reshard(const Field& job, const PlanContext& context);

@@ -9,6 +9,7 @@
 #include "exec/runtime/checkpoint/outputs.h"
 #include "model/checkpoint/boxes.h"
 #include "model/checkpoint/folder.h"
+#include "model/checkpoint/load/planner.h"
 #include "model/checkpoint/reader.h"
 #include "model/checkpoint/strided.h"
 
@@ -92,7 +93,7 @@ std::vector<std::uint64_t> digests_of_files(const ServiceCall& call, const Outpu
 }  // namespace
 
 ServiceRequest digest_check_request(const Plan& plan, Folder& gathered) {
-  const Checkpoint checkpoint = survey_checkpoint(gathered);
+  const Checkpoint checkpoint = with_slices_of(plan, survey_checkpoint(gathered));
   std::vector<std::vector<Rank>> viewers(checkpoint.files.size());
   for (std::size_t file = 0; file < viewers.size(); ++file) {
     for (Rank rank = 0; rank < plan.ranks(); ++rank) {

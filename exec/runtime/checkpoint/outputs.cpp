@@ -8,6 +8,7 @@
 #include "model/checkpoint/faults.h"
 #include "model/checkpoint/strided.h"
 #include "model/checkpoint/write/replicas.h"
+#include "model/plan/series.h"
 
 namespace meshwright {
 namespace {
@@ -47,7 +48,9 @@ void read_output(const RankMemory& memory, const OutputPart& part, const Box& bo
   walk.copy(spanned.data(), part.dtype, to, part.dtype);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): once, for a plan with series
 SavedOutputs share_out_outputs(const Plan& plan) {
+  if (!plan.series.empty()) return share_out_outputs(spell_out_series(plan));
   const Membership membership(plan);
   std::map<TensorId, DType> dtypes;
   std::map<TensorId, Holders> holders;

@@ -7,6 +7,7 @@
 #include "exec/runtime/checkpoint/save.h"
 #include "model/base/document.h"
 #include "model/checkpoint/folder.h"
+#include "model/checkpoint/scales.h"
 #include "model/checkpoint/write/contents.h"
 
 namespace meshwright {
@@ -71,6 +72,7 @@ void inherit(const Plan& plan, const SavedOutputs& outputs, Folder* gathered, Ch
   contents = carry_over(folder, source, selection);
   contents.tensors = outputs.tensors;
   restate_dtype(contents, weights_dtype(source.tensors));
+  restate_quantization(contents, std::any_of(source.tensors.begin(), source.tensors.end(), is_scaled), false);
   for (std::size_t i = 0; i < outputs.ids.size(); ++i) {
     StoredTensor& tensor = contents.tensors[i];
     const StoredTensor* old = source.find(plan.tensors[outputs.ids[i]].name_in_source());

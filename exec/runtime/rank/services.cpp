@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "exec/runtime/checkpoint/audit.h"
 #include "exec/runtime/checkpoint/digests.h"
 #include "exec/runtime/checkpoint/discovery.h"
 #include "exec/runtime/checkpoint/save.h"
@@ -22,6 +23,7 @@ Service find_service(const std::string& name) {
       {"read_checkpoint", read_checkpoint_files},
       {"survey_checkpoint", survey_checkpoint_files},
       {"use_own_paths", use_own_paths},
+      {"audit_sources", audit_sources},
       {"check_digests", check_digests},
       {"check_save", check_save},
       {"save", save_outputs},

@@ -9,6 +9,7 @@
 #include "model/base/text.h"
 #include "model/checkpoint/boxes.h"
 #include "model/checkpoint/cast.h"
+#include "model/checkpoint/load/planner.h"
 #include "model/checkpoint/reader.h"
 #include "model/plan/arrays.h"
 
@@ -52,7 +53,8 @@ std::vector<double> to_numbers(const void* data, DType dtype, std::int64_t count
 }
 
 struct TensorValues::OpenCheckpoint {
-  explicit OpenCheckpoint(const std::string& path) : index(open_checkpoint(path)), reader(index) {}
+  OpenCheckpoint(const std::string& path, const Plan& plan)
+      : index(with_slices_of(plan, open_checkpoint(path))), reader(index) {}
 
   Checkpoint index;
   CheckpointReader reader;
@@ -77,7 +79,7 @@ TensorValues::OpenCheckpoint& TensorValues::open(const std::string& path) {
   constexpr std::size_t kMostOpen = 128;
   if (checkpoints_.size() >= kMostOpen && !checkpoints_.contains(path)) checkpoints_.clear();
   std::unique_ptr<OpenCheckpoint>& found = checkpoints_[path];
-  if (!found) found = std::make_unique<OpenCheckpoint>(path);
+  if (!found) found = std::make_unique<OpenCheckpoint>(path, program_.plan);
   return *found;
 }
 

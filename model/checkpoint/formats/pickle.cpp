@@ -1,5 +1,7 @@
 #include "model/checkpoint/formats/pickle.h"
 
+#include <bit>
+
 #include "model/checkpoint/formats/common.h"
 
 namespace meshwright {
@@ -22,6 +24,16 @@ void Pickle::Object::expect(Kind wanted, std::string_view what) const {
 std::int64_t Pickle::Object::integer() const {
   expect(Kind::kInteger, "an integer");
   return pickle_->nodes_[index_].first;
+}
+
+double Pickle::Object::real() const {
+  expect(Kind::kReal, "a float");
+  return std::bit_cast<double>(pickle_->nodes_[index_].first);
+}
+
+bool Pickle::Object::is_dict() const {
+  return kind() == Kind::kDict || (kind() == Kind::kCall && name().starts_with("collections.") &&
+                                   (short_name() == "OrderedDict" || short_name() == "defaultdict"));
 }
 
 std::string_view Pickle::Object::text() const {
@@ -79,14 +91,32 @@ std::string_view Pickle::Object::name() const {
   return node.kind == Kind::kGlobal ? std::string_view(pickle_->texts_).substr(node.first, node.second) : "";
 }
 
-Pickle::Object Pickle::Object::attribute(std::string_view key) const {
-  const Node& fields = pickle_->nodes_[state().index_];
-  if (fields.kind != Kind::kDict) return {pickle_, 0};
-  require_short(fields.items.size());
-  for (std::size_t i = 0; i + 1 < fields.items.size(); i += 2) {
-    if (Object(pickle_, fields.items[i]).text() == key) return {pickle_, fields.items[i + 1]};
+Pickle::Object Pickle::Object::find(std::string_view key) const {
+  if (!is_none() && kind() != Kind::kCall) expect(Kind::kDict, "a dict");
+  const std::vector<std::int32_t>& items = pickle_->nodes_[index_].items;
+  for (std::size_t i = 0; i + 1 < items.size(); i += 2) {
+    const Object held(pickle_, items[i]);
+    if (held.kind() == Kind::kText && held.text() == key) return {pickle_, items[i + 1]};
   }
   return {pickle_, 0};
+}
+
+Pickle::Object Pickle::Object::field(std::string_view key) const {
+  const bool with_slots = kind() == Kind::kSequence && size() == 2;
+  for (const Object& fields : {with_slots ? (*this)[0] : *this, with_slots ? (*this)[1] : Object(pickle_, 0)}) {
+    if (fields.kind() != Kind::kDict) continue;
+    require_short(pickle_->nodes_[fields.index_].items.size());
+    if (const Object found = fields.find(key); !found.is_none()) return found;
+  }
+  return {pickle_, 0};
+}
+
+std::vector<Pickle::Object> Pickle::persistent_ids() const {
+  std::vector<Object> ids;
+  for (const Node& node : nodes_) {
+    if (node.kind == Kind::kPersistentId) ids.push_back({this, static_cast<std::int32_t>(node.first)});
+  }
+  return ids;
 }
 
 Pickle::Object Pickle::Object::id() const {

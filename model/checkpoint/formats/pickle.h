@@ -20,7 +20,8 @@ class Pickle {
   enum class Kind : std::uint8_t {
     kNone,
     kInteger,  // and bool
-    kOther,    // a float or a huge integer, which no format needs the value of
+    kReal,
+    kOther,  // a huge integer or a long text, which no format needs the value of
     kText,
     kBytes,
     kSequence,  // tuple, list or set
@@ -36,7 +37,11 @@ class Pickle {
     Kind kind() const { return pickle_->nodes_[index_].kind; }
     bool is_none() const { return kind() == Kind::kNone; }
 
+    /// Also an OrderedDict.
+    bool is_dict() const;
+
     std::int64_t integer() const;
+    double real() const;
     std::string_view text() const;
     /// Where the payload of a bytes object lies in the file.
     Interval extent() const;
@@ -48,6 +53,8 @@ class Pickle {
     Shape integers() const;
     /// Of a dict, or a call that was filled like one. None has no entries.
     std::vector<std::pair<Object, Object>> entries() const;
+    /// A dict's value for a text; None if it has none, or is None.
+    Object find(std::string_view key) const;
 
     /// "module.name" of a global, or of the one that a call calls; else empty.
     std::string_view name() const;
@@ -56,7 +63,9 @@ class Pickle {
     /// What BUILD gave an object, or None.
     Object state() const { return {pickle_, pickle_->nodes_[index_].state}; }
     /// None if the object has no such attribute.
-    Object attribute(std::string_view key) const;
+    Object attribute(std::string_view key) const { return state().field(key); }
+    /// The same, of a state: a dict, or a pair of one and another for the slots.
+    Object field(std::string_view key) const;
     /// The value that a persistent id wraps.
     Object id() const;
 
@@ -75,6 +84,10 @@ class Pickle {
 
   Object root() const { return {this, root_}; }
   std::int64_t values() const { return std::ssize(nodes_); }
+  /// Where it ends in the file.
+  std::int64_t end() const { return end_; }
+  /// What each of its persistent ids wraps.
+  std::vector<Object> persistent_ids() const;
 
  private:
   class Parser;
@@ -82,7 +95,8 @@ class Pickle {
   struct Node {
     Kind kind = Kind::kNone;
     std::int32_t state = 0;
-    /// An integer; where text starts in `texts_`, or bytes in the file; or the node of a callee or of an id.
+    /// An integer or a float's bits; where text starts in `texts_`, or bytes in the file; or the node of a callee or of
+    /// an id.
     std::int64_t first = 0;
     /// The length of text or bytes, or the node of a call's arguments.
     std::int64_t second = 0;
@@ -93,6 +107,7 @@ class Pickle {
   std::vector<Node> nodes_;  // the first is None
   std::string texts_;
   std::int32_t root_ = 0;
+  std::int64_t end_ = 0;
 };
 
 /// Empty for None.

@@ -31,6 +31,8 @@ class Pickle::Parser {
     return pop();
   }
 
+  std::int64_t position() const { return at_; }
+
  private:
   bool scalar(PickleOp op) {
     switch (op) {
@@ -49,7 +51,7 @@ class Pickle::Parser {
       case PickleOp::kLong1:
         return add_long(take_bytes(take<std::uint8_t>()));
       case PickleOp::kBinFloat:
-        return add({Kind::kOther, 0, skip(8)});
+        return add({Kind::kReal, 0, static_cast<std::int64_t>(__builtin_bswap64(take<std::uint64_t>()))});
       case PickleOp::kShortBinUnicode:
         return add_text(take<std::uint8_t>());
       case PickleOp::kBinUnicode:
@@ -271,6 +273,10 @@ class Pickle::Parser {
   std::vector<std::int32_t> memo_;
 };
 
-Pickle::Pickle(FileWindow& file, Interval range) : nodes_(1) { root_ = Parser(*this, file, range).run(); }
+Pickle::Pickle(FileWindow& file, Interval range) : nodes_(1) {
+  Parser parser(*this, file, range);
+  root_ = parser.run();
+  end_ = parser.position();
+}
 
 }  // namespace meshwright

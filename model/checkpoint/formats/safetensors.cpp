@@ -9,6 +9,7 @@
 #include "model/checkpoint/file.h"
 #include "model/checkpoint/folder.h"
 #include "model/checkpoint/formats/common.h"
+#include "model/checkpoint/formats/shard_index.h"
 #include "model/checkpoint/write/staged_output.h"
 
 namespace meshwright {
@@ -62,20 +63,6 @@ Value read_header_json(Folder& folder, const CheckpointFile& file, std::int64_t&
   return parse_inner_json(text, "its header");
 }
 
-/// File to the tensors that the index says it holds.
-std::map<std::string, std::set<std::string>> read_weight_map(Folder& folder, const std::string& name) {
-  const std::string path = folder.path_of(name);
-  const Value index = parse_json(decode_text(folder.read_all(name)), {path, ""});
-  const Value& weights = index["weight_map"];
-  if (!weights.is_map()) throw InputError("{}: weight_map: missing", path);
-  std::map<std::string, std::set<std::string>> files;
-  for (std::size_t i = 0; i < weights.size(); ++i) {
-    require_inside_folder(weights.items()[i].text(), path);
-    files[weights.items()[i].text()].insert(weights.keys()[i]);
-  }
-  return files;
-}
-
 /// What transformers and PEFT would take from the folder; failing that, every safetensors file in it.
 std::vector<std::string> choose_files(const std::vector<std::string>& names) {
   for (const char* usual : {"model.safetensors", "model.safetensors.index.json", "adapter_model.safetensors"}) {
@@ -87,18 +74,6 @@ std::vector<std::string> choose_files(const std::vector<std::string>& names) {
     if (name.ends_with(".safetensors") && !name.starts_with('.')) chosen.push_back(name);
   }
   return chosen;
-}
-
-/// Shards say how many they are, so a folder without its index still shows which of them it lacks.
-void add_sibling_shards(const std::string& name, std::map<std::string, std::set<std::string>>& files) {
-  constexpr std::string_view kTail = "-00001-of-00002.safetensors";
-  if (!glob_matches(R"(*-?????-of-?????.safetensors)", name)) return;
-  const std::size_t stem = name.size() - kTail.size();
-  const std::int64_t count = parse_integer(name.substr(stem + 10, 5)).value_or(0);
-  const auto shard = [&](std::int64_t number) {
-    return fmt::format("{}-{:05}-of-{:05}.safetensors", name.substr(0, stem), number, count);
-  };
-  for (std::int64_t number = 1; number <= count; ++number) files[shard(number)];
 }
 
 void place_chunks(SafetensorsHeader& header) {
@@ -177,13 +152,9 @@ SafetensorsHeader read_safetensors_header(Folder& folder, const CheckpointFile& 
 std::optional<Checkpoint> index_safetensors(Folder& folder) {
   const bool one_file = !folder.given_file().empty();
   const auto chosen = one_file ? std::vector{folder.given_file()} : choose_files(folder.names());
-  if (chosen.empty()) return std::nullopt;
+  if (chosen.empty() || is_torch_save_file(chosen[0]) || chosen[0].ends_with(".bin.index.json")) return std::nullopt;
   const bool indexed = chosen[0].ends_with(kWeightIndexSuffix);
-  std::map<std::string, std::set<std::string>> files;
-  if (indexed) files = read_weight_map(folder, chosen[0]);
-  for (const std::string& name : chosen) {
-    if (!indexed && files.try_emplace(name).second && !one_file) add_sibling_shards(name, files);
-  }
+  auto files = list_shards(folder, chosen);
   if (!one_file && folder.size(kOptimizerFile)) files.try_emplace(kOptimizerFile);
   Checkpoint checkpoint{one_file && !indexed ? CheckpointFormat::kSafetensors : CheckpointFormat::kHuggingFace};
   for (auto& [name, listed] : files) add_shard(checkpoint, folder, name, std::move(listed));

@@ -12,6 +12,8 @@ namespace meshwright {
 std::optional<Checkpoint> index_torch(Folder& folder);
 
 Envelope torch_envelope(const StoredTensor& tensor, const Box& box, std::uint32_t crc);
+/// What `torch.save` writes for a value without tensors, given as pickled.
+std::string torch_archive_of(const std::string& value);
 void lay_out_torch(Draft& draft, const CheckpointContents& contents);
 
 }  // namespace meshwright

@@ -7,7 +7,7 @@
 #include "model/checkpoint/folder.h"
 #include "model/checkpoint/formats/pickle.h"
 #include "model/checkpoint/formats/torch.h"
-#include "model/checkpoint/formats/zip.h"
+#include "model/checkpoint/formats/torch_archive.h"
 
 namespace meshwright {
 namespace {
@@ -22,50 +22,6 @@ struct Archive {
   std::size_t chunk = 0;
 };
 
-const StoredType* type_of_rebuilt(const Object& rebuilt) {
-  if (rebuilt.short_name() == "_rebuild_tensor_v3")
-    return find_stored_type(&StoredType::torch, rebuilt[6].short_name());
-  return find_stored_type(&StoredType::torch_storage, rebuilt[0].id()[1].short_name());
-}
-
-void require_inside_storage(const Shape& sizes, const Shape& strides, std::int64_t first, std::int64_t capacity,
-                            const std::string& name) {
-  bool inside = strides.size() == sizes.size() && first >= 0 && first < capacity;
-  std::int64_t room = inside ? capacity - 1 - first : 0;
-  for (std::size_t dim = 0; inside && dim < sizes.size(); ++dim) {
-    if (sizes[dim] == 1) continue;
-    inside = strides[dim] >= 0 && strides[dim] <= room / (sizes[dim] - 1);
-    if (inside) room -= strides[dim] * (sizes[dim] - 1);
-  }
-  if (!inside) throw Malformed("holds less of {} than its shape needs", name);
-}
-
-/// Finds where the elements lie inside a chunk's archive.
-void locate_chunk(FileWindow& file, Interval range, const StoredTensor& tensor, Chunk& chunk) {
-  const ZipArchive zip(file, range);
-  const Pickle pickle(file, zip.extent("data.pkl"));
-  if (zip.contains("byteorder") && file.at(zip.extent("byteorder").start, 3) == "big") {
-    throw Malformed("was written on a big-endian machine");
-  }
-  Object rebuilt = pickle.root();
-  if (rebuilt.short_name() == "_rebuild_parameter") rebuilt = rebuilt[0];
-  if (rebuilt.short_name() != "_rebuild_tensor_v2" && rebuilt.short_name() != "_rebuild_tensor_v3") {
-    throw Malformed("holds {} as something other than a plain tensor ({})", tensor.name, rebuilt.name());
-  }
-  const Shape sizes = stored::sizes(chunk.box);
-  if (rebuilt[2].integers() != sizes || type_of_rebuilt(rebuilt) != &stored_type_of(tensor)) {
-    throw Malformed("holds a chunk of {} whose shape or type is not what the metadata says", tensor.name);
-  }
-  const Interval storage = zip.extent(fmt::format("data/{}", rebuilt[0].id()[2].text()));
-  const std::int64_t first = rebuilt[1].integer(), width = size_of(tensor.dtype);
-  const Shape strides = rebuilt[3].integers();
-  require_inside_storage(sizes, strides, first, storage.size / width, tensor.name);
-  chunk.offset = storage.start + first * width;
-  for (std::size_t dim = 0; dim < sizes.size(); ++dim) {
-    if (sizes[dim] > 1) chunk.strides[dim] = strides[dim];
-  }
-}
-
 class Indexer {
  public:
   explicit Indexer(Folder& folder) : folder_(folder) {}
@@ -76,7 +32,9 @@ class Indexer {
     FileWindow file(folder_, name, bytes);
     const Pickle pickle(file, {0, bytes});
     const Object root = pickle.root();
-    if (root.short_name() != "Metadata") throw Malformed("is not the metadata of a PyTorch checkpoint");
+    // Megatron Core derives a class of its own.
+    if (!root.short_name().ends_with("Metadata")) throw Malformed("is not the metadata of a PyTorch checkpoint");
+    if (!root.attribute("mcore_data").entries().empty()) checkpoint_.unread.emplace_back("mcore_data");
     chunks_left_ = pickle.values();
     Places places;
     for (const auto& [index, place] : root.attribute("storage_data").entries()) {
@@ -173,7 +131,20 @@ class Indexer {
       if (archive.compressed) throw Malformed("is compressed, so it cannot be read by range; save without extensions");
       if (archive.tensor < 0) continue;
       StoredTensor& tensor = checkpoint_.tensors[archive.tensor];
-      locate_chunk(window, archive.range, tensor, tensor.chunks[archive.chunk]);
+      Chunk& chunk = tensor.chunks[archive.chunk];
+      const TorchArchive saved(window, archive.range, checkpoint_, chunk.file);
+      const StoredTensor held = saved.tensor(saved.root(), tensor.name);
+      // Megatron leaves the dims of its stacked layers and experts off some chunks.
+      const Shape sizes = stored::sizes(chunk.box);
+      const auto left_off = std::ssize(sizes) - std::ssize(held.shape);
+      if (left_off < 0 || elements(held.shape) != elements(sizes) ||
+          !std::equal(held.shape.begin(), held.shape.end(), sizes.begin() + left_off) ||
+          &stored_type_of(held) != &stored_type_of(tensor)) {
+        throw Malformed("holds a chunk of {} whose shape or type is not what the metadata says", tensor.name);
+      }
+      saved.require_intact_pickle();
+      chunk.offset = held.chunks[0].offset;
+      std::copy(held.chunks[0].strides.begin(), held.chunks[0].strides.end(), chunk.strides.begin() + left_off);
     }
   }
 

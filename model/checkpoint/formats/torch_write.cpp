@@ -64,6 +64,13 @@ Envelope torch_envelope(const StoredTensor& tensor, const Box& box, std::uint32_
                     "archive/data/0", stored::volume(box) * size_of(tensor.dtype), crc);
 }
 
+std::string torch_archive_of(const std::string& value) {
+  const std::string pickle = document(kProtocol, value);
+  const Envelope zip = zip_around({{"archive/byteorder", "little"}, {"archive/version", "3\n"}}, "archive/data.pkl",
+                                  std::ssize(pickle), update_crc(0, pickle.data(), std::ssize(pickle)));
+  return zip.before + pickle + zip.after;
+}
+
 void lay_out_torch(Draft& draft, const CheckpointContents& contents) {
   std::string entries, paths, storage;
   for (StoredTensor& tensor : draft.tensors) {

@@ -20,7 +20,7 @@ constexpr uint16_t kZip64Field = 1, kZip64Version = 45, kFirstDate = 0x21;
 /// Stands for a number that is in the ZIP64 field.
 constexpr uint32_t kWide = 0xffffffff;
 
-constexpr std::int64_t kMostDirectoryBytes = 64 << 10;
+constexpr std::int64_t kMostDirectoryBytes = 64 << 20;
 constexpr std::int64_t kTailBytes = 1024;
 
 void require(bool sound) {
@@ -100,7 +100,7 @@ ZipArchive::ZipArchive(FileWindow& file, Interval range) : file_(&file), range_(
     };
     const std::int64_t bytes = number(24), stored_bytes = number(20), header = number(42);
     const bool compressed = number_at<uint16_t>(rest, 10) != 0 || stored_bytes != bytes;
-    entries_.push_back({std::string(name.substr(name.find('/') + 1)), compressed, bytes, header});
+    entries_.emplace(name.substr(name.find('/') + 1), Entry{compressed, bytes, header, number_at<uint32_t>(rest, 16)});
     rest.remove_prefix(all_bytes);
   }
 }
@@ -124,15 +124,14 @@ Interval ZipArchive::find_directory() const {
   return {number_at<std::int64_t>(wide, 48), number_at<std::int64_t>(wide, 40)};
 }
 
-const ZipArchive::Entry* ZipArchive::find(std::string_view name) const {
-  const auto found =
-      std::find_if(entries_.begin(), entries_.end(), [&](const Entry& entry) { return entry.name == name; });
-  return found != entries_.end() ? &*found : nullptr;
+const ZipArchive::Entry& ZipArchive::entry(std::string_view name) const {
+  const auto found = entries_.find(name);
+  if (found == entries_.end()) throw Malformed("has a torch.save archive without {}", name);
+  return found->second;
 }
 
 Interval ZipArchive::extent(std::string_view name) const {
-  const Entry* entry = find(name);
-  if (entry == nullptr) throw Malformed("has a torch.save archive without {}", name);
+  const Entry* entry = &this->entry(name);
   if (entry->compressed) throw Malformed("has a compressed torch.save archive, which cannot be read by range");
   const std::string_view header = at(entry->header, kLocalBytes);
   require(number_at<uint32_t>(header, 0) == kLocalHeader);

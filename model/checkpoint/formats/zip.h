@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,25 +18,26 @@ class ZipArchive {
   ZipArchive(FileWindow& file, Interval range);
 
   /// Names leave out the archive's one top folder.
-  bool contains(std::string_view name) const { return find(name) != nullptr; }
+  bool contains(std::string_view name) const { return entries_.contains(name); }
   /// Where the entry's data lies in the file.
   Interval extent(std::string_view name) const;
+  std::uint32_t crc(std::string_view name) const { return entry(name).crc; }
 
  private:
   struct Entry {
-    std::string name;
     bool compressed = false;
     std::int64_t bytes = 0;
     std::int64_t header = 0;
+    std::uint32_t crc = 0;
   };
 
   std::string_view at(std::int64_t offset, std::int64_t bytes) const;
   Interval find_directory() const;
-  const Entry* find(std::string_view name) const;
+  const Entry& entry(std::string_view name) const;
 
   FileWindow* file_;
   Interval range_;
-  std::vector<Entry> entries_;
+  std::map<std::string, Entry, std::less<>> entries_;
 };
 
 struct ZipEntry {

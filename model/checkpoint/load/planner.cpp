@@ -9,6 +9,7 @@
 #include "model/checkpoint/folder.h"
 #include "model/checkpoint/load/description.h"
 #include "model/checkpoint/load/waves.h"
+#include "model/checkpoint/views.h"
 #include "model/plan/memory.h"
 
 namespace meshwright {
@@ -135,8 +136,17 @@ Plan plan_reads(const LoadJob& load, const PlanContext& context) {
   return plan;
 }
 
+Checkpoint with_slices_of(const Plan& plan, Checkpoint checkpoint) {
+  std::vector<std::string> names;
+  for (const Tensor& tensor : plan.tensors) {
+    if (!tensor.stored_name.empty()) names.push_back(tensor.stored_name);
+  }
+  add_slices(checkpoint, names);
+  return checkpoint;
+}
+
 void require_unchanged(const Plan& plan, Folder& folder) {
-  if (index_digest(plan, survey_checkpoint(folder)) == plan.source_digest) return;
+  if (index_digest(plan, with_slices_of(plan, survey_checkpoint(folder))) == plan.source_digest) return;
   throw InputError("{}: it has changed since the plan was made, so the plan's byte ranges are wrong; plan again",
                    folder.given_path());
 }

@@ -18,10 +18,13 @@ std::optional<DType> weights_dtype(const std::vector<StoredTensor>& tensors);
 /// Unless the weights' type is still `before`, writes it in config.json, where transformers takes it from.
 void restate_dtype(CheckpointContents& contents, std::optional<DType> before);
 
+/// Says in config.json that no weight is FP8, if none is and it `may_say_so`, or that we have `quantized` some.
+void restate_quantization(CheckpointContents& contents, bool may_say_so, bool quantized);
+
 /// Throws InputError if writing there would destroy the source.
 void refuse_to_replace(const Checkpoint& source, const std::string& destination);
 
-/// The names of what the output cannot hold.
+/// The names of what was left behind, and of what the output cannot hold.
 std::vector<std::string> list_left_out(const CheckpointContents& contents, const OutputFormat& output, bool is_file);
 
 }  // namespace meshwright

@@ -19,6 +19,9 @@ Draft::Draft(const CheckpointContents& contents, const OutputFormat& chosen)
   for (StoredTensor& tensor : tensors) {
     if (output.keeps_tensors_whole() || tensor.chunks.empty()) tensor.chunks = {{stored::whole(tensor.shape)}};
   }
+  if (output.format > CheckpointFormat::kPaddle)
+    throw InputError("only `checkpoint convert` writes {}; save as hf or dcp, and convert that",
+                     name_of(output.format));
   if (output.keeps_tensors_whole()) {
     lay_out_hugging_face(*this, contents);
   } else if (output.format == CheckpointFormat::kTorch) {

@@ -27,6 +27,8 @@ struct CheckpointContents {
   std::map<std::string, std::string> notes;
   /// Small files such as config.json, by name. Only a folder holds these.
   std::map<std::string, std::string> companions;
+  /// The source's files and values that are in none of those.
+  std::vector<std::string> left_behind;
 };
 
 struct OutputFormat {

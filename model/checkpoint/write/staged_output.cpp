@@ -39,7 +39,8 @@ bool is_saved_name(const std::string& name) {
                                     "optimizer.safetensors",
                                     "shard-*-of-*.safetensors",
                                     "*.distcp",
-                                    "*.metadata"};
+                                    "*.metadata",
+                                    "common.pt"};
   const bool of_a_rank =
       glob_matches("*_*.safetensors", name) && name.find_first_not_of("0123456789_") == name.find('.');
   return of_a_rank || std::any_of(kPatterns.begin(), kPatterns.end(),

@@ -42,12 +42,12 @@ struct Held {
   Interval range;
 };
 
-std::vector<Held> held_weights(const Plan& plan, const Network& network) {
+std::vector<Held> held_weights(const Plan& plan, const ModelWeights& weights) {
   std::unordered_map<std::string, TensorId> ids;
-  for (const Layer& layer : network.layers) {
-    for (const Parameter& parameter : layer.parameters) {
-      for (std::int64_t copy = 0; copy < parameter.copies; ++copy)
-        ids.emplace(layer.full_name(parameter, copy), ids.size());
+  for (std::size_t layer = 0; layer < weights.network.layers.size(); ++layer) {
+    for (const Parameter* parameter : weights.network.layers[layer].body->parts.parameters) {
+      for (std::int64_t copy = 0; copy < parameter->copies && !parameter->tied; ++copy)
+        ids.emplace(weights.network.layers[layer].full_name(*parameter, copy), weights.id_of(layer, *parameter, copy));
     }
   }
   const Membership membership(plan);
@@ -68,33 +68,55 @@ std::vector<Held> held_weights(const Plan& plan, const Network& network) {
   return found;
 }
 
+class TrainingLayout final : public WeightLayout {
+ public:
+  TrainingLayout(Arranger& arranger, const PlanContext* context) : arranger_(arranger) {
+    const Plan plan = training_plan(arranger, context);
+    if (!plan.timed_only.empty())
+      arranger.side["layout"].fail("the training planner places no real weights for this job: {}", plan.timed_only);
+    const std::vector<TensorId>& scales = arranger.weights.scales;
+    if (std::any_of(scales.begin(), scales.end(), [](TensorId id) { return id != kNone; }))
+      arranger.side["layout"].fail("the training planner keeps no FP8 weights; give a wider dtype");
+    arranger.read_side_ranks(plan.ranks());
+    for (Held& held : held_weights(plan, arranger.weights)) held_[held.tensor].push_back(std::move(held));
+  }
+
+  /// Flat buckets are cut wherever a rank's share ends, so no two layers need lie alike.
+  Site site_of(std::size_t layer) const override { return {static_cast<std::int64_t>(layer)}; }
+
+  void add_layer(std::size_t layer) override {
+    const std::vector<TensorId>& firsts = arranger_.weights.first_of_layer;
+    for (TensorId id = firsts[layer]; id < firsts[layer + 1]; ++id) add_tensor(id, held_[id]);
+  }
+
+ private:
+  void add_tensor(TensorId id, const std::vector<Held>& all) {
+    // Copies may be cut at different places, so each is cut at all of them to keep boxes equal or disjoint.
+    std::map<Box, std::set<std::int64_t>> cuts;
+    bool flattened = false;
+    for (const Held& held : all) {
+      cuts[held.box].insert({held.range.start, held.range.end()});
+      flattened = flattened || held.range.size < stored::volume(held.box);
+    }
+    for (const Held& held : all) {
+      std::vector<WeightBlock> pieces;
+      for (auto from = cuts[held.box].find(held.range.start); *from < held.range.end(); ++from) {
+        for (const stored::PlacedBox& piece : stored::boxes_of_range(held.box, {*from, *std::next(from) - *from}))
+          pieces.push_back({id, stored::region_of(piece.box)});
+      }
+      arranger_.add_shaped(held.position, arranger_.weights.tensors[id].name, pieces,
+                           flattened ? Shape{held.range.size} : stored::sizes(held.box));
+    }
+  }
+
+  Arranger& arranger_;
+  std::map<TensorId, std::vector<Held>> held_;
+};
+
 }  // namespace
 
-void arrange_training(Arranger& arranger, const PlanContext* context) {
-  const Plan plan = training_plan(arranger, context);
-  if (!plan.timed_only.empty()) {
-    arranger.side["layout"].fail("the training planner places no real weights for this job: {}", plan.timed_only);
-  }
-  arranger.read_side_ranks(plan.ranks());
-  const std::vector<Held> all = held_weights(plan, arranger.weights.network);
-  // Copies of a weight may be cut at different places, so each is cut at all of them to keep boxes equal or disjoint.
-  std::map<std::pair<TensorId, Box>, std::set<std::int64_t>> cuts;
-  std::set<TensorId> flattened;
-  for (const Held& held : all) {
-    cuts[{held.tensor, held.box}].insert({held.range.start, held.range.end()});
-    if (held.range.size < stored::volume(held.box)) flattened.insert(held.tensor);
-  }
-  for (const Held& held : all) {
-    const std::set<std::int64_t>& places = cuts[{held.tensor, held.box}];
-    std::vector<Block> pieces;
-    for (auto from = places.find(held.range.start); *from < held.range.end(); ++from) {
-      for (const stored::PlacedBox& piece : stored::boxes_of_range(held.box, {*from, *std::next(from) - *from})) {
-        pieces.push_back({held.tensor, stored::region_of(piece.box)});
-      }
-    }
-    arranger.add_flat(held.position, pieces);
-    if (!flattened.contains(held.tensor)) arranger.result.locals.back().shape = stored::sizes(held.box);
-  }
+std::unique_ptr<WeightLayout> training_layout(Arranger& arranger, const PlanContext* context) {
+  return std::make_unique<TrainingLayout>(arranger, context);
 }
 
 }  // namespace meshwright::reshard

@@ -2,6 +2,7 @@
 
 #include "model/base/units.h"
 #include "model/plan/flatten.h"
+#include "model/plan/series.h"
 #include "model/plan/verify/structure.h"
 
 namespace meshwright {
@@ -21,7 +22,13 @@ std::int64_t expanded_ops(const Plan& plan) {
 
 }  // namespace
 
-bool is_quick_to_verify(const Plan& plan) { return expanded_ops(plan) <= kQuickOps; }
+bool is_quick_to_verify(const Plan& plan) {
+  std::int64_t count = expanded_ops(plan);
+  for (const Program& program : plan.programs) {
+    for (const Binding& binding : program.bindings) count += members_of(plan, program.buffers[binding.at.buffer]) - 1;
+  }
+  return count <= kQuickOps;
+}
 
 void require_verifiable(const Plan& plan) {
   if (const std::int64_t count = expanded_ops(plan); count > kMostOps) {

@@ -28,7 +28,7 @@ class ProgramCheck {
   ProgramCheck(const Plan& plan, const Program& program) : plan_(plan), program_(program) {}
 
   void run() {
-    for (const Buffer& buffer : program_.buffers) require_size(buffer.bytes, "a buffer size");
+    for (const Buffer& buffer : program_.buffers) check(buffer);
     for (const Shift& shift : program_.shifts) {
       for (const Shift::Term& term : shift.terms) {
         check_group(term.group);
@@ -61,7 +61,27 @@ class ProgramCheck {
     require(bytes == 0 || address.buffer != kNone, "an address is missing");
   }
 
+  void check(const Buffer& buffer) const {
+    require_size(buffer.bytes, "a buffer size");
+    if (buffer.series == kNone) return;
+    require_index(buffer.series, plan_.series.size(), "series");
+    const Series& series = plan_.series[buffer.series];
+    require(!series.names.empty() && series.names.size() == series.tensor_steps.size() && series.tensor_steps[0] == 0,
+            "a series needs a name and a step for each member, from 0");
+    require(buffer.lifetime == Lifetime::kPersistent && buffer.bytes % std::ssize(series.names) == 0,
+            "a buffer of a series must be persistent, and equal slabs");
+  }
+  void check_members(const Binding& binding) const {
+    const std::int32_t series = program_.buffers[binding.at.buffer].series;
+    if (series == kNone) return;
+    for (const TensorId step : plan_.series[series].tensor_steps) {
+      require_index(std::int64_t{binding.tensor} + step, plan_.tensors.size(), "tensor");
+    }
+  }
+
   void check(const Binding& binding) const {
+    require_index(binding.at.buffer, program_.buffers.size(), "buffer");
+    check_members(binding);
     require_index(binding.tensor, plan_.tensors.size(), "tensor");
     const Tensor& tensor = plan_.tensors[binding.tensor];
     const bool stepped = binding.role == Binding::Role::kStepInput;

@@ -12,6 +12,8 @@ constexpr std::int64_t kSmallestSlice = std::int64_t{256} << 10;
 constexpr std::int64_t kMostSlices = 16;
 /// Of very many holders, so many are weighed for each hop, in rotation.
 constexpr std::size_t kHoldersWeighed = 16;
+/// A delivery goes whole from one holder if that has time to spare for so many like it.
+constexpr std::int64_t kSpareDeliveries = 3;
 
 /// Into how many slices each of `items` deliveries must be cut for `choices` ranks to get equal shares.
 std::int64_t slices_for(std::int64_t items, std::int64_t choices) {
@@ -21,7 +23,11 @@ std::int64_t slices_for(std::int64_t items, std::int64_t choices) {
 class Router {
  public:
   Router(const std::vector<Delivery>& deliveries, Emitter& emitter)
-      : emitter_(emitter), sent_near_(emitter.ranks()), sent_far_(emitter.ranks()), entered_(emitter.ranks()) {
+      : emitter_(emitter),
+        sent_near_(emitter.ranks()),
+        sent_far_(emitter.ranks()),
+        entered_(emitter.ranks()),
+        by_rail_(emitter.ranks() + emitter.options.domain_size) {
     std::int64_t hops = 0;
     for (const Delivery& delivery : deliveries) {
       hops += std::ssize(delivery.wanters);
@@ -29,6 +35,7 @@ class Router {
       if (delivery.wanters.size() > 1) ++uses_[delivery.wanters.data()].deliveries;
     }
     emitter.count_transfers(hops);
+    if (!uses_.empty()) spare_bytes_ = senders_spare_bytes(deliveries);
     routes.first.reserve(deliveries.size());
     for (const Delivery& delivery : deliveries) {
       for (Views rest = delivery.wanters; !rest.empty();) {
@@ -55,6 +62,28 @@ class Router {
     return {first, std::partition_point(first, views.end(), within)};
   }
 
+  /// How much more crosses the network to the busiest receiver than from the busiest sender, if all is shared evenly.
+  double senders_spare_bytes(const std::vector<Delivery>& deliveries) const {
+    std::vector<double> received(emitter_.ranks()), sent(emitter_.ranks());
+    std::map<const View*, std::pair<Views, double>> by_holders;
+    for (const Delivery& delivery : deliveries) {
+      const auto bytes = static_cast<double>(delivery.slice.count * size_of(delivery.wire));
+      double& held = by_holders.try_emplace(delivery.holders.data(), delivery.holders, 0).first->second.second;
+      for (Views rest = delivery.wanters; !rest.empty();) {
+        const Views wanters = in_domain_of(rest, rest.front().rank);
+        rest = rest.subspan(wanters.size());
+        if (!in_domain_of(delivery.holders, wanters.front().rank).empty()) continue;
+        held += bytes;
+        for (const View& wanter : wanters) received[wanter.rank] += bytes / static_cast<double>(wanters.size());
+      }
+    }
+    for (const auto& [first, entry] : by_holders) {
+      for (const View& holder : entry.first)
+        sent[holder.rank] += entry.second / static_cast<double>(entry.first.size());
+    }
+    return *std::max_element(received.begin(), received.end()) - *std::max_element(sent.begin(), sent.end());
+  }
+
   /// `wanters` are those of one domain.
   void route(const Delivery& delivery, Views wanters) {
     const Views near = in_domain_of(delivery.holders, wanters.front().rank);
@@ -77,13 +106,20 @@ class Router {
   void enter(const Delivery& delivery, Views wanters) {
     const std::int64_t for_wanters =
         wanters.size() == 1 ? 1 : slices_for(uses_[delivery.wanters.data()].deliveries, std::ssize(wanters));
-    const std::int64_t slices = affordable(delivery, std::lcm(holder_slices(delivery, delivery.holders), for_wanters));
+    // Where the receivers' links set the time, senders need not share each delivery to keep up with them.
+    const bool small =
+        static_cast<double>(kSpareDeliveries * delivery.slice.count * size_of(delivery.wire)) <= spare_bytes_;
+    const std::int64_t for_holders = small ? 1 : holder_slices(delivery, delivery.holders);
+    const std::int64_t slices = affordable(delivery, std::lcm(for_holders, for_wanters));
     emitter_.count_transfers((slices - 1) * std::ssize(wanters));
     for (std::int64_t index = 0; index < slices; ++index) {
       const Slice slice = delivery.slice.share(index, slices);
-      const View* from = pick_holder(delivery, delivery.holders, sent_far_, slice);
+      const View* from =
+          pick_holder(delivery, delivery.holders, sent_far_, slice, wanters.size() == 1 ? wanters.data() : nullptr);
       // Starting at the sender's own place in its domain keeps to one rail where loads are level.
-      const View* entry = least_loaded(wanters, entered_, from->rank % wanters.size(), wanters.size());
+      const View* entry = least_loaded(wanters, from->rank % wanters.size(), wanters.size(),
+                                       [&](const View& view) { return entered_[view.rank]; });
+      by_rail_[rail_of(*from, *entry)] += slice.count * size_of(delivery.wire);
       entered_[entry->rank] += slice.count * size_of(delivery.wire);
       routes.first.push_back({slice, from, entry, delivery.wire, delivery.wanters.size() > wanters.size()});
       for (const View& wanter : wanters) {
@@ -101,31 +137,43 @@ class Router {
     return std::clamp<std::int64_t>(most, 1, std::min(slices, kMostSlices));
   }
 
-  const View* pick_holder(const Delivery& delivery, Views holders, std::vector<std::int64_t>& sent,
-                          const Slice& slice) {
+  /// On a rail-optimised network, data leaves a domain by the NIC that lines up with its receiver's.
+  std::size_t rail_of(const View& from, const View& to) const {
+    const int size = std::max(emitter_.options.domain_size, 1);
+    return from.rank - from.rank % size + to.rank % size;
+  }
+
+  /// `far` is the receiver, if that is known and in another domain.
+  const View* pick_holder(const Delivery& delivery, Views holders, std::vector<std::int64_t>& sent, const Slice& slice,
+                          const View* far = nullptr) {
     const View* holder = holders.data();
     if (holders.size() > 1) {
-      std::size_t& turn = uses_[delivery.holders.data()].turn;
-      holder = least_loaded(holders, sent, turn, std::min(holders.size(), kHoldersWeighed));
+      std::size_t& turn = holders.size() > kHoldersWeighed ? turn_among_many_ : uses_[delivery.holders.data()].turn;
+      holder = least_loaded(holders, turn, std::min(holders.size(), kHoldersWeighed), [&](const View& view) {
+        return sent[view.rank] + (far != nullptr ? by_rail_[rail_of(view, *far)] : 0);
+      });
       turn = holder - holders.data() + 1;
     }
     sent[holder->rank] += slice.count * size_of(delivery.wire);
     return holder;
   }
 
-  static const View* least_loaded(Views views, const std::vector<std::int64_t>& loads, std::size_t first,
-                                  std::size_t count) {
+  template <typename Load>
+  static const View* least_loaded(Views views, std::size_t first, std::size_t count, const Load& load) {
     const View* best = &views[first % views.size()];
     for (std::size_t step = 1; step < count; ++step) {
       const View& view = views[(first + step) % views.size()];
-      if (loads[view.rank] < loads[best->rank]) best = &view;
+      if (load(view) < load(*best)) best = &view;
     }
     return best;
   }
 
   Emitter& emitter_;
+  double spare_bytes_ = 0;
+  std::size_t turn_among_many_ = 0;  // one for all tensors, which would otherwise each start on the same holders
   std::vector<std::int64_t> sent_near_, sent_far_, entered_;  // bytes, by rank
-  std::unordered_map<const View*, Use> uses_;                 // of sets of holders and of wanters
+  std::vector<std::int64_t> by_rail_;
+  std::unordered_map<const View*, Use> uses_;  // of sets of holders and of wanters
 };
 
 }  // namespace

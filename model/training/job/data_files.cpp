@@ -6,6 +6,7 @@
 #include "model/base/text.h"
 #include "model/checkpoint/formats/safetensors.h"
 #include "model/checkpoint/reader.h"
+#include "model/training/job/resumed_config.h"
 
 namespace meshwright {
 namespace {
@@ -83,6 +84,8 @@ std::int64_t saved_batches(const Field& folder) {
 
 void check_data_files(const Field& field, const TrainJob& job, Plan& plan) {
   if (plan.tensors.empty()) return;
+  require_same_architecture(field["data"]["resume"], job.lora ? "adapter_config.json" : "config.json",
+                            job.lora ? job.lora->config : job.network->config);
   const auto weights_in = [&](const Field& key, const std::string& path) {
     check_at(key, path, [&](const Checkpoint& file) { check_weights(file, path, plan); });
   };

@@ -2,6 +2,8 @@
 
 #include <filesystem>
 
+#include "model/base/files.h"
+#include "model/checkpoint/formats/safetensors.h"
 #include "model/checkpoint/reader.h"
 #include "tests/support/checkpoints.h"
 #include "tests/support/errors.h"
@@ -29,6 +31,45 @@ TEST(CheckpointCommand, InspectGivesTheLayoutAndFailsOnAFault) {
   const Finished refused = run_meshwright({"run", "checkpoint=" + scratch.path(), "mesh=2", "dst=R"});
   EXPECT_EQ(refused.status, 2);
   EXPECT_THAT(refused.err, Mentions("__2_0.distcp: is missing; it holds part of"));
+}
+
+TEST(CheckpointCommand, ALoadCountsOverflowsAndSavesNothingThatFailsItsChecksum) {
+  const TemporaryFolder scratch;
+  const std::vector<float> values = {1, 1e6, -1e6, 2};
+  write_safetensors(scratch / "in.safetensors", {{"w", DType::kFloat32, {4}, values.data()}});
+  convert(scratch / "in.safetensors", scratch / "dcp", CheckpointFormat::kTorch);
+  Words words = {"run",   "checkpoint=" + scratch / "dcp", "mesh=2", "dst=S0", "dtype=float16", "--backend", "cpu",
+                 "--json"};
+  EXPECT_EQ(run_meshwright(words).json()["overflows"]["w"].integer(), 2);
+
+  std::string bytes = read_file(scratch / "dcp/__0_0.distcp");
+  bytes[open_checkpoint(scratch / "dcp").tensor("w").chunks[0].offset] = 1;
+  write_file(scratch / "dcp/__0_0.distcp", bytes);
+  words.insert(words.end(), {"--save", scratch / "out"});
+  const Finished refused = run_meshwright(words);
+  EXPECT_EQ(refused.status, 2);
+  EXPECT_THAT(refused.err, Mentions("checksum", "part of w"));
+  EXPECT_FALSE(fs::exists(scratch / "out"));
+}
+
+TEST(CheckpointCommand, FusedExpertsLoadStraightIntoAnEnginesLayout) {
+  const std::string verl = checkpoint_fixture("verl");
+  const Finished done = run_meshwright({"run", "checkpoint=" + verl, "model=" + verl + "/huggingface",
+                                        "dst={layout: sglang, parallel: {tp: 2}}", "--backend", "cpu", "--check"});
+  EXPECT_EQ(done.status, 0) << done.err;
+  EXPECT_THAT(done.out, Mentions("Check passed"));
+}
+
+TEST(CheckpointCommand, ResumingUnderAnotherArchitectureIsRefusedByKey) {
+  const TemporaryFolder scratch;
+  ASSERT_EQ(
+      run_meshwright({"run", "tiny-training", "parallel={dp: 2}", "--backend", "cpu", "--save", scratch / "saved"})
+          .status,
+      0);
+  Words words = {"plan", "tiny-training", "parallel={dp: 1}", "data.resume=" + scratch / "saved"};
+  EXPECT_EQ(run_meshwright(words).status, 0);
+  words.emplace_back("model.rms_norm_eps=0.01");
+  EXPECT_THAT(run_meshwright(words).err, Mentions("another architecture", "rms_norm_eps"));
 }
 
 TEST(CheckpointCommand, SaveRefusesBeforeTheRunAndReplacesOnlyWhenTold) {

@@ -7,7 +7,7 @@
 #include "model/base/document.h"
 #include "model/checkpoint/formats/safetensors.h"
 #include "model/checkpoint/reader.h"
-#include "model/frameworks/model_layouts.h"
+#include "model/frameworks/model_weights.h"
 #include "tests/support/program.h"
 #include "tests/support/temporary_folder.h"
 

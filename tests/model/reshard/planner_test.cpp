@@ -222,73 +222,31 @@ TEST(ReshardJob, RefusesBadInputByName) {
            {"weights: /no/such/file" + sides, "weights: "},
            {"model: gpt2, tensors: [{name: '*.wtee.*'}]" + sides, "no tensor matches"},
            {"model: gpt2, mesh: 2, src: S1, dst: R", "(for transformer.h.0.ln_1.weight, of shape [768])"},
-           {"shape: [65536, 65536], mesh: 16384, src: S0, dst: S1", "more than 20,000,000 transfers"},
+           {"shape: [65536, 65537], mesh: 16384, src: S0, dst: S1", "more than 20,000,000 transfers"},
            {llama + "{layout: vlm}", "did you mean 'vllm'"},
            {llama + "{layout: vllm, parallel: {tp: 3}}", "dst.parallel.tp: 32 attention heads"},
            {llama + "{layout: vllm, parallel: {dp: 1, tp: 4}, ranks: 0-7}", "dst.ranks: found 8 ranks"},
-           {llama + "{layout: megatron, parallel: {tp: 16}}", "8 key-value heads"},
-           {llama + "{layout: megatron, parallel: {pp: 5}}", "32 layers"},
+           {llama + "{layout: megatron, parallel: {pp: 2}, pipeline: {layers: [3, 4]}}", "32 in all"},
+           {llama + "{layout: megatron, parallel: {pp: 33}}", "32 layers"},
            {llama + "{layout: fsdp2, parallel: {tp: 2}}", "dst.parallel.tp"},
-           {"model: gpt2, src: {layout: hf}, dst: {layout: vllm}", "built like Llama"},
+           {llama + "{layout: sglang, parallel: {tp: 2, dp: 4}}", "dst.engines"},
        }) {
     EXPECT_THAT(refusal(keys), HasSubstr(cause));
   }
 }
 
-TEST(ModelLayouts, AnyTwoVerify) {
-  const std::string sizes =
-      "num_hidden_layers: 4, hidden_size: 16, intermediate_size: 24, num_attention_heads: 4, vocab_size: 70";
-  const std::string grouped = sizes + ", num_key_value_heads: 2, head_dim: 4";
-  const std::vector<std::string> anywhere = {"layout: hf", "layout: fsdp2, parallel: {dp: 6, shard: 3}",
-                                             "layout: megatron, parallel: {dp: 2, tp: 2, pp: 2}",
-                                             "layout: vllm, parallel: {tp: 4, pp: 3}, ranks: 2-13"};
-  const std::vector<std::string> dense = {"layout: meshwright, parallel: {dp: 3, tp: 2, pp: 2, zero: 3}"};
-  const std::vector<std::string> routed = {"layout: megatron, parallel: {dp: 2, tp: 2, ep: 4, etp: 1}",
-                                           "layout: vllm, parallel: {dp: 3, ep: 3}"};
-  const std::string experts = ", moe_intermediate_size: 8, num_experts_per_tok: 2, ";
-  for (auto [model, layouts] : std::vector<std::pair<std::string, std::vector<std::string>>>{
-           {"preset: qwen2.5-7b, tie_word_embeddings: true, " + grouped, dense},
-           {"preset: qwen3-30b-a3b" + experts + "num_experts: 4, " + grouped, routed},
-           {"preset: deepseek-v3" + experts +
-                "n_routed_experts: 4, num_key_value_heads: 4, q_lora_rank: 8, kv_lora_rank: 8, " + sizes,
-            routed},
-       }) {
-    layouts.insert(layouts.end(), anywhere.begin(), anywhere.end());
-    for (const std::string& src : layouts) {
-      for (const std::string& dst : layouts) {
-        verified(fmt::format("model: {{{}}}, src: {{{}}}, dst: {{{}}}, strategy: direct", model, src, dst));
-      }
-    }
+TEST(Reshard, ARegularAllToAllIsOneCollectiveBesideOneMove) {
+  const Plan large = planned("shape: [65536, 65536], mesh: 4096, src: S0, dst: S1").plan;
+  EXPECT_THAT(ops_of(large, 4095), ElementsAre("copy", "all_to_all"));
+  EXPECT_EQ(std::get<Copy>(large.program_of(0).ops()[0].action).moves.size(), 1);
+  EXPECT_EQ(most_received_bytes(large), 4095 * 16 * 16 * 4);
+  for (const char* keys : {"shape: [8, 6, 12], mesh: 4, src: S2, dst: {placements: S0, dtype: bf16}",
+                           "shape: [8, 7, 12], mesh: 3x4, src: [S1, S0], dst: [S1, S2], max_scratch: 96",
+                           "shape: [64, 64], mesh: 32, src: S1, dst: S0"}) {
+    const Plan plan = planned(std::string(keys) + ", strategy: collectives").plan;
+    EXPECT_TRUE(verify(plan).values_proved) << keys;
+    EXPECT_THAT(ops_of(plan), ::testing::Not(::testing::Contains("exchange"))) << keys;
   }
-}
-
-/// "name [shape]" of the rank's local tensors whose names hold `part`.
-std::vector<std::string> locals_of(const std::string& model, const std::string& layout, Rank rank,
-                                   const std::string& part) {
-  const Value keys = parse_document(fmt::format("{{model: {}, src: {{layout: hf}}, dst: {{{}}}}}", model, layout), {});
-  std::vector<std::string> found;
-  for (const LocalTensor& local : read_reshard_job(Field(keys)).dst.locals) {
-    if (local.rank == rank && local.name.find(part) != std::string::npos)
-      found.push_back(local.name + " " + format_shape(local.shape));
-  }
-  return found;
-}
-
-TEST(ModelLayouts, HaveTheirFrameworksNamesAndShapes) {
-  EXPECT_THAT(locals_of("llama-3-8b", "layout: vllm, parallel: {tp: 16}", 3, "layers.0.self_attn"),
-              ElementsAre("model.layers.0.self_attn.qkv_proj.weight [512, 4096]",
-                          "model.layers.0.self_attn.o_proj.weight [4096, 256]"));
-  EXPECT_THAT(
-      locals_of("mixtral-8x7b", "layout: vllm, parallel: {dp: 2, tp: 2}", 3, "layers.0.block_sparse_moe.experts"),
-      ElementsAre("model.layers.0.block_sparse_moe.experts.w13_weight [8, 7168, 4096]",
-                  "model.layers.0.block_sparse_moe.experts.w2_weight [8, 4096, 3584]"));
-  EXPECT_THAT(locals_of("llama-3-8b", "layout: megatron, parallel: {tp: 8}", 7, "embedding"),
-              ElementsAre("embedding.word_embeddings.weight [16128, 4096]"));
-  EXPECT_THAT(locals_of("llama-3.2-1b", "layout: megatron, parallel: {pp: 2}", 1, "output"),
-              ElementsAre("output_layer.weight [128256, 2048]"));
-  // 32 layers over 3 stages are 11, 11 and 10.
-  EXPECT_EQ(locals_of("llama-3-8b", "layout: vllm, parallel: {pp: 3}", 1, "qkv").size(), 11);
-  EXPECT_THAT(locals_of("llama-3-8b", "layout: vllm, parallel: {pp: 3}", 2, "qkv").front(), HasSubstr("layers.22."));
 }
 
 }  // namespace
