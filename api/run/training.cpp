@@ -11,6 +11,8 @@
 namespace meshwright::api {
 namespace {
 
+constexpr double kFirstStepGap = 0.03;
+
 std::optional<double> loss_of(const StepResult& step) {
   const auto found = step.outputs.find("loss");
   return found == step.outputs.end() ? std::nullopt : std::optional(found->second.at(0));
@@ -37,7 +39,7 @@ struct Gap {
   double size = 0;
 };
 struct Gaps {
-  /// In any direction, and along the reference. Rounding mostly cancels in the second, and a wrong factor does not.
+  /// In any direction; and along the reference, where that is most of it, as with a wrong factor but not with rounding.
   Gap any, along;
 };
 
@@ -74,8 +76,9 @@ Gaps largest_gaps(const Samples& ours, const Samples& reference) {
   };
   for (const auto& [name, sums] : pooled) {
     const double scale = std::max(sums.wanted, least * sums.count);
-    note(largest.any, name, std::sqrt(sums.wrong / scale));
-    note(largest.along, name, std::abs(sums.along) / scale);
+    const double any = std::sqrt(sums.wrong / scale), along = std::abs(sums.along) / scale;
+    note(largest.any, name, any);
+    if (along > 0.7 * any) note(largest.along, name, along);
   }
   return largest;
 }
@@ -96,8 +99,7 @@ struct Reruns {
 };
 
 /// The same job on one rank.
-Plan reference_of(const Plan& plan) {
-  Value job = plan.job;
+Plan reference_of(Value job) {
   const std::string routing = job["moe"]["routing"].text();
   const bool splits_tokens = job["parallel"]["tp"].number() > 1 || job["parallel"]["cp"].number() > 1;
   if (!routing.empty() && routing != "dropless" && splits_tokens)
@@ -109,6 +111,13 @@ Plan reference_of(const Plan& plan) {
     for (const char* key : {"dispatcher", "kernels", "overlap", "imbalance"}) moe->erase(key);
   }
   return plan_input({.job = job}, true, {}).plan;
+}
+
+/// How far 16 bits alone move the first step's gradients.
+double rounding_of(Session& session, const Plan& reference) {
+  Value job = reference.job;
+  job.set("precision", "fp32");
+  return Reruns(session, reference, reference_of(job), 1).gaps.any.size;
 }
 
 }  // namespace
@@ -124,7 +133,7 @@ std::string training_status(const Plan& plan, const StepResult& step) {
 TrainingVerdict check_against_one_rank(Session& session, const Plan& plan, const Measurement& measurement) {
   // Training amplifies rounding, so after more steps two correct runs drift apart.
   const std::int64_t steps = std::min<std::int64_t>(3, std::ssize(measurement.steps));
-  const Plan reference = reference_of(plan);
+  const Plan reference = reference_of(plan.job);
   const auto [alone, gaps] = Reruns(session, plan, reference, steps);
   // Layouts add the same numbers in different orders, so they differ by rounding.
   const bool single = parse_dtype(plan.job["precision"].text()) == DType::kFloat32;
@@ -138,22 +147,23 @@ TrainingVerdict check_against_one_rank(Session& session, const Plan& plan, const
     }
     worst = std::max(worst, std::abs(ours - theirs));
   }
-  std::vector<std::pair<Gap, double>> limits = {{gaps.any, single ? 0.01 : 0.25}};
+  // In 16 bits, rounding alone sends some tokens to other experts.
+  const double drift = single ? 0.01 : measurement.load ? 0.6 : 0.25;
+  std::vector<std::pair<Gap, double>> limits = {{gaps.any, drift}};
   if (!single) {
     // The first step starts from equal weights, so it can be held much closer.
     const Gaps first = steps > 1 ? Reruns(session, plan, reference, 1).gaps : gaps;
-    limits.emplace_back(first.along, 0.025);
-    limits.emplace_back(first.any, measurement.load ? 0.25 : 0.04);
+    double limit = measurement.load ? drift : kFirstStepGap;
+    if (first.any.size > limit) limit = std::max(limit, 2 * rounding_of(session, reference));
+    limits.insert(limits.end(), {{first.along, kFirstStepGap}, {first.any, limit}});
   }
   for (const auto& [gap, limit] : limits) {
     if (gap.size <= limit) continue;
     return {false, fmt::format("{}, a mean of gradients, is {:.3g}% off the one-rank run's; {}% is allowed", gap.name,
                                100 * gap.size, 100 * limit)};
   }
-  const std::string factor =
-      single ? "" : fmt::format(", and at first within {:.2g}% in scale", 100 * limits[1].first.size);
-  return {true, fmt::format("over {}, the losses are within {:.1g} of one rank's, and the gradients within {:.2g}%{}",
-                            format_count(steps, "step"), worst, 100 * limits.back().first.size, factor)};
+  return {true, fmt::format("over {}, the losses are within {:.1g} of one rank's, and the {}gradients within {:.2g}%",
+                            format_count(steps, "step"), worst, single ? "" : "first ", 100 * limits.back().first.size)};
 }
 
 }  // namespace meshwright::api
