@@ -162,8 +162,9 @@ TrainingVerdict check_against_one_rank(Session& session, const Plan& plan, const
     return {false, fmt::format("{}, a mean of gradients, is {:.3g}% off the one-rank run's; {}% is allowed", gap.name,
                                100 * gap.size, 100 * limit)};
   }
-  return {true, fmt::format("over {}, the losses are within {:.1g} of one rank's, and the {}gradients within {:.2g}%",
-                            format_count(steps, "step"), worst, single ? "" : "first ", 100 * limits.back().first.size)};
+  return {true,
+          fmt::format("over {}, the losses are within {:.1g} of one rank's, and the {}gradients within {:.2g}%",
+                      format_count(steps, "step"), worst, single ? "" : "first ", 100 * limits.back().first.size)};
 }
 
 }  // namespace meshwright::api

@@ -125,8 +125,10 @@ void FlatPass::place_weights(std::size_t visit) {
   if (!pass_.first_forward || !step_.gathers_early_) return;
   Visit& next = visits_[visit];
   step_.gather_past(next.layer, list_);
-  for (const std::int32_t store : rank_.stores_at(next, Port::Kind::kWeights))
-    next.waits.push_back(std::exchange(step_.gathers_[rank_.segment_of(next, store).bucket], kNone));
+  // A chunked loss reads its weights only in the backward pass, which waits for nothing.
+  for (const Segment& segment : rank_.state.segments[next.layer]) {
+    if (segment.bucket != kNone) next.waits.push_back(std::exchange(step_.gathers_[segment.bucket], kNone));
+  }
 }
 
 void FlatPass::place_gradients(Visit& visit) {
