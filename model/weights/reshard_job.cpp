@@ -157,6 +157,8 @@ void add_layouts(ReshardJob& result, const Field& job, ModelWeights model, const
       model, {{job["src"], model.dtypes}, {job["dst"], model.dtypes_under(job["dst"]["dtype"])}}, in_series, context);
   result.src = std::move(sides[0]);
   result.dst = std::move(sides[1]);
+  if (!result.timed_only.empty())
+    result.dst.notes.emplace_back("The cast to or from FP8 is timed as a plain one, and its scales are left out.");
   result.tensors = std::move(model.tensors);
 }
 
@@ -171,7 +173,7 @@ void add_model(ReshardJob& result, const Field& job, const PlanContext* context,
   }
   if (names_model_layout(job["src"]) || names_model_layout(job["dst"]))
     return add_layouts(result, job, std::move(model), stored ? &*stored : nullptr, context, in_series);
-  const bool widened = job["dtype"] || has_key(job["src"], "dtype");
+  const bool widened = !is_float8(first_dtype({job["src"], job}, DType::kFloat8E4M3));
   if (stored && !widened) keep_scales(model, model.dtypes, &*stored, result.unused);
   std::vector<Offered> offers;
   for (std::size_t id = 0; id < model.tensors.size(); ++id)

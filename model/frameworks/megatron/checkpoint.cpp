@@ -73,9 +73,12 @@ std::optional<MegatronNaming> find_megatron_naming(const std::vector<std::string
       naming = {name.substr(0, name.size() - kEmbedding.size())};
   }
   if (!naming) return std::nullopt;
-  const std::string first_layer = fmt::format("{}{}0.", naming->prefix, kLayers);
-  naming->stacked =
-      std::none_of(names.begin(), names.end(), [&](const auto& name) { return name.starts_with(first_layer); });
+  const auto has = [&](const std::string& start) {
+    return std::any_of(names.begin(), names.end(), [&](const std::string& name) { return name.starts_with(start); });
+  };
+  // Some Hugging Face models, such as ChatGLM, name their embedding as Megatron does.
+  if (!has(fmt::format("{}{}", naming->prefix, kLayers))) return std::nullopt;
+  naming->stacked = !has(fmt::format("{}{}0.", naming->prefix, kLayers));
   return naming;
 }
 

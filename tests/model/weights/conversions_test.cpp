@@ -7,7 +7,9 @@
 #include "model/base/document.h"
 #include "model/base/files.h"
 #include "model/checkpoint/checksums.h"
+#include "model/checkpoint/formats/pickle_writer.h"
 #include "model/checkpoint/formats/safetensors.h"
+#include "model/checkpoint/formats/torch.h"
 #include "model/checkpoint/formats/zip.h"
 #include "model/checkpoint/reader.h"
 #include "model/mesh/numeric.h"
@@ -117,6 +119,16 @@ TEST_F(Conversions, MegatronGoesToHuggingFaceAndBack) {
   EXPECT_THAT(error_of([&] { convert(checkpoint_fixture("megatron-dense"), out_, kHuggingFace); }),
               Mentions("model: missing"));
   EXPECT_THAT(convert(checkpoint_fixture("megatron-dense"), out_, kTorch).left_out, Not(Contains("common.pt")));
+}
+
+TEST_F(Conversions, MegatronsArgumentsRefuseAModelWithOtherHeadsAndTheSameShapes) {
+  using namespace pickled;
+  const std::string source = copy_of("megatron-dense");
+  const std::string arguments =
+      instance(global("argparse", "Namespace"), fields({{"num_attention_heads", integer(8)}}));
+  write_file(source + "/common.pt", torch_archive_of(fields({{"args", arguments}})));
+  EXPECT_THAT(error_of([&] { convert(source, out_, kHuggingFace, "model: " + dense_); }),
+              Mentions("num_attention_heads is 4", "8"));
 }
 
 TEST_F(Conversions, EveryFileThatStaysBehindIsListed) {

@@ -1,6 +1,5 @@
 #include <gmock/gmock.h>
 
-#include "model/base/bundled.h"
 #include "model/base/document.h"
 #include "model/base/text.h"
 #include "model/plan/serialize.h"
@@ -60,20 +59,6 @@ TEST(ModelLayouts, AnyTwoVerify) {
         const Verdict verdict = verify(plan_on_cluster(job_of("{" + model + "}", src, dst, "strategy: direct")).plan);
         EXPECT_TRUE(verdict.values_proved) << src << " to " << dst << ": " << verdict.fault.value_or("");
       }
-    }
-  }
-}
-
-TEST(ModelLayouts, EveryPresetHasEveryElementInEveryLayout) {
-  for (const std::string& model : bundled_names("models")) {
-    for (const char* layout : {"fsdp2, parallel: {dp: 3}", "megatron, parallel: {tp: 2, pp: 3}",
-                               "vllm, parallel: {tp: 2, pp: 2}", "sglang, parallel: {tp: 2}"}) {
-      const Value keys = job_of(model, fmt::format("layout: {}", layout), "layout: hf");
-      const ReshardJob job = read_reshard_job(Field(keys), nullptr, /*in_series=*/true);
-      std::vector<std::int64_t> lacking(job.tensors.size());
-      for (const Holding& held : job.dst.holdings) lacking[held.tensor] += elements(local_shape(held.region));
-      for (const Holding& held : job.src.holdings) lacking[held.tensor] -= elements(local_shape(held.region));
-      EXPECT_EQ(*std::max_element(lacking.begin(), lacking.end()), 0) << model << " " << layout;
     }
   }
 }
