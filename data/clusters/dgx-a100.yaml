@@ -11,7 +11,7 @@ device:
   tflops: {fp64: 19.5, fp32: 19.5, bf16: 312}           # vendor, dense; there is no fp8
   multiprocessors: 108             # vendor
   efficiency:                      # of large kernels; stas00/ml-engineering's best matmul is 87%
-    matmul: 0.8741                 # fitted
+    matmul: 0.8743                 # fitted
     attention: 0.6113              # fitted
     memory: 0.85                   # estimate
   group: 4us                       # as on B200

@@ -11,14 +11,14 @@ device:
   tflops: {fp64: 67, fp32: 67, bf16: 989, fp8: 1979}    # vendor, dense
   multiprocessors: 132             # vendor
   efficiency:                      # of large kernels; stas00/ml-engineering's best matmul is 80%
-    matmul: 0.7529                 # fitted
-    attention: 0.5721              # fitted
+    matmul: 0.753                  # fitted
+    attention: 0.5724              # fitted
     memory: 0.85                   # estimate
-    fp8: 0.9468                    # fitted
-    blockwise: 0.8032              # fitted
-    wide_attention: 0.985          # fitted
+    fp8: 0.9471                    # fitted
+    blockwise: 0.8015              # fitted
+    wide_attention: 0.9877         # fitted
     fp8_attention: 0.65            # estimate
-  power_exponent: 0.3619           # fitted
+  power_exponent: 0.3623           # fitted
   group: 4us                       # as on B200
   launch: 4us                      # estimate
   kernel: 2us                      # estimate

@@ -35,8 +35,8 @@ expert_issue: 9us
 count_wait: 0.4ms
 
 # Fitted by `./dev accuracy training`
-elementwise_traffic: 8.493
+elementwise_traffic: 8.495
 op_issue: 42.96us
 straggling: 0.007554
 kernel_slowdown: 1.004
-sharding_traffic: 4.068
+sharding_traffic: 4.066

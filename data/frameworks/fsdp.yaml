@@ -23,11 +23,11 @@ block_issue: 2ms
 optimizer_traffic: 1.5
 
 # Fitted by `./dev accuracy training`
-logit_traffic: 13.72
+logit_traffic: 13.71
 portable_attention_slowdown: 1.7
 biased_attention_slowdown: 1.716
-straggling: 0.01354
-elementwise_traffic: 1.534
-sharding_traffic: 21.32
-kernel_slowdown: 1.038
+straggling: 0.01355
+elementwise_traffic: 1.535
+sharding_traffic: 21.33
+kernel_slowdown: 1.039
 quantize_traffic: 1.93

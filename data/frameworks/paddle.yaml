@@ -27,4 +27,4 @@ dispatch_by_node: false
 # Fitted by `./dev accuracy training`
 elementwise_traffic: 6.811
 kernel_slowdown: 0.9829
-sharding_traffic: 5.298
+sharding_traffic: 5.288

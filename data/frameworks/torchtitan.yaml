@@ -37,11 +37,11 @@ dispatch_nic_efficiency: 0.9
 tensor_multiprocessors: 8
 
 # Fitted by `./dev accuracy training`
-elementwise_traffic: 3.714
-compiled_traffic: 1.603
-quantize_traffic: 1.373
+elementwise_traffic: 3.712
+compiled_traffic: 1.6
+quantize_traffic: 1.375
 sharding_traffic: 1.719
-straggling: 0.03472
-kernel_slowdown: 0.9573
-portable_attention_slowdown: 2.118
-tensor_pipelining: 0.4698
+straggling: 0.03475
+kernel_slowdown: 0.9575
+portable_attention_slowdown: 2.119
+tensor_pipelining: 0.4695

@@ -1,5 +1,21 @@
+# Written by `./dev accuracy training`, from left-out runs. model/training/uncertainty.cpp reads it.
 time:
-  - {framework: megatron-core, generation: hopper, moe: false, runs: 1, error: 0.15}
+  - {"framework": "deepspeed", "generation": "ampere", "moe": false, "features": ["LoRA", "ZeRO stage 2 or 3", "context parallelism"], "runs": 18, "error": 0.228}
+  - {"framework": "fsdp", "generation": "ampere", "moe": false, "features": ["ZeRO stage 2 or 3"], "runs": 40, "error": 0.141}
+  - {"framework": "fsdp", "generation": "hopper", "moe": false, "features": ["ZeRO stage 2 or 3", "precision fp8"], "runs": 37, "error": 0.054}
+  - {"framework": "megatron-core", "generation": "blackwell", "moe": false, "features": ["LoRA", "ZeRO stage 2 or 3", "a pipeline", "context parallelism", "offloaded activations", "precision fp8", "precision mxfp8", "precision nvfp4", "tensor parallelism"], "runs": 69, "error": 0.171}
+  - {"framework": "megatron-core", "generation": "blackwell", "moe": true, "features": ["a pipeline", "context parallelism", "fp8 attention", "latent attention", "offloaded activations", "precision fp8", "precision mxfp8", "tensor parallelism"], "runs": 61, "error": 0.156}
+  - {"framework": "megatron-core", "generation": "hopper", "moe": false, "features": ["LoRA", "ZeRO stage 2 or 3", "a pipeline", "context parallelism", "precision fp8", "tensor parallelism"], "runs": 64, "error": 0.163}
+  - {"framework": "megatron-core", "generation": "hopper", "moe": true, "features": ["a pipeline", "context parallelism", "latent attention", "precision fp8", "precision fp8-blockwise", "tensor parallelism"], "runs": 51, "error": 0.15}
+  - {"framework": "megatron-deepspeed", "generation": "ampere", "moe": false, "features": ["a pipeline", "tensor parallelism", "unfused attention"], "runs": 68, "error": 0.181}
+  - {"framework": "megatron-lm", "generation": "ampere", "moe": false, "features": ["a pipeline", "tensor parallelism", "unfused attention"], "runs": 49, "error": 0.1}
+  - {"framework": "nanotron", "generation": "hopper", "moe": false, "features": ["a pipeline", "tensor parallelism"], "runs": 168, "error": 0.112}
+  - {"framework": "paddle", "generation": "ampere", "moe": false, "features": ["ZeRO stage 2 or 3", "a pipeline", "tensor parallelism"], "runs": 9, "error": 0.142}
+  - {"framework": "torchtitan", "generation": "ampere", "moe": false, "features": ["ZeRO stage 2 or 3"], "runs": 4, "error": 0.154}
+  - {"framework": "torchtitan", "generation": "hopper", "moe": false, "features": ["ZeRO stage 2 or 3", "a pipeline", "context parallelism", "precision fp8", "tensor parallelism"], "runs": 26, "error": 0.221}
+  - {"framework": "torchtitan", "generation": "hopper", "moe": true, "features": ["ZeRO stage 2 or 3", "a pipeline", "latent attention"], "runs": 3, "error": 0.276}
 memory:
-  - {framework: megatron-core, error: 0.1, headroom: 0.05}
-lead_share: 0.25
+  - {"framework": "megatron-core", "error": 0.08, "headroom": 0.08}
+  - {"framework": "nanotron", "error": 0.131, "headroom": 0.092}
+  - {"framework": "torchtitan", "error": 0.21, "headroom": 0.21}
+lead_share: 0.19

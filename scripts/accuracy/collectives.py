@@ -1,4 +1,4 @@
-"""Fits data/clusters/nccl to data/measurements, as `meshwright calibrate` would, and checks it on what a fit left out."""
+"""Fits data/clusters/nccl to data/measurements as `meshwright calibrate` would, and checks it on what was left out."""
 
 import json
 import re
@@ -77,7 +77,7 @@ def shape_of(sweep: Json) -> tuple[int, int]:
 
 
 def is_modelled(source: str, sweep: Json) -> bool:
-    """This site's all-reduces over racks outrun any ring, so it ran NVLS trees. The other did not, and we follow that."""
+    """This site's all-reduces over racks outrun any ring, so it ran NVLS trees. We follow the other site."""
     return not (source == "oci-gb200" and sweep["op"] == "all_reduce" and sweep["ranks"] > 64)
 
 

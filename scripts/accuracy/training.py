@@ -82,9 +82,10 @@ def other_figures(results: Results, classes: dict[ranges.Class, dict[str, object
         if run.sweep:
             sweeps[run.sweep].append((ratio * run.time_s, run.time_s))
     losses = [min(sweep)[1] / min(measured for _, measured in sweep) - 1 for sweep in sweeps.values()]
+    right = statistics.fmean(run.fits == (prediction.spare_bytes >= 0) for run, prediction in results)
     return {
         "Error of the first stage's peak memory": f"{spread(peaks)} ({len(peaks)})",
-        "Right about whether it fits": f"{statistics.fmean(run.fits == (p.spare_bytes >= 0) for run, p in results):.1%}",
+        "Right about whether it fits": f"{right:.1%}",
         "Runs inside `time_range_s`": f"{inside:.0%}",
         "Its median width": f"{statistics.median(bound - 1 / bound for bound in bounds):.0%}",
         "Time lost by taking our pick of a sweep, mean / worst": f"{statistics.fmean(losses):.1%} / {max(losses):.1%}",

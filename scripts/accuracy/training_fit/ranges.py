@@ -98,7 +98,7 @@ def write_errors(results: Results, classes: dict[Class, Json]) -> None:
         return "".join(f"  - {json.dumps(row)}\n" for row in rows)
 
     ERRORS.write_text(
-        "# Written by `./dev accuracy training`, from runs left out of the fit. model/training/uncertainty.cpp reads it.\n"
+        "# Written by `./dev accuracy training`, from left-out runs. model/training/uncertainty.cpp reads it.\n"
         f"time:\n{listed(classes.values())}memory:\n{listed(memory_classes(results))}"
         f"lead_share: {lead_share(results, classes):.2f}\n"
     )
