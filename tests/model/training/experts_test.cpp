@@ -36,9 +36,9 @@ Plan planned(const std::string& keys) {
   return plan;
 }
 
-double seconds(const std::string& keys) {
+Value predicted(const std::string& keys) {
   const Planned made = plan_on_cluster(job_of(keys));
-  return to_value(predict(made.plan, made.cluster, {.trace = false}))["time_s"].number();
+  return to_value(predict(made.plan, made.cluster, {.trace = false}));
 }
 
 double peak(const std::string& keys) {
@@ -125,12 +125,14 @@ TEST(Dispatchers, ExpectAsManyNodesAsGroupLimitedTokensReach) {
   }
 }
 
-TEST(Dispatchers, OverlapHidesMostOfTheAllToAlls) {
+// The experts' matmuls outlast an all-to-all, and attention does not, so about every other one is hidden.
+TEST(Dispatchers, OverlapHidesAllToAllsBehindTheOtherMicrobatch) {
   const std::string keys =
       "batch: {global: 256}, parallel: {dp: 16, ep: 16}, model: {num_hidden_layers: 4, moe_intermediate_size: 4096}";
-  const double apart = seconds("{" + keys + "}"), together = seconds("{" + keys + ", moe: {overlap: true}}");
-  const double free = seconds("{" + keys + ", cluster: {preset: dgx-h100, nic: {bandwidth: 400GB/s}}}");
-  EXPECT_LT(together, apart - (apart - free) / 2);
+  const Value apart = predicted("{" + keys + "}"), together = predicted("{" + keys + ", moe: {overlap: true}}");
+  const double exposed = apart["breakdown"]["ep"].number();
+  EXPECT_LT(together["time_s"].number(), apart["time_s"].number() - exposed / 3);
+  EXPECT_GT(together["time_s"].number(), apart["breakdown"]["compute"].number());
 }
 
 TEST(ContextParallelism, MovesTheBytesOfItsClosedForms) {
