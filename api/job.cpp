@@ -37,9 +37,9 @@ Value Changes::alone() const {
 }
 
 JobInput JobSource::read() const {
-  if (!path && changes.keys.size() == 0 && changes.overrides.empty())
+  if (!path && document.is_null() && changes.keys.size() == 0 && changes.overrides.empty())
     throw InputError("give a job: a file, an example's name, - for standard input, or key=value pairs");
-  JobInput input = path ? load_job_input(*path) : JobInput{};
+  JobInput input = path ? load_job_input(*path) : JobInput{.job = document};
   for (const std::string& key : changes.keys.keys()) require_changeable(input, key);
   Changes{changes.keys}.apply_to(input.job);
   apply_overrides(input, changes.overrides);

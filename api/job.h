@@ -30,9 +30,12 @@ struct JobSource {
   /// A job's or a saved plan's file, an example's name, or "-" for standard input.
   std::optional<std::string> path;
   Changes changes;
+  /// The job itself, in place of a path.
+  Value document;
 
   static void fields(auto& self, auto&& f) {
     f("path", self.path);
+    f("document", self.document);
     f("", self.changes);
   }
 

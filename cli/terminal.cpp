@@ -16,9 +16,10 @@ bool can_draw(int descriptor) {
   return isatty(descriptor) != 0 && terminal != nullptr && std::string_view(terminal) != "dumb";
 }
 
+bool colour = can_draw(STDOUT_FILENO) && std::getenv("NO_COLOR") == nullptr;
+
 std::string styled(std::string_view text, int code) {
-  static const bool kColour = can_draw(STDOUT_FILENO) && std::getenv("NO_COLOR") == nullptr;
-  return kColour ? fmt::format("\033[{}m{}\033[0m", code, text) : std::string(text);
+  return colour ? fmt::format("\033[{}m{}\033[0m", code, text) : std::string(text);
 }
 
 }  // namespace
@@ -27,6 +28,8 @@ std::string bold(std::string_view text) { return styled(text, 1); }
 std::string faint(std::string_view text) { return styled(text, 2); }
 std::string good(std::string_view text) { return styled(text, 32); }
 std::string bad(std::string_view text) { return styled(text, 31); }
+
+void use_no_colour() { colour = false; }
 
 std::string joined_paragraphs(const std::vector<std::string>& paragraphs) {
   std::string text;

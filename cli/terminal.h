@@ -12,6 +12,8 @@ std::string bold(std::string_view text);
 std::string faint(std::string_view text);
 std::string good(std::string_view text);
 std::string bad(std::string_view text);
+/// For a front whose text does not go straight to standard output. Call it before any other thread prints.
+void use_no_colour();
 
 /// Those that are not empty, with a blank line between each two.
 std::string joined_paragraphs(const std::vector<std::string>& paragraphs);

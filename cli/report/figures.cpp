@@ -63,6 +63,8 @@ std::vector<Figure> figures_of(const Value& summary) {
 
 }  // namespace
 
+std::string figure_text(const std::string& key, const Value& value) { return figure_of(key, value).text; }
+
 std::string figure_table(const Value& summary) {
   std::vector<std::vector<std::string>> rows;
   for (const Figure& figure : figures_of(summary)) rows.push_back({figure.name, figure.text});

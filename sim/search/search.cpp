@@ -1,7 +1,5 @@
 #include "sim/search/search.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <bit>
 #include <chrono>
@@ -13,6 +11,7 @@
 #include "model/training/planner.h"
 #include "sim/search/description.h"
 #include "sim/search/ranking.h"
+#include "sim/search/workers.h"
 
 namespace meshwright {
 namespace {
@@ -27,12 +26,6 @@ constexpr std::size_t kFrontPoints = 8;
 /// The fewest GPUs are looked for in so many doublings, then in so many steps of the last.
 constexpr int kMostDoublings = 10;
 constexpr std::int64_t kStepsOfADoubling = 8;
-
-int usable_cores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
-  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
-}
 
 std::vector<FoundLayout> trace_front(Ranking& ranking, const FoundLayout& winner, CancelToken cancel) {
   std::vector<FoundLayout> front = {winner};

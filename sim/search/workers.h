@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sched.h>
+
 #include <algorithm>
 #include <atomic>
 #include <exception>
@@ -10,6 +12,12 @@
 #include "model/base/error.h"
 
 namespace meshwright::search {
+
+inline int usable_cores() {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
+  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+}
 
 /// Calls `work(i)` for i from 0 to `count` - 1, begun in that order, until a call returns false or is cancelled.
 /// Any other exception stops the rest, and is thrown again here.

@@ -19,16 +19,20 @@ std::string csv_cell(const Value& value) {
 
 }  // namespace
 
-std::string runs_to_csv(const std::vector<RunRecord>& runs) {
-  const Value columns = to_value({.job = Value::map(), .cluster = Value::map(), .summary = Value::map()});
-  std::string csv = join(columns.keys(), ",") + "\r\n";
-  for (const RunRecord& run : runs) {
-    const Value row = to_value(run);
+std::string to_csv(const std::vector<std::string>& columns, const std::vector<Value>& rows) {
+  std::string csv = join(columns, ",") + "\r\n";
+  for (const Value& row : rows) {
     std::vector<std::string> cells;
-    for (const std::string& key : columns.keys()) cells.push_back(csv_cell(row[key]));
+    for (const std::string& key : columns) cells.push_back(csv_cell(row[key]));
     csv += join(cells, ",") + "\r\n";
   }
   return csv;
+}
+
+std::string runs_to_csv(const std::vector<RunRecord>& runs) {
+  std::vector<Value> rows;
+  for (const RunRecord& run : runs) rows.push_back(to_value(run));
+  return to_csv(to_value({.job = Value::map(), .cluster = Value::map(), .summary = Value::map()}).keys(), rows);
 }
 
 std::string runs_to_json(const std::vector<RunRecord>& runs) {

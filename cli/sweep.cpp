@@ -1,0 +1,52 @@
+#include "cli/report/sweep_report.h"
+#include "cli/request.h"
+#include "model/base/text.h"
+#include "model/job/job.h"
+
+namespace meshwright::cli {
+namespace {
+
+constexpr std::size_t kRowsShown = 100, kRowsShownBesideFile = 10;
+
+/// key=a,b or key=[a,b]
+std::pair<std::string, std::vector<Value>> axis_of(const Field& word) {
+  const std::string text = word.text();
+  if (!is_override(text)) word.fail("'{}' is not key=values; put the job before --vary", text);
+  const std::string key = text.substr(0, text.find('=')), values = text.substr(key.size() + 1);
+  const auto parsed = [&](const std::string& list) {
+    Value holder;
+    try {
+      apply_override(holder, "values=" + list);
+    } catch (const FieldError& error) {
+      api::refuse_option(key, error.cause);
+    }
+    return holder["values"].items();
+  };
+  const std::vector<Value> items = parsed("[" + values + "]");
+  return {key, items.size() == 1 && items[0].is_list() ? items[0].items() : items};
+}
+
+Outcome sweep(const Arguments& arguments) {
+  auto request = job_request<api::SweepRequest>(arguments);
+  for (const Field& word : arguments["--vary"].items()) request.grid.push_back(axis_of(word));
+  Progress line;
+  const api::SweepResult result = api::sweep(request, terminal_context(line));
+  return {to_value(result), sweep_table(result, request.output ? kRowsShownBesideFile : kRowsShown) +
+                                (request.output ? fmt::format("Wrote {}.\n", printable(*request.output))
+                                                : faint("-o sweep.csv writes every row and column.") + "\n")};
+}
+
+const Registration kSweep({
+    .name = "sweep",
+    .position = 25,
+    .summary = "Predict a job for every combination of some keys' values",
+    .words = "[JOB] [key=value ...]",
+    .options = {{"--vary", "Each key, with the values that it takes", Option::Takes::kMany, "key=a,b"},
+                {"-o,--output", "Write the rows as CSV", Option::Takes::kOne, "FILE.csv"},
+                {"--threads", "All cores by default", Option::Takes::kOne, "N"}},
+    .examples = {"meshwright sweep llama-70b --vary batch.micro=1,2 recompute=none,full -o sweep.csv"},
+    .run = sweep,
+});
+
+}  // namespace
+}  // namespace meshwright::cli
