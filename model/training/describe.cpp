@@ -39,7 +39,8 @@ double flops_per_token(const TrainJob& job, const Stages& stages) {
     const bool backward =
         !job.lora || std::any_of(stages.inputs[i].begin(), stages.inputs[i].end(),
                                  [&](std::int32_t source) { return stages.outputs[source].gradient; });
-    if (const auto* opaque = layer.find<nn::Opaque>(); opaque != nullptr && opaque->costs.flops[0] > 0) {
+    if (const auto* opaque = layer.find<nn::Opaque>();
+        opaque != nullptr && (opaque->costs.flops[0] > 0 || opaque->costs.is_traced())) {
       const auto& [forward, input, weight] = opaque->costs.flops;
       flops += (forward + input + weight) / static_cast<double>(opaque->costs.micro * job.batch.seq);
       continue;

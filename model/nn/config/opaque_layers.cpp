@@ -40,9 +40,48 @@ std::int32_t find_read_layer(const Field& field, const std::vector<Layer>& earli
   field.fail("no earlier layer is named '{}'{}", name, names.empty() ? "" : "; " + suggest(name, names));
 }
 
-Opaque::Costs read_costs(const Field& entry, std::int64_t micro) {
-  Opaque::Costs costs{entry["parameters"].integer_or(0, 0, kMostLayerParameters), micro};
+Opaque::TracedKernel read_kernel(const Field& entry) {
+  entry.allow_only({"name", "kind", "shape", "grows", "flops", "bytes", "fixed_bytes"});
+  // The prefix keeps the name from those of our own kernels, whose operands are checked.
+  Opaque::TracedKernel kernel{.name = "traced " + entry["name"].text()};
+  if (entry["kind"]) kernel.kind = static_cast<Work::Kind>(entry["kind"].choice({"memory", "matmul", "attention"}));
+  if (entry["grows"])
+    kernel.grows = static_cast<Opaque::TracedKernel::Grows>(entry["grows"].choice({"batch", "m", "k", "nothing"}));
+  if (const std::vector<Field> sizes = entry["shape"].items(); !sizes.empty()) {
+    if (sizes.size() != kernel.shape.size()) entry["shape"].fail("give [batch, m, n, k]");
+    for (std::size_t i = 0; i < sizes.size(); ++i) kernel.shape[i] = sizes[i].integer(1, kMostExtent);
+  }
+  for (const auto& [key, amount] : {std::pair("flops", &kernel.flops), std::pair("bytes", &kernel.bytes),
+                                    std::pair("fixed_bytes", &kernel.fixed_bytes)})
+    *amount = entry[key] ? entry[key].number(0, kMostLayerFlops) : 0;
+  return kernel;
+}
+
+void read_kernels(const Field& entry, Opaque::Costs& costs) {
+  for (const std::string_view key : {"flops", "forward", "backward", "backward_input", "backward_weight"}) {
+    if (entry[key]) entry[key].fail("the layer's kernels take its place");
+  }
+  const std::vector<std::string> passes = {"forward", "backward_input", "backward_weight"};
+  entry["kernels"].allow_only(passes);
+  for (std::size_t pass = 0; pass < passes.size(); ++pass) {
+    for (const Field& kernel : entry["kernels"][passes[pass]].items())
+      costs.flops[pass] += costs.kernels[pass].emplace_back(read_kernel(kernel)).flops;
+  }
+}
+
+/// `costs` has what the whole model says.
+Opaque::Costs read_costs(const Field& entry, const std::vector<Layer>& earlier, Opaque::Costs costs) {
+  if (entry["like"]) {
+    entry.allow_only({"name", "repeat", "follows", "reads", "aside", "output", "dtype", "like"});
+    return earlier[find_read_layer(entry["like"], earlier)].find<Opaque>()->costs;
+  }
+  costs.parameters = entry["parameters"].integer_or(0, 0, kMostLayerParameters);
+  costs.frozen_parameters = entry["frozen"].integer_or(0, 0, kMostLayerParameters);
   if (entry["activations"]) costs.activation_bytes = entry["activations"].bytes();
+  if (entry["kernels"]) {
+    read_kernels(entry, costs);
+    return costs;
+  }
   const bool trained = costs.parameters > 0;
   if (entry["flops"]) {
     for (const std::string_view key : {"forward", "backward", "backward_input", "backward_weight"}) {
@@ -62,11 +101,13 @@ Opaque::Costs read_costs(const Field& entry, std::int64_t micro) {
   return costs;
 }
 
-Layer read_layer(const Field& entry, const std::vector<Layer>& earlier, std::int64_t micro) {
+Layer read_layer(const Field& entry, const std::vector<Layer>& earlier, const Opaque::Costs& shared) {
   entry.allow_only({"name", "repeat", "reads", "aside", "parameters", "flops", "forward", "backward", "backward_input",
-                    "backward_weight", "activations", "output", "dtype"});
+                    "backward_weight", "activations", "output", "dtype", "follows", "frozen", "kernels", "like"});
   Layer layer{.name = entry["name"].text()};
   if (trim(layer.name).empty()) entry["name"].fail("must not be empty");
+  if (const Field source = entry["follows"])
+    layer.follows = source.value() == Value(false) ? kNone : find_read_layer(source, earlier);
   for (const Field& read : entry["reads"].items()) {
     const std::int32_t source = find_read_layer(read, earlier);
     if (std::find(layer.reads.begin(), layer.reads.end(), source) == layer.reads.end()) layer.reads.push_back(source);
@@ -78,7 +119,7 @@ Layer read_layer(const Field& entry, const std::vector<Layer>& earlier, std::int
     layer.output = earlier.back().output;
   }
   if (entry["dtype"]) layer.dtype = read_dtype(entry["dtype"]);
-  const Opaque::Costs costs = read_costs(entry, micro);
+  const Opaque::Costs costs = read_costs(entry, earlier, shared);
   const auto alike = std::find_if(earlier.rbegin(), earlier.rend(), [&](const Layer& other) {
     return other.output == layer.output && other.dtype == layer.dtype && other.find<Opaque>()->costs == costs;
   });
@@ -93,13 +134,14 @@ Network read_opaque_network(const Field& model) {
   if (!list.value().is_list() || list.value().size() == 0) {
     list.fail("expected a list of layers, each a map with a name; a config's count of layers is num_hidden_layers");
   }
-  const std::int64_t micro = model["micro"].integer_or(1, 1, kMostTokens);
+  Opaque::Costs shared{.micro = model["micro"].integer_or(1, 1, kMostTokens)};
+  if (model["dtype"]) shared.dtype = read_dtype(model["dtype"]);
   Network network{.name = "network", .config = model.value()};
   std::vector<Layer>& layers = network.layers;
   std::vector<std::optional<bool>> stated_aside;
   std::set<std::string> names;
   for (const Field& entry : list.items()) {
-    const Layer layer = read_layer(entry, layers, micro);
+    const Layer layer = read_layer(entry, layers, shared);
     const std::int64_t repeats = entry["repeat"].integer_or(1, 1, kMostLayers);
     if (std::ssize(layers) + repeats > kMostLayers) entry.fail("too many layers; the limit is {}", kMostLayers);
     for (std::int64_t i = 0; i < repeats; ++i) {
@@ -109,7 +151,7 @@ Network read_opaque_network(const Field& model) {
       stated_aside.push_back(entry["aside"] ? std::optional(entry["aside"].flag()) : std::nullopt);
     }
   }
-  model.allow_only({"name", "layers", "micro"});
+  model.allow_only({"name", "layers", "micro", "dtype"});
   double parameters = 0;
   for (const Layer& layer : layers) {
     parameters += static_cast<double>(layer.parameter_count());
