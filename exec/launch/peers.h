@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "exec/launch/rank_line.h"
 #include "exec/launch/switchboard.h"
 #include "model/mesh/region.h"
 
@@ -12,23 +13,19 @@ namespace meshwright {
 
 /// A rank's line to the hub, and through it to the other ranks. Every wait throws Cancelled once the run has ended.
 /// If the rank's own thread is too stuck to notice that, the process is ended for it.
-class Peers {
+class Peers final : public RankLine {
  public:
   Peers(Rank rank, Descriptor socket, Clock::duration silence_limit);
 
-  Rank rank() const { return rank_; }
+  Rank rank() const override { return rank_; }
+  std::vector<Value> all_gather(const std::vector<Rank>& ranks, Value mine) override;
+  void progress() override;
+  void check() const override;
+  void set_doing(std::string doing) override;
 
-  /// Each of `ranks` gives a value and gets all of them, in that order. Members make their calls in one order.
-  std::vector<Value> all_gather(const std::vector<Rank>& ranks, Value mine);
   /// Neither is meant for bulk data. Sending does not wait, and values from one rank arrive in order.
   void send_to(Rank peer, Value data);
   Value receive_from(Rank peer);
-  /// Shows that the rank is getting on: long work must call it more often than the time limit.
-  void progress();
-  /// Throws if the run has ended, or this process was interrupted.
-  void check() const;
-  /// What a failure will say of this rank, such as "reading its inputs".
-  void set_doing(std::string doing);
 
   /// Nothing once the hub has no more.
   std::optional<Value> next_order();

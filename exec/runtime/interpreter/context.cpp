@@ -8,7 +8,7 @@
 
 namespace meshwright {
 
-BackendContext::BackendContext(const BackendLibrary& library, const MwContextOptions& options, Peers& peers)
+BackendContext::BackendContext(const BackendLibrary& library, const MwContextOptions& options, RankLine& peers)
     : calls_(*library.calls), peers_(peers), host_addressable_(library.devices[options.device].host_addressable != 0) {
   require(calls_.open(&options, &context_));
 }

@@ -16,7 +16,7 @@ namespace meshwright {
 /// An open back end on one rank. Its streams, events and communicators serve one plan after another.
 class BackendContext {
  public:
-  BackendContext(const BackendLibrary& library, const MwContextOptions& options, Peers& peers);
+  BackendContext(const BackendLibrary& library, const MwContextOptions& options, RankLine& peers);
   BackendContext(const BackendContext&) = delete;
   BackendContext& operator=(const BackendContext&) = delete;
   /// Aborts, unless it was closed.
@@ -28,7 +28,7 @@ class BackendContext {
     require((calls_.*entry)(context_, arguments...));
   }
   const MwBackend& calls() const { return calls_; }
-  Peers& peers() const { return peers_; }
+  RankLine& peers() const { return peers_; }
   std::int64_t received_bytes() const { return calls_.received_bytes(context_); }
   bool has_completed(MwEvent* event, Clock::duration patience = {}) const;
 
@@ -46,7 +46,7 @@ class BackendContext {
 
  private:
   struct Group {
-    Peers* peers = nullptr;
+    RankLine* peers = nullptr;
     std::vector<Rank> ranks;
     MwCommunicator* communicator = nullptr;
     std::exception_ptr failure;  // of a gather, which cannot pass through the back end
@@ -56,7 +56,7 @@ class BackendContext {
   static MwStatus gather_for_backend(void* group, const void* mine, std::int64_t bytes, void* all);
 
   const MwBackend& calls_;
-  Peers& peers_;
+  RankLine& peers_;
   const bool host_addressable_;
   MwContext* context_ = nullptr;
   std::map<StreamId, MwStream*> streams_;
