@@ -5,7 +5,9 @@ source scripts/common.sh
 if [[ ${1:-} != --sanitize* ]]; then
   configure "${gui_packages[@]}" "${test_packages[@]}"
   build all
-  exec ctest --test-dir build -j "$JOBS" --output-on-failure "$@"
+  ctest --test-dir build -j "$JOBS" --output-on-failure "$@"
+  (($#)) || exec ./dev python
+  exit
 fi
 
 # The thread sanitizer cannot share a build with the address sanitizer.

@@ -1,0 +1,36 @@
+"""The bases of the results. Their attributes are in _keys.pyi, which the build writes from the library's records."""
+
+from meshwright._result import Result
+
+
+class PlanKeys(Result): ...
+
+
+class SimKeys(Result): ...
+
+
+class SweepKeys(Result): ...
+
+
+class SearchKeys(Result): ...
+
+
+class RunKeys(Result): ...
+
+
+class ExportKeys(Result): ...
+
+
+class CompareKeys(Result): ...
+
+
+class RegressKeys(Result): ...
+
+
+class CalibrateKeys(Result): ...
+
+
+class ConvertKeys(Result): ...
+
+
+class InspectKeys(Result): ...
