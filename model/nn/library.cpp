@@ -4,6 +4,7 @@
 #include <set>
 
 #include "model/nn/host_time.h"
+#include "model/nn/modules/opaque.h"
 #include "model/plan/kernels.h"
 
 namespace meshwright::nn {
@@ -23,7 +24,9 @@ void expose_gradient(Builder& b, std::int32_t index) {
 }
 
 void add_sharding_traffic(Builder& b) {
-  if (!b.context.sharded_gradients || b.layer.kind == Kind::kOpaque) return;
+  // Times that a user gives for a layer include it.
+  const auto* opaque = b.layer.find<Opaque>();
+  if (!b.context.sharded_gradients || (opaque != nullptr && !opaque->costs.is_traced())) return;
   const auto& stores = b.tape.code().store_elements;
   const auto weight_bytes = static_cast<double>(std::reduce(stores.begin(), stores.end()) * size_of(b.dtype));
   const Work work{.bytes = weight_bytes * b.context.behaviour.sharding_traffic};

@@ -198,7 +198,7 @@ void describe_by_layouts(Arrangement& side) {
 
 ReshardJob read_reshard_job(const Field& job, const PlanContext* context, bool in_series) {
   job.allow_only(with_common_keys({"shape", "dtype", "mesh", "ranks", "split", "src", "dst", "tensors", "weights",
-                                   "model", "strategy", "max_scratch", "ranks_per_node"}));
+                                   "model", "strategy", "max_scratch", "ranks_per_node", "series"}));
   ReshardJob result;
   if (job["strategy"]) result.strategy = static_cast<Strategy>(job["strategy"].choice(strategy_names()));
   if (job["max_scratch"]) result.max_scratch = job["max_scratch"].bytes();
@@ -211,7 +211,7 @@ ReshardJob read_reshard_job(const Field& job, const PlanContext* context, bool i
     entry.allow_only({"name", "shape", "dtype", "mesh", "ranks", "split", "src", "dst"});
   }
   if (job["model"] || names_model_layout(job["src"])) {
-    add_model(result, job, context, in_series && result.strategy != Strategy::kPaddle);
+    add_model(result, job, context, in_series && job["series"].flag_or(true) && result.strategy != Strategy::kPaddle);
   } else if (job["weights"]) {
     add_stored_tensors(result, job);
   } else {

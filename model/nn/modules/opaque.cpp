@@ -47,8 +47,9 @@ Matrix Opaque::forward(Builder& b, const Matrix& /*x*/) const {
     const std::vector<TracedKernel>& traced = costs.kernels[static_cast<int>(pass)];
     for (const TracedKernel& kernel : traced) {
       const bool last = &kernel == &traced.back();
-      b.kernel(kernel.name, last ? operands : std::vector<Operand>(), {}, {},
-               work_of(kernel, b.dtype, growth, widening), /*pinned=*/true);
+      Work work = work_of(kernel, b.dtype, growth, widening);
+      if (work.kind == Work::Kind::kAttention) work.slowdown = b.context.pace.attention_slowdown;
+      b.kernel(kernel.name, last ? operands : std::vector<Operand>(), {}, {}, work, /*pinned=*/true);
     }
     if (!traced.empty()) return;
     const double flops = costs.flops[static_cast<int>(pass)] * growth;

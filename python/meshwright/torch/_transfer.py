@@ -267,7 +267,7 @@ def _job_of(sources: Sequence[Any], targets: Sequence[Any], options: dict[str, A
     model, src_layout, dst_layout = (keys.pop(key, None) for key in ("model", "src_layout", "dst_layout"))
     if model is not None:
         src, dst = _layouts.named_layout(sources, src_layout, "src"), _layouts.named_layout(targets, dst_layout, "dst")
-        return {"kind": "reshard", "model": model, "src": src, "dst": dst, **keys}
+        return {"kind": "reshard", "model": model, "src": src, "dst": dst, "series": False, **keys}
     if src_layout or dst_layout:
         raise InputError.at("model", "missing; a named layout needs the model's config")
     tensors = _layouts.tensor_list(_layouts.agreed(sources, "src", replicas), _layouts.agreed(targets, "dst", replicas))
