@@ -38,7 +38,7 @@ std::vector<std::string> outline_of(const Network& network) {
   std::map<const LayerBody*, std::string> known;
   std::vector<std::string> outline;
   for (const Layer& layer : network.layers) {
-    if (layer.kind == Layer::Kind::kPrediction) continue;
+    if (layer.name.starts_with("mtp.")) continue;  // the job adds those
     const auto [entry, fresh] = known.try_emplace(layer.body.get(), std::to_string(layer.parameter_count()));
     for (const nn::Module* module : layer.body->parts.modules) {
       if (fresh && dynamic_cast<const nn::Linear*>(module) == nullptr)

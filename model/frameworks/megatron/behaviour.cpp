@@ -28,8 +28,9 @@ class MegatronStep final : public FlatStep {
 
 class Megatron final : public Behaviour {
  public:
-  /// These two run with several connections to the device, which then starts kernels in any order.
   void adapt(TrainJob& job) const override {
+    if (job.parallel.ep == 1) job.moe.dispatcher = MoeOptions::Dispatcher::kAllToAll;  // the others need peers
+    // These two run with several connections to the device, which then starts kernels in any order.
     if (job.parallel.zero >= 2 || job.moe.overlap) job.framework.runtime.launch_order = false;
   }
 

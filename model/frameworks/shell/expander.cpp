@@ -111,7 +111,7 @@ std::string Expander::value_of(std::string_view name, const std::string& otherwi
 std::optional<double> Expander::arithmetic(const std::string& text) {
   std::string known;
   for (std::size_t at = 0; at < text.size(); ++at) {  // $1 is no number
-    const bool positional = text[at] == '$' && at + 1 < text.size() && text[at + 1] >= '1' && text[at + 1] <= '9';
+    const bool positional = text[at] == '$' && text.find_first_of("123456789#", at) == at + 1;
     known += positional ? value_of(text.substr(++at, 1), "unset") : std::string(1, text[at]);
   }
   return evaluate_arithmetic(known, [&](const std::string& name) {

@@ -84,6 +84,8 @@ class Fsdp2Pass final : public PassHooks {
       if (last_visit_[bucket] != index && !chunked) continue;
       const BufferId weights = places_.at({index, bucket}).buffer;
       if (!chunked && !units_.pipelined) list_.join({}, {weights});
+      // The final norm's own small reduction waits for the head's.
+      if (!chunked && units_.is_chunked(bucket) && pass_.phase != Phase::kForward) reducer_.release_input();
       if (terms_[bucket].empty()) continue;
       if (units_.pipelined) {
         accumulate(bucket);
@@ -279,6 +281,7 @@ class Torchtitan final : public Behaviour {
  public:
   /// Whatever the stage, a layer's gradient is whole for one pass only, and the state is sharded.
   void adapt(TrainJob& job) const override {
+    if (job.parallel.ep == 1) job.moe.dispatcher = MoeOptions::Dispatcher::kAllToAll;  // the others need peers
     job.framework.fp32_gradients = false;
     job.framework.fresh_gradients = true;
     if (job.parallel.zero == 0) job.parallel.shard = 1;

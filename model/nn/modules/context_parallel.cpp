@@ -85,7 +85,10 @@ class Blocks {
       const Matrix dqkv = b_->tape.like(qkv_, "d_qkv"),
                    dkv = b_->tape.variable("d_kv", kv.rows, kv.width, DType::kFloat32);
       kernel(all, kv, dqkv, dkv, true);
-      add_back(own, b_->collective(CollectiveKind::kReduceScatter, group_, dkv), dqkv);
+      // PyTorch and Transformer Engine sum them in the keys' type.
+      const Matrix terms = b_->context.wants_arithmetic ? dkv : b_->tape.like(kv, "d_kv");
+      if (!b_->context.wants_arithmetic) b_->copy_columns(dkv, 0, terms, 0, dkv.width);
+      add_back(own, b_->collective(CollectiveKind::kReduceScatter, group_, terms), dqkv);
       b_->contribute(qkv_, dqkv);
     });
     return out_;

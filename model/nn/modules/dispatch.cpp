@@ -89,6 +89,9 @@ Matrix weigh(Builder& b, const Matrix& x, const Matrix& routes, double share) {
     sparse_kernel(b, kernels::kWeighRowsBackward,
                   {x.read(), routes.read(), b.tape.gradient(y).read(), dx.write(), droutes.write()}, {x.rows, x.width},
                   share);
+    // It also holds their gradient, and a product of that, in float32.
+    const Matrix wide = b.tape.variable("extra", 2 * x.rows, x.width, DType::kFloat32);
+    b.kernel(kernels::kExtraTraffic, {x.read(), wide.write()}, {}, {}, {}, /*pinned=*/true);
     b.contribute(x, dx);
     b.contribute(routes, droutes);
   });

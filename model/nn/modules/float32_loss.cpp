@@ -1,5 +1,7 @@
 #include "model/nn/modules/float32_loss.h"
 
+#include "model/plan/kernels.h"
+
 namespace meshwright::nn {
 namespace {
 
@@ -46,6 +48,8 @@ void add_float32_loss(Builder& b, const Matrix& logits) {
     const Matrix gradient = b.context.tp
                                 ? sweep(b, "scale", {sweep(b, "sum", {targets, sweep(b, "exponential", {logs})})})
                                 : sweep(b, "log_softmax_backward", {targets, logs});
+    if (b.context.loss == LossKind::kChunked)  // the loop over chunks still holds them
+      b.kernel(kernels::kExtraTraffic, {logits.read()}, {}, {}, {}, /*pinned=*/true);
     b.contribute(logits, logits.dtype == DType::kFloat32 ? gradient : sweep(b, "narrow", {gradient}, logits.dtype));
   });
 }

@@ -28,6 +28,8 @@ void FlatStep::hold_reused_weights() {
     for (int store = 0; store < kStores; ++store) {
       const std::int32_t index = state.segments[layer][store].bucket;
       if (index == kNone || state.buckets[index].level < 3) continue;
+      const std::vector<std::int32_t> read = rank_.stores_at({static_cast<std::int32_t>(layer)}, Port::Kind::kWeights);
+      if (std::ranges::count(read, store) == 0) continue;  // a chunked loss does all in its backward pass
       if (held_[index] == kNone) held_[index] = rank_.add_weight_slot(state.buckets[index].whole_bytes());
       distance += 2 * state.code[layer]->store_elements[store];
     }
@@ -125,9 +127,12 @@ void FlatPass::place_weights(std::size_t visit) {
   if (!pass_.first_forward || !step_.gathers_early_) return;
   Visit& next = visits_[visit];
   step_.gather_past(next.layer, list_);
-  // A chunked loss reads its weights only in the backward pass, which waits for nothing.
+  for (const std::int32_t store : rank_.stores_at(next, Port::Kind::kWeights))
+    next.waits.push_back(std::exchange(step_.gathers_[rank_.segment_of(next, store).bucket], kNone));
+  // Weights that only the backward pass reads.
   for (const Segment& segment : rank_.state.segments[next.layer]) {
-    if (segment.bucket != kNone) next.waits.push_back(std::exchange(step_.gathers_[segment.bucket], kNone));
+    if (segment.bucket != kNone && step_.gathers_[segment.bucket] != kNone)
+      list_.join({std::exchange(step_.gathers_[segment.bucket], kNone)});
   }
 }
 

@@ -74,7 +74,8 @@ TEST(Replay, TakesPackedTensorsApart) {
   for (const std::int64_t half : {0, 1, 1, 0}) touch(saved + half * 100 * kMiB, 100 * kMiB);
   touch(list.temporary("logits", 160 * kMiB, BufferKind::kActivation), 160 * kMiB);
   EXPECT_EQ(replay_allocations(program, false, kPlenty), 1360 * kMiB);
-  EXPECT_EQ(replay_allocations(program, false, 1250 * kMiB), 1200 * kMiB);
+  // The cache is emptied for the logits. In the next step, one half takes their segment.
+  EXPECT_EQ(replay_allocations(program, false, 1300 * kMiB), 1260 * kMiB);
   EXPECT_EQ(replay_allocations(program, true, kPlenty), 1200 * kMiB);
 }
 
