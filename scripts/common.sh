@@ -37,3 +37,13 @@ python_environment() {
 peers_environment() {
   python_environment peers torch transformers peft safetensors numpy
 }
+
+# The training frameworks, in an environment that sees the peers' PyTorch.
+frameworks_environment() {
+  peers_environment
+  local folder=$cache/python/frameworks site='import site; print(site.getsitepackages()[0])'
+  [[ -d $folder ]] || python3 -m venv "$folder"
+  python3 -c "$site" >"$("$folder/bin/python3" -c "$site")/peers.pth"
+  python_environment frameworks torchtitan==0.3.0 deepspeed==0.20.3 trl==1.20.0 renderers==0.1.12 grain==0.2.18  # the last two for 0.4
+  export DS_ACCELERATOR=cpu HF_HUB_OFFLINE=1 GLOO_SOCKET_IFNAME=lo
+}

@@ -1,10 +1,24 @@
 # shellcheck shell=bash
 source scripts/common.sh
+check() { python3 tests/interop/exported_layouts.py "$@"; }
+
+# Checks a target with the given packages laid over the environment.
+check_with() {
+  local target=$1 folder=$cache/python/$1
+  shift
+  [[ -d $folder ]] || python3 -m pip install --quiet --no-deps --target "$folder" "$@"
+  PYTHONPATH=$folder check "$target"
+}
+
 python_environment paddle paddlepaddle safetensors setuptools
-python3 tests/interop/exported_layouts.py paddle
-peers_environment
-titan=$(mktemp -d)
-trap 'rm -rf "$titan"' EXIT
-python3 -m pip install --quiet --no-deps --target "$titan" torchtitan==0.2.2
-python3 -m pip install --quiet --target "$titan" tyro
-PYTHONPATH=$titan python3 tests/interop/exported_layouts.py torchtitan
+check paddle
+frameworks_environment
+check deepspeed
+check torchtitan-0.3
+check_with torchtitan torchtitan==0.2.2
+check_with torchtitan-0.4 torchtitan==0.4.0 spmd_types==0.3.1 attn-gym==0.0.17 torch_remat==0.2.2
+if [[ -n ${MEGATRON_LM:-} ]]; then
+  PYTHONPATH=$(realpath "$MEGATRON_LM") check megatron
+else
+  echo "skipped Megatron-LM, whose parser is not in its wheel: set MEGATRON_LM to a checkout"
+fi

@@ -3,8 +3,6 @@
 import os
 import pickle
 import shutil
-import socket
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
@@ -13,8 +11,8 @@ import numpy as np
 import paddle
 import paddle.distributed as dist
 from support.checks import keep_fixture, meshwright, passed, pattern, scratch_folder
+from support.paddle_ranks import RANKS, on_ranks
 
-RANKS = 2
 # Before 3.2 the metadata is smaller and lies in another module, and there are no flattened ranges.
 OLDER = not hasattr(dist, "ShardedWeight")
 SAVED = "paddle-3.0" if OLDER else "paddle"
@@ -96,37 +94,6 @@ def load() -> None:
         dist.load_state_dict(state, folder)
         for name in TENSORS:
             assert_equal(local(state[name]), local(wanted[name]), name)
-
-
-def free_port() -> int:
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return int(listener.getsockname()[1])
-
-
-def on_ranks(task: str) -> None:
-    endpoints = [f"127.0.0.1:{free_port()}" for _ in range(RANKS)]
-    shared = {
-        "PADDLE_TRAINERS_NUM": str(RANKS),
-        "PADDLE_TRAINER_ENDPOINTS": ",".join(endpoints),
-        "PADDLE_MASTER": endpoints[0],
-        "PADDLE_DISTRI_BACKEND": "gloo",
-        "GLOO_SOCKET_IFNAME": "lo",
-        "GLOG_minloglevel": "2",
-    }
-    ranks = [
-        subprocess.Popen(
-            [sys.executable, __file__, task],
-            env=os.environ | shared | {"PADDLE_TRAINER_ID": str(rank), "PADDLE_CURRENT_ENDPOINT": endpoints[rank]},
-        )
-        for rank in range(RANKS)
-    ]
-    try:
-        for rank in ranks:
-            assert rank.wait(timeout=300) == 0, f"a rank failed to {task}"
-    finally:
-        for rank in ranks:
-            rank.kill()
 
 
 def check_ours(folder: str, expected: dict[str, tuple[Any, str]]) -> None:

@@ -1,0 +1,4 @@
+# shellcheck shell=bash
+source scripts/common.sh
+frameworks_environment
+python3 tests/interop/deepspeed_step.py
