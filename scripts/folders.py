@@ -24,8 +24,8 @@ def is_framework(folder: str) -> bool:
 
 def faults(root: Path) -> list[str]:
     uses: dict[str, dict[str, str]] = {}  # for each folder that it includes, a line that does
-    sources = (path for top in ROOTS for path in sorted((root / top).rglob("*")) if path.suffix in (".h", ".cpp", ".cu"))
-    for source in sources:
+    paths = (path for top in ROOTS for path in sorted((root / top).rglob("*")))
+    for source in (path for path in paths if path.suffix in (".h", ".cpp", ".cu")):
         path = source.relative_to(root)
         for included in re.findall(r'^#include "(\w+/[^"]+)"', source.read_text(), re.MULTILINE):
             if folder_of(Path(included)) != folder_of(path):

@@ -1,6 +1,6 @@
 """DeepSpeed trains a transformers model on two CPU ranks with the JSON that we export, and does what we planned.
 
-A CPU's fused attention keeps what a GPU's does. Under offload a CPU cannot tell the two memories apart, so it is left out."""
+Offload is left out, since a CPU cannot tell the two memories apart."""
 
 import json
 import os
@@ -25,7 +25,8 @@ SIZES = {
     "vocab_size": 512,
 }
 # Buckets and the reuse distance are scaled down with the model.
-JOB = f"framework.preset=deepspeed framework.bucket_bytes=128KiB framework.reuse_distance=1.3e5 gpus=2 batch.micro={MICRO} batch.seq={SEQ}"
+JOB = "framework.preset=deepspeed framework.bucket_bytes=128KiB framework.reuse_distance=1.3e5"
+JOB += f" gpus=2 batch.micro={MICRO} batch.seq={SEQ}"
 LAYOUTS = [
     "parallel.zero=0 batch.global=8",
     "parallel.zero=1 batch.global=8",

@@ -6,7 +6,6 @@ import random
 import runpy
 import subprocess
 import sys
-import tomllib
 import traceback
 import typing
 from collections.abc import Callable, Iterator
@@ -14,6 +13,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import tomllib
 from support.checks import meshwright, passed, scratch_folder
 
 SEARCHES = int(os.environ.get("SEARCHES", 8))

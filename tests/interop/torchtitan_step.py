@@ -1,7 +1,7 @@
 """torchtitan 0.3 runs the recipes that we export, at full width on fake tensors, and does what we planned.
 
-Its own model, parallelize and pipelining functions, loss, optimizer and Trainer.train_step run on rank 0 of a fake process
-group. Attention and RMSNorm keep what their fused CUDA kernels keep. Arguments, if any, are one job's keys."""
+Its own model, parallelize and pipelining functions, loss, optimizer and Trainer.train_step run on rank 0 of a fake
+process group. Attention and RMSNorm keep what their fused CUDA kernels keep. Any arguments are one job's keys."""
 
 import gc
 import itertools
