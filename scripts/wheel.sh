@@ -4,6 +4,7 @@
 # Leaves one wheel in the given folder, with the libraries that it needs inside. Its compiler flags and its depth in the
 # checkout are those of build/, so every object but the extension module's comes from ccache.
 build_wheel() (
+  # shellcheck disable=SC2154  # common.sh sets it
   need_packages "${build_packages[@]}" python3-dev
   python_environment wheel 'scikit-build-core>=1.0,<2' 'nanobind>=3.1,<4' auditwheel patchelf
   rm -rf build-wheel/dist "$1"/meshwright-*.whl

@@ -1,5 +1,8 @@
 """The installed wheel, as a user has it. `./dev python` builds it first."""
 
+# The linter has neither pytest nor PyTorch.
+# mypy: allow-untyped-decorators, allow-subclassing-any
+
 import csv
 import json
 import os

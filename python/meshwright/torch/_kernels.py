@@ -54,7 +54,7 @@ def tensors_in(tree: Any) -> list[Tensor]:
 def size_of(tensor: Tensor) -> int:
     """What an expanded tensor repeats counts once."""
     sizes = (size for size, stride in zip(tensor.shape, tensor.stride(), strict=True) if stride != 0 or size == 0)
-    return math.prod(sizes) * int(tensor.element_size())
+    return int(math.prod(sizes) * tensor.element_size())
 
 
 def _convolution(kernel: Kernel, weight: Tensor, grows: str) -> Kernel:

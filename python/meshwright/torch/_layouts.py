@@ -158,7 +158,7 @@ def tensor_list(src: Mapping[str, Held], dst: Mapping[str, Held]) -> list[dict[s
 
 def named_layout(by_rank: Sequence[Mapping[str, Held]], given: Mapping[str, Any] | str | None, side: str) -> Any:
     """A side of a whole-model job. What `given` leaves out is read off the tensors."""
-    layout = {"layout": given} if isinstance(given, str) else dict(given or {})
+    layout: dict[str, Any] = {"layout": given} if isinstance(given, str) else dict(given or {})
     floats = [held for tensors in by_rank for held in tensors.values() if "float" in held.dtype]
     if not floats:
         raise InputError.at(side, "no rank gives any weights")

@@ -178,14 +178,18 @@ class Replay:
         if self._stage is None:
             self._stage = torch.empty(self._stage_bytes, dtype=torch.uint8, device=result.device)
         stage = self._stage.view(result.dtype)
-        actions = self._exchange([(self._rank, terms[place])], [(self._rank, result)])
+        own, in_place = terms[place], terms[place].data_ptr() == result.data_ptr()
+        actions = self._exchange([(self._rank, own)], [(self._rank, result)]) if size == 1 else []
         for start in range(0, max(term.numel() for term in terms), len(stage)):
             piece = result[start : start + len(stage)]
             for step in range(1, size):
                 to = (place + step) % size
                 sends = [(members[to], terms[to][start : start + len(stage)])]
-                actions += self._exchange(sends, [(members[place - step], stage[: len(piece)])])
-                actions.append(functools.partial(_combine, reduction, piece, stage[: len(piece)]))
+                # The first term arrives straight in the result, unless the rank's own lies there.
+                first = step == 1 and not in_place
+                other = own[start : start + len(stage)] if first else stage[: len(piece)]
+                actions += self._exchange(sends, [(members[place - step], piece if first else other)])
+                actions.append(functools.partial(_combine, reduction, piece, other))
         return actions + ([functools.partial(_scale, result, 1, size)] if reduction == "avg" else [])
 
 

@@ -195,7 +195,6 @@ class Transfer:
         if not _ranks.all_have(int(sound), self._group):
             _ranks.gathered(self._bind, self._group)
 
-    @torch.no_grad()
     def __call__(self, *, check: bool = True) -> None:
         """Fills `dst`, on the current stream.
 
@@ -210,7 +209,6 @@ class Transfer:
             if name.startswith("dst:"):
                 tensor.copy_(staged)
 
-    @torch.no_grad()
     def measure(self, steps: int = 5, **options: Any) -> Result:
         """Times each op of some steps, and has rank 0 store the run beside its prediction, for `meshwright.compare`.
 
@@ -221,7 +219,7 @@ class Transfer:
             raise InputError.at("steps", "must be at least 1")
         self()
         device = next((_local(tensor).device for tensor in self._tensors.values()), torch.device("cpu"))
-        own = {
+        own: dict[str, Any] = {
             "host": socket.gethostname(),
             "device": str(device),
             "steps": [self._timed(device) for _ in range(steps)],
@@ -278,7 +276,6 @@ def _job_of(sources: Sequence[Any], targets: Sequence[Any], options: dict[str, A
 _steps: "weakref.WeakKeyDictionary[Any, dict[int, _Step]]" = weakref.WeakKeyDictionary()
 
 
-@torch.no_grad()
 def redistribute(
     x: DTensor,
     mesh: DeviceMesh | None = None,

@@ -79,6 +79,22 @@ TEST(Plan, HashCoversTheOpsAndNotTheJobsSpelling) {
   EXPECT_NE(plan_hash(plan), hash);
 }
 
+TEST(Plan, FormatOneKeepsWhatItsFactsSaidAndHashesIt) {
+  const auto read = [](const std::string& facts) {
+    return plan_from_json(R"({"meshwright_plan":1,"facts":{"model":"m","layout":{"parallel":{"pp":1}})" + facts +
+                              R"(},"program_of_rank":[0,1],"programs":[{},{}]})",
+                          {.name = "p.json"});
+  };
+  const Plan plan = read(R"(,"first_step":7,"overhead_bytes":5,"timed_only":"why")");
+  EXPECT_EQ(plan.stepping.first_step, 7);
+  EXPECT_EQ(plan.memory, (MemoryProfile{.overhead_bytes = 5, .programs_per_stage = 2}));
+  EXPECT_EQ(plan.timed_only, "why");
+  EXPECT_EQ(plan.description.value().keys(), (std::vector<std::string>{"model", "layout"}));
+  EXPECT_EQ(plan_hash(plan_from_json(plan_to_json(plan), {})), plan_hash(plan));
+  for (const char* facts : {R"(,"first_step":7)", R"(,"overhead_bytes":5)", R"(,"fragmentation":0.1)"})
+    EXPECT_NE(plan_hash(read(facts)), plan_hash(read(""))) << facts;
+}
+
 TEST(Plan, FromANewerVersionIsRefused) {
   EXPECT_THAT(error_of([] { plan_from_json(R"({"meshwright_plan": 99})", {.name = "p.json"}); }),
               Mentions("p.json", "99"));

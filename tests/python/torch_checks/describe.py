@@ -1,5 +1,8 @@
 """describe against what PyTorch counts of real runs, and its split in a real pipeline."""
 
+# The linter has neither pytest nor PyTorch.
+# mypy: allow-untyped-decorators, allow-subclassing-any
+
 import warnings
 from typing import Any
 
