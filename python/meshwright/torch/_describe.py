@@ -106,9 +106,8 @@ class Description:
                 entry = {"name": name, **self._output_keys(outputs, self.result_bytes if last else 0)}
                 if name == layer.name:
                     # The hidden state is the last input that has a gradient.
-                    *reads, follows = [source for _, source in sorted(inputs[index], key=lambda each: each[0])] or [
-                        False
-                    ]
+                    reads = [source for _, source in sorted(inputs[index], key=lambda each: each[0])]
+                    follows = reads.pop() if reads else False
                     entry.update(costs if alike == name else {"like": alike}, follows=follows, reads=reads)
                     entry["aside"] = not last and layer.parameters == 0 and layer.flops == 0
                 else:
