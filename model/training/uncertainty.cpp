@@ -67,11 +67,13 @@ const LeftOutErrors& left_out_errors() {
   return kErrors;
 }
 
-/// Of those that share the most with the job, the one with the most runs. Experts count most, and then the framework.
+/// Of those that share the most with the job, the one with the most runs. Experts count most, and LoRA least.
 const ClassError& nearest_class(const Traits& traits) {
+  const auto has_lora = [](const Traits& of) { return std::ranges::count(of.features, "LoRA") > 0; };
   return *std::ranges::max_element(left_out_errors().time, {}, [&](const ClassError& known) {
     return std::tuple(known.traits.moe == traits.moe, known.traits.framework == traits.framework,
-                      known.traits.generation == traits.generation, known.runs);
+                      known.traits.generation == traits.generation, has_lora(known.traits) == has_lora(traits),
+                      known.runs);
   });
 }
 

@@ -13,9 +13,10 @@ ERRORS = Path("data/measurements/errors.yaml")
 SHARE = 0.9
 PRIOR_PAIRS = 1.5  # a class of few pairs leans on all runs with or without experts, as if it had this many more
 LEAST_HEADROOM = 0.02
+LEAST_RUNS = 5
 RIVAL = 1.25  # a layout predicted within this factor of a sweep's winner
 Results = Sequence[tuple[Run, Prediction]]
-Class = tuple[str, str, bool]
+Class = tuple[str, str, bool, bool]
 
 
 def quantile(samples: Sequence[tuple[Run, float]]) -> float:
@@ -31,7 +32,7 @@ def quantile(samples: Sequence[tuple[Run, float]]) -> float:
 
 
 def class_of(traits: Json) -> Class:
-    return traits["framework"], traits["generation"], traits["moe"]
+    return traits["framework"], traits["generation"], traits["moe"], "LoRA" in traits["features"]
 
 
 def time_classes(results: Results) -> dict[Class, Json]:
@@ -53,19 +54,21 @@ def time_classes(results: Results) -> dict[Class, Json]:
 
 
 def memory_classes(results: Results) -> list[Json]:
-    excess = defaultdict(list)
+    """Headroom goes by runs that nearly fill the device: an allocator with room to spare takes more than it needs."""
+    excess, when_full = defaultdict(list), defaultdict(list)
     for run, prediction in results:
         if run.peak_bytes:
-            excess[run.job["framework"]["preset"]].append((run, math.log(run.peak_bytes / prediction.peak_bytes)))
-    return [
-        {
-            "framework": framework,
-            "error": round(math.expm1(quantile([(run, abs(value)) for run, value in samples])), 3),
-            "headroom": round(max(math.expm1(quantile(samples)), LEAST_HEADROOM), 3),
-        }
-        for framework, samples in sorted(excess.items())
-        if len(samples) >= 5
-    ]
+            framework, sample = run.job["framework"]["preset"], (run, math.log(run.peak_bytes / prediction.peak_bytes))
+            excess[framework].append(sample)
+            if prediction.spare_bytes < prediction.peak_bytes / 3:
+                when_full[framework].append(sample)
+    rows = []
+    for framework, samples in sorted(excess.items()):
+        error = math.expm1(quantile([(run, abs(value)) for run, value in samples]))
+        headroom = math.expm1(quantile(when_full[framework] if len(when_full[framework]) >= LEAST_RUNS else samples))
+        if len(samples) >= LEAST_RUNS:
+            rows.append({"framework": framework, "error": round(error, 3), "headroom": round(max(headroom, LEAST_HEADROOM), 3)})
+    return rows
 
 
 def time_errors_of(runs: Sequence[Run], classes: dict[Class, Json]) -> list[float]:
