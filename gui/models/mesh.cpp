@@ -117,10 +117,11 @@ std::vector<RankGroup> groups_of(const Analysis& analysis, Rank rank) {
              (all.size() == 2 || all.size() == known.members->size());
     };
     if (std::any_of(groups.begin(), groups.end(), covers)) continue;
+    const int segment = plan.runtime.segment_nodes > 0 ? plan.runtime.segment_nodes : analysis.cluster().nvlink.nodes;
     std::set<int> nodes, domains;
     for (const Rank member : members) {
       nodes.insert(analysis.cluster().node_of(member));
-      domains.insert(analysis.cluster().domain_of(member));
+      domains.insert(analysis.cluster().node_of(member) / segment);
     }
     groups.push_back({plan.groups[id].name, &members, static_cast<int>(nodes.size()), domains.size() > 1});
   }

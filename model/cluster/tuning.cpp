@@ -44,7 +44,7 @@ bool from_preset(const Value& value) { return value.source() && value.source()->
 std::string_view name_of(Generation generation) { return kGenerations[static_cast<int>(generation)]; }
 
 double DeviceTuning::slowdown_in(std::int32_t release) const {
-  if (release == 0 || introduced == 0) return 1;
+  if (introduced == 0) return 1;
   return 1 + early_slowdown * std::exp(-std::max(0, release - introduced) / kMaturingMonths);
 }
 
@@ -75,9 +75,8 @@ Borrowed borrowed_figures(const Value& description) {
   const Value& device = description["device"];
   const bool renamed = device.contains("name") && !from_preset(device["name"]);
   // A topology without NVSwitch is of some other card than the preset's.
-  const bool rewired = device.contains("name") && description.contains("devices_per_node") &&
-                       !from_preset(description["devices_per_node"]) && !from_preset(description["nvlink"]) &&
-                       (!description["nvlink"].is_map() || description["nvlink"]["mesh"].size() > 0);
+  const Value& nvlink = description["nvlink"];
+  const bool rewired = nvlink.is_map() ? nvlink["mesh"].size() > 0 : !nvlink.is_null() && !from_preset(nvlink);
   Borrowed borrowed;
   if (description.contains("shared_cores") || !(renamed || rewired || !from_preset(device["tflops"]["bf16"])))
     return borrowed;

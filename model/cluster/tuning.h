@@ -34,7 +34,7 @@ struct DeviceTuning {
   /// The time that its host's CPU takes to run a framework's code, over a Xeon 8480C's.
   double host_slowdown = 1;
 
-  /// What kernel times are multiplied by under software of that month; 0 stands for the newest.
+  /// What kernel times are multiplied by under software of that month.
   double slowdown_in(std::int32_t release) const;
 };
 

@@ -123,7 +123,7 @@ Pace pace_of(const TrainJob& job, const Cluster& cluster) {
   const Device& device = cluster.device;
   // The slowest GPU sets the pace.
   pace.kernel_slowdown = (1 + framework.straggling * std::log2(static_cast<double>(job.parallel.ranks()))) *
-                         device.tuning->slowdown_in(framework.release);
+                         device.tuning->slowdown_in(framework.release > 0 ? framework.release : kNewestRelease);
   if (job.moe.overlap && job.parallel.ep > 1)
     pace.kernel_slowdown *= sharing_slowdown(device, rates.dispatch_multiprocessors);
   pace.attention_slowdown = attention_slowdown(job, device);

@@ -1,6 +1,7 @@
 #include "model/training/uncertainty.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 
 #include "model/base/bundled.h"
@@ -95,9 +96,11 @@ void add_published_time_error(const Traits& traits, const Cluster& cluster, Unce
     if (std::ranges::count(like.traits.features, feature) == 0) widen(feature, kUnseenFeature);
   }
   uncertainty.time_error = std::sqrt(squared);
+  std::string generation = like.traits.generation;
+  generation.front() = static_cast<char>(std::toupper(generation.front()));
   uncertainty.basis = fmt::format("The range comes from {} of {} models under {} on {} GPUs, each left out of the fit.",
                                   format_count(like.runs, "published run"), like.traits.moe ? "MoE" : "dense",
-                                  like.traits.framework, like.traits.generation);
+                                  like.traits.framework, generation);
   if (!unseen.empty())
     uncertainty.basis += fmt::format(" It is wider for what none of them has: {}.", join(unseen, ", "));
 }

@@ -13,7 +13,7 @@ constexpr double kTie = 0.99;
 
 OpLinks::OpLinks(const Plan& plan, const Value& cluster_description)
     : cluster_(read_cluster(Field(cluster_description, "cluster"), "local")),
-      fabric_(cluster_, plan.ranks()),
+      fabric_(cluster_, plan.ranks(), plan.runtime.segment_nodes),
       membership_(plan) {}
 
 const std::vector<OpLinks::Link>& OpLinks::most_loaded(const Op& op, Rank rank) {

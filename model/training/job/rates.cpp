@@ -5,8 +5,8 @@
 namespace meshwright {
 
 double years_old(std::int32_t release) {
-  constexpr std::int32_t kNewest = 2026 * 12 + 7, kMostMonths = 24;
-  return release == 0 ? 0 : std::clamp(kNewest - release, 0, kMostMonths) / 12.0;
+  constexpr std::int32_t kMostMonths = 24;
+  return release == 0 ? 0 : std::clamp(kNewestRelease - release, 0, kMostMonths) / 12.0;
 }
 
 std::span<const RateKey> rate_keys() {

@@ -38,7 +38,9 @@ struct FrameworkRates {
   double time_error = 0, memory_error = 0;
 };
 
-/// How long before the newest runs behind the profiles that release was, up to the two years that those runs span.
+/// The month of the newest runs behind the profiles, which stands for a release that is not given.
+inline constexpr std::int32_t kNewestRelease = 2026 * 12 + 7;
+/// How long before it that release was, up to the two years that those runs span.
 double years_old(std::int32_t release);
 
 /// A key of a profile.

@@ -67,7 +67,9 @@ def memory_classes(results: Results) -> list[Json]:
         error = math.expm1(quantile([(run, abs(value)) for run, value in samples]))
         headroom = math.expm1(quantile(when_full[framework] if len(when_full[framework]) >= LEAST_RUNS else samples))
         if len(samples) >= LEAST_RUNS:
-            rows.append({"framework": framework, "error": round(error, 3), "headroom": round(max(headroom, LEAST_HEADROOM), 3)})
+            rows.append(
+                {"framework": framework, "error": round(error, 3), "headroom": round(max(headroom, LEAST_HEADROOM), 3)}
+            )
     return rows
 
 

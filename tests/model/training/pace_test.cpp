@@ -125,6 +125,7 @@ TEST(Devices, AReleaseReadsAsAMonthOrAContainersTag) {
     return seconds(kDense, {"cluster=dgx-b200", "framework.release=" + release});
   };
   EXPECT_EQ(at("25.10"), at("2025-10"));
+  EXPECT_EQ(at("2026-08"), seconds(kDense, {"cluster=dgx-b200"}));
   EXPECT_GT(at("2025-01"), at("2025-10"));
   EXPECT_THAT([&] { at("2025-13"); }, ThrowsMessage<InputError>(HasSubstr("framework.release")));
 }
@@ -133,6 +134,7 @@ TEST(Devices, AReleaseReadsAsAMonthOrAContainersTag) {
 TEST(Devices, KernelsFollowTheRatesMeasuredOnB200) {
   const Cluster cluster = preset_cluster("dgx-b200");
   std::map<std::string, std::vector<double>> errors;
+  const double then = cluster.device.tuning->slowdown_in(2026 * 12);
   std::ifstream file("data/measurements/b200-kernels.csv");
   std::string line;
   for (std::getline(file, line); std::getline(file, line);) {
@@ -147,7 +149,7 @@ TEST(Devices, KernelsFollowTheRatesMeasuredOnB200) {
       work.flops = batch * m * n * (k + cell(5)) * (cells[0] == "attention" ? 1 : 2.5);
       work.bytes = 0;
     }
-    errors[cells[0]].push_back(std::log(kernel_seconds(cluster, work) * cell(7) * 2250e12 / work.flops));
+    errors[cells[0]].push_back(std::log(kernel_seconds(cluster, work) * then * cell(7) * 2250e12 / work.flops));
   }
   ASSERT_EQ(errors.size(), 4);
   for (const auto& [kernel, own] : errors) EXPECT_LT(summarize_errors(own).median, 0.17) << kernel;

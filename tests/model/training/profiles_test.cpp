@@ -69,20 +69,20 @@ TEST(Profiles, PredictTheOlderPublishedRuns) {
   const Accuracy accuracy = accuracy_on(testing::read_published_runs());
   EXPECT_EQ(accuracy.runs, 508);
   EXPECT_LT(accuracy.time.median, 0.028);
-  EXPECT_LT(accuracy.time.p90, 0.095);
+  EXPECT_LT(accuracy.time.p90, 0.088);
   EXPECT_LT(accuracy.worst_source, 0.07);
   EXPECT_LT(accuracy.peak.median, 0.045);
-  EXPECT_GT(accuracy.fits_right, 0.975);
+  EXPECT_GT(accuracy.fits_right, 0.97);
 }
 
 TEST(Profiles, PredictTheRecentPublishedRuns) {
   const Accuracy accuracy = accuracy_on(testing::read_published_runs(/*recent=*/true));
   EXPECT_EQ(accuracy.runs, 303);
-  EXPECT_LT(accuracy.time.median, 0.046);
-  EXPECT_LT(accuracy.time.p90, 0.15);
+  EXPECT_LT(accuracy.time.median, 0.038);
+  EXPECT_LT(accuracy.time.p90, 0.145);
   EXPECT_LT(accuracy.worst_source, 0.07);
   EXPECT_LT(accuracy.peak.median, 0.05);
-  EXPECT_GT(accuracy.fits_right, 0.96);
+  EXPECT_GT(accuracy.fits_right, 0.975);
   EXPECT_GT(accuracy.in_range, 0.9);
 }
 
