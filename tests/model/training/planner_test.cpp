@@ -253,7 +253,7 @@ TEST(TrainingAnswer, GivesDaysAndCostForABudget) {
 
 TEST(TrainingJob, RefusalsNameTheNearestValuesThatWork) {
   EXPECT_THAT(refusal("{model: llama-3-8b, parallel: {tp: 6}}"),
-              HasSubstr("parallel.tp: 6 does not divide the 32 attention heads and 8 key-value heads; 4 or 8 would"));
+              HasSubstr("parallel.tp: 6 does not divide the 32 attention heads; 4 or 8 would"));
   EXPECT_THAT(refusal("{model: llama-3-8b, parallel: {dp: 8}, batch: {global: 100}}"),
               HasSubstr("96 or 104 would work, as would parallel.dp 5 or 10"));
   EXPECT_THAT(refusal("{model: mixtral-8x7b, parallel: {dp: 12, ep: 3}}"), HasSubstr("2 or 4 would work"));
