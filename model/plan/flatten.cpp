@@ -4,6 +4,7 @@
 #include <map>
 
 #include "model/base/error.h"
+#include "model/base/limit_error.h"
 #include "model/base/limits.h"
 #include "model/base/units.h"
 #include "model/plan/addresses.h"
@@ -18,7 +19,7 @@ std::int64_t length_of(const std::vector<Op>& ops, const std::vector<std::int64_
     length += call != nullptr ? routines.at(call->routine) : 1;
   }
   if (length > limits::kExecutedOps) {
-    throw InputError("a rank would execute more than the limit of {} ops a step", format_count(limits::kExecutedOps));
+    throw LimitError("a rank would execute more than the limit of {} ops a step", format_count(limits::kExecutedOps));
   }
   return length;
 }

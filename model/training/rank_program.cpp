@@ -9,6 +9,10 @@
 namespace meshwright::training {
 namespace {
 
+bool gives_weight_gradient(const Action& action) {
+  return action.phase == Phase::kBackward || action.phase == Phase::kBackwardWeight;
+}
+
 /// A pass is a call of its stage's routine, unless the step's hooks want it written out.
 class StepEmitter {
  public:
@@ -22,12 +26,6 @@ class StepEmitter {
 
   void emit() {
     work_.hooks->begin(list_);
-    for (const Action& action : row_) {
-      if (action.phase == Phase::kForward) first_forward_.try_emplace(action.stage, action);
-      if (action.phase != Phase::kBackward && action.phase != Phase::kBackwardWeight) continue;
-      first_gradient_.try_emplace(action.stage, action);
-      last_gradient_[action.stage] = action;
-    }
     const StageWork hooks{
         [this](const Action& action, const std::vector<OpIndex>& arrivals) { return compute(action, arrivals); },
         [this](const Message& message) { return payload(message); }, std::nullopt,
@@ -35,7 +33,7 @@ class StepEmitter {
           return compute_pair(forward, backward, arrivals);
         }};
     place_.emitter.emit(row_, place_.rank, place_.order, hooks, work_.program.ops());
-    finish_step();
+    end_step(work_, place_.tied, list_);
   }
 
  private:
@@ -43,18 +41,6 @@ class StepEmitter {
     RoutineId id = kNone;
     std::vector<std::int32_t> slots;  // that its parameters stand for
   };
-
-  static bool is_at(const std::map<std::int32_t, Action>& by_stage, const Action& action) {
-    const auto found = by_stage.find(action.stage);
-    return found != by_stage.end() && found->second == action;
-  }
-
-  void finish_step() {
-    list_.label = {.phase = Phase::kOptimizer};
-    work_.hooks->end(place_.tied, list_);
-    if (const double seconds = setting_.framework().step_overhead_s; seconds > 0)
-      list_.add({Kernel{.name = std::string(kernels::kHostTime), .work = {.seconds = seconds}}});
-  }
 
   Address address_of(std::int32_t slot, std::int32_t microbatch) {
     const Slot& wanted = work_.activations.slots[slot];
@@ -87,12 +73,11 @@ class StepEmitter {
   }
 
   StagePass pass_of(const Action& action) {
-    return {action.stage,
-            action.phase,
-            [this, action](std::int32_t slot) { return address_of(slot, action.microbatch); },
-            is_at(first_forward_, action),
-            is_at(first_gradient_, action),
-            is_at(last_gradient_, action)};
+    StagePass pass = edges_.pass_of(action);
+    pass.address_of = [this, microbatch = action.microbatch](std::int32_t slot) {
+      return address_of(slot, microbatch);
+    };
+    return pass;
   }
 
   void begin(const Action& action, const std::vector<OpIndex>& arrivals) {
@@ -145,9 +130,8 @@ class StepEmitter {
     const Variant::Input& output = work_.stages.outputs[work_.stages.links[message.edge].layer];
     const Address whole = address_of(place.slot, message.microbatch);
     const Team& team = setting_.teams.tensor;
-    const std::int64_t count = output.bytes / size_of(output.dtype), slice = output.bytes / team.size;
-    if (!team || !setting_.framework().scatter_pipeline || setting_.sequence_parallel() || count % team.size != 0)
-      return {whole, output.bytes};
+    const std::int64_t count = output.bytes / size_of(output.dtype), slice = sent_bytes(setting_, output);
+    if (slice == output.bytes) return {whole, output.bytes};
     const Address own{whole.buffer, shift_along(team, slice, work_.program)};
     if (!message.sending)
       slices_.emplace_back(row_[message.action],
@@ -170,12 +154,48 @@ class StepEmitter {
   std::vector<BufferId> buffers_;  // by microbatch and slot
   std::map<std::pair<std::int32_t, Phase>, StageRoutine> routines_;
   std::map<std::tuple<std::int32_t, std::int32_t, std::int16_t>, RoutineId>
-      pairs_;                                                                      // by stages, and microbatches apart
-  std::map<std::int32_t, Action> first_forward_, first_gradient_, last_gradient_;  // by stage
-  std::vector<std::pair<Action, Collective>> slices_;                              // received, and not yet gathered
+      pairs_;  // by stages, and microbatches apart
+  StepEdges edges_{row_};
+  std::vector<std::pair<Action, Collective>> slices_;  // received, and not yet gathered
 };
 
 }  // namespace
+
+StepEdges::StepEdges(const std::vector<Action>& row) {
+  for (const Action& action : row) {
+    if (action.stage >= std::ssize(by_stage_)) by_stage_.resize(action.stage + 1);
+    Microbatches& edges = by_stage_[action.stage];
+    if (action.phase == Phase::kForward && edges.first_forward == kNone) edges.first_forward = action.microbatch;
+    if (!gives_weight_gradient(action)) continue;
+    if (edges.first_gradient == kNone) edges.first_gradient = action.microbatch;
+    edges.last_gradient = action.microbatch;
+  }
+}
+
+StagePass StepEdges::pass_of(const Action& action) const {
+  const Microbatches& edges = by_stage_[action.stage];
+  const bool gradient = gives_weight_gradient(action);
+  return {action.stage,
+          action.phase,
+          nullptr,
+          action.phase == Phase::kForward && action.microbatch == edges.first_forward,
+          gradient && action.microbatch == edges.first_gradient,
+          gradient && action.microbatch == edges.last_gradient};
+}
+
+std::int64_t sent_bytes(const Setting& setting, const Variant::Input& output) {
+  const std::int32_t ranks = setting.teams.tensor.size;
+  const bool sliced = setting.framework().scatter_pipeline && !setting.sequence_parallel() &&
+                      output.bytes / size_of(output.dtype) % ranks == 0;
+  return sliced ? output.bytes / ranks : output.bytes;
+}
+
+void end_step(RankWork& work, const Team& tied, OpList& list) {
+  list.label = {.phase = Phase::kOptimizer};
+  work.hooks->end(tied, list);
+  if (const double seconds = work.setting.framework().step_overhead_s; seconds > 0)
+    list.add({Kernel{.name = std::string(kernels::kHostTime), .work = {.seconds = seconds}}});
+}
 
 void emit_rank_program(RankWork& work, const PipelinePlace& place) {
   OpList setup(work.program, Section::kSetup), finish(work.program, Section::kFinish);

@@ -13,6 +13,25 @@ struct PipelinePlace {
   Team tied;
 };
 
+/// Each stage's first forward pass in a rank's row, and its first and last that give weight gradients.
+class StepEdges {
+ public:
+  explicit StepEdges(const std::vector<Action>& row);
+  /// Without its addresses.
+  StagePass pass_of(const Action& action) const;
+
+ private:
+  struct Microbatches {
+    std::int32_t first_forward = kNone, first_gradient = kNone, last_gradient = kNone;
+  };
+  std::vector<Microbatches> by_stage_;
+};
+
+/// What a rank sends of a layer's output to a later stage: all of it, or a slice that the receivers gather.
+std::int64_t sent_bytes(const Setting& setting, const Variant::Input& output);
+/// What follows the last pass.
+void end_step(RankWork& work, const Team& tied, OpList& list);
+
 /// Writes the three sections of the program whose state and activations `work` holds.
 void emit_rank_program(RankWork& work, const PipelinePlace& place);
 

@@ -57,6 +57,20 @@ void settle_behaviour(Setting& setting) {
   framework.overlap_tensor |= framework.async_input_gradient;
 }
 
+Setting without_groups(const TrainJob& job, const Cluster& cluster) {
+  Setting setting{.job = job, .timed_only = missing_kernels(job)};
+  settle_behaviour(setting);
+  setting.pace = pace_of(job, cluster);
+  if (setting.is_real() && job.wants_arithmetic) {
+    setting.job.flash_attention = true;
+    setting.job.framework.fp32_gradients = true;
+    setting.job.framework.vocabulary_multiple = 0;
+    setting.job.framework.dropout = setting.job.framework.float32_loss = false;
+  }
+  if (setting.is_real()) setting.timed_only = unreal_habit(setting.job);
+  return setting;
+}
+
 }  // namespace
 
 bool Setting::has_short_rank() const {
@@ -99,17 +113,17 @@ nn::Context Setting::layer_context() const {
 }
 
 Setting make_setting(const TrainJob& job, const Cluster& cluster, Plan& plan) {
-  Setting setting{.job = job, .timed_only = missing_kernels(job)};
-  settle_behaviour(setting);
-  setting.pace = pace_of(job, cluster);
+  Setting setting = without_groups(job, cluster);
   setting.teams = make_teams(setting.job, setting.pace.domain_ranks, plan);
-  if (setting.is_real() && job.wants_arithmetic) {
-    setting.job.flash_attention = true;
-    setting.job.framework.fp32_gradients = true;
-    setting.job.framework.vocabulary_multiple = 0;
-    setting.job.framework.dropout = setting.job.framework.float32_loss = false;
+  return setting;
+}
+
+Setting make_setting(const TrainJob& job, const Cluster& cluster, const Setting& like) {
+  Setting setting = without_groups(job, cluster);
+  setting.teams = like.teams;
+  if (setting.job.parallel.zero == 0 || setting.job.parallel.shard == 1) {
+    for (DataTeams* data : {&setting.teams.dense, &setting.teams.experts}) *data = {data->all, {}, data->all};
   }
-  if (setting.is_real()) setting.timed_only = unreal_habit(setting.job);
   return setting;
 }
 

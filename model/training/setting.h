@@ -35,5 +35,7 @@ struct Setting {
 };
 
 Setting make_setting(const TrainJob& job, const Cluster& cluster, Plan& plan);
+/// For a job with the same degrees as that of `like`, whose process groups it takes. That one must shard its state.
+Setting make_setting(const TrainJob& job, const Cluster& cluster, const Setting& like);
 
 }  // namespace meshwright::training

@@ -62,14 +62,10 @@ class PassEmitter {
 
   /// The host's time for the pass, which runs beside the device's.
   OpIndex issue_blocks() {
-    const Pace& pace = setting_.pace;
     double seconds = 0;
     for (const Visit& visit : visits_) {
-      seconds += state_.code[visit.layer]->issue_s[static_cast<int>(visit.pass)];
-      if (!setting_.network().layers[visit.layer].is_transformer_block()) continue;
-      const bool repeats = visit.pass == Pass::kInput && stages_.recompute[visit.layer] == Recompute::Kind::kFull;
-      if (visit.pass == Pass::kForward || repeats) seconds += pace.forward_issue_s;
-      if (visit.pass == Pass::kInput) seconds += pace.backward_issue_s;
+      seconds += issue_seconds(setting_, setting_.network().layers[visit.layer], stages_.recompute[visit.layer],
+                               *state_.code[visit.layer], visit.pass);
     }
     if (seconds == 0) return kNone;
     return list_.add({Kernel{.name = std::string(kernels::kHostTime), .work = {.seconds = seconds}},
@@ -186,8 +182,21 @@ class PassEmitter {
 
 RoutineId RankWork::routine_of(const LayerCode& code, Pass pass) {
   const auto [entry, fresh] = layer_routines.try_emplace({&code, pass});
-  if (fresh) entry->second = code.add_routine(pass, program);
+  if (fresh && rehearsed == nullptr) entry->second = code.add_routine(pass, program);
+  if (fresh && rehearsed != nullptr) {
+    entry->second = static_cast<RoutineId>(rehearsed->size());
+    rehearsed->push_back(entry->first);
+  }
   return entry->second;
+}
+
+double issue_seconds(const Setting& setting, const Layer& layer, Recompute::Kind recompute, const LayerCode& code,
+                     Pass pass) {
+  double seconds = code.issue_s[static_cast<int>(pass)];
+  if (!layer.is_transformer_block()) return seconds;
+  if (pass == Pass::kForward || (pass == Pass::kInput && recompute == Recompute::Kind::kFull))
+    seconds += setting.pace.forward_issue_s;
+  return seconds + (pass == Pass::kInput ? setting.pace.backward_issue_s : 0);
 }
 
 OpIndex emit_pass(RankWork& work, const StagePass& pass, OpList& list) { return PassEmitter(work, pass, list).emit(); }

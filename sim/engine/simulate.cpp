@@ -1,5 +1,6 @@
 #include "sim/engine/simulate.h"
 
+#include "model/base/limit_error.h"
 #include "model/base/units.h"
 #include "sim/engine/explain.h"
 #include "sim/engine/rank_time.h"
@@ -22,7 +23,7 @@ const Plan& within_limits(const Plan& plan) {
     }
   }
   if (sends > kMostSends) {
-    throw InputError("the plan is too large to simulate: it has {} distinct sends, and the limit is {}",
+    throw LimitError("the plan is too large to simulate: it has {} distinct sends, and the limit is {}",
                      format_count(sends), format_count(kMostSends));
   }
   return plan;

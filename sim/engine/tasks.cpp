@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "model/base/limit_error.h"
 #include "model/base/limits.h"
 #include "model/base/units.h"
 #include "sim/engine/large_vector.h"
@@ -28,7 +29,7 @@ class Expander {
 
   void reserve(Size size) {
     if (size.ops > limits::kSimulatedOps) {
-      throw InputError("the plan is too large to simulate: its distinct ranks run more than the limit of {} ops a step",
+      throw LimitError("the plan is too large to simulate: its distinct ranks run more than the limit of {} ops a step",
                        format_count(limits::kSimulatedOps));
     }
     reserve_large(out_.tasks, size.tasks + 1);

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "model/base/error.h"
+#include "model/base/limit_error.h"
 
 namespace meshwright::engine {
 
@@ -14,7 +15,7 @@ inline constexpr Ticks kLongest = 4'000'000'000'000'000'000;
 inline constexpr Ticks kNever = INT64_MAX;
 
 [[noreturn]] inline void refuse_long_step() {
-  throw InputError("the step would take longer than the simulator's limit of 46 days");
+  throw LimitError("the step would take longer than the simulator's limit of 46 days");
 }
 
 inline Ticks to_ticks(double seconds) {

@@ -1,10 +1,10 @@
 #include "sim/search/close_bound.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "model/pipeline/timetable.h"
-#include "model/training/state/optimizer.h"
-#include "model/training/state/sharding.h"
+#include "model/training/rehearsal.h"
 
 namespace meshwright::search {
 namespace {
@@ -12,35 +12,81 @@ namespace {
 using namespace training;
 
 constexpr double kNotYet = -1;
+constexpr double kLongAgo = -std::numeric_limits<double>::infinity();
 
-/// One pass of a stage. Times count from its start.
-struct PassFloor {
-  double result_s = 0;  // until the next stage can be sent its input
-  double busy_s = 0;    // until the rank can go on
-  /// If it is the stage's last gradient: the time that its buckets take to reduce, and when they are done.
-  double reduce_s = 0;
-  double reduced_s = 0;
+/// The least times of one span of a rehearsal.
+struct SpanBound {
+  /// From its start: until the next stage can be sent its input, and until the rank can go on.
+  double result_s = 0;
+  double busy_s = 0;
+  /// For the action that was rehearsed: from the step's start to its result, and from its start to the step's end.
+  double lead_s = 0;
+  double tail_s = 0;
 };
 
-struct StageFloor {
-  LayerFloor layers;
-  std::array<PassFloor, 4> passes;  // from Phase::kForward on
-  /// From the start of the step, until the first forward pass could end for the weights that it waits for.
-  double gathered_s = 0;
-  /// From the stage before and from the one after, or kNotYet if it does not wait for that.
-  double input_hop_s = kNotYet;
-  double gradient_hop_s = kNotYet;
-
-  PassFloor& pass(Phase phase) { return passes[static_cast<int>(phase) - static_cast<int>(Phase::kForward)]; }
-};
-
-struct RankFloor {
+struct RankBound {
+  Rehearsal rehearsal;
+  std::vector<SpanBound> spans;
   double clock_s = 0;
-  double reduced_s = 0;
-  double finish_s = 0;  // of all that follows the reduction
-  double bytes = 0;
+  /// From the end of its last pass to the end of its step.
+  double finish_s = 0;
   std::size_t next = 0;  // in its row
 };
+
+/// When each of the ops from `first` to `end` ends, if the compute stream is free at 0 and the others at `others_s`.
+void find_ends(const std::vector<Op>& ops, const std::vector<double>& seconds, OpIndex first, OpIndex end,
+               double others_s, std::vector<double>& ends) {
+  std::vector<double> streams = {0};
+  for (OpIndex index = first; index < end; ++index) {
+    const Op& op = ops[index];
+    if (op.stream >= std::ssize(streams)) streams.resize(op.stream + 1, others_s);
+    double& clock = streams[op.stream];
+    for (const OpIndex wait : op.waits) clock = std::max(clock, wait >= first ? ends[wait] : kLongAgo);
+    ends[index] = clock += seconds[index];
+  }
+}
+
+/// The longest path from each op's start to the end of them all.
+std::vector<double> find_tails(const std::vector<Op>& ops, const std::vector<double>& seconds) {
+  std::vector<double> tails(ops.size()), streams;
+  for (auto index = std::ssize(ops) - 1; index >= 0; --index) {
+    const Op& op = ops[index];
+    if (op.stream >= std::ssize(streams)) streams.resize(op.stream + 1);
+    streams[op.stream] = tails[index] = std::max(tails[index], streams[op.stream]) + seconds[index];
+    for (const OpIndex wait : op.waits) tails[wait] = std::max(tails[wait], tails[index]);
+  }
+  return tails;
+}
+
+/// The persistent buffers, and the most that microbatches hold between two actions.
+double least_peak_bytes(const Rehearsal& rehearsal, const std::vector<Action>& row) {
+  // Every microbatch has a slot from the first of its passes that names it to the last.
+  std::vector<const Action*> first(rehearsal.slots.size()), last(first);
+  std::map<std::pair<std::int32_t, Phase>, double> changes;
+  for (const Rehearsal::Span& span : rehearsal.spans) {
+    const Action& action = row[span.action];
+    if (!changes.try_emplace({action.stage, action.phase}).second) continue;
+    for (const std::int32_t slot : span.slots) {
+      if (first[slot] == nullptr) first[slot] = &action;
+      last[slot] = &action;
+    }
+  }
+  for (std::size_t slot = 0; slot < first.size(); ++slot) {
+    if (first[slot] == nullptr || rehearsal.slots[slot].space != Space::kDevice) continue;
+    changes[{first[slot]->stage, first[slot]->phase}] += static_cast<double>(rehearsal.slots[slot].bytes);
+    changes[{last[slot]->stage, last[slot]->phase}] -= static_cast<double>(rehearsal.slots[slot].bytes);
+  }
+  std::vector<double> by_span;
+  for (const Rehearsal::Span& span : rehearsal.spans)
+    by_span.push_back(changes[{row[span.action].stage, row[span.action].phase}]);
+  double held = 0, most = 0;
+  for (const std::int32_t span : rehearsal.span_of) most = std::max(most, held += by_span[span]);
+  for (const Buffer& buffer : rehearsal.program.buffers) {
+    if (buffer.lifetime == Lifetime::kPersistent && buffer.space == Space::kDevice)
+      most += static_cast<double>(buffer.bytes);
+  }
+  return most;
+}
 
 class CloseBound {
  public:
@@ -48,194 +94,95 @@ class CloseBound {
       : setting_(setting),
         floors_(floors),
         library_(setting.layer_context()),
-        layers_(setting, floors),
         stages_(make_stages(setting, library_, cost, cancel)),
-        stage_floors_(stages_.schedule.stages()),
-        layer_floors_(setting.network().layers.size()) {}
+        input_hop_s_(stages_.schedule.stages(), kNotYet),
+        gradient_hop_s_(input_hop_s_) {}
 
-  Bound find() {
-    for (std::int32_t rank = 0; rank < stages_.schedule.ranks(); ++rank) add_rank(rank);
+  Bound find(double room_bytes) {
+    double bytes = 0;
+    for (std::int32_t rank = 0; rank < stages_.schedule.ranks(); ++rank) {
+      ranks_.push_back({rehearse(setting_, stages_, library_, rank)});
+      bytes = std::max(bytes, least_peak_bytes(ranks_.back().rehearsal, stages_.schedule.rows[rank]));
+      if (const Bound bound = safe_bound(0, bytes, setting_.framework()); bound.peak_bytes > room_bytes) return bound;
+    }
+    for (RankBound& rank : ranks_) price(rank);
     add_hops();
     run_schedule();
-    double seconds = 0, bytes = 0;
-    for (const RankFloor& rank : ranks_) {
-      seconds = std::max(seconds, std::max(rank.clock_s, rank.reduced_s) + rank.finish_s);
-      bytes = std::max(bytes, rank.bytes);
-    }
-    return safe_bound(seconds, bytes, setting_.framework());
+    for (const RankBound& rank : ranks_) seconds_ = std::max(seconds_, rank.clock_s + rank.finish_s);
+    return safe_bound(seconds_, bytes, setting_.framework());
   }
 
  private:
-  struct BucketFloor {
-    double gather_s = 0, scatter_s = 0, reduce_s = 0;
-    /// When its gather at the start of the step is done.
-    double gathered_s = 0;
-  };
-
-  /// Of the ops that `emit` writes.
-  template <typename Emit>
-  double price(Program& program, const Emit& emit) const {
-    program.ops().clear();
-    OpList list(program, Section::kStep);
-    emit(list);
-    return floors_.of_ops(program.ops(), &program);
+  std::vector<double> seconds_of(const Rehearsal& rehearsal) {
+    std::vector<double> routines, seconds;
+    for (const LayerPass& called : rehearsal.routines) {
+      const auto [entry, fresh] = layer_seconds_.try_emplace(called);
+      if (fresh) entry->second = floors_.of_ops(called.first->ops[static_cast<int>(called.second)]);
+      routines.push_back(entry->second);
+    }
+    seconds.reserve(rehearsal.program.ops().size());
+    for (const Op& op : rehearsal.program.ops()) {
+      const auto* call = std::get_if<Call>(&op.action);
+      seconds.push_back(call != nullptr ? routines[call->routine] : floors_.of_op(op, &rehearsal.program));
+    }
+    return seconds;
   }
 
-  void price_buckets(const ModelState& state, Program& program, RankFloor& rank) {
-    const Framework& framework = setting_.framework();
-    const Address whole = state.totals;  // stands for any memory on the device
-    buckets_.assign(state.buckets.size(), {});
-    double gathered_s = 0;
-    for (std::size_t i = 0; i < buckets_.size(); ++i) {
-      const Bucket& bucket = state.buckets[i];
-      BucketFloor& floor = buckets_[i];
-      const bool early = is_regathered(bucket) && framework.overlap_gather;
-      if (early || bucket.level == 3)
-        floor.gather_s = price(program, [&](OpList& list) { gather_weights(bucket, whole, {list}); });
-      if (early) floor.gathered_s = gathered_s += floor.gather_s;
-      if (!is_trained(bucket.store)) continue;
-      if (bucket.level >= 2)
-        floor.scatter_s = price(program, [&](OpList& list) { scatter_gradient(bucket, whole, {list}); });
-      // This store's reduction is partly on another stream, and a tied bucket's comes with another stage.
-      if (bucket.store == Store::kPartial || (bucket.users > 1 && bucket.level >= 2)) continue;
-      const double reduce_s = price(program, [&](OpList& list) { reduce_gradient(setting_, bucket, {list}); });
-      // Beside the scatters of each layer, a reduction would share their stream.
-      if (!framework.overlap_reduce) rank.finish_s += reduce_s;
-      floor.reduce_s = framework.overlap_reduce && bucket.level < 2 ? reduce_s : 0;
-    }
-  }
-
-  /// Adds a layer's turn to a pass, whose gathers and scatters run on streams of their own.
-  struct PassClocks {
-    double compute_s = 0, gather_s = 0, scatter_s = 0;
-    PassFloor floor;
-  };
-  void visit(const ModelState& state, std::int32_t layer, Pass pass, PassClocks& clocks) const {
-    const auto bucket_of = [&](Port port) { return state.segments[layer][port.index].bucket; };
-    const std::vector<Port>& ports = state.code[layer]->ports_of(pass);
-    for (const Port port : ports) {
-      if (port.kind == Port::Kind::kWeights && state.buckets[bucket_of(port)].level == 3)
-        clocks.gather_s += buckets_[bucket_of(port)].gather_s;
-    }
-    clocks.compute_s =
-        std::max(clocks.compute_s, clocks.gather_s) + layer_floors_[layer]->device_s[static_cast<int>(pass)];
-    for (const Port port : ports) {
-      if (port.kind != Port::Kind::kGradients) continue;
-      clocks.scatter_s = std::max(clocks.scatter_s, clocks.compute_s) + buckets_[bucket_of(port)].scatter_s;
-      if (!setting_.framework().overlap_reduce) clocks.compute_s = clocks.scatter_s;
-    }
-    if (pass != (stages_.split_backward ? Pass::kWeight : Pass::kInput)) return;
-    for (const Segment& segment : state.segments[layer]) {
-      if (segment.bucket == kNone || state.buckets[segment.bucket].layer != layer) continue;
-      const double reduce_s = buckets_[segment.bucket].reduce_s;
-      if (reduce_s == 0 || is_shared_head(state, layer)) continue;
-      clocks.floor.reduce_s += reduce_s;
-      clocks.floor.reduced_s = std::max(clocks.floor.reduced_s, clocks.compute_s) + reduce_s;
-    }
-  }
-
-  /// Whether the layer is the embedding, and a tied head on its rank may finish their gradient after it.
-  bool is_shared_head(const ModelState& state, std::int32_t layer) const {
-    return layer == 0 && stages_.split_backward && state.code.back() != nullptr &&
-           setting_.network().shares_embedding();
-  }
-
-  PassFloor pass_floor(const ModelState& state, std::int32_t stage, Phase phase) const {
-    const std::int32_t first = stages_.starts[stage], end = stages_.starts[stage + 1];
-    const double overhead_s =
-        phase == Phase::kBackwardWeight ? 0 : floors_.of_wait(setting_.framework().microbatch_overhead_s);
-    PassClocks clocks{overhead_s, overhead_s};
-    for (std::int32_t i = 0; i < end - first; ++i) {
-      const std::int32_t layer = phase == Phase::kForward ? first + i : end - 1 - i;
-      if (phase != Phase::kBackwardWeight)
-        visit(state, layer, phase == Phase::kForward ? Pass::kForward : Pass::kInput, clocks);
-      if (phase == Phase::kBackwardWeight || (phase == Phase::kBackward && stages_.split_backward))
-        visit(state, layer, Pass::kWeight, clocks);
-    }
-    clocks.floor.result_s = std::max(clocks.compute_s, layers_.pass_seconds(stage_floors_[stage].layers, phase));
-    clocks.floor.busy_s = std::max(clocks.floor.result_s, clocks.scatter_s);
-    return clocks.floor;
-  }
-
-  void add_stage(const ModelState& state, std::int32_t stage) {
-    StageFloor& floor = stage_floors_[stage];
-    for (std::int32_t layer = stages_.starts[stage]; layer < stages_.starts[stage + 1]; ++layer) {
-      const LayerCode& code = *state.code[layer];
-      layer_floors_[layer] = &layers_.of(setting_.network().layers[layer], stages_.variant_of(layer), code);
-      floor.layers += *layer_floors_[layer];
-      for (const Port port : code.ports_of(Pass::kForward)) {
-        if (port.kind == Port::Kind::kWeights)
-          floor.gathered_s = std::max(floor.gathered_s, buckets_[state.segments[layer][port.index].bucket].gathered_s);
+  void price(RankBound& rank) {
+    const std::vector<Op>& ops = rank.rehearsal.program.ops();
+    const std::vector<double> seconds = seconds_of(rank.rehearsal), tails = find_tails(ops, seconds);
+    std::vector<double> leads(ops.size()), ends(ops.size());
+    find_ends(ops, seconds, 0, static_cast<OpIndex>(ops.size()), 0, leads);
+    for (const Rehearsal::Span& span : rank.rehearsal.spans) {
+      // A pass that is written out may have begun on other streams before its turn, and go on there after it.
+      find_ends(ops, seconds, span.start, span.end, span.written_out ? kLongAgo : 0, ends);
+      SpanBound& bound = rank.spans.emplace_back(SpanBound{ends[span.done], 0, leads[span.done], tails[span.start]});
+      for (OpIndex index = span.start; index < span.end; ++index) {
+        if (!span.written_out || ops[index].stream == kComputeStream)
+          bound.busy_s = std::max(bound.busy_s, ends[index]);
       }
-      floor.gathered_s += layer_floors_[layer]->device_s[static_cast<int>(Pass::kForward)];
+      if (!span.written_out) bound.result_s = bound.busy_s;
     }
-    for (const Phase phase : {Phase::kForward, Phase::kBackward, Phase::kBackwardInput, Phase::kBackwardWeight})
-      floor.pass(phase) = pass_floor(state, stage, phase);
-  }
-
-  double most_held(std::int32_t rank) const {
-    double held = 0, most = 0;
-    for (const Action& action : stages_.schedule.rows[rank]) {
-      const LayerFloor& stage = stage_floors_[action.stage].layers;
-      held += action.phase == Phase::kForward          ? stage.held
-              : action.phase == Phase::kBackward       ? -stage.held
-              : action.phase == Phase::kBackwardWeight ? -stage.deferred
-                                                       : stage.deferred - stage.held;
-      most = std::max(most, held);
+    rank.clock_s = leads[rank.rehearsal.spans.front().start];
+    for (OpIndex index = rank.rehearsal.spans.back().end; index < std::ssize(ops); ++index) {
+      if (ops[index].stream == kComputeStream) rank.finish_s = std::max(rank.finish_s, tails[index]);
     }
-    return most;
-  }
-
-  void add_rank(std::int32_t rank) {
-    Program program;
-    const ModelState state = allocate_state(setting_, stages_, library_, rank, false, program);
-    RankFloor& floor = ranks_.emplace_back();
-    for (const Buffer& buffer : program.buffers)
-      floor.bytes += buffer.space == Space::kDevice ? static_cast<double>(buffer.bytes) : 0;
-    price_buckets(state, program, floor);
-    floor.clock_s = price(program, [&](OpList& list) { emit_gradient_reset(state, list); });
-    floor.finish_s += price(program, [&](OpList& list) { emit_update(setting_, state, {}, list); }) +
-                      floors_.of_wait(setting_.framework().step_overhead_s);
-    for (const std::int32_t stage : stages_.schedule.stages_of(rank)) add_stage(state, stage);
-    floor.bytes += most_held(rank);
   }
 
   void add_hops() {
     const std::vector<std::int32_t>& rank_of = stages_.schedule.rank_of_stage;
-    const bool sliced = setting_.framework().scatter_pipeline && !setting_.sequence_parallel();
     for (std::size_t link = 0; link < stages_.links.size(); ++link) {
       const StageEdge& edge = stages_.edges[link];
       if (edge.to != edge.from + 1) continue;
-      const std::int64_t bytes =
-          stages_.outputs[stages_.links[link].layer].bytes / (sliced ? setting_.teams.tensor.size : 1);
-      double& input_s = stage_floors_[edge.to].input_hop_s;
-      double& gradient_s = stage_floors_[edge.from].gradient_hop_s;
+      const std::int64_t bytes = sent_bytes(setting_, stages_.outputs[stages_.links[link].layer]);
+      double& input_s = input_hop_s_[edge.to];
+      double& gradient_s = gradient_hop_s_[edge.from];
       input_s = std::max(input_s, floors_.of_hop(rank_of[edge.from], rank_of[edge.to], bytes));
       if (edge.gradient) gradient_s = std::max(gradient_s, floors_.of_hop(rank_of[edge.to], rank_of[edge.from], bytes));
     }
   }
 
   /// Runs the rank's actions until one lacks its input. Returns whether any ran.
-  bool advance(std::int32_t index, ActionTable<double>& results, std::vector<std::int32_t>& gradients_left) {
-    RankFloor& rank = ranks_[index];
+  bool advance(std::int32_t index, ActionTable<double>& results) {
+    RankBound& rank = ranks_[index];
     const std::vector<Action>& row = stages_.schedule.rows[index];
     const std::size_t from = rank.next;
     for (; rank.next < row.size(); ++rank.next) {
       const Action& action = row[rank.next];
-      StageFloor& stage = stage_floors_[action.stage];
       const bool forward = action.phase == Phase::kForward;
-      const double hop_s = forward ? stage.input_hop_s : stage.gradient_hop_s;
+      const double hop_s = (forward ? input_hop_s_ : gradient_hop_s_)[action.stage];
       double start_s = rank.clock_s;
       if (hop_s != kNotYet && action.phase != Phase::kBackwardWeight) {
         const double sent_s = results[{action.phase, action.stage + (forward ? -1 : 1), action.microbatch}];
         if (sent_s == kNotYet) break;
         start_s = std::max(start_s, sent_s + hop_s);
       }
-      const PassFloor& pass = stage.pass(action.phase);
-      results[action] = std::max(start_s + pass.result_s, forward ? stage.gathered_s : 0);
-      rank.clock_s = std::max(results[action], start_s + pass.busy_s);
-      if (!forward && action.phase != Phase::kBackwardInput && --gradients_left[action.stage] == 0)
-        rank.reduced_s = std::max(rank.reduced_s + pass.reduce_s, start_s + pass.reduced_s);
+      const std::int32_t span = rank.rehearsal.span_of[rank.next];
+      const SpanBound& bound = rank.spans[span];
+      const bool rehearsed = rank.rehearsal.spans[span].action == static_cast<std::int32_t>(rank.next);
+      results[action] = std::max(start_s + bound.result_s, rehearsed ? bound.lead_s : 0);
+      rank.clock_s = std::max(results[action], start_s + bound.busy_s);
+      if (rehearsed) seconds_ = std::max(seconds_, start_s + bound.tail_s);
     }
     return rank.next > from;
   }
@@ -243,28 +190,28 @@ class CloseBound {
   void run_schedule() {
     const Schedule& schedule = stages_.schedule;
     ActionTable<double> results(schedule, kNotYet);
-    std::vector<std::int32_t> gradients_left(schedule.stages(), schedule.microbatches);
     for (bool moved = true; std::exchange(moved, false);) {
-      for (std::int32_t rank = 0; rank < schedule.ranks(); ++rank) moved |= advance(rank, results, gradients_left);
-      for (std::int32_t rank = schedule.ranks(); rank-- > 0;) moved |= advance(rank, results, gradients_left);
+      for (std::int32_t rank = 0; rank < schedule.ranks(); ++rank) moved |= advance(rank, results);
+      for (std::int32_t rank = schedule.ranks(); rank-- > 0;) moved |= advance(rank, results);
     }
   }
 
   const Setting& setting_;
   const Floors& floors_;
   LayerLibrary library_;
-  LayerFloors layers_;
   Stages stages_;
-  std::vector<StageFloor> stage_floors_;
-  std::vector<const LayerFloor*> layer_floors_;
-  std::vector<BucketFloor> buckets_;  // of the rank that is being added
-  std::vector<RankFloor> ranks_;
+  /// By stage: from the stage before and from the one after, or kNotYet if it does not wait for that.
+  std::vector<double> input_hop_s_, gradient_hop_s_;
+  std::map<LayerPass, double> layer_seconds_;
+  std::vector<RankBound> ranks_;
+  double seconds_ = 0;
 };
 
 }  // namespace
 
-Bound close_bound(const Setting& setting, const Floors& floors, const CostModel& cost, CancelToken cancel) {
-  return CloseBound(setting, floors, cost, cancel).find();
+Bound close_bound(const Setting& setting, const Floors& floors, const CostModel& cost, double room_bytes,
+                  CancelToken cancel) {
+  return CloseBound(setting, floors, cost, cancel).find(room_bytes);
 }
 
 }  // namespace meshwright::search

@@ -25,7 +25,8 @@ Floors::Floors(const Cluster& cluster, const training::Setting& setting, const P
       pipeline_(setting.teams.pipelines.front()),
       slowdown_(kEndless),
       launch_s_(setting.framework().runtime.launch_s > 0 ? setting.framework().runtime.launch_s
-                                                         : cluster.device.launch_s) {
+                                                         : cluster.device.launch_s),
+      paired_(setting.overlaps_dispatch()) {
   pace_.program_of_rank.resize(std::min<std::int64_t>(setting.job.parallel.ranks(), cluster.devices_per_node));
   pace_.runtime.kernel_slowdown = setting.framework().runtime.kernel_slowdown * setting.pace.kernel_slowdown;
   for (const Rank rank : pipeline_) slowdown_ = std::min(slowdown_, fabric_.slowdown(rank));
@@ -95,6 +96,7 @@ double Floors::of_exchange(const Exchange& exchange) const {
 }
 
 double Floors::of_op(const Op& op, const Program* program) const {
+  if (paired_ && op.stream != training::kComputeStream) return 0;
   if (const auto* kernel = std::get_if<Kernel>(&op.action)) {
     const Space space = program != nullptr ? kernel_space(*program, *kernel) : Space::kDevice;
     return planned_kernel_seconds(cluster_, pace_, *kernel, space) * slowdown_;
@@ -117,7 +119,7 @@ double Floors::of_op(const Op& op, const Program* program) const {
   return exchange != nullptr ? of_exchange(*exchange) : 0;
 }
 
-double Floors::of_ops(std::span<const Op> ops, const Program* program) const {
+double Floors::of_ops(std::span<const Op> ops) const {
   std::vector<double> ends, streams;
   ends.reserve(ops.size());
   double last = 0;
@@ -125,7 +127,7 @@ double Floors::of_ops(std::span<const Op> ops, const Program* program) const {
     if (op.stream >= std::ssize(streams)) streams.resize(op.stream + 1);
     double& clock = streams[op.stream];
     for (const OpIndex wait : op.waits) clock = std::max(clock, ends[wait]);
-    clock += of_op(op, program);
+    clock += of_op(op);
     ends.push_back(clock);
     last = std::max(last, clock);
   }

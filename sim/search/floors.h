@@ -18,8 +18,10 @@ class Floors {
   /// `plan` has the setting's groups. The cluster must outlive this.
   Floors(const Cluster& cluster, const training::Setting& setting, const Plan& plan);
 
-  /// The longest path through the ops' streams and waits. Without a program, all memory is the device's.
-  double of_ops(std::span<const Op> ops, const Program* program = nullptr) const;
+  /// Without a program, all memory is the device's.
+  double of_op(const Op& op, const Program* program = nullptr) const;
+  /// The longest path through a layer's ops, by their streams and waits.
+  double of_ops(std::span<const Op> ops) const;
   /// Between two pipeline ranks.
   double of_hop(std::int32_t from, std::int32_t to, std::int64_t bytes) const;
   /// Of a kernel whose time is given.
@@ -31,7 +33,6 @@ class Floors {
   enum class Use : std::uint8_t { kCollective, kSend, kReceive, kHop, kHostCopy };
   using Key = std::tuple<Use, std::int32_t, std::int32_t, std::int64_t>;
 
-  double of_op(const Op& op, const Program* program) const;
   double of_exchange(const Exchange& exchange) const;
   double alone(const Demand& demand) const;
   template <typename Price>
@@ -48,6 +49,8 @@ class Floors {
   /// Empty, but for what a kernel's time depends on: the framework's pace, and the ranks on a node.
   Plan pace_;
   double launch_s_;
+  /// Two microbatches' passes run as one, so only the compute stream's ops are sure to follow each other.
+  bool paired_;
   mutable std::mutex mutex_;
   mutable std::map<Key, double> known_;
 };

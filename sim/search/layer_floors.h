@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <map>
 
@@ -8,32 +9,37 @@
 
 namespace meshwright::search {
 
+/// Four ZeRO stages, and three kinds of offload.
+inline constexpr std::size_t kShardings = 12;
+
 /// The least that one microbatch costs in some layers. Floors of layers add up to that of their stage.
 struct LayerFloor {
   /// By Pass: the device's time, and the framework's on the host.
   std::array<double, training::kPasses> device_s{};
   std::array<double, training::kPasses> host_s{};
   double ops = 0;
-  /// Bytes that are held from the forward pass to the input gradient, and from there to the weight gradient.
+  /// Bytes that are held from the forward pass to the input gradient.
   double held = 0;
-  double deferred = 0;
-  /// Parameters by Store, a tied head's left out.
-  std::array<double, training::kStores> elements{};
+  /// By way of sharding: the bytes of state that it keeps from step to step.
+  std::array<double, kShardings> state{};
 
   LayerFloor& operator+=(const LayerFloor& other);
+  /// Of the forward pass, and of the whole backward pass.
+  double forward_s() const { return std::max(device_s[0], host_s[0]); }
+  double backward_s() const { return std::max(device_s[1] + device_s[2], host_s[1] + host_s[2]); }
 };
 
 /// Prices each distinct layer of one setting once.
 class LayerFloors {
  public:
-  LayerFloors(const training::Setting& setting, const Floors& floors) : setting_(setting), floors_(floors) {}
+  /// The settings differ only in how they shard the state, and have the same layer code.
+  LayerFloors(const std::vector<training::Setting>& settings, const Floors& floors)
+      : settings_(settings), floors_(floors) {}
 
-  const LayerFloor& of(const Layer& layer, const training::Variant& variant, const training::LayerCode& code);
-  /// Of a stage's pass, with the framework's overheads.
-  double pass_seconds(const LayerFloor& stage, Phase phase) const;
+  const LayerFloor& of(std::int32_t index, const training::Variant& variant, const training::LayerCode& code);
 
  private:
-  const training::Setting& setting_;
+  const std::vector<training::Setting>& settings_;
   const Floors& floors_;
   std::map<const training::LayerCode*, LayerFloor> known_;
 };

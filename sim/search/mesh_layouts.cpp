@@ -4,6 +4,7 @@
 #include <set>
 
 #include "model/frameworks/export.h"
+#include "model/training/job/size_limits.h"
 
 namespace meshwright::search {
 namespace {
@@ -47,15 +48,16 @@ void Candidate::apply_to(TrainJob& job) const {
 /// with or without sharded gradients.
 class MeshLayouts::Lister {
  public:
-  Lister(MeshLayouts& mesh, Candidate shape, const std::vector<Sharding>& shardings, std::vector<Candidate>& found)
+  Lister(MeshLayouts& mesh, Candidate shape, const std::vector<Sharding>& shardings,
+         const std::vector<Setting>& settings, std::vector<Candidate>& found)
       : mesh_(mesh),
         choices_(mesh.choices_),
         shape_(shape),
         shardings_(shardings),
         found_(found),
-        setting_(setting_for(mesh, shape, shardings.front())),
+        setting_(settings.front()),
         library_(setting_.layer_context()),
-        layers_(setting_, mesh.floors()) {}
+        layers_(settings, mesh.floors()) {}
 
   void add(const PipelineChoice& pipeline) {
     shape_.pipeline = &pipeline;
@@ -78,14 +80,6 @@ class MeshLayouts::Lister {
 
  private:
   using Cut = std::vector<std::int32_t>;
-
-  static Setting setting_for(const MeshLayouts& mesh, const Candidate& shape, const Sharding& sharding) {
-    Setting setting = mesh.setting();
-    setting.job.batch.micro = shape.micro;
-    setting.job.parallel.zero = sharding.zero;
-    setting.job.parallel.sequence_parallel = shape.sequence_parallel;
-    return setting;
-  }
 
   const std::vector<Layer>& layers() const { return setting_.network().layers; }
 
@@ -154,7 +148,7 @@ class MeshLayouts::Lister {
     for (std::int32_t layer = 0; layer < std::ssize(layers()); ++layer) {
       Variant variant = stages.variant_of(layer);
       variant.split_backward = split_backward;
-      floors.push_back(&layers_.of(layers()[layer], variant, library_.code(layers()[layer], variant)));
+      floors.push_back(&layers_.of(layer, variant, library_.code(layers()[layer], variant)));
     }
     return floors;
   }
@@ -169,12 +163,12 @@ class MeshLayouts::Lister {
       for (std::int32_t layer = starts[stage]; layer < starts[stage + 1]; ++layer)
         stages[stage] += *(is_block(layers()[layer]) && left-- > 0 ? repeated : plain)[layer];
     }
-    const PipelineFloor floor(setting_, mesh_.floors(), layers_, outline, stages);
-    for (const Sharding& sharding : shardings_) {
+    const std::vector<Bound> bounds = quick_bounds(setting_, mesh_.floors(), outline, stages, shardings_.size());
+    for (std::size_t i = 0; i < bounds.size(); ++i) {
       Candidate& candidate = found_.emplace_back(shape_);
-      candidate.zero = sharding.zero;
-      candidate.offload = sharding.offload;
-      candidate.bound = floor.with(sharding.zero, sharding.offload);
+      candidate.zero = shardings_[i].zero;
+      candidate.offload = shardings_[i].offload;
+      candidate.bound = bounds[i];
     }
   }
 
@@ -290,11 +284,14 @@ std::vector<const PipelineChoice*> MeshLayouts::pipelines(const TrainJob& job) {
 
 void MeshLayouts::prepare(TrainJob job) {
   job.parallel.zero = 1;
+  job.parallel.offload = Offload::kNone;
   Plan plan;
   setting_ = make_setting(job, cluster_, plan);
   floors_.emplace(cluster_, *setting_, plan);
   setting_->teams.pipelines = {};  // the one part that grows with the ranks
 }
+
+Setting MeshLayouts::setting_for(const TrainJob& job) const { return make_setting(job, cluster_, *setting_); }
 
 std::vector<Candidate> MeshLayouts::list(CancelToken cancel) {
   std::vector<Candidate> found;
@@ -306,6 +303,7 @@ std::vector<Candidate> MeshLayouts::list(CancelToken cancel) {
        given_or(choices_.micro, divisors(std::max<std::int64_t>(job.batch.global / degrees_.dp, 1)))) {
     job.batch.micro = micro;
     const std::vector<Sharding> sharded = shardings(job);
+    if (sharded.empty() && job.batch.global % (micro * degrees_.dp) == 0 && size_limit_fault(job)) ++past_limits_;
     if (sharded.empty()) continue;
     std::optional<std::vector<const PipelineChoice*>> schedules;
     for (const bool sequence_parallel : sequence_choices) {
@@ -315,11 +313,21 @@ std::vector<Candidate> MeshLayouts::list(CancelToken cancel) {
       if (!setting_) prepare(job);
       const Candidate shape{
           .mesh = this, .micro = static_cast<std::int32_t>(micro), .sequence_parallel = sequence_parallel};
+      std::vector<Setting> all;
+      for (const Sharding& sharding : sharded) {
+        std::tie(job.parallel.zero, job.parallel.offload) = std::pair(sharding.zero, sharding.offload);
+        all.push_back(setting_for(job));
+      }
       for (const bool sharded_gradients : {false, true}) {
-        std::vector<Sharding> alike = sharded;
-        std::erase_if(alike, [&](const Sharding& sharding) { return (sharding.zero >= 2) != sharded_gradients; });
+        std::vector<Sharding> alike;
+        std::vector<Setting> settings;
+        for (std::size_t i = 0; i < sharded.size(); ++i) {
+          if ((all[i].job.parallel.zero >= 2) != sharded_gradients) continue;
+          alike.push_back(sharded[i]);
+          settings.push_back(all[i]);
+        }
         if (alike.empty()) continue;
-        Lister lister(*this, shape, alike, found);
+        Lister lister(*this, shape, alike, settings, found);
         for (const PipelineChoice* pipeline : *schedules) {
           cancel.check();
           lister.add(*pipeline);

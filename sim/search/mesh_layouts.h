@@ -51,8 +51,10 @@ class MeshLayouts {
   const std::string& obstacle() const { return obstacle_; }
 
   const Parallelism& degrees() const { return degrees_; }
-  /// These two, only once a layout has been listed. The setting's teams serve every sharding stage.
-  const training::Setting& setting() const { return *setting_; }
+  /// The microbatch sizes that were too much to plan.
+  std::int64_t past_limits() const { return past_limits_; }
+  /// These two, only once a layout has been listed. The job is one of the mesh's.
+  training::Setting setting_for(const TrainJob& job) const;
   const Floors& floors() const { return *floors_; }
 
  private:
@@ -80,6 +82,7 @@ class MeshLayouts {
   std::optional<Floors> floors_;
   std::deque<PipelineChoice> pipelines_;
   std::string obstacle_;
+  std::int64_t past_limits_ = 0;
 };
 
 }  // namespace meshwright::search

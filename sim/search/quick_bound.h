@@ -22,23 +22,8 @@ struct ScheduleOutline {
 /// `options` is a job's `pipeline`. Throws InputError if the schedule cannot take these counts.
 ScheduleOutline outline_schedule(const Field& options, std::int32_t ranks, std::int32_t microbatches);
 
-/// The part of the bound that sharding and offload do not change.
-class PipelineFloor {
- public:
-  PipelineFloor(const training::Setting& setting, const Floors& floors, const LayerFloors& layers,
-                const ScheduleOutline& outline, const std::vector<LayerFloor>& stages);
-
-  Bound with(std::int32_t zero, Offload offload) const;
-
- private:
-  struct Load {
-    double held = 0;
-    std::array<double, training::kStores> elements{};
-  };
-
-  const training::Setting& setting_;
-  double seconds_ = 0;
-  std::vector<Load> ranks_;
-};
+/// For each of the stages' first `shardings` ways to shard the state.
+std::vector<Bound> quick_bounds(const training::Setting& setting, const Floors& floors, const ScheduleOutline& outline,
+                                const std::vector<LayerFloor>& stages, std::size_t shardings);
 
 }  // namespace meshwright::search

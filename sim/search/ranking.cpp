@@ -4,6 +4,8 @@
 #include <numeric>
 #include <set>
 
+#include "model/base/document.h"
+#include "model/base/limit_error.h"
 #include "model/training/footprint.h"
 #include "model/training/planner.h"
 #include "sim/search/description.h"
@@ -37,16 +39,36 @@ Ranking::Ranking(const LayoutSpace& space, const SearchOptions& options, int thr
   progress_.layouts = std::ssize(known_);
 }
 
+template <typename Work>
+void Ranking::attempt(std::size_t index, const Work& work) {
+  const TrainJob job = space_.job_of(space_.candidates()[index]);
+  std::string cause;
+  try {
+    const std::optional<LayoutFault> fault = find_layout_fault(job);
+    if (!fault) return work(job);
+    cause = fmt::format("{}: {}", fault->key, fault->cause);
+  } catch (const LimitError& error) {
+    cause = error.what();
+  } catch (const FieldError& error) {
+    cause = error.what();
+  } catch (const InputError& error) {
+    throw RunError("the planner failed on {}: {}", to_json(layout_keys(job)), error.what());
+  }
+  known_[index].peak_bytes = kAny;
+  const std::scoped_lock lock(mutex_);
+  dropped_.emplace(index, std::move(cause));
+}
+
 void Ranking::examine(std::size_t index, Question& question) {
   const Candidate& candidate = space_.candidates()[index];
   Known& known = known_[index];
   const auto is_out = [&](const Bound& bound) { return options_.prune && question.rules_out(bound); };
   if (is_out(candidate.bound) || known.peak_bytes == kAny) return;
   if (known.time_s) return note(index, question, std::nullopt);
-  try {
+  if (known.bound && is_out({known.bound->time_s, known.peak_bytes.value_or(known.bound->peak_bytes)})) return;
+  attempt(index, [&](const TrainJob& job) {
     if (!known.bound) known.bound = options_.prune ? space_.close_bound_of(candidate) : candidate.bound;
     if (is_out({known.bound->time_s, known.peak_bytes.value_or(known.bound->peak_bytes)})) return;
-    const TrainJob job = space_.job_of(candidate);
     const Plan plan = plan_of(space_, job, options_.cancel);
     const TrainingFootprint footprint = training_footprint(plan, space_.cluster());
     const bool fits =
@@ -55,9 +77,7 @@ void Ranking::examine(std::size_t index, Question& question) {
     if (!fits || is_out({known.bound->time_s, *known.peak_bytes})) return;
     known.time_s = space_.cost().step_seconds(plan);
     note(index, question, describe(space_, candidate, plan, footprint, *known.time_s));
-  } catch (const InputError&) {
-    known.peak_bytes = kAny;  // it is past a limit of the planner or the simulator
-  }
+  });
 }
 
 void Ranking::note(std::size_t index, Question& question, std::optional<FoundLayout> fresh) {
@@ -126,14 +146,12 @@ std::optional<Trial> Ranking::smallest() {
   // A layout that overflows the host is as far from fitting as one that overflows the device by as much.
   std::pair<double, std::size_t> nearest = {kAny, 0};
   share_out(std::min(order.size(), kMostMisses), threads_, [&](std::size_t place) {
-    try {
-      const Plan plan = plan_of(space_, space_.job_of(candidates[order[place]]), options_.cancel);
+    attempt(order[place], [&](const TrainJob& job) {
+      const Plan plan = plan_of(space_, job, options_.cancel);
       const TrainingFootprint footprint = training_footprint(plan, space_.cluster());
       const std::scoped_lock lock(mutex_);
       nearest = std::min(nearest, {-std::min(footprint.spare_bytes, footprint.spare_host_bytes), order[place]});
-    } catch (const InputError&) {
-      return true;  // it is past a limit of the planner
-    }
+    });
     return true;
   });
   if (nearest.first == kAny || options_.cancel.requested()) return std::nullopt;

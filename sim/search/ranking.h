@@ -31,6 +31,10 @@ class Ranking {
 
   std::int64_t covered() const { return covered_; }
   std::int64_t simulated() const { return simulated_; }
+  /// The layouts that could not be planned or simulated for a limit or for one of the job's keys, and the first's
+  /// cause.
+  std::int64_t dropped() const { return std::ssize(dropped_); }
+  std::string first_cause() const { return dropped_.empty() ? "" : dropped_.begin()->second; }
 
  private:
   static constexpr double kAny = std::numeric_limits<double>::infinity();
@@ -43,6 +47,9 @@ class Ranking {
   };
   struct Question;
 
+  /// Runs `work`, unless that or the layout proves to be out of reach. Any other error is a fault of ours, and goes on.
+  template <typename Work>
+  void attempt(std::size_t index, const Work& work);
   void examine(std::size_t index, Question& question);
   void note(std::size_t index, Question& question, std::optional<FoundLayout> fresh);
   Trial trial_of(std::size_t index) const;
@@ -56,6 +63,7 @@ class Ranking {
 
   std::mutex mutex_;
   std::map<std::size_t, FoundLayout> found_;
+  std::map<std::size_t, std::string> dropped_;
   std::int64_t covered_ = 0;
   std::int64_t simulated_ = 0;
   SearchProgress progress_;

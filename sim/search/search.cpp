@@ -167,6 +167,16 @@ SearchResult search_layouts(const Value& job, const SearchOptions& given) {
   result.complete &= !options.cancel.requested();
   result.covered = ranking.covered();
   result.simulated = ranking.simulated();
+  result.dropped = ranking.dropped() + space.past_limits();
+  if (ranking.dropped() > 0) {
+    result.notes.push_back(fmt::format("{} that might have ranked could not be tried. The first: {}",
+                                       format_count(ranking.dropped(), "layout"), ranking.first_cause()));
+  }
+  if (space.past_limits() > 0) {
+    result.notes.push_back(
+        fmt::format("Too much to plan, for their many or large microbatches: {} of degrees and batch.micro.",
+                    format_count(space.past_limits(), "choice")));
+  }
   result.wall_s = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
   return result;
 }

@@ -95,6 +95,8 @@ struct SearchResult {
   std::int64_t layouts = 0;
   std::int64_t covered = 0;
   std::int64_t simulated = 0;
+  /// Those that were given up, as past a limit of the planner or the simulator. A note has the cause.
+  std::int64_t dropped = 0;
   double wall_s = 0;
 
   /// Fastest first; empty if nothing fits.
@@ -121,6 +123,7 @@ struct SearchResult {
     f("layouts", self.layouts);
     f("evaluated", self.covered);
     f("simulated", self.simulated);
+    f("dropped", self.dropped);
     f("wall_s", self.wall_s);
     f("best", self.best);
     f("front", self.front);

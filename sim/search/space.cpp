@@ -109,10 +109,15 @@ TrainJob LayoutSpace::job_of(const Candidate& candidate) const {
 }
 
 Bound LayoutSpace::close_bound_of(const Candidate& candidate) const {
-  training::Setting setting = candidate.mesh->setting();
-  candidate.apply_to(setting.job);
-  const Bound bound = close_bound(setting, candidate.mesh->floors(), cost_, cancel_);
+  const Bound bound = close_bound(candidate.mesh->setting_for(job_of(candidate)), candidate.mesh->floors(), cost_,
+                                  room_bytes(), cancel_);
   return {std::max(bound.time_s, candidate.bound.time_s), std::max(bound.peak_bytes, candidate.bound.peak_bytes)};
+}
+
+std::int64_t LayoutSpace::past_limits() const {
+  std::int64_t count = 0;
+  for (const auto& mesh : meshes_) count += mesh->past_limits();
+  return count;
 }
 
 double LayoutSpace::room_bytes() const {

@@ -22,6 +22,8 @@ class LayoutSpace {
   /// Pinned keys that the framework cannot follow in the layout.
   std::vector<std::string> refused_keys(const Candidate& candidate) const;
 
+  /// The pairs of degrees and microbatch size that were too much to plan, and so have no candidates.
+  std::int64_t past_limits() const;
   TrainJob job_of(const Candidate& candidate) const;
   /// At least as tight as the candidate's own. Throws InputError if the layout cannot be planned.
   Bound close_bound_of(const Candidate& candidate) const;

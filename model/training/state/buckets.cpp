@@ -15,6 +15,8 @@ constexpr std::array<std::string_view, kStores> kStoreSuffixes = {"",         ".
 
 bool is_small(Store store) { return store == Store::kSame || store == Store::kPartial; }
 
+Store kept_as(Store store, std::int32_t unit) { return unit != kNone && is_small(store) ? Store::kSplit : store; }
+
 Bucket empty_bucket(const Setting& setting, std::int32_t layer, Store store, DType dtype) {
   const Parallelism& parallel = setting.job.parallel;
   const bool experts = store == Store::kExpert || store == Store::kFrozenExpert;
@@ -60,7 +62,10 @@ class BucketFiller {
   bool has_room(const Bucket& bucket, std::int32_t layer, std::int64_t elements) const {
     if (bucket.level >= 2 || stages_.stage_of[bucket.layer] != stages_.stage_of[layer]) return false;
     if (bucket.dtype != state_.code[layer]->weight_dtype) return false;
-    if (uses_muon(setting_, bucket.layer, bucket.store) != uses_muon(setting_, layer, bucket.store)) return false;
+    // Muon and quantised copies are for the blocks alone.
+    const auto is_block = [&](std::int32_t index) { return setting_.network().layers[index].is_transformer_block(); };
+    const bool blocks_differ = setting_.job.optimizer.kind == Optimizer::Kind::kMuon || setting_.job.quantized();
+    if (blocks_differ && is_block(bucket.layer) != is_block(layer)) return false;
     if (is_small(bucket.store)) return true;
     return !shares_embedding(bucket.layer) && !shares_embedding(layer) &&
            (bucket.elements + elements) * size_of(setting_.gradient_dtype()) <= setting_.framework().bucket_bytes;
@@ -68,7 +73,7 @@ class BucketFiller {
 
   Segment append(std::int32_t layer, Store store, std::int64_t elements) {
     const std::int32_t unit = setting_.behaviour->unit_of(setting_, layer);
-    if (unit != kNone && is_small(store)) store = Store::kSplit;
+    store = kept_as(store, unit);
     std::int32_t& open =
         unit == kNone ? open_[static_cast<int>(store)] : units_.try_emplace({unit, store}, kNone).first->second;
     if (open == kNone || (unit == kNone && !has_room(state_.buckets[open], layer, elements))) {
@@ -168,6 +173,24 @@ ModelState allocate_state(const Setting& setting, const Stages& stages, LayerLib
   state.totals = {program.add_buffer({"totals", 8, BufferKind::kOutput, Lifetime::kPersistent})};
   state.control = {program.add_buffer({"control", 20, BufferKind::kOptimizer, Lifetime::kPersistent})};
   return state;
+}
+
+double persistent_bytes(const Setting& setting, std::int32_t layer, const LayerCode& code) {
+  double bytes = 0;
+  for (int store = 0; store < kStores; ++store) {
+    if (code.store_elements[store] == 0) continue;
+    const Store kept = kept_as(static_cast<Store>(store), setting.behaviour->unit_of(setting, layer));
+    Bucket sample = empty_bucket(setting, layer, kept, code.weight_dtype);
+    sample.elements = code.store_elements[store];
+    Program program;
+    allocate(sample, setting, program);
+    const double share = static_cast<double>(code.store_elements[store]) / static_cast<double>(sample.elements);
+    for (const Buffer& buffer : program.buffers) {
+      if (buffer.lifetime == Lifetime::kPersistent && buffer.space == Space::kDevice)
+        bytes += share * static_cast<double>(buffer.bytes);
+    }
+  }
+  return bytes;
 }
 
 Address shard_within(Address whole, const Bucket& bucket, DType dtype, Program& program) {

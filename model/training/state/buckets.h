@@ -64,6 +64,9 @@ struct ModelState {
 ModelState allocate_state(const Setting& setting, const Stages& stages, LayerLibrary& library, std::int32_t rank,
                           bool short_rank, Program& program);
 
+/// The device memory that a layer's parameters keep from step to step, before any rounding.
+double persistent_bytes(const Setting& setting, std::int32_t layer, const LayerCode& code);
+
 /// The rank's own shard within memory that holds all of the bucket.
 Address shard_within(Address whole, const Bucket& bucket, DType dtype, Program& program);
 Address weight_shard(const Bucket& bucket, Program& program);

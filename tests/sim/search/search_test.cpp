@@ -40,9 +40,10 @@ Value random_job(Random& random) {
   return small_job(
       {one_of({"model.tie_word_embeddings=true", "model.num_hidden_layers=8", "model={preset: gpt2, n_layer: 6}",
                "model={preset: mixtral-8x7b, num_hidden_layers: 4}", "model={preset: llama-3-8b, num_hidden_layers: 6}",
+               "model={preset: qwen3-next-80b, num_hidden_layers: 4, num_experts: 16}",
                "model={layers: [{name: b, repeat: 8, parameters: 5e7, forward: 2ms, output: [micro, seq, 512]}]}"}),
        "framework=" + one_of({"megatron-core", "megatron-lm", "megatron-deepspeed", "nanotron", "fsdp", "paddle",
-                              "meshwright", "meshwright"}),
+                              "torchtitan", "deepspeed", "paddle-group-sharded", "meshwright"}),
        "cluster=" + one_of({"dgx-h100", "dgx-a100", "aws-p5", "gb200-nvl72", "ideal",
                             "{preset: dgx-h100, nic: {count: 1}, slow_devices: [{rank: 1, slowdown: 1.5}]}"}),
        "gpus=" + one_of({"2", "4", "12", "16", "32"}), "batch.global=" + one_of({"12", "48", "96"}),
@@ -77,13 +78,32 @@ std::vector<std::pair<std::string, double>> names_and_times(const std::vector<Fo
 }
 
 TEST(Bounds, NoLayoutBeatsItsOwn) {
-  testing::for_all(30, [](Random& random) { expect_bounds_hold(random_job(random), random, 25); });
+  testing::for_all(40, [](Random& random) { expect_bounds_hold(random_job(random), random, 25); });
 }
 
 TEST(Bounds, HoldWithFrozenWeights) {
   Random random(0);
   for (const std::string framework : {"fsdp", "meshwright"})
     expect_bounds_hold(small_job({"lora={rank: 8, targets: [v_proj]}", "framework=" + framework}), random, 60);
+}
+
+TEST(Bounds, HoldWhateverTheStepEmits) {
+  Random random(0);
+  for (const std::string change :
+       {"mtp=1", "moe.overlap=true", "parallel.offload_activations.layers=1", "optimizer.kind=muon", "loss=chunked",
+        "parallel.cp_comm=all_to_all", "recompute={modules: [moe]}"}) {
+    expect_bounds_hold(
+        small_job({"model={preset: qwen3-30b-a3b, num_hidden_layers: 8}", "gpus=16", "batch.global=32", change}),
+        random, 25);
+  }
+}
+
+TEST(Search, CountsTheLayoutsThatItGivesUpAtALimit) {
+  // 60,000 microbatches of 10 layers are too many to plan.
+  const SearchResult result = search_layouts(small_job({"gpus=1", "batch.global=60000", "batch.micro=[1, 60]",
+                                                        "batch.seq=16", "recompute=none", "parallel.offload=none"}));
+  EXPECT_EQ(result.dropped, 1);
+  EXPECT_THAT(result.notes, ::testing::Contains(Mentions("Too much to plan", "1 choice")));
 }
 
 TEST(Search, PruningFindsWhatTryingEverythingDoes) {
