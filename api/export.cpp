@@ -10,7 +10,7 @@ namespace meshwright::api {
 ExportResult export_job(const ExportRequest& request, const Context& context) {
   if (request.to) option_choice("--to", *request.to, export_targets());
   require_output_file("--output", request.output, request.storage, request.job.words());
-  const Planned planned = plan_job_input(request.job.read(), false, context.cancel);
+  const Planned planned = plan_job_input(request.job.read(context), false, context.cancel);
   const auto* training = planned.plan.description.get_if<TrainingDescription>();
   const std::string framework = training != nullptr ? training->framework : "";
   if (!request.to && training != nullptr && !has_export_target(framework))

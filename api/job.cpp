@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "model/base/text.h"
+#include "model/job/doubts.h"
 #include "model/job/job.h"
 #include "model/plan/serialize.h"
 #include "model/plan/traffic.h"
@@ -27,7 +28,7 @@ void merge_at(Value& document, const std::string& dotted, const Value& value) {
 void Changes::apply_to(Value& document) const {
   const std::vector<Field> entries = Field(keys, "keys").entries();
   for (std::size_t i = 0; i < entries.size(); ++i) merge_at(document, keys.keys()[i], entries[i].value());
-  for (const std::string& assignment : overrides) apply_override(document, assignment);
+  apply_overrides(document, overrides);
 }
 
 Value Changes::alone() const {
@@ -36,13 +37,14 @@ Value Changes::alone() const {
   return document;
 }
 
-JobInput JobSource::read() const {
+JobInput JobSource::read(const Context& context) const {
   if (!path && document.is_null() && changes.keys.size() == 0 && changes.overrides.empty())
     throw InputError("give a job: a file, an example's name, - for standard input, or key=value pairs");
   JobInput input = path ? load_job_input(*path) : JobInput{.job = document};
   for (const std::string& key : changes.keys.keys()) require_changeable(input, key);
   Changes{changes.keys}.apply_to(input.job);
   apply_overrides(input, changes.overrides);
+  for (const std::string& doubt : doubts_about(input.job)) context.warn(doubt);
   return input;
 }
 

@@ -39,7 +39,8 @@ struct JobSource {
     f("", self.changes);
   }
 
-  JobInput read() const;
+  /// It warns of keys that are unlikely to mean what they say.
+  JobInput read(const Context& context) const;
   /// The path and the overrides.
   std::vector<std::string> words() const;
 };

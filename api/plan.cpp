@@ -13,7 +13,7 @@ namespace meshwright::api {
 
 PlanResult plan(const PlanRequest& request, const Context& context) {
   require_output_file("--output", request.output, request.storage, request.job.words());
-  PlanResult result{plan_input(request.job.read(), false, context.cancel)};
+  PlanResult result{plan_input(request.job.read(context), false, context.cancel)};
   const Plan& made = result.job.plan;
   result.recv_bytes = most_received_bytes(made);
   if (const std::int64_t routed = most_routed_bytes(made); routed > 0) result.routed_bytes = routed;

@@ -52,7 +52,7 @@ Session open_or_store_failure(const RunRequest& request, const Context& context)
   try {
     return open_session(request.execution, "run", request.job.words(), context);
   } catch (const RunError& error) {
-    const JobInput input = request.job.read();
+    const JobInput input = request.job.read({});
     request.storage.add({.mode = "executed",
                          .failure = error.what(),
                          .name = input.name,
@@ -66,7 +66,7 @@ Session open_or_store_failure(const RunRequest& request, const Context& context)
 
 RunResult run(const RunRequest& request, const Context& context) {
   Session session = open_or_store_failure(request, context);
-  JobInput input = request.job.read();
+  JobInput input = request.job.read(context);
   input.job = on_hosts(std::move(input.job), session.hosts());
   RunCheckpoints checkpoints(request);
   PlannedJob job = checkpoints.plan(session, std::move(input), context.cancel);

@@ -83,7 +83,7 @@ void measure_best(Session& session, const SearchRequest& request, const JobInput
 /// `session` is null unless the best are to be measured.
 SearchAnswer answer_with(Session* session, const SearchRequest& request, const Context& context) {
   const SearchOptions options = options_of(request, context);
-  JobInput input = request.job.read();
+  JobInput input = request.job.read(context);
   if (session) input.job = on_hosts(std::move(input.job), session->hosts());
   require_output_file("--output", request.output, request.storage, request.job.words());
   const std::vector<Value> jobs = sweep_jobs(input.job);

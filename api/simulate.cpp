@@ -2,6 +2,7 @@
 
 #include "api/output_file.h"
 #include "model/base/files.h"
+#include "model/job/doubts.h"
 #include "model/job/job.h"
 #include "model/plan/perfetto.h"
 #include "model/plan/traffic.h"
@@ -32,7 +33,7 @@ SimResult simulate(const SimRequest& request, const Context& context) {
                   fmt::format("'{}' is not key=value; put the job before --vs", request.vs[i]));
   }
   require_output_file("--trace", request.trace, request.storage, request.job.words());
-  JobInput input = request.job.read();
+  JobInput input = request.job.read(context);
   std::optional<JobInput> changed;
   if (!request.vs.empty()) apply_overrides(changed.emplace(input), request.vs);
   SimResult result{simulate_input(std::move(input), context.cancel)};
@@ -40,6 +41,8 @@ SimResult simulate(const SimRequest& request, const Context& context) {
     result.vs = simulate_input(std::move(*changed), context.cancel);
     result.vs->changes = request.vs;
   }
+  const PlannedJob& last = result.vs ? result.vs->job : result.job;
+  for (const std::string& doubt : doubts_about(last.plan.job, last.cluster, last.plan.ranks())) context.warn(doubt);
   if (request.trace) write_file(*request.trace, perfetto_json(result.job.plan, result.prediction.simulation.trace));
   store(request.storage, result);
   if (result.vs) store(request.storage, *result.vs);

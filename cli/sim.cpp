@@ -6,16 +6,21 @@ namespace {
 
 std::string stored_line(const api::SimResult& result) {
   if (!result.run_id) return "";
-  return faint(result.vs
-                   ? fmt::format("Stored. `meshwright compare {} {}` shows where they differ.", *result.run_id,
-                                 *result.vs->run_id)
-                   : fmt::format("Stored as run {}. --vs key=value shows what a change would gain.", *result.run_id));
+  return faint(
+      result.vs
+          ? fmt::format("Stored. `meshwright compare {} {}` shows where they differ.", *result.run_id,
+                        *result.vs->run_id)
+          : fmt::format(
+                "Stored as run {}. --vs key=value shows what a change would gain, and --explain the critical path.",
+                *result.run_id));
 }
 
 Outcome sim(const Arguments& arguments) {
   const api::SimResult result = api::simulate(job_request<api::SimRequest>(arguments));
   return {to_value(result),
-          arguments.has("--json") ? "" : joined_paragraphs({simulation_report(result), stored_line(result)})};
+          arguments.has("--json")
+              ? ""
+              : joined_paragraphs({simulation_report(result, arguments.has("--explain")), stored_line(result)})};
 }
 
 const Registration kSim({
@@ -24,6 +29,7 @@ const Registration kSim({
     .summary = "Predict what a job costs on a cluster, and why",
     .words = "[JOB] [key=value ...]",
     .options = {{"--vs", "Also simulate the job with these changes", Option::Takes::kMany, "key=value"},
+                {"--explain", "Also show the critical path, and the busiest communication and links"},
                 {"--trace", "Write a timeline that ui.perfetto.dev opens", Option::Takes::kOne, "FILE"}},
     .examples = {"meshwright sim model=llama-3-8b parallel.dp=8 parallel.zero=1 batch.global=64 batch.seq=4096",
                  "meshwright sim op=all_reduce bytes=1GiB ranks=16 --vs cluster=dgx-b200",

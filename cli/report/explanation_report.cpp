@@ -25,7 +25,9 @@ std::string critical_path_line(const Simulation& simulation) {
     parts.push_back(fmt::format("{} {} ({})", printable(part.name), format_seconds(part.seconds),
                                 percent(part.seconds / simulation.time_s)));
   }
-  return parts.size() < 2 ? "" : fmt::format("Critical path: {}\n", join(parts, ", "));
+  return parts.size() < 2
+             ? ""
+             : fmt::format("Critical path, which passes through whichever rank is last: {}\n", join(parts, ", "));
 }
 
 std::string communication_table(const Explanation& explanation) {
@@ -71,11 +73,13 @@ std::string link_table(const Simulation& simulation) {
 
 }  // namespace
 
+std::string bottleneck_line(const Simulation& simulation) {
+  const std::string& sentence = simulation.explanation.bottleneck;
+  return sentence.empty() ? "" : fmt::format("\n{} {}\n", bold("Bottleneck:"), printable(sentence));
+}
+
 std::string explanation_report(const Simulation& simulation) {
-  const Explanation& explanation = simulation.explanation;
-  if (explanation.bottleneck.empty()) return "";
-  return fmt::format("\n{} {}\n{}{}{}", bold("Bottleneck:"), printable(explanation.bottleneck),
-                     critical_path_line(simulation), communication_table(explanation), link_table(simulation));
+  return critical_path_line(simulation) + communication_table(simulation.explanation) + link_table(simulation);
 }
 
 }  // namespace meshwright::cli

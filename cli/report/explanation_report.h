@@ -6,7 +6,8 @@
 
 namespace meshwright::cli {
 
-/// The bottleneck, the critical path, the main communications and the busiest links. Empty without a trace.
+std::string bottleneck_line(const Simulation& simulation);
+/// The critical path, the longest communication and the busiest links.
 std::string explanation_report(const Simulation& simulation);
 
 }  // namespace meshwright::cli

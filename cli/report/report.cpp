@@ -26,11 +26,13 @@ namespace {
 struct Reports {
   std::string (*plan)(const Planned&) = [](const Planned&) { return std::string(); };
   std::string (*sim)(const Planned&, const Prediction&) = nullptr;
+  /// Its own report says where the time goes, so the critical path comes only when asked for.
+  bool has_breakdown = false;
 };
 
 /// A description that has no words of its own shows as a table of its numbers.
 Reports reports_for(const AnyRecord& description) {
-  if (description.get_if<TrainingDescription>()) return {train_plan_report, train_sim_report};
+  if (description.get_if<TrainingDescription>()) return {train_plan_report, train_sim_report, true};
   if (description.get_if<ReshardDescription>())
     return {reshard_plan_report,
             [](const Planned& planned, const Prediction&) { return reshard_summary(planned.plan); }};
@@ -59,8 +61,11 @@ std::string sim_headline(const api::PlannedJob& job, const Prediction& predictio
 
 std::string plan_report(const Planned& planned) { return reports_for(planned.plan.description).plan(planned); }
 
-std::string sim_report(const Planned& planned, const Prediction& prediction) {
-  return reports_for(planned.plan.description).sim(planned, prediction) + explanation_report(prediction.simulation);
+std::string sim_report(const Planned& planned, const Prediction& prediction, bool explains) {
+  const Reports reports = reports_for(planned.plan.description);
+  return reports.sim(planned, prediction) +
+         (explains || !reports.has_breakdown ? bottleneck_line(prediction.simulation) : "") +
+         (explains ? explanation_report(prediction.simulation) : "");
 }
 
 }  // namespace meshwright::cli

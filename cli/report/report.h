@@ -12,6 +12,6 @@ std::string headline(const api::PlannedJob& job);
 /// That line, and the predicted time.
 std::string sim_headline(const api::PlannedJob& job, const Prediction& prediction);
 std::string plan_report(const Planned& planned);
-std::string sim_report(const Planned& planned, const Prediction& prediction);
+std::string sim_report(const Planned& planned, const Prediction& prediction, bool explains);
 
 }  // namespace meshwright::cli

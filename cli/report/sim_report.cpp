@@ -43,10 +43,10 @@ std::string difference_text(const api::Simulated& before, const api::Simulated& 
 
 }  // namespace
 
-std::string simulation_report(const api::SimResult& result) {
+std::string simulation_report(const api::SimResult& result, bool explains) {
   return joined_paragraphs(
       {sim_headline(result.job, result.prediction),
-       result.vs ? difference_text(result, *result.vs) : sim_report(result.job, result.prediction)});
+       result.vs ? difference_text(result, *result.vs) : sim_report(result.job, result.prediction, explains)});
 }
 
 }  // namespace meshwright::cli

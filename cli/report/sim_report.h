@@ -7,6 +7,6 @@
 namespace meshwright::cli {
 
 /// The prediction and why, or with `vs`, the two side by side.
-std::string simulation_report(const api::SimResult& result);
+std::string simulation_report(const api::SimResult& result, bool explains = false);
 
 }  // namespace meshwright::cli

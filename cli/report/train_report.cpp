@@ -32,7 +32,9 @@ std::string layout_text(const Value& layout) {
   if (parallel["sequence_parallel"].flag()) parts.emplace_back("sequence parallel");
   if (parallel.contains("offload")) parts.push_back(parallel["offload"].text() + " offloaded");
   const Value& recompute = layout["recompute"];
-  if (recompute.is_map()) parts.push_back(format_count(recompute["layers"].integer(), "block") + " a stage recomputed");
+  if (recompute.contains("modules")) parts.emplace_back("some modules recomputed");
+  if (recompute.contains("layers"))
+    parts.push_back(format_count(recompute["layers"].integer(), "block") + " a stage recomputed");
   if (recompute.is_text() && recompute.text() != "none") parts.push_back(recompute.text() + " recomputation");
   return join(parts, ", ");
 }
@@ -42,9 +44,8 @@ Rows job_rows(const TrainingDescription& described) {
   const std::int64_t parameters = described.parameters, trained = described.trained_parameters;
   const std::int64_t microbatches = described.microbatches, stages = std::ssize(described.stages);
   Rows rows = {
-      {"model",
-       fmt::format("{}, {}{}", printable(described.model), format_count(parameters, "parameter"),
-                   trained == parameters ? "" : fmt::format(", {} trained in adapters", format_count(trained)))},
+      {"model", fmt::format("{}, {}{}", printable(described.model), format_count(parameters, "parameter"),
+                            trained == parameters ? "" : fmt::format(", {} trained", format_count(trained)))},
       {"layout",
        printable(fmt::format("{}; {}, {}", layout_text(described.layout), described.precision, described.framework))},
       {"batch", fmt::format("{} of {}, in {} microbatch{} of {}", format_count(batch["global"].integer(), "sequence"),
@@ -171,8 +172,11 @@ std::string train_sim_report(const Planned& planned, const Prediction& predictio
   const TrainingFootprint footprint = training_footprint(planned.plan, planned.cluster);
   Rows rows = job_rows(described);
   const double rate = figures.tokens_per_s;
-  rows.push_back({"speed", fmt::format("{} tokens/s, {} on each device, MFU {:.1f}%", rounded_count(rate),
-                                       rounded_count(rate / planned.plan.ranks()), 100 * figures.mfu)});
+  rows.push_back({"speed", fmt::format("{} tokens/s; on each GPU {} tokens/s and {:.4g} TFLOP/s", rounded_count(rate),
+                                       rounded_count(rate / planned.plan.ranks()), figures.tflops_per_gpu)});
+  rows.push_back(
+      {"MFU", fmt::format("{:.1f}% of the {} peak, counted as in PaLM: attention in full, without recomputation",
+                          100 * figures.mfu, described.precision == "fp32" ? "fp32" : "bf16")});
   if (!figures.time_range_s.empty()) {
     rows.push_back(
         {"likely range", fmt::format("{} to {} a step, and a peak of {} to {}", format_seconds(figures.time_range_s[0]),
@@ -184,10 +188,18 @@ std::string train_sim_report(const Planned& planned, const Prediction& predictio
     rows.push_back({"budget", fmt::format("{:.3g} tokens take {:.1f} days and {} GPU hours{}", described.budget->tokens,
                                           budget->days, rounded_count(budget->gpu_hours),
                                           budget->cost ? ", and cost " + rounded_count(*budget->cost) : "")});
+    if (const std::optional<Goodput>& failures = budget->failures) {
+      const FailureCosts& costs = failures->costs;
+      rows.push_back(
+          {"goodput", fmt::format("{:.1f}%, with a failure every {:.3g} h, and a checkpoint of {} in {} every {}",
+                                  100 * failures->goodput, costs.mtbf_s / 3600, format_bytes(costs.checkpoint_bytes),
+                                  format_seconds(costs.save_s), format_count(failures->interval_steps, "step"))});
+    }
   }
-  return format_table(rows) + breakdown_table(figures.breakdown, prediction.simulation.time_s) +
-         memory_table(footprint) + "\n" + verdict(footprint, planned.cluster) +
-         (footprint.fits() ? "" : remedy_text(figures.remedy, planned.plan.ranks())) + notes_text(described);
+  return verdict(footprint, planned.cluster) +
+         (footprint.fits() ? "" : remedy_text(figures.remedy, planned.plan.ranks())) + "\n" + format_table(rows) +
+         breakdown_table(figures.breakdown, prediction.simulation.time_s) + memory_table(footprint) + "\n" +
+         notes_text(described);
 }
 
 }  // namespace meshwright::cli

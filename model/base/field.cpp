@@ -125,6 +125,8 @@ std::int64_t Field::integer(std::int64_t least, std::int64_t most) const {
   std::int64_t whole = value_->integer();
   if (value_->type() != Value::Type::kInteger) {
     const auto real = number_in(*value_);
+    if (const auto count = parse_bytes(value_->text()); !real && count && *count < 0x1p53)
+      fail("expected a whole number, found '{}'; write it out, as in {:.0f}", printable(value_->text()), *count);
     if (!real || *real != std::floor(*real)) expected("a whole number");
     if (std::abs(*real) >= 0x1p63) fail("{} is too large", text());
     whole = static_cast<std::int64_t>(*real);

@@ -173,10 +173,11 @@ std::string without_pasting_marks(std::string_view text) {
   return out;
 }
 
-// The YAML parser holds all of a JSON document's tokens at once, and is several times slower than the JSON one.
-std::optional<Value> parse_large_json(std::string_view text, const Source& source) {
+// The YAML parser holds all of a JSON document's tokens at once, and is several times slower than the JSON one. It also
+// refuses the surrogate pairs by which JSON escapes an emoji.
+std::optional<Value> parse_as_json(std::string_view text, const Source& source) {
   constexpr std::size_t kLarge = 64 << 10;
-  if (text.size() < kLarge) return std::nullopt;
+  if (text.size() < kLarge && text.find("\\u") == std::string_view::npos) return std::nullopt;
   if (std::count(text.begin(), text.end(), ',') > limits::kDocumentValues) {
     throw InputError("{}: too large; the limit is {} values", source.name, limits::kDocumentValues);
   }
@@ -194,7 +195,7 @@ std::string indentation_hint(std::string_view text) {
 
 Value parse_document(std::string_view text, const Source& source) {
   if (text.find('\0') != std::string_view::npos) throw InputError("{}: this is not a text file", source.name);
-  if (std::optional<Value> json = parse_large_json(text, source)) return std::move(*json);
+  if (std::optional<Value> json = parse_as_json(text, source)) return std::move(*json);
   std::istringstream stream(without_pasting_marks(text));
   TreeBuilder builder(source);
   try {

@@ -14,6 +14,8 @@ namespace meshwright {
 
 /// Sets a dotted key from "parallel.tp=8". The value is YAML. A key under a preset's name keeps the preset.
 void apply_override(Value& job, std::string_view assignment);
+/// In turn. A preset or a map that comes later keeps the keys that were set under it, unless it has them itself.
+void apply_overrides(Value& job, const std::vector<std::string>& assignments);
 void set_dotted_key(Value& job, std::string_view dotted, Value value);
 /// Whether a command-line word has the form key=value.
 bool is_override(std::string_view word);

@@ -14,13 +14,29 @@ void forget_lines(Value& value) {
   for (const Value& item : value.items()) forget_lines(const_cast<Value&>(item));
 }
 
+bool is_one_of(std::string_view key, std::initializer_list<std::string_view> names) {
+  return std::ranges::any_of(names, [&](std::string_view name) { return same_name(name, key); });
+}
+
+/// A word in its place names one of several alternatives, which a key under it replaces.
+bool takes_a_word_or_a_map(std::string_view key) { return is_one_of(key, {"recompute", "offload_activations"}); }
+
+std::string_view key_of(std::string_view assignment) { return assignment.substr(0, assignment.find('=')); }
+
+/// Null if there is none.
+const Value& value_at(const Value& root, std::string_view dotted) {
+  const Value* place = &root;
+  for (const std::string_view key : split(dotted, '.')) place = &(*place)[key];
+  return *place;
+}
+
 // The map or list in which a key can be set, made from whatever stood there.
 void open_up(Value& value, std::string_view own_key) {
-  const bool is_side = same_name(own_key, "src") || same_name(own_key, "dst");
+  const bool is_side = is_one_of(own_key, {"src", "dst"});
   if (value.is_map() || (value.is_list() && !is_side)) return;
   Value opened = Value::map();
   opened.locate(value.source(), value.line());
-  if (!value.is_null()) opened.set(is_side ? "placements" : "preset", value);
+  if (!value.is_null() && !takes_a_word_or_a_map(own_key)) opened.set(is_side ? "placements" : "preset", value);
   value = std::move(opened);
 }
 
@@ -55,6 +71,21 @@ void apply_override(Value& job, std::string_view assignment) {
   value.locate(source, 0);
   forget_lines(value);
   set_dotted_key(job, dotted, std::move(value));
+}
+
+void apply_overrides(Value& job, const std::vector<std::string>& assignments) {
+  for (auto next = assignments.begin(); next != assignments.end(); ++next) {
+    apply_override(job, *next);
+    const std::string_view parent = key_of(*next);
+    const Value given = value_at(job, parent);
+    if (given.is_null() || given.is_list() || takes_a_word_or_a_map(split(parent, '.').back())) continue;
+    for (auto earlier = assignments.begin(); earlier != next; ++earlier) {
+      const std::string_view key = key_of(*earlier);
+      const bool is_under =
+          key.size() > parent.size() && key[parent.size()] == '.' && same_name(key.substr(0, parent.size()), parent);
+      if (is_under && value_at(given, key.substr(parent.size() + 1)).is_null()) apply_override(job, *earlier);
+    }
+  }
 }
 
 void set_dotted_key(Value& job, std::string_view dotted, Value value) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "model/base/record.h"
+#include "model/training/failures.h"
 #include "model/training/uncertainty.h"
 
 namespace meshwright {
@@ -23,10 +24,12 @@ struct GlobalOutput {
 struct TokenBudget {
   double tokens = 0;
   double gpu_hour_price = 0;
+  std::optional<FailureCosts> failures;
 
   static void fields(auto& self, auto&& f) {
     f("tokens", self.tokens);
     f("gpu_hour_price", self.gpu_hour_price);
+    f("failures", self.failures);
   }
 };
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "model/base/text.h"
+#include "model/training/checkpoint_cost.h"
 #include "model/training/describe.h"
 #include "model/training/description.h"
 #include "model/training/job/data_files.h"
@@ -102,6 +103,8 @@ Plan plan_training(const TrainJob& job, const PlanContext& context) {
   }
   assign_programs(setting, programs_a_stage, plan);
   describe_training(job, setting, stages, context.cluster, plan);
+  if (auto& described = plan.description.get<TrainingDescription>(); described.budget && job.budget.gpu_mtbf_s > 0)
+    described.budget->failures = failure_costs(setting, described.trained_parameters, context.cost);
   plan.memory.programs_per_stage = programs_a_stage;
   if (job.framework.cached_collective_bytes > 0)
     plan.memory.cached_bytes = cached_bytes(setting, stages, library, context.cost);

@@ -191,6 +191,7 @@ class EventLoop {
       Cursor& stream = streams_[waiters_[waiter].stream];
       Task& task = tasks_[stream.task];
       task.begin = std::min(task.begin, rendezvous.time);
+      task.joined = std::max(task.joined, rendezvous.time);
       if (end >= stream.free_at) {
         stream.free_at = end;
         if (record_ != nullptr) explain(record_->causes[stream.task], rendezvous, contended_link);

@@ -72,10 +72,12 @@ void book_communication(const Plan& plan, const std::vector<const Task*>& tasks,
       open.push_back({gap->from, task->end});
       gap->from = task->end;
     }
+    // Until its last peer has come, a rank waits for that peer and not for the links.
+    const Ticks from = std::max(task->begin, task->joined);
     Ticks exposed = 0;
-    while (!open.empty() && open.back().to > task->begin) {
-      exposed += open.back().to - std::max(open.back().from, task->begin);
-      open.back().to = task->begin;
+    while (!open.empty() && open.back().to > from) {
+      exposed += open.back().to - std::max(open.back().from, from);
+      open.back().to = from;
       if (open.back().to <= open.back().from) open.pop_back();
     }
     if (exposed > 0) ledger.add(part_of(plan, *task->step->op), exposed);

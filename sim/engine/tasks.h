@@ -19,6 +19,8 @@ struct Task {
   Ticks issued = 0;
   /// When it began to work, which for communication is once its peers had come.
   Ticks begin = 0;
+  /// For communication: when the last of its peers came.
+  Ticks joined = 0;
   Ticks end = kUnknown;
   const Step* step = nullptr;
   TaskId next = kNone;  // on its stream

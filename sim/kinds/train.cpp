@@ -85,6 +85,9 @@ TrainingPrediction predicted(const Plan& plan, const Cluster& cluster, const Sim
                              .breakdown = breakdown(plan, simulation),
                              .budget = budget_cost(plan, simulation.time_s),
                              .notes = plan.description.get<TrainingDescription>().notes};
+  if (simulation.time_s > 0)
+    figures.tflops_per_gpu =
+        plan.description.get<TrainingDescription>().model_flops / simulation.time_s / plan.ranks() / 1e12;
   add_memory(plan, cluster, figures);
   if (const std::optional<Uncertainty>& uncertainty = plan.description.get<TrainingDescription>().uncertainty) {
     figures.time_range_s = range_around(simulation.time_s, uncertainty->time_error);
@@ -127,8 +130,15 @@ double model_flops_utilization(const Plan& plan, const Cluster& cluster, double 
 std::optional<BudgetCost> budget_cost(const Plan& plan, double step_s) {
   const auto& described = plan.description.get<TrainingDescription>();
   if (!described.budget) return std::nullopt;
-  const double hours = std::ceil(described.budget->tokens / static_cast<double>(described.tokens)) * step_s / 3600;
-  BudgetCost cost{hours / 24, hours * plan.ranks()};
+  double hours = std::ceil(described.budget->tokens / static_cast<double>(described.tokens)) * step_s / 3600;
+  std::optional<Goodput> failures;
+  if (const std::optional<FailureCosts>& costs = described.budget->failures; costs && step_s > 0) {
+    constexpr double kLeastGoodput = 1e-9;  // keeps the days finite
+    const std::int64_t steps = best_interval(*costs, step_s);
+    failures = {*costs, steps, std::max(goodput(*costs, static_cast<double>(steps) * step_s), kLeastGoodput)};
+    hours /= failures->goodput;
+  }
+  BudgetCost cost{.days = hours / 24, .gpu_hours = hours * plan.ranks(), .failures = failures};
   if (described.budget->gpu_hour_price > 0) cost.cost = cost.gpu_hours * described.budget->gpu_hour_price;
   return cost;
 }

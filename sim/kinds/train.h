@@ -22,16 +22,32 @@ struct Remedy {
   }
 };
 
+/// At the best interval between checkpoints.
+struct Goodput {
+  FailureCosts costs;
+  std::int64_t interval_steps = 0;
+  double goodput = 0;
+
+  static void fields(auto& self, auto&& f) {
+    f("", self.costs);
+    f("interval_steps", self.interval_steps);
+    f("goodput", self.goodput);
+  }
+};
+
 /// What the job's budget of tokens takes.
 struct BudgetCost {
   double days = 0;
   double gpu_hours = 0;
   std::optional<double> cost;
+  /// The three above include them.
+  std::optional<Goodput> failures;
 
   static void fields(auto& self, auto&& f) {
     f("days", self.days);
     f("gpu_hours", self.gpu_hours);
     f("cost", self.cost);
+    f("failures", self.failures);
   }
 };
 
@@ -72,6 +88,8 @@ struct TrainingPrediction {
   std::vector<std::int64_t> peak_range_bytes;
   std::string range_basis;
   double tokens_per_s = 0;
+  /// Both count the model's operations as the PaLM paper does, and MFU holds them against the 16-bit peak.
+  double tflops_per_gpu = 0;
   double mfu = 0;
   double bubble = 0;
   /// A rank's step in seconds, as the mean over ranks: compute, bubble, optimizer, and each group's exposed traffic.
@@ -95,6 +113,7 @@ struct TrainingPrediction {
     f("peak_range_bytes", self.peak_range_bytes, kIfAny);
     f("range_basis", self.range_basis, kIfAny);
     f("tokens_per_s", self.tokens_per_s);
+    f("tflops_per_gpu", self.tflops_per_gpu);
     f("mfu", self.mfu);
     f("bubble", self.bubble);
     f("breakdown", self.breakdown);

@@ -62,10 +62,8 @@ void require_changeable(const JobInput& input, const std::string& change) {
 }
 
 void apply_overrides(JobInput& input, const std::vector<std::string>& overrides) {
-  for (const std::string& assignment : overrides) {
-    require_changeable(input, assignment);
-    apply_override(input.job, assignment);
-  }
+  for (const std::string& assignment : overrides) require_changeable(input, assignment);
+  apply_overrides(input.job, overrides);
   const std::string kind = input.saved_plan ? input.saved_plan->kind : job_kind(Field(input.job)).name;
   input.name = Field(input.job)["name"].text_or(input.name.empty() ? kind : input.name);
 }

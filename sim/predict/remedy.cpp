@@ -43,6 +43,10 @@ bool smaller_microbatch(TrainJob& job) {
 
 bool more_recomputation(TrainJob& job) {
   Recompute& recompute = job.recompute;
+  if (recompute.kind == Recompute::Kind::kModules || recompute.kind == Recompute::Kind::kPerOp) {
+    recompute = {Recompute::Kind::kFull};
+    return true;
+  }
   const std::int32_t blocks = static_cast<std::int32_t>(job.network->layers.size()) / job.parallel.pp;
   if (recompute.kind == Recompute::Kind::kNone) {
     recompute.kind = Recompute::Kind::kSelective;

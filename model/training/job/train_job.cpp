@@ -206,10 +206,19 @@ double read_token_count(const Field& field) {
 }
 
 Budget read_budget(const Field& field) {
-  field.allow_only({"tokens", "gpu_hour_price"});
+  field.allow_only({"tokens", "gpu_hour_price", "failures"});
   if (!field) return {};
   if (!field["tokens"]) field["tokens"].fail("missing; days and cost need the tokens to train on, such as 15T");
-  return {read_token_count(field["tokens"]), field["gpu_hour_price"] ? field["gpu_hour_price"].number(0, 1e9) : 0};
+  Budget budget{read_token_count(field["tokens"]),
+                field["gpu_hour_price"] ? field["gpu_hour_price"].number(0, 1e9) : 0};
+  if (const Field failures = field["failures"]) {
+    failures.allow_only({"mtbf", "restart"});
+    budget.gpu_mtbf_s = failures["mtbf"].seconds();
+    budget.restart_s = failures["restart"].seconds();
+    if (budget.gpu_mtbf_s < 24 * 3600)
+      failures["mtbf"].fail("one GPU lasts longer than that; give a unit, as in 50000h");
+  }
+  return budget;
 }
 
 }  // namespace

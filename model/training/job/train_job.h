@@ -102,6 +102,9 @@ struct TrainData {
 struct Budget {
   double tokens = 0;
   double gpu_hour_price = 0;
+  /// The mean time between one GPU's failures, or 0 if nothing fails; and from a failure until the job loads again.
+  double gpu_mtbf_s = 0;
+  double restart_s = 0;
 };
 
 /// A `kind: train` job. It is cheap to copy, so that a search can change a few members and plan again.

@@ -1,5 +1,5 @@
 /// A back end from another vendor, "acme", that shows its two devices as cuda:0 and cuda:1. It borrows the CPU back
-/// end's work, keeps its device memory from the runtime, and leaves out every optional call.
+/// end's work, and keeps its device memory from the runtime.
 ///
 /// For tests, ACME_FREE_BYTES gives it a live status, and ACME_FAULT makes rank 1 misbehave: "flip" spoils a bit of
 /// what it hands back, and "stall" holds its stream for an hour before its second float32 collective.
@@ -67,7 +67,6 @@ const MwBackend* meshwright_backend(uint32_t version) {
   acme.device_count = device_count;
   acme.device_properties = device_properties;
   acme.device_status = getenv("ACME_FREE_BYTES") != NULL ? device_status : NULL;
-  acme.has_kernel = NULL;
   acme.release = NULL;
   acme.open = open_context;
   acme.download = download;

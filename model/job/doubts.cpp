@@ -1,0 +1,81 @@
+#include "model/job/doubts.h"
+
+#include "model/base/field.h"
+#include "model/base/text.h"
+#include "model/base/units.h"
+#include "model/cluster/description.h"
+
+namespace meshwright {
+namespace {
+
+/// A bare number outside this range is more likely in another unit than the one that it is taken in.
+struct Plausible {
+  std::string_view keys, unit, example;
+  double least, most;
+};
+constexpr Plausible kHardware[] = {{"*bandwidth", "bytes a second", "400Gb/s or 50GB/s", 1e6, 1e30},
+                                   {"read", "bytes a second", "20GB/s", 1e6, 1e30},
+                                   {"write", "bytes a second", "10GB/s", 1e6, 1e30},
+                                   {"memory", "bytes", "80GiB", 1e6, 1e30},
+                                   {"*latency", "seconds", "5us", 0, 0.5},
+                                   {"launch", "seconds", "5us", 0, 0.5},
+                                   {"kernel", "seconds", "2us", 0, 0.5}};
+
+template <typename Visit>
+void for_each_entry(const Field& field, const Visit& visit) {
+  if (field.value().is_list()) {
+    for (const Field& item : field.items()) for_each_entry(item, visit);
+  }
+  if (!field.value().is_map()) return;
+  const std::vector<Field> entries = field.entries();
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    if (visit(lower(field.value().keys()[i]), entries[i])) for_each_entry(entries[i], visit);
+  }
+}
+
+void doubt_units(const Value& cluster, std::vector<std::string>& doubts) {
+  for_each_entry(Field(cluster, "cluster"), [&](const std::string& key, const Field& field) {
+    const double number = field.value().number();
+    for (const Plausible& usual : kHardware) {
+      if (number <= 0 || (number >= usual.least && number <= usual.most) || !glob_matches(usual.keys, key)) continue;
+      doubts.push_back(fmt::format("{} is {:g} without a unit, which is taken as {}; give one, as in {}",
+                                   printable(field.key()), number, usual.unit, usual.example));
+    }
+    return true;
+  });
+}
+
+}  // namespace
+
+std::vector<std::string> doubts_about(const Value& job) {
+  std::vector<std::string> doubts;
+  for_each_entry(Field(job), [&](const std::string& key, const Field& field) {
+    if (!field) doubts.push_back(fmt::format("{} has no value, so it counts as left out", printable(field.key())));
+    // In a model's config a null has a meaning, and the other two can be long.
+    return key != "model" && key != "flows" && key != "tensors";
+  });
+  if (job.is_map() && job.contains("cluster")) {
+    try {
+      doubt_units(expand_cluster(Field(job)["cluster"], "dgx-h100"), doubts);
+    } catch (const InputError&) {
+      return doubts;  // reading the cluster says what is wrong with it
+    }
+  }
+  return doubts;
+}
+
+std::vector<std::string> doubts_about(const Value& job, const Cluster& cluster, Rank ranks) {
+  std::vector<std::string> doubts;
+  for (const SlowDevice& slow : cluster.slow_devices) {
+    if (slow.rank >= ranks)
+      doubts.push_back(fmt::format("cluster.slow_devices: rank {} changes nothing, as the job has {}", slow.rank,
+                                   format_count(ranks, "rank")));
+  }
+  const std::int64_t under_leaf = std::int64_t{cluster.network.nodes_per_leaf} * cluster.devices_per_node;
+  if (job["cluster"]["network"].contains("oversubscription") && cluster.network.oversubscription > 1 &&
+      ranks <= under_leaf)
+    doubts.emplace_back("cluster.network.oversubscription changes nothing: the whole job is under one leaf switch");
+  return doubts;
+}
+
+}  // namespace meshwright
