@@ -1,5 +1,6 @@
 #include "gui/editor/form_fields.h"
 
+#include "gui/models/job_text.h"
 #include "model/base/bundled.h"
 #include "model/pipeline/schedule.h"
 
@@ -15,65 +16,109 @@ FormField cluster(int columns) {
   return {"cluster.preset", "Cluster", columns, "dgx-h100", bundled_names("clusters"), "A preset, or a cluster file"};
 }
 
-std::vector<FormField> training_fields() {
-  return {
+using Fields = std::vector<FormField>;
+
+bool is_above_one(const FormContext& context, std::string_view key) {
+  const Value& value = value_at(context.job, key);
+  return !value.is_null() && inline_yaml(value) != "1";
+}
+
+bool has_experts(const FormContext& context) { return context.has_experts; }
+bool has_tp(const FormContext& context) { return is_above_one(context, "parallel.tp"); }
+bool has_cp(const FormContext& context) { return is_above_one(context, "parallel.cp"); }
+bool has_pipeline(const FormContext& context) {
+  return is_above_one(context, "parallel.pp") || context.job.contains("pipeline");
+}
+bool has_lora(const FormContext& context) { return context.job.contains("lora"); }
+bool has_budget(const FormContext& context) { return context.job.contains("budget"); }
+bool is_wanted(const FormContext& context) { return context.wants_more; }
+bool is_wanted_for_experts(const FormContext& context) { return context.wants_more && context.has_experts; }
+bool is_wanted_when_quantized(const FormContext& context) {
+  const std::string precision = context.job["precision"].text();
+  return context.wants_more && (precision.find("fp8") != std::string::npos || precision == "nvfp4");
+}
+
+FormField flag(std::string key, std::string caption, std::string help) {
+  return {std::move(key), std::move(caption), 3, "", {}, std::move(help), true};
+}
+
+void add(Fields& all, bool (*applies)(const FormContext&), Fields fields) {
+  for (FormField& field : fields) {
+    field.applies = applies;
+    all.push_back(std::move(field));
+  }
+}
+
+void add_layout(Fields& all) {
+  const Names stages = {"0", "1", "2", "3"};
+  add(all, nullptr,
+      {{"batch.global", "Global batch", 2, "", {"64", "128", "256", "512", "1024", "2048"}, "Sequences per step"},
+       {"batch.micro", "Microbatch", 2, "1", {"1", "2", "4", "8"}, "Sequences in one pass through a rank"},
+       {"batch.seq", "Sequence", 2, "", {"2048", "4096", "8192", "32768", "131072"}, "Tokens per sequence"},
+       {"parallel.dp", "Data (dp)", 2, "1", kDegrees, "Ranks that take different sequences. GPUs = dp × tp × pp × cp"},
+       {"parallel.tp", "Tensor (tp)", 2, "1", kDegrees, "Ranks that share each matrix"},
+       {"parallel.pp", "Pipeline (pp)", 2, "1", kDegrees, "Ranks that take different layers"},
+       {"parallel.cp", "Context (cp)", 2, "1", kDegrees, "Ranks that share each sequence"},
+       {"parallel.zero", "ZeRO stage", 2, "0", stages, "1 shards optimizer state, 2 gradients too, 3 is FSDP"},
+       {"recompute", "Recompute", 2, "none", {"none", "selective", "per_op", "full"}, "Activation checkpointing"}});
+  const Names dispatchers = {"alltoall", "deepep", "hybridep"};
+  add(all, has_experts,
+      {{"parallel.ep", "Expert (ep)", 2, "1", kDegrees, "Ranks that take different experts"},
+       {"moe.dispatcher", "Dispatcher", 2, "auto", dispatchers, "How tokens reach their experts"},
+       {"moe.routing", "Routing", 2, "balanced", {"balanced", "dropless", "drop", "drop_and_pad"}}});
+  add(all, has_pipeline,
+      {{"pipeline.schedule", "Schedule", 2, "1f1b", schedule_names(), "The order of forward and backward passes"},
+       {"pipeline.chunks", "Chunks", 2, "auto", {"1", "2", "4", "8"}, "Stages on each pipeline rank"},
+       {"pipeline.split_spec", "Stage split", 2, "auto", {"balanced", "even"}, "A rule, or each stage's blocks"}});
+  add(all, has_cp, {{"parallel.cp_comm", "Context exchange", 3, "auto", {"ring", "all_gather", "all_to_all"}}});
+  add(all, has_tp,
+      {flag("parallel.sequence_parallel", "Sequence parallel", "Shards activations between tensor-parallel layers")});
+}
+
+void add_rarer_keys(Fields& all) {
+  add(all, is_wanted_for_experts,
+      {{"parallel.etp", "Expert tp", 2, "tp", kDegrees, "Ranks that share each expert's matrices"},
+       {"moe.imbalance", "Imbalance", 2, "1", {"1.1", "1.25", "1.5"}, "The busiest rank's tokens over the mean"},
+       {"mtp", "MTP layers", 2, "0", {"0", "1"}, "Multi-token prediction"},
+       flag("moe.overlap", "Overlap all-to-all", "Hides one microbatch's exchange behind another's compute")});
+  const Names graphs = {"none", "layers", "full", "[attn, moe_router, moe_preprocess]"};
+  add(all, is_wanted,
+      {flag("compile", "torch.compile", "Fuses element-wise kernels"),
+       {"cuda_graphs", "CUDA graphs", 2, "none", graphs, "What the host launches as one graph"},
+       {"attention", "Attention", 2, "flash", {"flash", "fp8", "unfused"}},
+       {"loss", "Loss", 2, "plain", {"plain", "fused", "chunked"}, "How the logits are held"},
+       {"optimizer.kind", "Optimizer", 2, "adamw", {"adamw", "muon"}},
+       {"optimizer.moments", "Moments", 2, "fp32", {"fp32", "bf16"}},
+       {"parallel.offload", "Offload state", 2, "none", {"none", "optimizer", "parameters"}, "To the host's memory"},
+       {"parallel.offload_activations", "Offload activations", 3, "false", {"true", "{layers: 4}"}},
+       {"batch.documents", "Document length", 3, "a sequence", {}, "Of packed documents, in tokens"},
+       {"framework.release", "Release", 2, "newest", {}, "The software's month, such as 2025-09"},
+       {"cluster.device.power", "Power cap", 2, "none", {}, "Of one GPU, such as 500W"},
+       {"lora.rank", "LoRA rank", 2, "none", {"8", "16", "64"}},
+       {"measured.time", "Measured step", 3, "", {}, "Of your own run, such as 11.2s"},
+       {"budget.tokens", "Tokens to train on", 3, "", {"300B", "2T", "15T"}}});
+  add(all, is_wanted_when_quantized,
+      {flag("framework.fp8_parameters", "fp8 weights", "Keep and gather weights in the quantised precision")});
+  add(all, has_lora, {{"lora.base", "LoRA's base", 3, "unquantised", {"nf4"}, "nf4 is QLoRA"}});
+  add(all, has_budget,
+      {{"budget.failures", "Failures", 6, "none", {"{mtbf: 50000h, restart: 10min}"}, "The MTBF is of one GPU"}});
+}
+
+Fields training_fields() {
+  Fields all = {
       {"model.preset", "Model", 3, "", bundled_names("models"), "A preset, or the path of a config.json"},
       cluster(3),
-      {"batch.global", "Global batch", 2, "", {"64", "128", "256", "512", "1024", "2048"}, "Sequences in a step"},
-      {"batch.micro", "Microbatch", 2, "1", {"1", "2", "4", "8"}, "Sequences in one pass through a rank"},
-      {"batch.seq", "Sequence", 2, "", {"2048", "4096", "8192", "32768", "131072"}, "Tokens in a sequence"},
-      {"parallel.dp", "Data (dp)", 2, "1", kDegrees, "Ranks that take different sequences. GPUs = dp × tp × pp × cp"},
-      {"parallel.tp", "Tensor (tp)", 2, "1", kDegrees, "Ranks that share each matrix"},
-      {"parallel.pp", "Pipeline (pp)", 2, "1", kDegrees, "Ranks that take different layers"},
-      {"parallel.cp", "Context (cp)", 2, "1", kDegrees, "Ranks that share each sequence"},
-      {"parallel.ep", "Expert (ep)", 2, "1", kDegrees, "Ranks that take different experts"},
-      {"parallel.zero",
-       "ZeRO stage",
-       2,
-       "0",
-       {"0", "1", "2", "3"},
-       "1 shards optimizer state, 2 gradients too, 3 parameters too (FSDP)"},
-      {"pipeline.schedule", "Schedule", 4, "1f1b", schedule_names(), "The order of forward and backward passes"},
-      {"pipeline.chunks", "Chunks", 2, "auto", {"1", "2", "4", "8"}, "Stages on each pipeline rank"},
-      {"pipeline.split_spec",
-       "Stage split",
-       6,
-       "as the framework does",
-       {"balanced", "even"},
-       "A rule, or each stage's count of blocks"},
       {"framework.preset", "Framework", 4, "megatron-core", bundled_names("frameworks"),
        "Whose overlap, fusion and overheads to assume"},
-      {"precision", "Precision", 2, "bf16", {"bf16", "fp8", "fp8-blockwise", "mxfp8", "nvfp4", "fp16", "fp32"}},
-      {"framework.release", "Release", 2, "newest", {}, "The software's month, such as 2025-09"},
-      {"attention", "Attention", 2, "flash", {"flash", "fp8", "unfused"}},
-      {"cuda_graphs",
-       "CUDA graphs",
-       2,
-       "none",
-       {"none", "layers", "full", "[attn, moe_router, moe_preprocess]"},
-       "What the host launches as one graph"},
-      {"cluster.device.power", "Power cap", 2, "none", {}, "Of one GPU, such as 500W"},
-      {"compile", "Compile", 2, "", {}, "torch.compile", true},
-      {"framework.fp8_parameters",
-       "fp8 weights",
-       2,
-       "",
-       {},
-       "Keep and gather weights in the quantised precision",
-       true},
-      {"recompute", "Recompute", 3, "none", {"none", "selective", "full"}, "Activation checkpointing"},
-      {"parallel.sequence_parallel",
-       "Sequence parallel",
-       3,
-       "",
-       {},
-       "Cuts the activations between tensor-parallel layers",
-       true}};
+      {"precision", "Precision", 2, "bf16", {"bf16", "fp8", "fp8-blockwise", "mxfp8", "nvfp4", "fp16", "fp32"}}};
+  add_layout(all);
+  add_rarer_keys(all);
+  return all;
 }
 
 std::vector<FormField> reshard_fields() {
   const std::string meshes = "A shape (4, 2x4, dp=2,tp=4) or ranks (16-23)";
-  const std::string placements = "One for each mesh axis: S0 cuts dim 0, R replicates, P is a partial sum";
+  const std::string placements = "One for each mesh axis: S0 shards dim 0, R replicates, P is a partial sum";
   return {{"shape", "Shape", 3, "", {}, "Such as [4096, 4096]"},
           {"dtype", "Type", 3, "float32", kTypes},
           {"src.mesh", "Source mesh", 3, "", {}, meshes},
@@ -87,7 +132,7 @@ std::vector<FormField> reshard_fields() {
 }
 
 std::vector<FormField> model_reshard_fields() {
-  const Names layouts = {"hf", "fsdp2", "megatron", "vllm"};
+  const Names layouts = {"hf", "fsdp2", "megatron", "vllm", "sglang"};
   return {{"model.preset", "Model", 3, "", bundled_names("models")},
           cluster(3),
           {"src.layout", "Source layout", 3, "", layouts},

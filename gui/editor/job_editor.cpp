@@ -17,6 +17,7 @@
 
 #include "gui/app/strings.h"
 #include "gui/paint/theme.h"
+#include "model/nn/network.h"
 
 namespace meshwright::gui {
 namespace {
@@ -61,6 +62,15 @@ QLabel* make_error_label(const QString& name) {
 std::string shortest_key(const Value& job, const std::string& key) {
   const std::string parent = key.substr(0, key.find('.'));
   return (key.ends_with(kPreset) || key.ends_with(kPlacements)) && !job[parent].is_map() ? parent : key;
+}
+
+/// Nothing for a model that cannot be read: its error comes with the analysis.
+std::optional<bool> has_experts(const Value& model) {
+  try {
+    return read_network(Field(model, "model")).experts() > 0;
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace
@@ -113,29 +123,64 @@ void JobEditor::build_form(const std::string& kind) {
   grid_->setHorizontalSpacing(8);
   grid_->setVerticalSpacing(2);
   for (int column = 0; column < kFormColumns; ++column) grid_->setColumnStretch(column, 1);
-  // Three rows of the grid for each of the form: captions, inputs, and room for an error.
-  int place = 0;
   for (const FormField& field : form_fields(kind)) {
-    const int row = place / kFormColumns * 3, column = place % kFormColumns;
     QWidget* input = make_input(field);
+    input->setParent(form);
     input->setObjectName(qt(field.key));
     input->setAccessibleName(qt(field.caption));
     input->setToolTip(as_tooltip(field.help));
     input->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
     QLabel* caption = make_label("caption", field.is_flag ? "" : qt(field.caption));
     caption->setContentsMargins(1, 5, 0, 0);
-    grid_->addWidget(caption, row, column, 1, field.columns);
-    grid_->addWidget(input, row + 1, column, 1, field.columns);
-    controls_.push_back({field, input, row});
-    place += field.columns;
+    caption->setParent(form);
+    controls_.push_back({field, caption, input});
   }
+  more_ = new QCheckBox("Show more keys", form);
+  more_->setObjectName("more keys");
+  connect(more_, &QCheckBox::toggled, this, [this] { arrange_form(); });
   field_error_ = make_error_label("field error");
   field_error_->setParent(form);
   // The old form may be in the middle of the very edit that changed the kind.
   if (QWidget* old = scroller_->takeWidget()) old->deleteLater();
   scroller_->setWidget(form);
   for (std::size_t at = 0; at < controls_.size(); ++at)
-    setTabOrder(controls_[at].input, at + 1 < controls_.size() ? controls_[at + 1].input : yaml_);
+    setTabOrder(controls_[at].input, at + 1 < controls_.size() ? controls_[at + 1].input : more_);
+  setTabOrder(more_, yaml_);
+  arrange_form();
+}
+
+void JobEditor::arrange_form() {
+  const FormContext context{workspace_.job(), has_experts_, more_->isChecked()};
+  std::vector<Control*> shown;
+  bool has_conditions = false;
+  for (Control& control : controls_) {
+    const FormField& field = control.field;
+    // A field must not vanish under the hand that has just emptied it.
+    const bool shows = field.applies == nullptr || field.applies(context) ||
+                       !value_at(context.job, field.key).is_null() || control.input->hasFocus();
+    for (QWidget* widget : {static_cast<QWidget*>(control.caption), control.input}) {
+      grid_->removeWidget(widget);
+      widget->setVisible(shows);
+    }
+    if (shows) shown.push_back(&control);
+    has_conditions = has_conditions || field.applies != nullptr;
+  }
+  // Three rows of the grid for each of the form: captions, inputs, and room for an error.
+  int row = 0, column = 0;
+  for (std::size_t at = 0; at < shown.size(); ++at) {
+    Control& control = *shown[at];
+    const bool ends_row =
+        at + 1 == shown.size() || column + control.field.columns + shown[at + 1]->field.columns > kFormColumns;
+    const int span = ends_row ? kFormColumns - column : control.field.columns;
+    control.row = row;
+    grid_->addWidget(control.caption, row, column, 1, span);
+    grid_->addWidget(control.input, row + 1, column, 1, span);
+    column = ends_row ? 0 : column + span;
+    if (ends_row) row += 3;
+  }
+  grid_->removeWidget(more_);
+  grid_->addWidget(more_, row, 0, 1, kFormColumns);
+  more_->setVisible(has_conditions);
   show_failure();
 }
 
@@ -172,8 +217,12 @@ void JobEditor::show_job() {
   const Value& job = workspace_.job();
   const std::string kind =
       workspace_.kind() == "reshard" && job["src"].contains("layout") ? "model reshard" : workspace_.kind();
-  if (kind != form_kind_) build_form(kind);
-  for (const auto& [field, input, row] : controls_) {
+  if (kind == "train" && job["model"] != model_) {
+    model_ = job["model"];
+    has_experts_ = has_experts(model_).value_or(has_experts_);
+  }
+  kind == form_kind_ ? arrange_form() : build_form(kind);
+  for (const auto& [field, caption, input, row] : controls_) {
     const Value& value = value_at(job, field.key);
     if (auto* flag = qobject_cast<QCheckBox*>(input)) flag->setChecked(value.flag());
     auto* box = qobject_cast<QComboBox*>(input);
@@ -188,6 +237,7 @@ void JobEditor::show_job() {
 
 const JobEditor::Control* JobEditor::control_for(const std::string& key) const {
   for (const Control& control : controls_) {
+    if (control.input->isHidden()) continue;
     const std::string own = shortest_key(workspace_.job(), control.field.key);
     if (key == own || key == control.field.key || key.starts_with(own + "[") || key.starts_with(own + "."))
       return &control;

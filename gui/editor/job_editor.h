@@ -6,6 +6,7 @@
 #include "gui/app/workspace.h"
 #include "gui/editor/form_fields.h"
 
+class QCheckBox;
 class QGridLayout;
 class QLabel;
 class QPlainTextEdit;
@@ -21,11 +22,14 @@ class JobEditor : public QWidget {
  private:
   struct Control {
     FormField field;
+    QLabel* caption;
     QWidget* input;
-    int row;
+    int row = 0;
   };
 
   void build_form(const std::string& kind);
+  /// Shows the fields that apply, in full rows.
+  void arrange_form();
   QWidget* make_input(const FormField& field);
   void assign(const FormField& field, const QString& text);
   void show_job();
@@ -36,10 +40,13 @@ class JobEditor : public QWidget {
   Workspace& workspace_;
   QScrollArea* scroller_;
   QGridLayout* grid_ = nullptr;
+  QCheckBox* more_ = nullptr;
   QPlainTextEdit* yaml_;
   QLabel* field_error_ = nullptr;
   QLabel* text_error_;
   std::string form_kind_;
+  Value model_;
+  bool has_experts_ = false;
   std::vector<Control> controls_;
 };
 

@@ -61,6 +61,11 @@ struct Analysis {
 
   const Plan& plan() const { return planned.plan; }
   const Cluster& cluster() const { return planned.cluster; }
+  /// The nodes that the job takes from each NVLink domain: above 1, a domain is a rack.
+  int domain_nodes() const {
+    return plan().runtime.segment_nodes > 0 ? plan().runtime.segment_nodes : cluster().nvlink.nodes;
+  }
+  int domain_of(Rank rank) const { return cluster().node_of(rank) / domain_nodes(); }
   /// The plan's description and the predicted figures, if the job's kind has them in this type.
   template <typename Struct>
   const Struct* described() const {

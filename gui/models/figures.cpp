@@ -22,11 +22,21 @@ std::string short_count(double count) {
 }
 
 void add_training(const Analysis& analysis, const TrainingPrediction& training, std::vector<Figure>& figures) {
-  if (const std::vector<double>& range = training.time_range_s; !range.empty())
+  if (const std::vector<double>& range = training.time_range_s; !range.empty()) {
     figures.front().note = fmt::format("{} to {}", format_seconds(range[0]), format_seconds(range[1]));
+    figures.front().range = range;
+    figures.front().help = "About nine real runs in ten lie in this range: " + training.range_basis;
+  }
+  if (training.measured && training.measured->time_s) {
+    const double measured = *training.measured->time_s;
+    figures.push_back(
+        {"Measured", format_seconds(measured), format_change(measured, analysis.time_s()) + " predicted", measured});
+  }
   const double rate = training.tokens_per_s, mfu = training.mfu;
-  figures.push_back({"MFU", format_percent(mfu), "of peak FLOP/s", mfu, 1});
-  figures.push_back({"Tokens/s", short_count(rate), short_count(rate / analysis.plan().ranks()) + " a GPU", rate, 1});
+  figures.push_back(
+      {"MFU", format_percent(mfu), fmt::format("{:.0f} TFLOP/s per GPU", training.tflops_per_gpu), mfu, 1});
+  figures.back().help = "The model's FLOPs as the PaLM paper counts them, over the GPU's dense 16-bit peak";
+  figures.push_back({"Tokens/s", short_count(rate), short_count(rate / analysis.plan().ranks()) + " per GPU", rate, 1});
   const std::int64_t spare = training.spare_bytes, need = analysis.cluster().device.memory_bytes - spare;
   const bool fits = training.fits;
   figures.push_back({"Peak memory", format_bytes(need),
@@ -41,6 +51,10 @@ void add_training(const Analysis& analysis, const TrainingPrediction& training, 
                      training.budget->cost ? "cost " + short_count(*training.budget->cost)
                                            : short_count(training.budget->gpu_hours) + " GPU hours",
                      days, -1});
+  if (const std::optional<Goodput>& failures = training.budget->failures) {
+    figures.back().note += fmt::format(", goodput {:.0f}%", 100 * failures->goodput);
+    figures.back().help = "With a checkpoint every " + format_count(failures->interval_steps, "step");
+  }
 }
 
 }  // namespace

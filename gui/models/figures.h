@@ -16,6 +16,9 @@ struct Figure {
   /// -1 where less is better, 1 where more is, else 0.
   int better = 0;
   bool alarming = false;
+  /// Low and high, in the unit of `number`; or empty.
+  std::vector<double> range;
+  std::string help;
 };
 
 /// The time first.

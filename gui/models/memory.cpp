@@ -12,7 +12,8 @@ namespace {
 constexpr std::size_t kMostBars = 64;
 
 std::vector<MemoryBar> training_bars(const Analysis& analysis) {
-  const std::vector<StageMemory>& stages = analysis.predicted<TrainingPrediction>()->stage_memory;
+  const TrainingPrediction& training = *analysis.predicted<TrainingPrediction>();
+  const std::vector<StageMemory>& stages = training.stage_memory;
   const std::vector<std::int32_t>& programs = analysis.plan().program_of_rank;
   std::vector<MemoryBar> bars;
   for (const StageMemory& stage : stages) {
@@ -23,6 +24,10 @@ std::vector<MemoryBar> training_bars(const Analysis& analysis) {
                  {"optimizer state", stage.optimizer}, {"activations", stage.activations},
                  {"allocator slack", stage.allocator}, {"CUDA and NCCL", stage.overhead}};
     for (const auto& [name, bytes] : bar.parts) bar.total += bytes;
+    if (!training.peak_range_bytes.empty() && std::ssize(bars) == training.fullest_stage) {
+      bar.below = training.peak_bytes - training.peak_range_bytes[0];
+      bar.above = training.peak_range_bytes[1] - training.peak_bytes;
+    }
     bars.push_back(std::move(bar));
   }
   return bars;

@@ -18,6 +18,8 @@ struct MemoryBar {
   /// In the order that they stack.
   std::vector<std::pair<std::string, std::int64_t>> parts;
   std::int64_t total = 0;
+  /// How far a real run's total may lie below and above; 0 if that is not known.
+  std::int64_t below = 0, above = 0;
 };
 /// One for each pipeline rank of a training plan, else for each of the fullest programs.
 std::vector<MemoryBar> memory_bars(const Analysis& analysis, CancelToken cancel);

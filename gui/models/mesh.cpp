@@ -37,6 +37,16 @@ Colouring by_position(const std::string& title, const std::string& prefix, const
   return finished(std::move(colouring), prefix);
 }
 
+Colouring by_list(const std::string& title, const std::string& prefix, const std::vector<std::vector<Rank>>& lists,
+                  Rank ranks) {
+  Colouring colouring{title, std::vector<std::int64_t>(ranks, kNone)};
+  colouring.cycles = true;
+  for (std::int64_t list = 0; list < std::ssize(lists); ++list) {
+    for (const Rank rank : lists[list]) colouring.values[rank] = list;
+  }
+  return finished(std::move(colouring), prefix);
+}
+
 void add_training_axes(const Plan& plan, std::vector<Colouring>& all) {
   static const std::pair<const char*, const char*> kAxes[] = {{"pp", "Pipeline stage"},
                                                               {"tp", "Tensor-parallel rank"},
@@ -47,8 +57,10 @@ void add_training_axes(const Plan& plan, std::vector<Colouring>& all) {
     const std::string name = axis;
     const auto group =
         std::find_if(plan.groups.begin(), plan.groups.end(), [&](const Group& g) { return g.name == name; });
-    if (group != plan.groups.end())
-      all.push_back(by_position(title, name == "pp" ? "stage" : name, group->lists, plan.ranks()));
+    if (group == plan.groups.end()) continue;
+    // Whether tokens stay on NVLink is the first thing to see of an MoE layout.
+    if (name == "ep") all.insert(all.begin(), by_list("Expert group", "group", group->lists, plan.ranks()));
+    all.push_back(by_position(title, name == "pp" ? "stage" : name, group->lists, plan.ranks()));
   }
 }
 
@@ -117,11 +129,10 @@ std::vector<RankGroup> groups_of(const Analysis& analysis, Rank rank) {
              (all.size() == 2 || all.size() == known.members->size());
     };
     if (std::any_of(groups.begin(), groups.end(), covers)) continue;
-    const int segment = plan.runtime.segment_nodes > 0 ? plan.runtime.segment_nodes : analysis.cluster().nvlink.nodes;
     std::set<int> nodes, domains;
     for (const Rank member : members) {
       nodes.insert(analysis.cluster().node_of(member));
-      domains.insert(analysis.cluster().node_of(member) / segment);
+      domains.insert(analysis.domain_of(member));
     }
     groups.push_back({plan.groups[id].name, &members, static_cast<int>(nodes.size()), domains.size() > 1});
   }
@@ -130,28 +141,47 @@ std::vector<RankGroup> groups_of(const Analysis& analysis, Rank rank) {
   return groups;
 }
 
-MeshGrid::MeshGrid(Rank ranks, int devices_per_node, double width, double height)
-    : per_node(std::min(ranks, devices_per_node)), nodes((ranks + per_node - 1) / per_node) {
+MeshGrid::MeshGrid(Rank ranks, int devices_per_node, int nodes_per_rack, double width, double height)
+    : per_node(std::min(ranks, devices_per_node)),
+      nodes((ranks + per_node - 1) / per_node),
+      per_rack(std::min(nodes, nodes_per_rack)),
+      racks((nodes + per_rack - 1) / per_rack) {
   across = per_node <= 2    ? per_node
            : per_node <= 4  ? 2
            : per_node <= 16 ? 4
                             : static_cast<int>(std::ceil(std::sqrt(per_node)));
   down = (per_node + across - 1) / across;
+  rack_across = static_cast<int>(std::ceil(std::sqrt(per_rack)));
+  if (per_rack % rack_across != 0 && per_rack % (rack_across + 1) == 0) ++rack_across;
+  rack_down = (per_rack + rack_across - 1) / rack_across;
   for (cell = kLargestCell; cell > 0.05; cell = cell > 3 ? cell - 1 : cell * 0.9) {
     padding = cell >= 14 ? std::min(8.0, std::floor(cell / 6)) : 0;
     gap = cell >= 3 ? std::clamp(std::floor(cell / 3.5), 1.0, 14.0) : 0;
     caption = cell >= 14 && across * cell >= 52 ? 16 : 0;
-    columns = std::clamp(static_cast<int>((width + gap) / (node_width() + gap)), 1, nodes);
+    if (per_rack > 1) {
+      node_gap = cell >= 5 ? std::ceil(gap / 2) : 0;
+      rack_padding = cell >= 5 ? gap + 1 : 0;
+      rack_caption = cell >= 7 && rack_width() >= 52 ? 16 : 0;
+      gap += cell >= 3 ? 2 : 0;
+    }
+    columns = std::clamp(static_cast<int>((width + gap) / (rack_width() + gap)), 1, racks);
     // Axes are mostly powers of two, and then line up in rows and columns.
-    if (columns < nodes && columns > 3) columns -= columns % (columns >= 16 ? 8 : columns >= 8 ? 4 : 2);
-    const int rows = (nodes + columns - 1) / columns;
-    if (node_width() <= width && rows * (node_height() + gap) - gap <= height) break;
+    if (columns < racks && columns > 3) columns -= columns % (columns >= 16 ? 8 : columns >= 8 ? 4 : 2);
+    const int rows = (racks + columns - 1) / columns;
+    if (rack_width() <= width && rows * (rack_height() + gap) - gap <= height) break;
   }
 }
 
+std::pair<double, double> MeshGrid::rack_at(int rack) const {
+  const int row = rack / columns;
+  return {rack % columns * (rack_width() + gap), row * (rack_height() + gap)};
+}
+
 std::pair<double, double> MeshGrid::node_at(int node) const {
-  const int row = node / columns;
-  return {node % columns * (node_width() + gap), row * (node_height() + gap)};
+  const auto [x, y] = rack_at(node / per_rack);
+  const int place = node % per_rack, row = place / rack_across;
+  return {x + rack_padding + place % rack_across * (node_width() + node_gap),
+          y + rack_padding + rack_caption + row * (node_height() + node_gap)};
 }
 
 std::pair<double, double> MeshGrid::cell_at(Rank rank) const {

@@ -16,6 +16,8 @@ struct Colouring {
   std::int64_t most = 0;
   /// One for each value from 0; none where the values are bytes.
   std::vector<std::string> names;
+  /// The values have no order, so colours may repeat.
+  bool cycles = false;
 
   std::string text(std::int64_t value) const;
 };
@@ -33,25 +35,33 @@ struct RankGroup {
 /// Each distinct group that the rank is in, the most local first.
 std::vector<RankGroup> groups_of(const Analysis& analysis, Rank rank);
 
-/// Nodes in rows, each a small grid of its GPUs, as large as an area allows.
+/// Racks in rows, each a grid of its nodes, and each node a grid of its GPUs, as large as an area allows. Where NVLink
+/// ends at the node, a rack is one node.
 struct MeshGrid {
-  MeshGrid(Rank ranks, int devices_per_node, double width, double height);
+  MeshGrid(Rank ranks, int devices_per_node, int nodes_per_rack, double width, double height);
 
   double node_width() const { return across * cell + 2 * padding; }
   double node_height() const { return down * cell + 2 * padding + caption; }
+  double rack_width() const { return rack_across * (node_width() + node_gap) - node_gap + 2 * rack_padding; }
+  double rack_height() const {
+    return rack_down * (node_height() + node_gap) - node_gap + 2 * rack_padding + rack_caption;
+  }
   /// The top left corners.
+  std::pair<double, double> rack_at(int rack) const;
   std::pair<double, double> node_at(int node) const;
   std::pair<double, double> cell_at(Rank rank) const;
 
   int per_node;
   int nodes;
-  int across = 1;  // GPUs in a node's row
-  int down = 1;
-  int columns = 1;  // nodes in a row
+  int per_rack;
+  int racks;
+  int across = 1, down = 1;            // GPUs in a node
+  int rack_across = 1, rack_down = 1;  // nodes in a rack
+  int columns = 1;                     // racks in a row
   double cell = 0;
-  double padding = 0;
-  double gap = 0;
-  double caption = 0;  // room for the node's name
+  double padding = 0, rack_padding = 0;
+  double gap = 0, node_gap = 0;          // between racks, and within one
+  double caption = 0, rack_caption = 0;  // room for a name
 };
 
 }  // namespace meshwright::gui

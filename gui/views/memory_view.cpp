@@ -25,6 +25,11 @@ struct MemoryData {
   std::vector<MemoryBar> bars;
 };
 
+void draw_whisker(Scene& scene, double x, double low, double high) {
+  scene.line({x, low}, {x, high}, theme().text, 1);
+  for (const double y : {low, high}) scene.line({x - 5, y}, {x + 5, y}, theme().text, 1);
+}
+
 /// Each stage's peak against the device's capacity, and one rank's memory over the step.
 class MemoryView : public TimeView {
  public:
@@ -102,7 +107,8 @@ class MemoryView : public TimeView {
     scene.heading(area, "Peak memory", fmt::format("{} holds {}", device.name, format_bytes(device.memory_bytes)),
                   entries);
     const QRectF names = cut_bottom(area, 18), plot = area.adjusted(kGutter, 8, 0, 0);
-    const auto capacity = static_cast<double>(device.memory_bytes), most = static_cast<double>(data_->fullest().total);
+    const auto capacity = static_cast<double>(device.memory_bytes),
+               most = static_cast<double>(data_->fullest().total + data_->fullest().above);
     const double top = 1.1 * (most > capacity / 5 ? std::max(most, capacity) : most);
     const auto y_of = [&](double bytes) { return std::round(plot.bottom() - bytes / top * plot.height()); };
     scene.y_axis(plot, 0, top, Unit::kBytes);
@@ -121,8 +127,14 @@ class MemoryView : public TimeView {
         scene.fill({slot.center().x() - width / 2, y_of(below), width, floor - y_of(below)}, colour_of(name));
         if (bytes > 0) tip += fmt::format("\n{}: {}", name, format_bytes(bytes));
       }
-      const bool crosses = below < capacity && y_of(below) - 16 < y_of(capacity);
-      scene.label({slot.left(), y_of(crosses ? capacity : below) - 16, pitch, 15}, format_bytes(bar.total),
+      const double high = below + static_cast<double>(bar.above);
+      if (bar.above > 0) {
+        draw_whisker(scene, slot.center().x(), y_of(static_cast<double>(bar.total - bar.below)), y_of(high));
+        tip +=
+            fmt::format("\nlikely {} to {}", format_bytes(bar.total - bar.below), format_bytes(bar.total + bar.above));
+      }
+      const bool crosses = high < capacity && y_of(high) - 16 < y_of(capacity);
+      scene.label({slot.left(), y_of(crosses ? capacity : high) - 16, pitch, 15}, format_bytes(bar.total),
                   below > capacity ? theme().bad : theme().text);
       const QRectF name(slot.left(), names.top(), pitch, names.height());
       if (pitch < 52 || !scene.label(name, bar.name, theme().muted))

@@ -26,12 +26,12 @@ bool is_categorical(const Colouring& colouring) { return !colouring.names.empty(
 
 QColor colour_for(const Colouring& colouring, std::int64_t value) {
   if (value < 0) return theme().line;
-  if (is_categorical(colouring)) return series_colour(value);
+  if (is_categorical(colouring) || colouring.cycles) return series_colour(value % kSeriesColours);
   const auto range = static_cast<double>(colouring.most - colouring.least);
   return ramp_colour(range > 0 ? static_cast<double>(value - colouring.least) / range : 0.35);
 }
 
-/// GPUs in their nodes.
+/// GPUs in their nodes and racks.
 class MeshView : public View {
  public:
   explicit MeshView(Workspace& workspace) : View(workspace, "mesh") {
@@ -70,8 +70,10 @@ class MeshView : public View {
     draw_panel(scene, cut_right(*area, kPanelWidth), groups);
     cut_right(*area, 18);
     draw_heading(scene, *area, groups);
-    grid_.emplace(analysis().plan().ranks(), analysis().cluster().devices_per_node, area->width(), area->height());
+    grid_.emplace(analysis().plan().ranks(), analysis().cluster().devices_per_node, analysis().domain_nodes(),
+                  area->width(), area->height());
     origin_ = area->topLeft();
+    draw_racks(scene);
     draw_nodes(scene);
     draw_cells(scene, groups);
     scene.add({.area = *area,
@@ -91,13 +93,17 @@ class MeshView : public View {
       const std::int64_t value = shown.least + (shown.most - shown.least) * stop / std::max<std::int64_t>(stops, 1);
       entries.push_back({shown.text(value), colour_for(shown, value)});
     }
+    if (shown.cycles && !is_categorical(shown))
+      entries = {{format_count(shown.most + 1, "group") + ", in repeating colours", colour_for(shown, 0)}};
     if (selected() != kNone) entries = {{fmt::format("rank {}", selected()), theme().text}};
     for (std::size_t at = 0; selected() != kNone && at < std::min(groups.size(), kMostGroupsListed); ++at) {
       const std::string name = "its " + groups[at].name + " group";
       if (name != entries.back().name) entries.push_back({name, colour_of(groups[at].name)});
     }
-    scene.heading(area, format_count(ranks, "rank"),
-                  "in " + format_count(analysis().cluster().node_of(ranks - 1) + 1, "node"), entries);
+    std::string place = "in " + format_count(analysis().cluster().node_of(ranks - 1) + 1, "node");
+    if (analysis().domain_nodes() > 1)
+      place += " of " + format_count(analysis().domain_of(ranks - 1) + 1, "NVLink rack");
+    scene.heading(area, format_count(ranks, "rank"), place, entries);
   }
 
   QRectF node_box(int node) const {
@@ -112,10 +118,10 @@ class MeshView : public View {
 
   Rank rank_at(QPointF point) const {
     const QPointF inside = point - origin_;
-    const int column = static_cast<int>(inside.x() / (grid_->node_width() + grid_->gap));
-    const int node = static_cast<int>(inside.y() / (grid_->node_height() + grid_->gap)) * grid_->columns + column;
-    for (Rank rank = node * grid_->per_node; rank < std::min((node + 1) * grid_->per_node, analysis().plan().ranks());
-         ++rank) {
+    const int column = static_cast<int>(inside.x() / (grid_->rack_width() + grid_->gap));
+    const int rack = static_cast<int>(inside.y() / (grid_->rack_height() + grid_->gap)) * grid_->columns + column;
+    const int size = grid_->per_rack * grid_->per_node;
+    for (Rank rank = rack * size; rank < std::min((rack + 1) * size, analysis().plan().ranks()); ++rank) {
       if (cell_of(rank).contains(point)) return rank;
     }
     return kNone;
@@ -124,8 +130,20 @@ class MeshView : public View {
   std::string describe(Rank rank) const {
     if (rank == kNone) return "";
     std::string text = fmt::format("Rank {}, on node {}", rank, analysis().cluster().node_of(rank));
+    if (analysis().domain_nodes() > 1) text += fmt::format(" in rack {}", analysis().domain_of(rank));
     for (const Colouring& each : data_->all) text += fmt::format("\n{}: {}", each.title, each.text(each.values[rank]));
     return text;
+  }
+
+  void draw_racks(Scene& scene) const {
+    for (int rack = 0; rack < grid_->racks && grid_->rack_padding > 0; ++rack) {
+      const auto [x, y] = grid_->rack_at(rack);
+      const QRectF box(origin_ + QPointF(x, y), QSizeF(grid_->rack_width(), grid_->rack_height()));
+      scene.outline(box, theme().muted, 1, 4);
+      if (grid_->rack_caption > 0)
+        scene.text({box.left() + grid_->rack_padding + 1, box.top() + 2, box.width(), grid_->rack_caption},
+                   fmt::format("rack {}", rack), muted());
+    }
   }
 
   void draw_nodes(Scene& scene) const {
@@ -202,7 +220,9 @@ class MeshView : public View {
   void keyPressEvent(QKeyEvent* event) override {
     const int key = event->key();
     if (!data_ || !grid_ || key < Qt::Key_Left || key > Qt::Key_Down) return View::keyPressEvent(event);
-    const int step = key == Qt::Key_Left || key == Qt::Key_Right ? 1 : grid_->per_node * grid_->columns;
+    const int step = key == Qt::Key_Left || key == Qt::Key_Right
+                         ? 1
+                         : grid_->per_node * (grid_->per_rack > 1 ? grid_->rack_across : grid_->columns);
     const Rank next = selected() == kNone ? 0 : selected() + (key == Qt::Key_Left || key == Qt::Key_Up ? -step : step);
     if (analysis().traced.has(next)) workspace_.select(next);
   }

@@ -62,6 +62,7 @@ void SummaryBar::draw(Scene& scene) {
 }
 
 void SummaryBar::draw_figure(Scene& scene, QRectF area, const Figure& figure) const {
+  if (!figure.help.empty()) scene.add({.area = area, .tip = says(figure.help)});
   QRectF title = cut_top(area, 18);
   cut_left(title, scene.text(title, figure.title, muted(Qt::AlignLeft, 12)) + 6);
   const auto before =
@@ -77,6 +78,15 @@ void SummaryBar::draw_figure(Scene& scene, QRectF area, const Figure& figure) co
   }
   scene.text(cut_top(area, 30), figure.text, {figure.alarming ? theme().bad : theme().text, 21, true});
   scene.text(cut_top(area, 16), figure.note, {figure.alarming ? theme().bad : theme().muted, 11});
+  if (figure.range.empty()) return;
+  // The track spans half to one and a half times the figure, so a wider range looks wider.
+  const QRectF track = cut_top(area, 6).adjusted(0, 2, -22, 0);
+  const auto x_of = [&](double value) {
+    return track.left() + track.width() * std::clamp(value / figure.number - 0.5, 0.0, 1.0);
+  };
+  scene.fill(track, theme().line, 2);
+  scene.fill(QRectF(QPointF(x_of(figure.range[0]), track.top()), QPointF(x_of(figure.range[1]), track.bottom())),
+             theme().accent, 2);
 }
 
 void SummaryBar::draw_parts(Scene& scene, QRectF area) const {

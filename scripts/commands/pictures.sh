@@ -21,6 +21,7 @@ for _ in 1 2 3 4 5; do
 done
 
 shoot window 2 llama-70b batch.global=96 pipeline.chunks=2
+shoot mesh 1 deepseek-v3 --view mesh
 shoot reshard 1 'shape=[4096,4096]' src.mesh=2x2 'src.placements=[S0,S1]' dst.mesh=4-6 'dst.placements=[S1]'
 shoot timeline 1 llama-70b batch.global=64 pipeline.schedule=1f1b pipeline.chunks=1 --view timeline --theme dark
 shoot memory 1 mixtral batch.global=128 --view memory

@@ -7,6 +7,7 @@
 #include <QTemporaryDir>
 #include <QTest>
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <ctime>
 
@@ -47,17 +48,19 @@ void report(std::string_view what, std::vector<Lap> laps, int limit) {
   std::fflush(stdout);
 }
 
-void time_edits(MainWindow& window) {
-  window.open(open_file("llama-70b"));
+/// Types the two values in turn into a field of an example.
+void time_edits(MainWindow& window, const std::string& example, const char* key, std::array<const char*, 2> values,
+                int limit_ms) {
+  window.open(open_file(example));
   Background::settle();
-  auto* field = window.findChild<QComboBox*>("parallel.pp");
+  auto* field = window.findChild<QComboBox*>(key);
   auto* summary = window.findChild<QWidget*>("summary");
   std::vector<Lap> to_figures, to_picture;
   for (int edit = 0; edit < 20; ++edit) {
     const QString before = summary->accessibleName();
     QTest::keyClick(field, Qt::Key_A, Qt::ControlModifier);
     const Stopwatch timer;
-    QTest::keyClicks(field, edit % 2 == 0 ? "5" : "4");
+    QTest::keyClicks(field, values[edit % 2]);
     while (summary->accessibleName() == before) {
       if (window.workspace().failure()) throw RunError(window.workspace().failure()->cause);
       QCoreApplication::processEvents(QEventLoop::WaitForMoreEvents);
@@ -68,8 +71,8 @@ void time_edits(MainWindow& window) {
     window.current_view().repaint();
     to_picture.push_back(timer.lap());
   }
-  report("Llama 3 70B on 256 GPUs, from a key to the new figures", to_figures, 200);
-  report("The same, to the new pipeline picture", to_picture, 200);
+  report(example + ", from a key to the new figures", to_figures, limit_ms);
+  report("The same, to the new pipeline picture", to_picture, limit_ms);
   window.workspace().document().setModified(false);
 }
 
@@ -112,7 +115,8 @@ int main(int argc, char** argv) {
   apply_theme(false);
   MainWindow window;
   window.show();
-  time_edits(window);
+  time_edits(window, "llama-70b", "parallel.pp", {"5", "4"}, 200);
+  time_edits(window, "deepseek-v3", "parallel.zero", {"0", "1"}, 300);
   time_frames(window);
   Background::drain();
 }

@@ -133,15 +133,36 @@ TEST(Reshard, ReplicasShareATileAndTheCutDimsAreShown) {
   EXPECT_EQ(tiles[1].columns, (Interval{2, 2}));
 }
 
-TEST(MeshGrid, EveryRankFitsAndStaysVisible) {
-  for (const auto& [ranks, per_node] : {std::pair(4, 8), {256, 8}, {1000, 72}, {4096, 1}, {16384, 8}}) {
-    const MeshGrid grid(ranks, per_node, 760, 480);
+TEST(MeshGrid, EveryRankFitsAndStaysVisibleInsideItsRack) {
+  for (const auto& [ranks, per_node, per_rack] : {std::tuple(4, 8, 1),
+                                                  {256, 8, 1},
+                                                  {1000, 72, 1},
+                                                  {4096, 1, 1},
+                                                  {16384, 8, 1},
+                                                  {8, 4, 18},
+                                                  {144, 4, 18},
+                                                  {8192, 4, 16}}) {
+    const MeshGrid grid(ranks, per_node, per_rack, 760, 480);
     EXPECT_GE(grid.cell, 3) << ranks;
     for (Rank rank = 0; rank < ranks; ++rank) {
       const auto [x, y] = grid.cell_at(rank);
+      const auto [left, top] = grid.rack_at(rank / per_node / per_rack);
       ASSERT_TRUE(x + grid.cell <= 760 && y + grid.cell <= 480) << ranks;
+      ASSERT_TRUE(x >= left && x + grid.cell <= left + grid.rack_width()) << ranks;
+      ASSERT_TRUE(y >= top && y + grid.cell <= top + grid.rack_height()) << ranks;
     }
   }
+}
+
+TEST(Mesh, AnExpertGroupInOneRackDoesNotUseTheNetwork) {
+  const auto analysis = analysis_of(
+      "{model: {preset: qwen3-30b-a3b, num_hidden_layers: 2}, cluster: gb200-nvl72, parallel: {dp: 128, ep: 64}}");
+  const std::vector<RankGroup> groups = groups_of(analysis, 127);
+  const auto experts = std::ranges::find(groups, "ep", &RankGroup::name);
+  ASSERT_NE(experts, groups.end());
+  EXPECT_EQ(experts->nodes, 16);
+  EXPECT_FALSE(experts->uses_network);
+  EXPECT_EQ(colourings(analysis, {}).front().values[127], 1);
 }
 
 }  // namespace

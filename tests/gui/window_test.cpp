@@ -1,5 +1,6 @@
 #include <QAbstractItemModelTester>
 #include <QApplication>
+#include <QCheckBox>
 #include <QClipboard>
 #include <QComboBox>
 #include <QDropEvent>
@@ -54,6 +55,22 @@ TEST_F(Window, TheFormFollowsTheYamlAndOnlyTheLastEditCounts) {
   EXPECT_EQ(results, 1);
   EXPECT_EQ(find<QComboBox>("recompute").currentText(), "full");
   EXPECT_EQ(workspace().analysis()->job["recompute"].text(), "full");
+}
+
+TEST_F(Window, TheFormShowsAKeyWhereItAppliesOrIsSet) {
+  const auto shows = [&](const char* key) { return find<QWidget>(key).isVisible(); };
+  open_text("model: llama-3.2-1b\nbatch: {seq: 1024}\nloss: fused\n");
+  EXPECT_TRUE(shows("loss"));
+  for (const char* key : {"parallel.ep", "pipeline.schedule", "parallel.cp_comm", "cuda_graphs"})
+    EXPECT_FALSE(shows(key)) << key;
+
+  type_into("parallel.cp", "2");
+  EXPECT_TRUE(shows("parallel.cp_comm"));
+  type_into("model.preset", "mixtral-8x7b");
+  EXPECT_TRUE(shows("moe.dispatcher"));
+  find<QCheckBox>("more keys").click();
+  EXPECT_TRUE(shows("cuda_graphs"));
+  EXPECT_TRUE(shows("moe.overlap"));
 }
 
 TEST_F(Window, ShowsAnErrorAtItsFieldUntilItIsMended) {
