@@ -196,9 +196,10 @@ bool MeshLayouts::passes(const std::optional<std::string>& refused_key) {
 }
 
 bool MeshLayouts::is_sound(const TrainJob& job) {
-  const std::optional<LayoutFault> fault = find_layout_fault(job);
-  if (fault) obstacle_ = fmt::format("{}: {}", fault->key, fault->cause);
-  return !fault;
+  const std::optional<std::string> key = faulty_key(job);
+  if (key && !obstacle_.starts_with(*key))
+    obstacle_ = fmt::format("{}: {}", *key, find_layout_fault(job).value().cause);
+  return !key;
 }
 
 std::vector<MeshLayouts::Sharding> MeshLayouts::shardings(TrainJob job) {

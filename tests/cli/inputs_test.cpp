@@ -32,6 +32,50 @@ std::string repeated(std::string_view piece, int count) {
   return text;
 }
 
+TEST(Overrides, MeanTheSameBeforeAndAfterTheirPreset) {
+  for (const auto& [preset, key] : {std::pair{"cluster=dgx-a100", "cluster.nic.count=1"},
+                                    {"framework=nanotron", "framework.microbatch_overhead=1s"},
+                                    {"model=llama-3.2-1b", "model.num_hidden_layers=2"}}) {
+    const auto time_s = [](const Words& changes) {
+      Words words = {"sim", "-"};
+      words.insert(words.end(), changes.begin(), changes.end());
+      return answer(words, "{model: gpt2, gpus: 16, batch: {seq: 512}}")["time_s"].number();
+    };
+    EXPECT_EQ(time_s({key, preset}), time_s({preset, key})) << key;
+    EXPECT_NE(time_s({key, preset}), time_s({preset})) << key;
+  }
+}
+
+TEST(Overrides, PutAKeyUnderAWordThatItReplaces) {
+  const auto hash = [](const char* given, const char* change) {
+    return answer({"plan", "model=gpt2", given, change})["plan_hash"];
+  };
+  EXPECT_EQ(hash("recompute=none", "recompute.layers=1"), hash("recompute={}", "recompute={layers: 1}"));
+}
+
+TEST(DoubtfulInput, StillRunsAndIsNamed) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"batch.global=", "batch.global has no value"},
+      {"cluster.nic.bandwidth=400", "nic.bandwidth is 400 without a unit"},
+      {"cluster.nvlink.bandwidth=450", "nvlink.bandwidth is 450 without a unit"},
+      {"cluster.nic.latency=2", "nic.latency is 2 without a unit"},
+      {"cluster.slow_devices=[{rank: 9, slowdown: 2}]", "rank 9 changes nothing"},
+      {"cluster.network.oversubscription=4", "oversubscription changes nothing"}};
+  for (const auto& [change, warning] : cases) {
+    const Finished finished = run_meshwright({"sim", "model=gpt2", change, "--no-store"});
+    EXPECT_EQ(finished.status, 0) << change;
+    EXPECT_THAT(finished.err, HasSubstr(warning));
+  }
+  EXPECT_EQ(run_meshwright({"sim", "model=gpt2", "--no-store"}).err, "");
+}
+
+TEST(PastedJobs, MayHoldCharactersThatJsonWritesAsPairs) {
+  const Finished finished =
+      run_meshwright({"sim", "-"}, R"({"name": "\ud83e\udd17", "op": "all_reduce", "bytes": 64, "ranks": 2})");
+  EXPECT_EQ(finished.status, 0) << finished.err;
+  EXPECT_THAT(finished.out, HasSubstr("\xf0\x9f\xa4\x97"));
+}
+
 TEST(PastedJobs, ReadLikeCleanOnes) {
   const std::string clean = R"({"op": "all_reduce", "bytes": 64, "ranks": 4})";
   const Value hash = answer({"plan", "-"}, clean)["plan_hash"];

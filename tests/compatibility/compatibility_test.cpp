@@ -1,5 +1,7 @@
 #include <filesystem>
 
+#include "model/base/document.h"
+#include "model/base/files.h"
 #include "tests/support/errors.h"
 #include "tests/support/program.h"
 #include "tests/support/temporary_folder.h"
@@ -49,6 +51,21 @@ TEST_P(Released, ClusterFilesKeepTheirMeaning) {
   const Value flow = answer({"sim", "flows=[{src: 0, dst: 8, bytes: 5GB}]", "cluster=" + file("cluster.yaml")});
   EXPECT_NEAR(flow["time_s"].number(), 1, 1e-3);
   EXPECT_GT(answer({"sim", file("train-plan.json"), "cluster=" + file("calibrated.yaml")})["time_s"].number(), 0);
+}
+
+TEST_P(Released, FrameworkProfilesKeepTheirMeaning) {
+  // The file charges a second for each microbatch and direction, beside which GPT-2's own work is little.
+  const Value step = answer({"sim", "model=gpt2", "batch.global=4", "framework=" + file("framework.yaml")});
+  EXPECT_NEAR(step["time_s"].number(), 8, 0.25);
+}
+
+TEST_P(Released, SavedTrainingStateResumesWithTheLossesOfAnUnbrokenRun) {
+  const Value unbroken = parse_document(read_file(file("losses.json")), {})["losses"];
+  const Value resumed = answer(
+      {"run", file("training.yaml"), "data.resume=" + file("saved"), "parallel={tp: 2}", "--backend", "cpu"})["losses"];
+  ASSERT_EQ(resumed.size(), 2);
+  for (std::size_t step = 0; step < 2; ++step)
+    EXPECT_NEAR(resumed.items()[step].number(), unbroken.items()[2 + step].number(), 1e-5);
 }
 
 INSTANTIATE_TEST_SUITE_P(Formats, Released, ::testing::Values("1"));

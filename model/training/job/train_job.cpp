@@ -249,6 +249,7 @@ TrainJob read_train_job(const Field& job, bool for_execution) {
   read_trained_network(job, read);
   read.framework = read_framework(job["framework"], for_execution ? "meshwright" : "megatron-core");
   read.parallel = read_parallelism(job, read.framework);
+  read.has_gpus = static_cast<bool>(job["gpus"]);
   read.batch = read_batch(job["batch"], read.parallel, *read.network);
   read.pipeline = job["pipeline"].value();
   read.recompute = read_recompute(job["recompute"]);

@@ -115,6 +115,7 @@ struct TrainJob {
   Framework framework;
   Batch batch;
   Parallelism parallel;
+  bool has_gpus = false;  // the job gives the world size
   /// The keys schedule, chunks, max_activations, split_spec and global_spec, which model/pipeline reads.
   Value pipeline;
   Recompute recompute;
@@ -150,6 +151,8 @@ struct LayoutFault {
 };
 /// The pipeline's schedule and split are not covered: planning throws InputError for those.
 std::optional<LayoutFault> find_layout_fault(const TrainJob& job);
+/// Its key alone, which is quick enough to ask of every layout in a search.
+std::optional<std::string> faulty_key(const TrainJob& job);
 
 /// The job's batch, parallel, pipeline and recompute keys, as a user would write them.
 Value layout_keys(const TrainJob& job);
