@@ -24,7 +24,7 @@ void require_writable_folder(const std::string& option, fs::path path) {
   if (access(path.c_str(), W_OK) != 0) refuse_option(option, path.string() + " cannot be written to");
 }
 
-void add_file_options(const RunRequest& request, const Plan& plan, RunOptions& options) {
+void add_file_options(const RunRequest& request, const Plan& plan, const Context& context, RunOptions& options) {
   std::error_code ignored;
   for (const auto& [option, given] : {std::pair("--input", request.input), std::pair("--dump", request.dump)}) {
     if (given && options.kernel_seconds)
@@ -43,6 +43,8 @@ void add_file_options(const RunRequest& request, const Plan& plan, RunOptions& o
     require_writable_folder("--dump", options.dump_folder);
     if (fs::equivalent(options.dump_folder, options.input_folder, ignored))
       refuse_option("--dump", "it would overwrite the shards of --input");
+    if (fs::exists(fs::path(options.dump_folder) / fmt::format("rank{}.safetensors", plan.ranks()), ignored))
+      context.warn(fmt::format("--dump: rank{}.safetensors and on are an earlier run's, and stay", plan.ranks()));
   }
   require_output_file("--trace", request.trace, request.storage, request.job.words());
 }
@@ -71,7 +73,7 @@ RunResult run(const RunRequest& request, const Context& context) {
   RunCheckpoints checkpoints(request);
   PlannedJob job = checkpoints.plan(session, std::move(input), context.cancel);
   RunOptions options = run_options(job, request.execution, request.compute, request.check);
-  add_file_options(request, job.plan, options);
+  add_file_options(request, job.plan, context, options);
   checkpoints.prepare(job.plan, options);
 
   Measured measured = measure(session, job, std::move(options), request.storage, context);

@@ -61,15 +61,36 @@ class Expander {
     own.erase("topology");
     if (const Field topology = field["topology"]) {
       if (!is_file(topology.path())) topology.fail("there is no file {}", topology.path());
+      const Value nics = keys["nic"]["count"];
       lay_topology(read_text_file(topology.path()), topology.path(), keys);
+      if (field["preset"] && !own["nic"].contains("count") && keys["nic"]["count"] != nics && !nics.is_null()) {
+        assumptions.push_back(fmt::format(
+            "the topology's {} NICs replace the preset's {}; give cluster.nic.count if some serve only storage",
+            keys["nic"]["count"].integer(), nics.integer()));
+      }
     }
+    if (!field["preset"] && fallback != "none") note_borrowed(own, static_cast<bool>(field["topology"]), fallback);
     if (field["nccl"]) own.set("nccl", expand_nccl(field["nccl"]));
     keys.merge(own);
     if (own.source()) keys.locate(own.source(), own.line());
     return keys;
   }
 
+  std::vector<std::string> assumptions;
+
  private:
+  void note_borrowed(const Value& own, bool has_topology, std::string_view preset) {
+    const Value& device = own["device"];
+    if (has_topology && !device.contains("memory") && !device.contains("tflops")) {
+      assumptions.push_back(fmt::format(
+          "a topology gives only links, so the GPU's memory and speed are those of {}; cluster.preset names another",
+          preset));
+    } else if (device.contains("name") && device.contains("tflops") && !device.contains("efficiency")) {
+      assumptions.push_back(fmt::format(
+          "cluster.device has no efficiency, so its kernels reach the same shares of peak as those of {}", preset));
+    }
+  }
+
   Value expand_name(const Field& field, std::string_view fallback) {
     const std::string name(trim(field.text()));
     if (same_name(name, "none")) return Value::map({{"preset", "none"}});
@@ -110,6 +131,12 @@ class Expander {
 }  // namespace
 
 Value expand_cluster(const Field& field, std::string_view fallback) { return Expander().expand(field, fallback); }
+
+std::vector<std::string> cluster_assumptions(const Field& field, std::string_view fallback) {
+  Expander expander;
+  expander.expand(field, fallback);
+  return expander.assumptions;
+}
 
 std::optional<std::string> preset_with_device(std::string_view name) {
   constexpr std::pair<const char*, const char*> kPresets[] = {

@@ -12,6 +12,9 @@ namespace meshwright {
 /// A cluster's keys with every preset and file that they name laid in. Values keep their places, for messages.
 Value expand_cluster(const Field& field, std::string_view fallback);
 
+/// What that assumed of hardware which the keys describe only in part, as sentences for the user.
+std::vector<std::string> cluster_assumptions(const Field& field, std::string_view fallback);
+
 /// How many of a node's devices a job's ranks use, given its `ranks_per_node`, which may be absent.
 int ranks_per_node(const Field& field, const Cluster& cluster);
 

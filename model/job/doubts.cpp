@@ -66,6 +66,11 @@ std::vector<std::string> doubts_about(const Value& job) {
 
 std::vector<std::string> doubts_about(const Value& job, const Cluster& cluster, Rank ranks) {
   std::vector<std::string> doubts;
+  try {
+    doubts = cluster_assumptions(Field(job)["cluster"], "dgx-h100");
+  } catch (const InputError&) {
+    doubts.clear();  // a saved plan can outlive its cluster's file
+  }
   for (const SlowDevice& slow : cluster.slow_devices) {
     if (slow.rank >= ranks)
       doubts.push_back(fmt::format("cluster.slow_devices: rank {} changes nothing, as the job has {}", slow.rank,

@@ -60,6 +60,7 @@ TEST(DoubtfulInput, StillRunsAndIsNamed) {
       {"cluster.nvlink.bandwidth=450", "nvlink.bandwidth is 450 without a unit"},
       {"cluster.nic.latency=2", "nic.latency is 2 without a unit"},
       {"cluster.slow_devices=[{rank: 9, slowdown: 2}]", "rank 9 changes nothing"},
+      {"cluster.device={name: X1, tflops: {bf16: 500}}", "same shares of peak as those of dgx-h100"},
       {"cluster.network.oversubscription=4", "oversubscription changes nothing"}};
   for (const auto& [change, warning] : cases) {
     const Finished finished = run_meshwright({"sim", "model=gpt2", change, "--no-store"});
@@ -67,6 +68,16 @@ TEST(DoubtfulInput, StillRunsAndIsNamed) {
     EXPECT_THAT(finished.err, HasSubstr(warning));
   }
   EXPECT_EQ(run_meshwright({"sim", "model=gpt2", "--no-store"}).err, "");
+}
+
+TEST(TwoPredictions, NameTheRankThatWasSlowed) {
+  const TemporaryFolder folder;
+  for (const char* slowdown : {"1", "1.15"}) {
+    run_meshwright({"sim", "model=llama-3.2-1b", "gpus=8", "--db", folder / "runs.db",
+                    fmt::format("cluster.slow_devices=[{{rank: 5, slowdown: {}}}]", slowdown)});
+  }
+  EXPECT_EQ(run_meshwright({"compare", "1", "2", "--json", "--db", folder / "runs.db"}).json()["slow_rank"].integer(),
+            5);
 }
 
 TEST(PastedJobs, MayHoldCharactersThatJsonWritesAsPairs) {
