@@ -10,6 +10,7 @@ Network read_falcon(Config& config) {
   model.use_activation("activation", /*gated=*/false);
   model.names = {"transformer.word_embeddings", "transformer.rotary_emb", "transformer.h", "transformer.ln_f"};
   const bool grouped = config.flag("new_decoder_architecture"), single = config.flag("multi_query");
+  config.accept({"num_key_value_heads"});  // transformers derives it, and saves it too
   const Value none, one = 1;
   const Field groups = config.either({"num_kv_heads", "n_head_kv"});
   Attention::Config attention = with_neox_names(model.attention_sizes(
