@@ -45,7 +45,7 @@ HeldTensor Builder::part_of(const Parameter& parameter, Store replicated) const 
   HeldTensor tensor{.parameter = &parameter, .store = replicated, .whole = parameter.shape};
   if (parameter.transposed) std::swap(tensor.whole[0], tensor.whole[1]);
   if (!parameter.sharding) return tensor;
-  tensor.store = Store::kSplit;
+  tensor.store = Store::kSharded;
   tensor.sharded_dim = parameter.transposed ? 1 - parameter.sharding.dim : parameter.sharding.dim;
   tensor.whole[tensor.sharded_dim] = 0;
   for (const TensorSharding::Section& section : parameter.sharding.sections) {
@@ -69,7 +69,7 @@ Weight Builder::hold(std::vector<HeldTensor> parts, std::int64_t width) {
   Store store = first.store;
   if ((context.adapters || first.parameter->frozen) && first.adapter == 0)
     store = store == Store::kExpert ? Store::kFrozenExpert : Store::kFrozen;
-  if (!context.tp && (store == Store::kSame || store == Store::kPartial)) store = Store::kSplit;
+  if (!context.tp && (store == Store::kReplicated || store == Store::kPartialGradient)) store = Store::kSharded;
   const auto index = static_cast<std::int32_t>(store);
   std::int64_t& used = tape.code().store_elements[index];
   const std::int64_t start = used;
@@ -168,8 +168,8 @@ Matrix Builder::collective(CollectiveKind kind, const ProcessGroup& group, const
                                                                        : x.rows;
   const Matrix y = tape.variable(std::string(name_of(kind)), height, x.width, x.dtype);
   tape.add({Collective{kind, group.group, x.at, y.at, std::max(x.elements(), y.elements()), x.dtype}, stream});
-  const double seconds =
-      context.pace.tensor_latency_s + context.pace.tensor_delay_s * static_cast<double>(std::max(x.bytes(), y.bytes()));
+  const double seconds = context.overheads.tensor_latency_s +
+                         context.overheads.tensor_delay_s * static_cast<double>(std::max(x.bytes(), y.bytes()));
   if (seconds > 0 && group.group == context.tp.group) {
     tape.add(
         {Kernel{.name = std::string(kernels::kNetworkDelay), .operands = {y.update()}, .work = {.seconds = seconds}},

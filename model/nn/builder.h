@@ -79,7 +79,7 @@ class Builder {
   HeldTensor part_of(const Parameter& parameter, Store replicated) const;
   HeldTensor part_of(const Parameter& parameter) const { return part_of(parameter, replicated_store()); }
   /// For a replicated parameter that is applied to a hidden state between layers.
-  Store replicated_store() const { return context.sequence_parallel ? Store::kPartial : Store::kSame; }
+  Store replicated_store() const { return context.sequence_parallel ? Store::kPartialGradient : Store::kReplicated; }
   bool adapts(const Parameter& weight) const;
   /// A row for each run of the rank's positions: its tokens, and the one after them.
   Matrix token_ids();

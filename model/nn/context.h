@@ -7,7 +7,7 @@
 #include "model/mesh/dtype.h"
 #include "model/nn/behaviour.h"
 #include "model/nn/options.h"
-#include "model/nn/pace.h"
+#include "model/nn/overheads.h"
 #include "model/nn/process_group.h"
 
 namespace meshwright::nn {
@@ -59,7 +59,7 @@ struct Context {
   bool wants_arithmetic = false;
 
   LayerBehaviour behaviour;
-  Pace pace;
+  Overheads overheads;
 
   bool quantized() const { return precision >= Precision::kFp8; }
   /// A context-parallel rank takes a chunk from each end of a sequence where it can, so that all have equal work.

@@ -29,7 +29,7 @@ double kernel_issue_seconds(const Kernel& kernel, const HostCosts& costs) {
 }  // namespace
 
 double issue_seconds(std::span<const Op> ops, const Context& context, bool in_block) {
-  const HostCosts& costs = in_block ? context.pace.in_blocks : context.pace.outside_blocks;
+  const HostCosts& costs = in_block ? context.overheads.in_blocks : context.overheads.outside_blocks;
   const auto dispatches = [&](GroupId group) {
     return group == context.ep.group || group == context.ep_near.group || group == context.ep_far.group;
   };

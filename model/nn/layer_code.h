@@ -18,9 +18,9 @@ inline constexpr int kPasses = 3;
 
 /// Parameters that are reduced and sharded alike lie together.
 enum class Store : std::uint8_t {
-  kSplit,    // each tensor-parallel rank has its own part
-  kSame,     // whole on each, and each computes the whole gradient
-  kPartial,  // whole on each, and each computes a term of the gradient
+  kSharded,          // each tensor-parallel rank has its own part
+  kReplicated,       // whole on each, and each computes the whole gradient
+  kPartialGradient,  // whole on each, and each computes a term of the gradient
   kExpert,
   kFrozen,
   kFrozenExpert,
@@ -65,7 +65,7 @@ struct Variable {
 struct HeldTensor {
   const Parameter* parameter = nullptr;
   char adapter = 0;  // 'A' or 'B'
-  Store store = Store::kSplit;
+  Store store = Store::kSharded;
   std::int64_t offset = 0;  // in elements, from the layer's start in the store
   Shape whole;
   /// The dim that tensor parallelism shards, if any. Rank i has `count` from i * `stride`.

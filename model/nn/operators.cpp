@@ -55,7 +55,7 @@ Matrix quantized(Builder& b, const Matrix& x, bool fused) {
   const Matrix kept =
       packs ? b.tape.variable("packed", x.rows, divide_up(9 * x.width, std::int64_t{16}), DType::kUInt8) : small;
   // One kernel finds the scales, unless the one that makes `x` does it all.
-  const Work work{.bytes = static_cast<double>(x.elements()) * b.context.pace.quantize_traffic, .launches = 2};
+  const Work work{.bytes = static_cast<double>(x.elements()) * b.context.overheads.quantize_traffic, .launches = 2};
   const Work nothing{.seconds = 0, .launches = 0};
   b.kernel("quantize", {x.read(), kept.write()}, {}, {}, fused ? nothing : work);
   if (b.tape.is_forgotten(x)) b.tape.forget(kept);

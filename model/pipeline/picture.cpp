@@ -19,11 +19,13 @@ constexpr int kMostWrappedLines = 32;
 constexpr char kIdle = '.';
 
 struct Scale {
-  double columns_a_tick = 0;
+  double columns_per_tick = 0;
   int columns = 0;
   bool numbered = false;
 
-  int column(Ticks moment) const { return static_cast<int>(std::lround(static_cast<double>(moment) * columns_a_tick)); }
+  int column(Ticks moment) const {
+    return static_cast<int>(std::lround(static_cast<double>(moment) * columns_per_tick));
+  }
 };
 
 /// Wide enough for the shortest action's label if there is room; else one band, with a letter for each slice of time.

@@ -10,9 +10,9 @@ constexpr std::array<std::string_view, kArenas> kArenaNames = {"saved", "kept", 
 
 class Placer {
  public:
-  Placer(const Setting& setting, const Stages& stages, const ModelState& state)
-      : setting_(setting), stages_(stages), state_(state) {
-    const Batch& batch = setting.job.batch;
+  Placer(const StepContext& step_context, const Stages& stages, const ModelState& state)
+      : step_context_(step_context), stages_(stages), state_(state) {
+    const Batch& batch = step_context.job.batch;
     placed_.slots = {{"tokens", batch.micro * (batch.seq + 1) * size_of(DType::kInt64)}};
     placed_.arenas.resize(state.code.size());
     placed_.outputs.resize(state.code.size());
@@ -37,7 +37,7 @@ class Placer {
 
   Place take(std::int32_t layer, Port::Kind arena, std::int64_t bytes) {
     const auto [entry, fresh] =
-        pieces_.try_emplace({stages_.stage_of[layer], piece_of(setting_, stages_, layer), arena});
+        pieces_.try_emplace({stages_.stage_of[layer], piece_of(step_context_, stages_, layer), arena});
     if (fresh) entry->second = own_slot(std::string(kArenaNames[static_cast<int>(arena)]), 0).slot;
     if (arena == Port::Kind::kOffloaded) placed_.slots[entry->second].space = Space::kHost;
     std::int64_t& used = placed_.slots[entry->second].bytes;
@@ -78,7 +78,7 @@ class Placer {
       placed_.output_gradients[layer] = take(layer, Port::Kind::kPending, stages_.outputs[layer].bytes);
   }
 
-  const Setting& setting_;
+  const StepContext& step_context_;
   const Stages& stages_;
   const ModelState& state_;
   Activations placed_;
@@ -87,16 +87,16 @@ class Placer {
 
 }  // namespace
 
-std::int32_t piece_of(const Setting& setting, const Stages& stages, std::int32_t layer) {
+std::int32_t piece_of(const StepContext& step_context, const Stages& stages, std::int32_t layer) {
   // Logits are large, and the first thing to go.
-  if (setting.network().layers[layer].kind == Layer::Kind::kHead) return kPieces;
+  if (step_context.network().layers[layer].kind == Layer::Kind::kHead) return kPieces;
   const std::int32_t stage = stages.stage_of[layer], first = stages.starts[stage];
   return (layer - first) * kPieces / (stages.starts[stage + 1] - first);
 }
 
-Activations place_activations(const Setting& setting, const Stages& stages, const ModelState& state,
+Activations place_activations(const StepContext& step_context, const Stages& stages, const ModelState& state,
                               std::int32_t rank) {
-  return Placer(setting, stages, state).place(rank);
+  return Placer(step_context, stages, state).place(rank);
 }
 
 }  // namespace meshwright::training

@@ -38,11 +38,12 @@ struct Activations {
   std::vector<Place> link_gradients;
 };
 
-Activations place_activations(const Setting& setting, const Stages& stages, const ModelState& state, std::int32_t rank);
+Activations place_activations(const StepContext& step_context, const Stages& stages, const ModelState& state,
+                              std::int32_t rank);
 
 /// A stage's layers share this many buffers of each arena, so that a plan does not have one for each layer and
 /// microbatch. Memory then falls in that many steps during a backward pass.
 inline constexpr std::int32_t kPieces = 8;
-std::int32_t piece_of(const Setting& setting, const Stages& stages, std::int32_t layer);
+std::int32_t piece_of(const StepContext& step_context, const Stages& stages, std::int32_t layer);
 
 }  // namespace meshwright::training

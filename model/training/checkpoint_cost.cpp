@@ -29,8 +29,8 @@ Plan checkpoint_plan(Rank ranks, std::int64_t bytes, bool saves) {
 
 }  // namespace
 
-FailureCosts failure_costs(const Setting& setting, std::int64_t trained_parameters, const CostModel& cost) {
-  const TrainJob& job = setting.job;
+FailureCosts failure_costs(const StepContext& step_context, std::int64_t trained_parameters, const CostModel& cost) {
+  const TrainJob& job = step_context.job;
   const auto ranks = static_cast<Rank>(job.parallel.ranks());
   const std::int64_t moments = job.optimizer.kind == Optimizer::Kind::kMuon ? 1 : 2;
   const std::int64_t master = job.dtype() == DType::kFloat32 ? 0 : size_of(DType::kFloat32);

@@ -86,12 +86,13 @@ std::vector<GlobalOutput> global_outputs(const Network& network, const Stages& s
   return all;
 }
 
-std::int64_t communicators(const Teams& teams) {
+std::int64_t communicators(const ProcessGroups& process_groups) {
   std::set<GroupId> groups;
-  for (const Team& team : {teams.tensor, teams.context, teams.pipeline, teams.expert, teams.expert_tensor})
-    groups.insert(team.group);
-  for (const auto& [count, sharers] : teams.head_sharers) groups.insert(sharers.group);
-  for (const DataTeams& data : {teams.dense, teams.experts})
+  for (const ProcessGroup& process_group : {process_groups.tensor, process_groups.context, process_groups.pipeline,
+                                            process_groups.expert, process_groups.expert_tensor})
+    groups.insert(process_group.group);
+  for (const auto& [count, sharers] : process_groups.head_sharers) groups.insert(sharers.group);
+  for (const DataGroups& data : {process_groups.dense, process_groups.experts})
     groups.insert({data.all.group, data.shards.group, data.replicas.group});
   groups.erase(kNone);
   return std::ssize(groups);
@@ -116,17 +117,17 @@ std::vector<std::string> device_notes(const TrainJob& job, const Cluster& cluste
   return all;
 }
 
-std::vector<std::string> notes(const TrainJob& job, const Setting& setting, const Cluster& cluster) {
+std::vector<std::string> notes(const TrainJob& job, const StepContext& step_context, const Cluster& cluster) {
   const Network& network = *job.network;
   std::vector<std::string> all = network.notes;
   for (std::string& note : device_notes(job, cluster)) all.push_back(std::move(note));
   for (std::string& note : placement_notes(job.parallel, cluster)) all.push_back(std::move(note));
-  if (setting.pace.spread_issue_s > 0)
+  if (step_context.overheads.spread_issue_s > 0)
     all.push_back(fmt::format(
         "The host takes {} longer to issue a block, as measured for {} with tensor parallelism in a "
         "pipeline over several nodes. The cause is unknown; framework.pipelined_tensor_issue=0 leaves it out.",
-        format_seconds(setting.pace.spread_issue_s), job.framework.name));
-  if (!job.flash_attention && (setting.job.flash_attention || job.parallel.cp > 1))
+        format_seconds(step_context.overheads.spread_issue_s), job.framework.name));
+  if (!job.flash_attention && (step_context.job.flash_attention || job.parallel.cp > 1))
     all.push_back(fmt::format("Attention is fused: {} has no unfused form.",
                               job.parallel.cp > 1 ? "context parallelism" : "a real run"));
   if (network.find<nn::Positions>() != nullptr && job.batch.seq > network.positions)
@@ -135,14 +136,14 @@ std::vector<std::string> notes(const TrainJob& job, const Setting& setting, cons
   const auto* core = network.find<nn::AttentionCore>();
   const bool drops =
       (core != nullptr && core->dropout > 0) || (job.lora && job.lora->config["lora_dropout"].number() > 0);
-  if (drops && setting.is_real()) all.push_back("The config names a dropout, which a real run leaves out.");
+  if (drops && step_context.is_real()) all.push_back("The config names a dropout, which a real run leaves out.");
   return all;
 }
 
 }  // namespace
 
-void describe_training(const TrainJob& job, const Setting& setting, const Stages& stages, const Cluster& cluster,
-                       Plan& plan) {
+void describe_training(const TrainJob& job, const StepContext& step_context, const Stages& stages,
+                       const Cluster& cluster, Plan& plan) {
   const Network& network = *job.network;
   const Framework& framework = job.framework;
   const std::int64_t tokens = job.batch.global * job.batch.seq;
@@ -159,7 +160,7 @@ void describe_training(const TrainJob& job, const Setting& setting, const Stages
                                   .globals = global_outputs(network, stages),
                                   .tokens = tokens,
                                   .model_flops = flops_per_token(job, stages) * static_cast<double>(tokens),
-                                  .notes = notes(job, setting, cluster)};
+                                  .notes = notes(job, step_context, cluster)};
   if (job.budget.tokens > 0) description.budget = {job.budget.tokens, job.budget.gpu_hour_price};
   description.uncertainty = uncertainty_of(job, cluster);
   plan.description = std::move(description);
@@ -167,10 +168,11 @@ void describe_training(const TrainJob& job, const Setting& setting, const Stages
                           : framework.allocator == "expandable" ? Allocator::kExpandable
                                                                 : Allocator::kExact;
   plan.memory.fragmentation = framework.fragmentation;
-  plan.memory.overhead_bytes = framework.context_bytes + communicators(setting.teams) * framework.communicator_bytes;
+  plan.memory.overhead_bytes =
+      framework.context_bytes + communicators(step_context.process_groups) * framework.communicator_bytes;
   plan.stepping = {job.data.first_step, job.data.steps.value_or(0)};
-  plan.timed_only = setting.timed_only;
-  if (setting.is_real() && job.bind_tensors)
+  plan.timed_only = step_context.timed_only;
+  if (step_context.is_real() && job.bind_tensors)
     plan.extras.documents = {{job.lora ? "adapter_config" : "config", job.lora ? job.lora->config : network.config}};
 }
 

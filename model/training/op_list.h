@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "model/training/teams.h"
+#include "model/training/process_groups.h"
 
 namespace meshwright::training {
 

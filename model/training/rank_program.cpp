@@ -18,7 +18,7 @@ class StepEmitter {
  public:
   StepEmitter(RankWork& work, const PipelinePlace& place)
       : work_(work),
-        setting_(work.setting),
+        step_context_(work.step_context),
         place_(place),
         row_(work.stages.schedule.rows[place.rank]),
         list_(work.program, Section::kStep),
@@ -129,13 +129,13 @@ class StepEmitter {
         (message.gradient ? work_.activations.link_gradients : work_.activations.link_values)[message.edge];
     const Variant::Input& output = work_.stages.outputs[work_.stages.links[message.edge].layer];
     const Address whole = address_of(place.slot, message.microbatch);
-    const Team& team = setting_.teams.tensor;
-    const std::int64_t count = output.bytes / size_of(output.dtype), slice = sent_bytes(setting_, output);
+    const ProcessGroup& process_group = step_context_.process_groups.tensor;
+    const std::int64_t count = output.bytes / size_of(output.dtype), slice = sent_bytes(step_context_, output);
     if (slice == output.bytes) return {whole, output.bytes};
-    const Address own{whole.buffer, shift_along(team, slice, work_.program)};
+    const Address own{whole.buffer, shift_along(process_group, slice, work_.program)};
     if (!message.sending)
-      slices_.emplace_back(row_[message.action],
-                           Collective{CollectiveKind::kAllGather, team.group, own, whole, count, output.dtype});
+      slices_.emplace_back(row_[message.action], Collective{CollectiveKind::kAllGather, process_group.group, own, whole,
+                                                            count, output.dtype});
     return {own, slice};
   }
 
@@ -147,7 +147,7 @@ class StepEmitter {
   }
 
   RankWork& work_;
-  const Setting& setting_;
+  const StepContext& step_context_;
   const PipelinePlace& place_;
   const std::vector<Action>& row_;
   OpList list_;
@@ -183,26 +183,26 @@ StagePass StepEdges::pass_of(const Action& action) const {
           gradient && action.microbatch == edges.last_gradient};
 }
 
-std::int64_t sent_bytes(const Setting& setting, const Variant::Input& output) {
-  const std::int32_t ranks = setting.teams.tensor.size;
-  const bool sliced = setting.framework().scatter_pipeline && !setting.sequence_parallel() &&
+std::int64_t sent_bytes(const StepContext& step_context, const Variant::Input& output) {
+  const std::int32_t ranks = step_context.process_groups.tensor.size;
+  const bool sliced = step_context.framework().scatter_pipeline && !step_context.sequence_parallel() &&
                       output.bytes / size_of(output.dtype) % ranks == 0;
   return sliced ? output.bytes / ranks : output.bytes;
 }
 
-void end_step(RankWork& work, const Team& tied, OpList& list) {
+void end_step(RankWork& work, const ProcessGroup& tied, OpList& list) {
   list.label = {.phase = Phase::kOptimizer};
   work.hooks->end(tied, list);
-  if (const double seconds = work.setting.framework().step_overhead_s; seconds > 0)
+  if (const double seconds = work.step_context.framework().step_overhead_s; seconds > 0)
     list.add({Kernel{.name = std::string(kernels::kHostTime), .work = {.seconds = seconds}}});
 }
 
 void emit_rank_program(RankWork& work, const PipelinePlace& place) {
   OpList setup(work.program, Section::kSetup), finish(work.program, Section::kFinish);
-  emit_weight_setup(work.setting, work.state, setup);
-  work.hooks = work.setting.behaviour->open_step(work);
+  emit_weight_setup(work.step_context, work.state, setup);
+  work.hooks = work.step_context.behaviour->open_step(work);
   StepEmitter(work, place).emit();
-  emit_weight_finish(work.setting, work.state, finish);
+  emit_weight_finish(work.step_context, work.state, finish);
 }
 
 }  // namespace meshwright::training

@@ -10,7 +10,7 @@ struct PipelinePlace {
   PipelineEmitter& emitter;
   const RankOrder& order;
   /// The two pipeline ranks that hold a tied embedding.
-  Team tied;
+  ProcessGroup tied;
 };
 
 /// Each stage's first forward pass in a rank's row, and its first and last that give weight gradients.
@@ -28,9 +28,9 @@ class StepEdges {
 };
 
 /// What a rank sends of a layer's output to a later stage: all of it, or a slice that the receivers gather.
-std::int64_t sent_bytes(const Setting& setting, const Variant::Input& output);
+std::int64_t sent_bytes(const StepContext& step_context, const Variant::Input& output);
 /// What follows the last pass.
-void end_step(RankWork& work, const Team& tied, OpList& list);
+void end_step(RankWork& work, const ProcessGroup& tied, OpList& list);
 
 /// Writes the three sections of the program whose state and activations `work` holds.
 void emit_rank_program(RankWork& work, const PipelinePlace& place);

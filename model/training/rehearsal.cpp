@@ -4,14 +4,14 @@
 
 namespace meshwright::training {
 
-Rehearsal rehearse(const Setting& setting, const Stages& stages, LayerLibrary& library, std::int32_t rank) {
+Rehearsal rehearse(const StepContext& step_context, const Stages& stages, LayerLibrary& library, std::int32_t rank) {
   constexpr int kPhases = static_cast<int>(Phase::kBackwardWeight) + 1;
   Rehearsal rehearsal;
   Program& program = rehearsal.program;
-  RankWork work{{setting, stages, program, allocate_state(setting, stages, library, rank, false, program)}};
-  work.activations = place_activations(setting, stages, work.state, rank);
+  RankWork work{{step_context, stages, program, allocate_state(step_context, stages, library, rank, false, program)}};
+  work.activations = place_activations(step_context, stages, work.state, rank);
   work.rehearsed = &rehearsal.routines;
-  work.hooks = setting.behaviour->open_step(work);
+  work.hooks = step_context.behaviour->open_step(work);
   rehearsal.slots = work.activations.slots;
   const auto first_slot = static_cast<BufferId>(program.buffers.size());
   for (const Slot& slot : rehearsal.slots)

@@ -26,6 +26,6 @@ struct Rehearsal {
   std::vector<std::int32_t> span_of;
 };
 
-Rehearsal rehearse(const Setting& setting, const Stages& stages, LayerLibrary& library, std::int32_t rank);
+Rehearsal rehearse(const StepContext& step_context, const Stages& stages, LayerLibrary& library, std::int32_t rank);
 
 }  // namespace meshwright::training

@@ -14,10 +14,15 @@ using Kind = Port::Kind;
 class PassEmitter {
  public:
   PassEmitter(RankWork& work, const StagePass& pass, OpList& list)
-      : work_(work), setting_(work.setting), stages_(work.stages), state_(work.state), pass_(pass), list_(list) {}
+      : work_(work),
+        step_context_(work.step_context),
+        stages_(work.stages),
+        state_(work.state),
+        pass_(pass),
+        list_(list) {}
 
   OpIndex emit() {
-    if (const double seconds = setting_.framework().microbatch_overhead_s;
+    if (const double seconds = step_context_.framework().microbatch_overhead_s;
         seconds > 0 && pass_.phase != Phase::kBackwardWeight)
       list_.add({Kernel{.name = std::string(kernels::kHostTime), .work = {.seconds = seconds}}});
     if (pass_.phase == Phase::kBackward || pass_.phase == Phase::kBackwardInput) add_up_returned_gradients();
@@ -64,8 +69,8 @@ class PassEmitter {
   OpIndex issue_blocks() {
     double seconds = 0;
     for (const Visit& visit : visits_) {
-      seconds += issue_seconds(setting_, setting_.network().layers[visit.layer], stages_.recompute[visit.layer],
-                               *state_.code[visit.layer], visit.pass);
+      seconds += issue_seconds(step_context_, step_context_.network().layers[visit.layer],
+                               stages_.recompute[visit.layer], *state_.code[visit.layer], visit.pass);
     }
     if (seconds == 0) return kNone;
     return list_.add({Kernel{.name = std::string(kernels::kHostTime), .work = {.seconds = seconds}},
@@ -165,7 +170,7 @@ class PassEmitter {
   }
 
   RankWork& work_;
-  const Setting& setting_;
+  const StepContext& step_context_;
   const Stages& stages_;
   const ModelState& state_;
   const StagePass& pass_;
@@ -190,13 +195,13 @@ RoutineId RankWork::routine_of(const LayerCode& code, Pass pass) {
   return entry->second;
 }
 
-double issue_seconds(const Setting& setting, const Layer& layer, Recompute::Kind recompute, const LayerCode& code,
-                     Pass pass) {
+double issue_seconds(const StepContext& step_context, const Layer& layer, Recompute::Kind recompute,
+                     const LayerCode& code, Pass pass) {
   double seconds = code.issue_s[static_cast<int>(pass)];
   if (!layer.is_transformer_block()) return seconds;
   if (pass == Pass::kForward || (pass == Pass::kInput && recompute == Recompute::Kind::kFull))
-    seconds += setting.pace.forward_issue_s;
-  return seconds + (pass == Pass::kInput ? setting.pace.backward_issue_s : 0);
+    seconds += step_context.overheads.forward_issue_s;
+  return seconds + (pass == Pass::kInput ? step_context.overheads.backward_issue_s : 0);
 }
 
 OpIndex emit_pass(RankWork& work, const StagePass& pass, OpList& list) { return PassEmitter(work, pass, list).emit(); }

@@ -21,8 +21,8 @@ struct RankWork : RankState {
 };
 
 /// The host's time to issue one pass of a layer.
-double issue_seconds(const Setting& setting, const Layer& layer, Recompute::Kind recompute, const LayerCode& code,
-                     Pass pass);
+double issue_seconds(const StepContext& step_context, const Layer& layer, Recompute::Kind recompute,
+                     const LayerCode& code, Pass pass);
 
 /// Returns the op after which the pass's results may be sent.
 OpIndex emit_pass(RankWork& work, const StagePass& pass, OpList& list);

@@ -23,8 +23,8 @@ std::vector<std::string> adapted_weights(const TrainJob& job, const Layer& layer
   return names;
 }
 
-void trace_data(const Setting& setting, const LayerLibrary& library, Stages& stages) {
-  const std::vector<Layer>& layers = setting.network().layers;
+void trace_data(const StepContext& step_context, const LayerLibrary& library, Stages& stages) {
+  const std::vector<Layer>& layers = step_context.network().layers;
   std::vector<bool> is_read(layers.size());
   std::int32_t hidden = kNone;
   for (std::int32_t i = 0; i < std::ssize(layers); ++i) {
@@ -35,8 +35,8 @@ void trace_data(const Setting& setting, const LayerLibrary& library, Stages& sta
     for (const std::int32_t source : layer.reads) {
       if (source != followed) inputs.push_back(source);
     }
-    const bool adapted = !stages.adapted.emplace_back(adapted_weights(setting.job, layer)).empty();
-    bool learns = setting.job.lora ? adapted : !layer.body->parts.parameters.empty();
+    const bool adapted = !stages.adapted.emplace_back(adapted_weights(step_context.job, layer)).empty();
+    bool learns = step_context.job.lora ? adapted : !layer.body->parts.parameters.empty();
     for (const std::int32_t source : inputs) {
       learns |= stages.outputs[source].gradient;
       is_read[source] = true;
@@ -54,24 +54,24 @@ SplitLayer::Role split_role(const Layer& layer) {
   return end ? SplitLayer::Role::kEnd : SplitLayer::Role::kMinor;
 }
 
-void choose_offload(const Setting& setting, Stages& stages) {
+void choose_offload(const StepContext& step_context, Stages& stages) {
   for (std::size_t stage = 0; stage + 1 < stages.starts.size(); ++stage) {
-    std::int32_t left = setting.job.parallel.offload_activations.layers;
+    std::int32_t left = step_context.job.parallel.offload_activations.layers;
     for (std::int32_t layer = stages.starts[stage]; layer < stages.starts[stage + 1] && left > 0; ++layer) {
-      if (!setting.network().layers[layer].is_block()) continue;
+      if (!step_context.network().layers[layer].is_block()) continue;
       stages.offloaded.insert(layer);
       --left;
     }
   }
 }
 
-void choose_recomputation(const Setting& setting, const std::vector<std::int32_t>& starts, Stages& stages) {
-  const Recompute& recompute = setting.job.recompute;
+void choose_recomputation(const StepContext& step_context, const std::vector<std::int32_t>& starts, Stages& stages) {
+  const Recompute& recompute = step_context.job.recompute;
   stages.recompute.assign(starts.back(), Recompute::Kind::kNone);
   for (std::size_t stage = 0; stage + 1 < starts.size(); ++stage) {
     std::int32_t left = recompute.layers.value_or(starts.back());
     for (std::int32_t layer = starts[stage]; layer < starts[stage + 1] && left > 0; ++layer) {
-      const Layer& its = setting.network().layers[layer];
+      const Layer& its = step_context.network().layers[layer];
       if (!its.is_block() && !its.is_transformer_block()) continue;
       stages.recompute[layer] = recompute.kind;
       --left;
@@ -80,20 +80,20 @@ void choose_recomputation(const Setting& setting, const std::vector<std::int32_t
 }
 
 /// Gives each layer its time, and the stages the average time of a pipeline rank.
-void time_layers(const Setting& setting, LayerLibrary& library, const CostModel& cost, std::vector<SplitLayer>& layers,
-                 Stages& stages) {
+void time_layers(const StepContext& step_context, LayerLibrary& library, const CostModel& cost,
+                 std::vector<SplitLayer>& layers, Stages& stages) {
   std::map<const LayerCode*, std::array<double, kPasses>> known;
   std::array<double, kPasses> sums{};
   for (std::int32_t i = 0; i < std::ssize(layers); ++i) {
     Variant variant = stages.variant_of(i);
     variant.split_backward = true;
-    const LayerCode& code = library.code(setting.network().layers[i], variant);
+    const LayerCode& code = library.code(step_context.network().layers[i], variant);
     const auto [entry, fresh] = known.try_emplace(&code);
     layers[i].cost = 0;
     for (int pass = 0; pass < kPasses; ++pass) {
       if (fresh) entry->second[pass] = code.seconds(static_cast<Pass>(pass), cost);
       layers[i].cost += entry->second[pass];
-      sums[pass] += entry->second[pass] / setting.job.parallel.pp;
+      sums[pass] += entry->second[pass] / step_context.job.parallel.pp;
     }
   }
   const double least = std::max(1e-6, 0.01 * sums[0]);
@@ -112,12 +112,12 @@ double threshold_cost(const Network& network, const Layer& layer) {
   return static_cast<double>(network.hidden * width);
 }
 
-void link_stages(const Setting& setting, Stages& stages) {
+void link_stages(const StepContext& step_context, Stages& stages) {
   std::set<std::pair<std::int32_t, std::int32_t>> linked;
   std::set<std::int32_t> globals(stages.globals.begin(), stages.globals.end());
   for (std::int32_t layer = 0; layer < std::ssize(stages.inputs); ++layer) {
     const std::int32_t to = stages.stage_of[layer];
-    const std::vector<std::int32_t>& reads = setting.network().layers[layer].reads;
+    const std::vector<std::int32_t>& reads = step_context.network().layers[layer].reads;
     for (const std::int32_t source : stages.inputs[layer]) {
       if (source == stages.local_table || stages.stage_of[source] == to) continue;
       if (std::find(reads.begin(), reads.end(), source) != reads.end()) globals.insert(source);
@@ -138,11 +138,11 @@ Variant Stages::variant_of(std::int32_t layer, bool short_rank) const {
   return variant;
 }
 
-std::vector<std::int32_t> cut_layers(const Setting& setting, std::vector<SplitLayer> layers, const Field& spec,
+std::vector<std::int32_t> cut_layers(const StepContext& step_context, std::vector<SplitLayer> layers, const Field& spec,
                                      std::int32_t count) {
-  const Value rule_name(setting.framework().split);
+  const Value rule_name(step_context.framework().split);
   StageRule rule = read_stage_rule(Field(rule_name));
-  if (const Network& network = setting.network(); network.is_language_model()) {
+  if (const Network& network = step_context.network(); network.is_language_model()) {
     // Megatron's users count the embedding and the head as layers where that makes the stages equal.
     if (rule == StageRule::kEven && network.blocks() % count != 0 && (network.blocks() + 2) % count == 0)
       rule = StageRule::kSlots;
@@ -153,12 +153,12 @@ std::vector<std::int32_t> cut_layers(const Setting& setting, std::vector<SplitLa
   return split_stages(layers, count, spec, rule);
 }
 
-UncutStages trace_layers(const Setting& setting, LayerLibrary& library, const CostModel& cost) {
-  const TrainJob& job = setting.job;
-  const std::vector<Layer>& layers = setting.network().layers;
+UncutStages trace_layers(const StepContext& step_context, LayerLibrary& library, const CostModel& cost) {
+  const TrainJob& job = step_context.job;
+  const std::vector<Layer>& layers = step_context.network().layers;
   const Field options(job.pipeline, "pipeline");
   Stages stages;
-  trace_data(setting, library, stages);
+  trace_data(step_context, library, stages);
 
   std::vector<SplitLayer> to_split;
   for (const Layer& layer : layers) to_split.push_back({layer.name, split_role(layer)});
@@ -168,19 +168,19 @@ UncutStages trace_layers(const Setting& setting, LayerLibrary& library, const Co
       stages.local_table = i;
   }
 
-  choose_recomputation(setting, {0, static_cast<std::int32_t>(layers.size())}, stages);
+  choose_recomputation(step_context, {0, static_cast<std::int32_t>(layers.size())}, stages);
   if (job.recompute.layers) stages.recompute.assign(layers.size(), Recompute::Kind::kNone);  // they depend on the cut
-  if (job.parallel.pp > 1) time_layers(setting, library, cost, to_split, stages);
+  if (job.parallel.pp > 1) time_layers(step_context, library, cost, to_split, stages);
   return {std::move(stages), std::move(to_split)};
 }
 
-Stages make_stages(const Setting& setting, LayerLibrary& library, const CostModel& cost, CancelToken cancel) {
-  const TrainJob& job = setting.job;
+Stages make_stages(const StepContext& step_context, LayerLibrary& library, const CostModel& cost, CancelToken cancel) {
+  const TrainJob& job = step_context.job;
   const Field options(job.pipeline, "pipeline");
-  auto [stages, to_split] = trace_layers(setting, library, cost);
+  auto [stages, to_split] = trace_layers(step_context, library, cost);
   stages.schedule =
       read_schedule(options, job.parallel.pp, static_cast<std::int32_t>(job.microbatches()), stages.times, cancel);
-  if (setting.overlaps_dispatch()) stages.schedule = schedule_for_pairs(std::move(stages.schedule));
+  if (step_context.overlaps_dispatch()) stages.schedule = schedule_for_pairs(std::move(stages.schedule));
   for (const std::vector<Action>& row : stages.schedule.rows) {
     stages.split_backward |= std::any_of(row.begin(), row.end(),
                                          [](const Action& action) { return action.phase == Phase::kBackwardWeight; });
@@ -189,12 +189,12 @@ Stages make_stages(const Setting& setting, LayerLibrary& library, const CostMode
   // Where the job does not say how to cut, only the number of stages can be at fault.
   const Field spec =
       options["split_spec"] ? options["split_spec"] : Field(options["split_spec"].value(), "parallel.pp");
-  stages.starts = cut_layers(setting, std::move(to_split), spec, stages.schedule.stages());
+  stages.starts = cut_layers(step_context, std::move(to_split), spec, stages.schedule.stages());
   for (std::int32_t stage = 0; stage < stages.schedule.stages(); ++stage)
     stages.stage_of.resize(stages.starts[stage + 1], stage);
-  choose_recomputation(setting, stages.starts, stages);
-  choose_offload(setting, stages);
-  link_stages(setting, stages);
+  choose_recomputation(step_context, stages.starts, stages);
+  choose_offload(step_context, stages);
+  link_stages(step_context, stages);
   return std::move(stages);
 }
 

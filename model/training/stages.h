@@ -6,7 +6,7 @@
 #include "model/nn/library.h"
 #include "model/pipeline/lowering.h"
 #include "model/pipeline/split.h"
-#include "model/training/setting.h"
+#include "model/training/step_context.h"
 
 namespace meshwright::training {
 
@@ -54,11 +54,11 @@ struct UncutStages {
   Stages stages;
   std::vector<SplitLayer> layers;
 };
-UncutStages trace_layers(const Setting& setting, LayerLibrary& library, const CostModel& cost);
+UncutStages trace_layers(const StepContext& step_context, LayerLibrary& library, const CostModel& cost);
 /// Stages::starts for a `split_spec`, which may be absent.
-std::vector<std::int32_t> cut_layers(const Setting& setting, std::vector<SplitLayer> layers, const Field& spec,
+std::vector<std::int32_t> cut_layers(const StepContext& step_context, std::vector<SplitLayer> layers, const Field& spec,
                                      std::int32_t count);
 
-Stages make_stages(const Setting& setting, LayerLibrary& library, const CostModel& cost, CancelToken cancel);
+Stages make_stages(const StepContext& step_context, LayerLibrary& library, const CostModel& cost, CancelToken cancel);
 
 }  // namespace meshwright::training

@@ -103,8 +103,8 @@ class Fitter {
     return loss_at({}, errors, {});
   }
 
-  // A framework's speeds and habits go together, which priors on single keys do not know. So the known framework whose
-  // times have most the shape of the runs' is tried as a second prior.
+  // A framework's speeds and behaviour go together, which priors on single keys do not know. So the known framework
+  // whose times have most the shape of the runs' is tried as a second prior.
   void add_look_alike(const std::vector<Response::Figures>& of_base) {
     double least = misfit(of_base) - kLookAlikeLoss;
     std::optional<Candidate> best;

@@ -90,26 +90,28 @@ double least_peak_bytes(const Rehearsal& rehearsal, const std::vector<Action>& r
 
 class CloseBound {
  public:
-  CloseBound(const Setting& setting, const Floors& floors, const CostModel& cost, CancelToken cancel)
-      : setting_(setting),
-        floors_(floors),
-        library_(setting.layer_context()),
-        stages_(make_stages(setting, library_, cost, cancel)),
+  CloseBound(const StepContext& step_context, const LowerBounds& lower_bounds, const CostModel& cost,
+             CancelToken cancel)
+      : step_context_(step_context),
+        lower_bounds_(lower_bounds),
+        library_(step_context.layer_context()),
+        stages_(make_stages(step_context, library_, cost, cancel)),
         input_hop_s_(stages_.schedule.stages(), kNotYet),
         gradient_hop_s_(input_hop_s_) {}
 
   Bound find(double room_bytes) {
     double bytes = 0;
     for (std::int32_t rank = 0; rank < stages_.schedule.ranks(); ++rank) {
-      ranks_.push_back({rehearse(setting_, stages_, library_, rank)});
+      ranks_.push_back({rehearse(step_context_, stages_, library_, rank)});
       bytes = std::max(bytes, least_peak_bytes(ranks_.back().rehearsal, stages_.schedule.rows[rank]));
-      if (const Bound bound = safe_bound(0, bytes, setting_.framework()); bound.peak_bytes > room_bytes) return bound;
+      if (const Bound bound = safe_bound(0, bytes, step_context_.framework()); bound.peak_bytes > room_bytes)
+        return bound;
     }
     for (RankBound& rank : ranks_) price(rank);
     add_hops();
     run_schedule();
     for (const RankBound& rank : ranks_) seconds_ = std::max(seconds_, rank.clock_s + rank.finish_s);
-    return safe_bound(seconds_, bytes, setting_.framework());
+    return safe_bound(seconds_, bytes, step_context_.framework());
   }
 
  private:
@@ -117,13 +119,13 @@ class CloseBound {
     std::vector<double> routines, seconds;
     for (const LayerPass& called : rehearsal.routines) {
       const auto [entry, fresh] = layer_seconds_.try_emplace(called);
-      if (fresh) entry->second = floors_.of_ops(called.first->ops[static_cast<int>(called.second)]);
+      if (fresh) entry->second = lower_bounds_.of_ops(called.first->ops[static_cast<int>(called.second)]);
       routines.push_back(entry->second);
     }
     seconds.reserve(rehearsal.program.ops().size());
     for (const Op& op : rehearsal.program.ops()) {
       const auto* call = std::get_if<Call>(&op.action);
-      seconds.push_back(call != nullptr ? routines[call->routine] : floors_.of_op(op, &rehearsal.program));
+      seconds.push_back(call != nullptr ? routines[call->routine] : lower_bounds_.of_op(op, &rehearsal.program));
     }
     return seconds;
   }
@@ -154,11 +156,12 @@ class CloseBound {
     for (std::size_t link = 0; link < stages_.links.size(); ++link) {
       const StageEdge& edge = stages_.edges[link];
       if (edge.to != edge.from + 1) continue;
-      const std::int64_t bytes = sent_bytes(setting_, stages_.outputs[stages_.links[link].layer]);
+      const std::int64_t bytes = sent_bytes(step_context_, stages_.outputs[stages_.links[link].layer]);
       double& input_s = input_hop_s_[edge.to];
       double& gradient_s = gradient_hop_s_[edge.from];
-      input_s = std::max(input_s, floors_.of_hop(rank_of[edge.from], rank_of[edge.to], bytes));
-      if (edge.gradient) gradient_s = std::max(gradient_s, floors_.of_hop(rank_of[edge.to], rank_of[edge.from], bytes));
+      input_s = std::max(input_s, lower_bounds_.of_hop(rank_of[edge.from], rank_of[edge.to], bytes));
+      if (edge.gradient)
+        gradient_s = std::max(gradient_s, lower_bounds_.of_hop(rank_of[edge.to], rank_of[edge.from], bytes));
     }
   }
 
@@ -196,8 +199,8 @@ class CloseBound {
     }
   }
 
-  const Setting& setting_;
-  const Floors& floors_;
+  const StepContext& step_context_;
+  const LowerBounds& lower_bounds_;
   LayerLibrary library_;
   Stages stages_;
   /// By stage: from the stage before and from the one after, or kNotYet if it does not wait for that.
@@ -209,9 +212,9 @@ class CloseBound {
 
 }  // namespace
 
-Bound close_bound(const Setting& setting, const Floors& floors, const CostModel& cost, double room_bytes,
-                  CancelToken cancel) {
-  return CloseBound(setting, floors, cost, cancel).find(room_bytes);
+Bound close_bound(const StepContext& step_context, const LowerBounds& lower_bounds, const CostModel& cost,
+                  double room_bytes, CancelToken cancel) {
+  return CloseBound(step_context, lower_bounds, cost, cancel).find(room_bytes);
 }
 
 }  // namespace meshwright::search

@@ -49,15 +49,15 @@ void Candidate::apply_to(TrainJob& job) const {
 class MeshLayouts::Lister {
  public:
   Lister(MeshLayouts& mesh, Candidate shape, const std::vector<Sharding>& shardings,
-         const std::vector<Setting>& settings, std::vector<Candidate>& found)
+         const std::vector<StepContext>& settings, std::vector<Candidate>& found)
       : mesh_(mesh),
         choices_(mesh.choices_),
         shape_(shape),
         shardings_(shardings),
         found_(found),
-        setting_(settings.front()),
-        library_(setting_.layer_context()),
-        layers_(settings, mesh.floors()) {}
+        step_context_(settings.front()),
+        library_(step_context_.layer_context()),
+        layers_(settings, mesh.lower_bounds()) {}
 
   void add(const PipelineChoice& pipeline) {
     shape_.pipeline = &pipeline;
@@ -81,7 +81,7 @@ class MeshLayouts::Lister {
  private:
   using Cut = std::vector<std::int32_t>;
 
-  const std::vector<Layer>& layers() const { return setting_.network().layers; }
+  const std::vector<Layer>& layers() const { return step_context_.network().layers; }
 
   std::int32_t most_blocks(const Cut& starts) const {
     std::ptrdiff_t most = 0;
@@ -94,7 +94,7 @@ class MeshLayouts::Lister {
     std::vector<Recompute> all = choices_.recompute;
     if (all.empty()) {
       all = {{Kind::kNone}, {Kind::kFull}};
-      if (setting_.network().is_language_model())
+      if (step_context_.network().is_language_model())
         all.push_back({choices_.supports.allows({Kind::kSelective}) ? Kind::kSelective : Kind::kPerOp});
       const std::int64_t blocks = divide_up(std::count_if(layers().begin(), layers().end(), is_block),
                                             std::ssize(pipeline.outline.rank_of_stage));
@@ -120,8 +120,8 @@ class MeshLayouts::Lister {
 
   const UncutStages& uncut(Kind kind) {
     std::optional<UncutStages>& known = uncut_[static_cast<int>(kind)];
-    setting_.job.recompute = {kind};
-    if (!known) known = trace_layers(setting_, library_, mesh_.cost_);
+    step_context_.job.recompute = {kind};
+    if (!known) known = trace_layers(step_context_, library_, mesh_.cost_);
     return *known;
   }
 
@@ -134,36 +134,37 @@ class MeshLayouts::Lister {
     const Value absent;
     try {
       entry->second =
-          cut_layers(setting_, to_cut, Field(split != nullptr ? *split : absent, "pipeline.split_spec"), count);
+          cut_layers(step_context_, to_cut, Field(split != nullptr ? *split : absent, "pipeline.split_spec"), count);
     } catch (const InputError& error) {
       mesh_.obstacle_ = error.what();
     }
     return entry->second;
   }
 
-  const std::vector<const LayerFloor*>& floors_by_layer(Kind kind, bool split_backward) {
-    std::vector<const LayerFloor*>& floors = floors_[static_cast<int>(kind)][split_backward ? 1 : 0];
-    if (!floors.empty()) return floors;
+  const std::vector<const LayerBound*>& bounds_by_layer(Kind kind, bool split_backward) {
+    std::vector<const LayerBound*>& lower_bounds = lower_bounds_[static_cast<int>(kind)][split_backward ? 1 : 0];
+    if (!lower_bounds.empty()) return lower_bounds;
     const Stages& stages = uncut(kind).stages;
     for (std::int32_t layer = 0; layer < std::ssize(layers()); ++layer) {
       Variant variant = stages.variant_of(layer);
       variant.split_backward = split_backward;
-      floors.push_back(&layers_.of(layer, variant, library_.code(layers()[layer], variant)));
+      lower_bounds.push_back(&layers_.of(layer, variant, library_.code(layers()[layer], variant)));
     }
-    return floors;
+    return lower_bounds;
   }
 
   void add_shardings(const Cut& starts) {
     const ScheduleOutline& outline = shape_.pipeline->outline;
-    const auto& repeated = floors_by_layer(shape_.recompute.kind, outline.split_backward);
-    const auto& plain = shape_.recompute.layers ? floors_by_layer(Kind::kNone, outline.split_backward) : repeated;
-    std::vector<LayerFloor> stages(starts.size() - 1);
+    const auto& repeated = bounds_by_layer(shape_.recompute.kind, outline.split_backward);
+    const auto& plain = shape_.recompute.layers ? bounds_by_layer(Kind::kNone, outline.split_backward) : repeated;
+    std::vector<LayerBound> stages(starts.size() - 1);
     for (std::size_t stage = 0; stage < stages.size(); ++stage) {
       std::int32_t left = shape_.recompute.layers.value_or(0);
       for (std::int32_t layer = starts[stage]; layer < starts[stage + 1]; ++layer)
         stages[stage] += *(is_block(layers()[layer]) && left-- > 0 ? repeated : plain)[layer];
     }
-    const std::vector<Bound> bounds = quick_bounds(setting_, mesh_.floors(), outline, stages, shardings_.size());
+    const std::vector<Bound> bounds =
+        quick_bounds(step_context_, mesh_.lower_bounds(), outline, stages, shardings_.size());
     for (std::size_t i = 0; i < bounds.size(); ++i) {
       Candidate& candidate = found_.emplace_back(shape_);
       candidate.zero = shardings_[i].zero;
@@ -177,12 +178,12 @@ class MeshLayouts::Lister {
   Candidate shape_;
   const std::vector<Sharding>& shardings_;
   std::vector<Candidate>& found_;
-  Setting setting_;
+  StepContext step_context_;
   LayerLibrary library_;
   LayerFloors layers_;
   /// These two are by Recompute::Kind.
   std::array<std::optional<UncutStages>, Recompute::kKinds> uncut_;
-  std::array<std::array<std::vector<const LayerFloor*>, 2>, Recompute::kKinds> floors_;
+  std::array<std::array<std::vector<const LayerBound*>, 2>, Recompute::kKinds> lower_bounds_;
   std::map<std::tuple<Kind, const Value*, std::int32_t>, Cut> cuts_;
 };
 
@@ -287,12 +288,14 @@ void MeshLayouts::prepare(TrainJob job) {
   job.parallel.zero = 1;
   job.parallel.offload = Offload::kNone;
   Plan plan;
-  setting_ = make_setting(job, cluster_, plan);
-  floors_.emplace(cluster_, *setting_, plan);
-  setting_->teams.pipelines = {};  // the one part that grows with the ranks
+  step_context_ = make_step_context(job, cluster_, plan);
+  lower_bounds_.emplace(cluster_, *step_context_, plan);
+  step_context_->process_groups.pipelines = {};  // the one part that grows with the ranks
 }
 
-Setting MeshLayouts::setting_for(const TrainJob& job) const { return make_setting(job, cluster_, *setting_); }
+StepContext MeshLayouts::setting_for(const TrainJob& job) const {
+  return make_step_context(job, cluster_, *step_context_);
+}
 
 std::vector<Candidate> MeshLayouts::list(CancelToken cancel) {
   std::vector<Candidate> found;
@@ -311,17 +314,17 @@ std::vector<Candidate> MeshLayouts::list(CancelToken cancel) {
       job.parallel.sequence_parallel = sequence_parallel;
       if (!passes(choices_.supports.refused_degree(job))) continue;
       if (!schedules) schedules = pipelines(job);
-      if (!setting_) prepare(job);
+      if (!step_context_) prepare(job);
       const Candidate shape{
           .mesh = this, .micro = static_cast<std::int32_t>(micro), .sequence_parallel = sequence_parallel};
-      std::vector<Setting> all;
+      std::vector<StepContext> all;
       for (const Sharding& sharding : sharded) {
         std::tie(job.parallel.zero, job.parallel.offload) = std::pair(sharding.zero, sharding.offload);
         all.push_back(setting_for(job));
       }
       for (const bool sharded_gradients : {false, true}) {
         std::vector<Sharding> alike;
-        std::vector<Setting> settings;
+        std::vector<StepContext> settings;
         for (std::size_t i = 0; i < sharded.size(); ++i) {
           if ((all[i].job.parallel.zero >= 2) != sharded_gradients) continue;
           alike.push_back(sharded[i]);

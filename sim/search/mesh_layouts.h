@@ -54,8 +54,8 @@ class MeshLayouts {
   /// The microbatch sizes that were too much to plan.
   std::int64_t past_limits() const { return past_limits_; }
   /// These two, only once a layout has been listed. The job is one of the mesh's.
-  training::Setting setting_for(const TrainJob& job) const;
-  const Floors& floors() const { return *floors_; }
+  training::StepContext setting_for(const TrainJob& job) const;
+  const LowerBounds& lower_bounds() const { return *lower_bounds_; }
 
  private:
   class Lister;
@@ -78,8 +78,8 @@ class MeshLayouts {
   Parallelism degrees_;
   const Cluster& cluster_;
   const CostModel& cost_;
-  std::optional<training::Setting> setting_;
-  std::optional<Floors> floors_;
+  std::optional<training::StepContext> step_context_;
+  std::optional<LowerBounds> lower_bounds_;
   std::deque<PipelineChoice> pipelines_;
   std::string obstacle_;
   std::int64_t past_limits_ = 0;

@@ -46,23 +46,24 @@ ScheduleOutline outline_schedule(const Field& options, std::int32_t ranks, std::
 // Nothing starts on a stage until a microbatch has come through the stages before it, and after the stage's last whole
 // backward pass one must still go back through them. Between the two lies all the work of the stage, and if it is its
 // rank's first, all the work of the rank.
-std::vector<Bound> quick_bounds(const Setting& setting, const Floors& floors, const ScheduleOutline& outline,
-                                const std::vector<LayerFloor>& stages, std::size_t shardings) {
-  const auto microbatches = static_cast<double>(setting.job.microbatches());
-  const std::size_t ranks = setting.job.parallel.pp;
+std::vector<Bound> quick_bounds(const StepContext& step_context, const LowerBounds& lower_bounds,
+                                const ScheduleOutline& outline, const std::vector<LayerBound>& stages,
+                                std::size_t shardings) {
+  const auto microbatches = static_cast<double>(step_context.job.microbatches());
+  const std::size_t ranks = step_context.job.parallel.pp;
   std::vector<double> ends(ranks, -1), ops(ranks), bytes(ranks * shardings);
   // Frozen layers at the start take no gradient, and so need not wait for one.
-  const bool returns = !outline.split_backward && !setting.job.lora && setting.network().is_language_model();
+  const bool returns = !outline.split_backward && !step_context.job.lora && step_context.network().is_language_model();
   double ahead_s = 0, seconds = 0;
   for (std::size_t stage = 0; stage < stages.size(); ++stage) {
-    LayerFloor floor = stages[stage];
+    LayerBound floor = stages[stage];
     const std::int32_t rank = outline.rank_of_stage[stage];
     // Where two passes run as one, the host issues either beside the other's kernels.
-    if (setting.overlaps_dispatch()) floor.host_s = {};
+    if (step_context.overlaps_dispatch()) floor.host_s = {};
     const double work_s = microbatches * (floor.forward_s() + floor.backward_s());
     ends[rank] = (ends[rank] < 0 ? ahead_s : ends[rank]) + work_s;
     ops[rank] += microbatches * floor.ops;
-    seconds = std::max({seconds, ahead_s + work_s, ends[rank], floors.of_issue(ops[rank])});
+    seconds = std::max({seconds, ahead_s + work_s, ends[rank], lower_bounds.of_issue(ops[rank])});
     ahead_s += floor.forward_s() + (returns ? floor.backward_s() : 0);
     for (std::size_t i = 0; i < shardings; ++i)
       bytes[i * ranks + rank] += floor.held * outline.in_flight[stage] + floor.state[i];
@@ -70,7 +71,7 @@ std::vector<Bound> quick_bounds(const Setting& setting, const Floors& floors, co
   std::vector<Bound> bounds;
   for (std::size_t i = 0; i < shardings; ++i)
     bounds.push_back(
-        safe_bound(seconds, std::ranges::max(std::span(bytes).subspan(i * ranks, ranks)), setting.framework()));
+        safe_bound(seconds, std::ranges::max(std::span(bytes).subspan(i * ranks, ranks)), step_context.framework()));
   return bounds;
 }
 

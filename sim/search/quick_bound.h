@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "sim/search/layer_floors.h"
+#include "sim/search/layer_bounds.h"
 
 /// The bound that every layout gets: closed forms over its stages' floors.
 namespace meshwright::search {
@@ -23,7 +23,8 @@ struct ScheduleOutline {
 ScheduleOutline outline_schedule(const Field& options, std::int32_t ranks, std::int32_t microbatches);
 
 /// For each of the stages' first `shardings` ways to shard the state.
-std::vector<Bound> quick_bounds(const training::Setting& setting, const Floors& floors, const ScheduleOutline& outline,
-                                const std::vector<LayerFloor>& stages, std::size_t shardings);
+std::vector<Bound> quick_bounds(const training::StepContext& step_context, const LowerBounds& lower_bounds,
+                                const ScheduleOutline& outline, const std::vector<LayerBound>& stages,
+                                std::size_t shardings);
 
 }  // namespace meshwright::search

@@ -109,7 +109,7 @@ TrainJob LayoutSpace::job_of(const Candidate& candidate) const {
 }
 
 Bound LayoutSpace::close_bound_of(const Candidate& candidate) const {
-  const Bound bound = close_bound(candidate.mesh->setting_for(job_of(candidate)), candidate.mesh->floors(), cost_,
+  const Bound bound = close_bound(candidate.mesh->setting_for(job_of(candidate)), candidate.mesh->lower_bounds(), cost_,
                                   room_bytes(), cancel_);
   return {std::max(bound.time_s, candidate.bound.time_s), std::max(bound.peak_bytes, candidate.bound.peak_bytes)};
 }

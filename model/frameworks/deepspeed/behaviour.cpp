@@ -20,20 +20,22 @@ constexpr std::int64_t kSubGroup = 1'000'000'000;
 class GradientQueue {
  public:
   /// `resident` is the bucket that stage 3 keeps from step to step.
-  GradientQueue(const Setting& setting, bool starts_sums, Address resident, OpList& list)
-      : setting_(setting), starts_sums_(starts_sums), list_(list), dtype_(setting.gradient_dtype()) {
+  GradientQueue(const StepContext& step_context, bool starts_sums, Address resident, OpList& list)
+      : step_context_(step_context), starts_sums_(starts_sums), list_(list), dtype_(step_context.gradient_dtype()) {
     buffers_[0] = resident;
   }
 
-  static std::int64_t capacity(const Setting& setting) {
-    const std::int64_t unit = setting.teams.dense.all.size;
-    return round_up(std::max<std::int64_t>(setting.framework().bucket_bytes / size_of(setting.job.dtype()), 1 << 16),
-                    unit);
+  static std::int64_t capacity(const StepContext& step_context) {
+    const std::int64_t unit = step_context.process_groups.dense.all.size;
+    return round_up(
+        std::max<std::int64_t>(step_context.framework().bucket_bytes / size_of(step_context.job.dtype()), 1 << 16),
+        unit);
   }
 
   void add(const Bucket& bucket, Address whole) {
-    if (!pieces_.empty() && pieces_.front().bucket->teams.all.group != bucket.teams.all.group) flush();
-    const std::int64_t most = capacity(setting_), unit = bucket.teams.shards.size;
+    if (!pieces_.empty() && pieces_.front().bucket->process_groups.all.group != bucket.process_groups.all.group)
+      flush();
+    const std::int64_t most = capacity(step_context_), unit = bucket.process_groups.shards.size;
     for (std::int64_t done = 0; done < bucket.elements;) {
       const std::int64_t count = std::min(bucket.elements - done, (most - filled_) / unit * unit);
       if (count > 0) {
@@ -65,7 +67,7 @@ class GradientQueue {
     std::int64_t first, count;
   };
 
-  bool overlaps() const { return setting_.framework().overlap_reduce && setting_.job.parallel.zero > 0; }
+  bool overlaps() const { return step_context_.framework().overlap_reduce && step_context_.job.parallel.zero > 0; }
 
   /// Stage 0 flattens as many gradients as there are, where the others take a bucket of the full size.
   Address buffer() {
@@ -76,26 +78,26 @@ class GradientQueue {
   void flush() {
     if (pieces_.empty()) return;
     const Bucket& first = *pieces_.front().bucket;
-    const DataTeams& teams = first.teams;
-    const std::int32_t zero = setting_.job.parallel.zero;
+    const DataGroups& process_groups = first.process_groups;
+    const std::int32_t zero = step_context_.job.parallel.zero;
     std::int64_t& bytes = list_.program().buffers[buffer().buffer].bytes;
-    bytes = std::max(bytes, (zero == 0 ? filled_ : capacity(setting_)) * size_of(dtype_));
+    bytes = std::max(bytes, (zero == 0 ? filled_ : capacity(step_context_)) * size_of(dtype_));
 
     Chain chain(first, {list_, overlaps() ? kReduceStream : kComputeStream, list_.last_compute()});
     Address flat = buffer();
-    if (zero > 0 && teams.all) {
+    if (zero > 0 && process_groups.all) {
       flat = list_.temporary("flattened", filled_ * size_of(dtype_), BufferKind::kGradient);
       chain.add(plain_copy(buffer(), flat, filled_, dtype_, dtype_));
     }
     const OpIndex flattened = chain.last();
-    const std::int64_t share = filled_ / teams.shards.size;
+    const std::int64_t share = filled_ / process_groups.shards.size;
     Address sum = flat;
-    if (first.level >= 2) sum.shift = shift_along(teams.shards, share * size_of(dtype_), list_.program());
-    if (first.level == 3) {
-      chain.collective(CollectiveKind::kReduceScatter, teams.shards, flat, sum, filled_, dtype_);
-      chain.all_reduce(teams.replicas, sum, share, dtype_);
+    if (first.zero_stage >= 2) sum.shift = shift_along(process_groups.shards, share * size_of(dtype_), list_.program());
+    if (first.zero_stage == 3) {
+      chain.collective(CollectiveKind::kReduceScatter, process_groups.shards, flat, sum, filled_, dtype_);
+      chain.all_reduce(process_groups.replicas, sum, share, dtype_);
     } else {
-      chain.all_reduce(teams.all, flat, filled_, dtype_);
+      chain.all_reduce(process_groups.all, flat, filled_, dtype_);
     }
     for (const Piece& piece : pieces_) sum = sum + keep(piece, sum, chain) * size_of(dtype_);
     last_ = chain.last();
@@ -109,9 +111,10 @@ class GradientQueue {
   /// added to on the device.
   std::int64_t keep(const Piece& piece, Address sum, Chain& chain) {
     const Bucket& bucket = *piece.bucket;
-    const std::int64_t parts = bucket.level >= 2 ? bucket.teams.shards.size : 1, count = piece.count / parts;
+    const std::int64_t parts = bucket.zero_stage >= 2 ? bucket.process_groups.shards.size : 1,
+                       count = piece.count / parts;
     const Address to{bucket.gradient, kNone, piece.first / parts * size_of(dtype_)};
-    const bool adds = bucket.level >= 2 && !(starts_sums_ && bucket.users == 1);
+    const bool adds = bucket.zero_stage >= 2 && !(starts_sums_ && bucket.users == 1);
     if (!chain.on_host(bucket.gradient)) {
       chain.add(adds ? adding_copy(sum, to, count, dtype_) : plain_copy(sum, to, count, dtype_, dtype_));
       return count;
@@ -125,7 +128,7 @@ class GradientQueue {
     return count;
   }
 
-  const Setting& setting_;
+  const StepContext& step_context_;
   bool starts_sums_;
   OpList& list_;
   DType dtype_;
@@ -142,7 +145,7 @@ class ZeroPass final : public FlatPass {
  public:
   ZeroPass(FlatStep& step, const StagePass& pass, std::vector<Visit>& visits, Address resident, OpList& list)
       : FlatPass(step, pass, visits, list),
-        queue_(setting_, pass.first_gradient && !rank_.stages.split_backward, resident, list) {
+        queue_(step_context_, pass.first_gradient && !rank_.stages.split_backward, resident, list) {
     for (std::size_t visit = 0; visit < visits.size(); ++visit) {
       for (const std::int32_t store : rank_.stores_at(visits[visit], Port::Kind::kGradients))
         last_visit_[rank_.segment_of(visits[visit], store).bucket] = visit;
@@ -156,35 +159,35 @@ class ZeroPass final : public FlatPass {
       const Segment& segment = rank_.segment_of(visit, store);
       const auto [whole, fresh] = wholes_.try_emplace(segment.bucket);
       if (fresh) whole->second = open_gradient(rank_.state.buckets[segment.bucket]);
-      visit.gradients[store] = whole->second + segment.offset * size_of(setting_.gradient_dtype());
+      visit.gradients[store] = whole->second + segment.offset * size_of(step_context_.gradient_dtype());
     }
   }
 
   void after(std::size_t index, OpIndex /*done*/) override {
     for (const auto& [bucket, visit] : last_visit_) {
-      if (visit == index && (rank_.state.buckets[bucket].level >= 2 || reduces_beside())) send(bucket);
+      if (visit == index && (rank_.state.buckets[bucket].zero_stage >= 2 || reduces_beside())) send(bucket);
     }
   }
 
   void end() override {
     for (const auto& [bucket, visit] : last_visit_) {
-      if (rank_.state.buckets[bucket].level < 2 && pass_.last_gradient && !reduces_beside()) send(bucket);
+      if (rank_.state.buckets[bucket].zero_stage < 2 && pass_.last_gradient && !reduces_beside()) send(bucket);
     }
     queue_.finish();
   }
 
  private:
   bool reduces_beside() const {
-    return pass_.last_gradient && setting_.framework().overlap_reduce && setting_.job.parallel.zero > 0;
+    return pass_.last_gradient && step_context_.framework().overlap_reduce && step_context_.job.parallel.zero > 0;
   }
 
   /// Autograd's first result becomes the gradient, so making one costs no time.
   Address open_gradient(const Bucket& bucket) {
-    const DType dtype = setting_.gradient_dtype();
-    if (bucket.level < 2 && !(pass_.first_gradient && bucket.transient_gradient)) return {bucket.gradient};
+    const DType dtype = step_context_.gradient_dtype();
+    if (bucket.zero_stage < 2 && !(pass_.first_gradient && bucket.transient_gradient)) return {bucket.gradient};
     const std::int64_t bytes = bucket.elements * size_of(dtype);
     const Address whole =
-        bucket.level < 2 ? Address{bucket.gradient} : list_.temporary("gradient", bytes, BufferKind::kGradient);
+        bucket.zero_stage < 2 ? Address{bucket.gradient} : list_.temporary("gradient", bytes, BufferKind::kGradient);
     list_.add({.action = Kernel{.name = std::string(kernels::kExtraTraffic),
                                 .operands = {{whole, bytes, dtype, Access::kWrite}}},
                .label = {bucket.layer}});
@@ -193,7 +196,7 @@ class ZeroPass final : public FlatPass {
 
   void send(std::int32_t index) {
     const Bucket& bucket = rank_.state.buckets[index];
-    if (bucket.level >= 2 || bucket.teams.all) queue_.add(bucket, wholes_.at(index));
+    if (bucket.zero_stage >= 2 || bucket.process_groups.all) queue_.add(bucket, wholes_.at(index));
   }
 
   GradientQueue queue_;
@@ -213,12 +216,12 @@ class ZeroStep final : public FlatStep {
       bucket.transient_gradient = false;
       rank.program.buffers[bucket.gradient].lifetime = Lifetime::kPersistent;
     }
-    if (setting_.job.parallel.zero == 3) {
-      resident_ = {
-          rank.program.add_buffer({"bucket", GradientQueue::capacity(setting_) * size_of(setting_.gradient_dtype()),
-                                   BufferKind::kGradient, Lifetime::kPersistent})};
+    if (step_context_.job.parallel.zero == 3) {
+      resident_ = {rank.program.add_buffer(
+          {"bucket", GradientQueue::capacity(step_context_) * size_of(step_context_.gradient_dtype()),
+           BufferKind::kGradient, Lifetime::kPersistent})};
     }
-    if (setting_.job.parallel.offload != Offload::kNone) add_pinned_memory();
+    if (step_context_.job.parallel.offload != Offload::kNone) add_pinned_memory();
   }
 
   bool is_written_out(const StagePass& pass) const override {
@@ -229,12 +232,13 @@ class ZeroStep final : public FlatStep {
   }
 
   /// On the device, the optimiser reads a float32 copy of the gradient: all of it, or at stage 3 a sub-group's.
-  void end(const Team& tied, OpList& list) override {
-    if (setting_.job.parallel.offload != Offload::kNone || setting_.gradient_dtype() == kFloat || trained_ == 0)
+  void end(const ProcessGroup& tied, OpList& list) override {
+    if (step_context_.job.parallel.offload != Offload::kNone || step_context_.gradient_dtype() == kFloat ||
+        trained_ == 0)
       return update(tied, list);
     const std::int64_t bytes = at_a_time() * size_of(kFloat);
     const Address wide = list.temporary("gradient", bytes, BufferKind::kGradient);
-    const auto traffic = static_cast<double>(trained_ * (size_of(setting_.gradient_dtype()) + size_of(kFloat)));
+    const auto traffic = static_cast<double>(trained_ * (size_of(step_context_.gradient_dtype()) + size_of(kFloat)));
     list.add({Kernel{.name = std::string(kernels::kExtraTraffic),
                      .operands = {{wide, bytes, kFloat, Access::kWrite}},
                      .work = {.bytes = traffic}}});
@@ -243,7 +247,9 @@ class ZeroStep final : public FlatStep {
   }
 
  private:
-  std::int64_t at_a_time() const { return setting_.job.parallel.zero == 3 ? std::min(trained_, kSubGroup) : trained_; }
+  std::int64_t at_a_time() const {
+    return step_context_.job.parallel.zero == 3 ? std::min(trained_, kSubGroup) : trained_;
+  }
 
   /// The host also has float32 gradients. They, the masters and the 16-bit buffers are pinned, and PyTorch rounds each
   /// pinned allocation up to a power of two.
@@ -258,7 +264,8 @@ class ZeroStep final : public FlatStep {
     const std::int64_t wide = size_of(kFloat), group = at_a_time();
     add("gradient.float32", trained_ * wide, BufferKind::kGradient);
     const std::int64_t of_floats = trained_ / group * slack(group * wide) + slack(trained_ % group * wide);
-    add("pinned_rounding", 2 * of_floats + 2 * slack(trained_ * size_of(setting_.job.dtype())), BufferKind::kScratch);
+    add("pinned_rounding", 2 * of_floats + 2 * slack(trained_ * size_of(step_context_.job.dtype())),
+        BufferKind::kScratch);
   }
 
   Address resident_;
@@ -269,14 +276,14 @@ class DeepSpeed final : public Behaviour {
  public:
   void adapt(TrainJob& job) const override { job.framework.overlap_gather = false; }
   bool is_runnable(const TrainJob& /*job*/) const override { return false; }
-  std::int32_t unit_of(const Setting& /*setting*/, std::int32_t layer) const override { return layer; }
+  std::int32_t unit_of(const StepContext& /*step_context*/, std::int32_t layer) const override { return layer; }
 
   /// Only stage 3 keeps its gradient's memory between steps. A gradient that several passes of a microbatch add to
   /// needs to be there beforehand.
-  void describe(const Setting& setting, Bucket& bucket) const override {
-    const bool shared = setting.network().shares_embedding() && bucket.layer == 0;
-    bucket.transient_gradient =
-        bucket.level < 3 && setting.job.parallel.offload == Offload::kNone && setting.job.parallel.pp == 1 && !shared;
+  void describe(const StepContext& step_context, Bucket& bucket) const override {
+    const bool shared = step_context.network().shares_embedding() && bucket.layer == 0;
+    bucket.transient_gradient = bucket.zero_stage < 3 && step_context.job.parallel.offload == Offload::kNone &&
+                                step_context.job.parallel.pp == 1 && !shared;
   }
 
   std::unique_ptr<StepHooks> open_step(RankState& rank) const override { return std::make_unique<ZeroStep>(rank); }

@@ -13,14 +13,15 @@ class MegatronStep final : public FlatStep {
  private:
   /// MXFP8's scales run along rows and along columns, so its weights are gathered in 16 bits, and quantised after.
   OpIndex regather(const Bucket& bucket, Lane lane) override {
-    const DType wide = setting_.job.dtype();
-    if (setting_.job.precision != Precision::kMxFp8 || bucket.dtype == wide) return FlatStep::regather(bucket, lane);
+    const DType wide = step_context_.job.dtype();
+    if (step_context_.job.precision != Precision::kMxFp8 || bucket.dtype == wide)
+      return FlatStep::regather(bucket, lane);
     Program& program = rank_.program;
     Chain chain(bucket, lane);
     const Address whole = lane.list.temporary("gathered", bucket.elements * size_of(wide), BufferKind::kParameter);
     const Address own = shard_within(whole, bucket, wide, program);
     chain.add(plain_copy(weight_shard(bucket, program), own, bucket.shard(), bucket.dtype, wide));
-    chain.collective(CollectiveKind::kAllGather, bucket.teams.shards, own, whole, bucket.elements, wide);
+    chain.collective(CollectiveKind::kAllGather, bucket.process_groups.shards, own, whole, bucket.elements, wide);
     chain.add(plain_copy(whole, {bucket.weights}, bucket.elements, wide, bucket.dtype));
     return chain.last();
   }
@@ -36,11 +37,12 @@ class Megatron final : public Behaviour {
 
   /// Megatron-FSDP releases the weights of its units alone, which are the blocks. The embedding and the head are
   /// gathered once a step, and stay.
-  void describe(const Setting& setting, Bucket& bucket) const override {
-    const Layer& layer = setting.network().layers[bucket.layer];
+  void describe(const StepContext& step_context, Bucket& bucket) const override {
+    const Layer& layer = step_context.network().layers[bucket.layer];
     const bool is_unit = layer.is_transformer_block() || layer.kind == Layer::Kind::kOpaque;
-    if (bucket.level == 3 && !is_unit && is_trained(bucket.store) && setting.job.parallel.offload == Offload::kNone)
-      bucket.level = 2;
+    if (bucket.zero_stage == 3 && !is_unit && is_trained(bucket.store) &&
+        step_context.job.parallel.offload == Offload::kNone)
+      bucket.zero_stage = 2;
   }
   std::unique_ptr<StepHooks> open_step(RankState& rank) const override { return std::make_unique<MegatronStep>(rank); }
 };

@@ -14,23 +14,23 @@ class GroupShardedStep final : public FlatStep {
  private:
   /// Ranks share a program, so the buckets take turns to have each owner, and every rank keeps the mean share.
   std::int32_t owner_of(const Bucket& bucket) const {
-    return static_cast<std::int32_t>(&bucket - rank_.state.buckets.data()) % bucket.teams.shards.size;
+    return static_cast<std::int32_t>(&bucket - rank_.state.buckets.data()) % bucket.process_groups.shards.size;
   }
 
   /// Stage 3 all-reduces the whole gradient, and keeps a slice.
   OpIndex scatter(const Bucket& bucket, Address whole, Lane lane) override {
     Chain chain(bucket, lane);
-    const Team& team = bucket.teams.shards;
-    if (team && bucket.level < 3) {
+    const ProcessGroup& process_group = bucket.process_groups.shards;
+    if (process_group && bucket.zero_stage < 3) {
       chain.add(Collective{.kind = CollectiveKind::kReduce,
-                           .group = team.group,
+                           .group = process_group.group,
                            .from = whole,
                            .to = whole,
                            .count = bucket.elements,
                            .dtype = bucket.gradient_dtype,
                            .root = owner_of(bucket)});
     } else {
-      chain.all_reduce(team, whole, bucket.elements, bucket.gradient_dtype);
+      chain.all_reduce(process_group, whole, bucket.elements, bucket.gradient_dtype);
     }
     return add_to_shard(bucket, shard_within(whole, bucket, bucket.gradient_dtype, rank_.program), chain);
   }
@@ -38,7 +38,7 @@ class GroupShardedStep final : public FlatStep {
   OpIndex regather(const Bucket& bucket, Lane lane) override {
     Chain chain(bucket, lane);
     chain.add(Collective{.kind = CollectiveKind::kBroadcast,
-                         .group = bucket.teams.shards.group,
+                         .group = bucket.process_groups.shards.group,
                          .from = {bucket.weights},
                          .to = {bucket.weights},
                          .count = bucket.elements,
@@ -58,7 +58,7 @@ class Paddle final : public Behaviour {
   }
   bool is_runnable(const TrainJob& job) const override { return !is_group_sharded(job); }
   std::unique_ptr<StepHooks> open_step(RankState& rank) const override {
-    if (!is_group_sharded(rank.setting.job)) return Behaviour::open_step(rank);
+    if (!is_group_sharded(rank.step_context.job)) return Behaviour::open_step(rank);
     return std::make_unique<GroupShardedStep>(rank);
   }
 };

@@ -25,8 +25,8 @@ struct Units {
   std::vector<Address> weights, gradients;
 
   const Bucket& bucket(std::int32_t index) const { return rank.state.buckets[index]; }
-  Kind kind_of(std::int32_t layer) const { return rank.setting.network().layers[layer].kind; }
-  std::int64_t copies(std::int32_t index) const { return fsdp2::copies_of(rank.setting, bucket(index)); }
+  Kind kind_of(std::int32_t layer) const { return rank.step_context.network().layers[layer].kind; }
+  std::int64_t copies(std::int32_t index) const { return fsdp2::copies_of(rank.step_context, bucket(index)); }
   std::int64_t whole_bytes(std::int32_t index) const { return copies(index) * bucket(index).whole_bytes(); }
   std::set<std::int32_t> buckets_of(std::int32_t layer) const {
     std::set<std::int32_t> found;
@@ -38,7 +38,7 @@ struct Units {
   /// Whether the chunked loss manages the bucket: it gathers and frees the head itself, apart from the final norm.
   bool is_chunked(std::int32_t index) const {
     const auto head = static_cast<std::int32_t>(rank.state.code.size()) - 1;
-    return rank.setting.job.loss == LossKind::kChunked && !pipelined && buckets_of(head).contains(index);
+    return rank.step_context.job.loss == LossKind::kChunked && !pipelined && buckets_of(head).contains(index);
   }
 };
 
@@ -120,7 +120,7 @@ class Fsdp2Pass final : public PassHooks {
     fsdp2::Gather gather;
   };
 
-  DType dtype() const { return rank_.setting.job.dtype(); }
+  DType dtype() const { return rank_.step_context.job.dtype(); }
 
   /// Settles where the visit finds the bucket's weights, and whether they must be gathered for it.
   void plan_weights(std::size_t visit, std::int32_t bucket) {
@@ -146,7 +146,7 @@ class Fsdp2Pass final : public PassHooks {
   }
 
   void prefetch() {
-    if (finished_ < fetches_.size() && fetches_[finished_].prefetched && rank_.setting.framework().prefetch > 0)
+    if (finished_ < fetches_.size() && fetches_[finished_].prefetched && rank_.step_context.framework().prefetch > 0)
       issue_through(fetches_[finished_].visit);
   }
 
@@ -187,18 +187,18 @@ class Fsdp2Pass final : public PassHooks {
   void add_up_chunks(std::int32_t index) {
     const Bucket& bucket = units_.bucket(index);
     const std::int64_t bytes = bucket.elements * (size_of(dtype()) + 2 * size_of(DType::kFloat32));
-    const Work work{.bytes = static_cast<double>(bytes * rank_.setting.framework().loss_chunks)};
+    const Work work{.bytes = static_cast<double>(bytes * rank_.step_context.framework().loss_chunks)};
     list_.add({.action = Kernel{.name = std::string(kernels::kExtraTraffic), .work = work}, .label = {bucket.layer}});
   }
 
   void sum_partial_gradients(const Visit& visit) {
-    const auto store = static_cast<int>(Store::kPartial);
-    const Team& team = rank_.setting.teams.tensor;
+    const auto store = static_cast<int>(Store::kPartialGradient);
+    const ProcessGroup& process_group = rank_.step_context.process_groups.tensor;
     const Address at = visit.gradients[store];
-    if (at.buffer == kNone || !team) return;
+    if (at.buffer == kNone || !process_group) return;
     const std::int64_t count = rank_.state.code[visit.layer]->store_elements[store];
-    list_.add(
-        {.action = Collective{CollectiveKind::kAllReduce, team.group, at, at, count, dtype()}, .label = {visit.layer}});
+    list_.add({.action = Collective{CollectiveKind::kAllReduce, process_group.group, at, at, count, dtype()},
+               .label = {visit.layer}});
   }
 
   void accumulate(std::int32_t index) {
@@ -251,7 +251,7 @@ class Fsdp2Step final : public StepHooks {
         continue;
       }
       // The head's weights would be gathered again at once.
-      const bool stays = rank.setting.job.parallel.zero < 3 || units_.buckets_of(last).contains(index);
+      const bool stays = rank.step_context.job.parallel.zero < 3 || units_.buckets_of(last).contains(index);
       units_.slots.push_back(stays ? rank.add_weight_slot(units_.whole_bytes(index)) : kNone);
     }
   }
@@ -271,7 +271,9 @@ class Fsdp2Step final : public StepHooks {
   std::unique_ptr<PassHooks> open_pass(const StagePass& pass, std::vector<Visit>& visits, OpList& list) override {
     return std::make_unique<Fsdp2Pass>(units_, pass, visits, list);
   }
-  void end(const Team& tied, OpList& list) override { emit_update(units_.rank.setting, units_.rank.state, tied, list); }
+  void end(const ProcessGroup& tied, OpList& list) override {
+    emit_update(units_.rank.step_context, units_.rank.state, tied, list);
+  }
 
  private:
   Units units_;
@@ -290,16 +292,16 @@ class Torchtitan final : public Behaviour {
   }
   bool is_runnable(const TrainJob& /*job*/) const override { return false; }
 
-  std::int32_t unit_of(const Setting& setting, std::int32_t layer) const override {
-    const Kind kind = setting.network().layers[layer].kind;
-    if ((kind != Kind::kNorm && kind != Kind::kHead) || setting.job.parallel.pp > 1) return layer;
-    return setting.network().tied() ? 0 : static_cast<std::int32_t>(setting.network().layers.size()) - 1;
+  std::int32_t unit_of(const StepContext& step_context, std::int32_t layer) const override {
+    const Kind kind = step_context.network().layers[layer].kind;
+    if ((kind != Kind::kNorm && kind != Kind::kHead) || step_context.job.parallel.pp > 1) return layer;
+    return step_context.network().tied() ? 0 : static_cast<std::int32_t>(step_context.network().layers.size()) - 1;
   }
 
-  void describe(const Setting& setting, Bucket& bucket) const override {
+  void describe(const StepContext& step_context, Bucket& bucket) const override {
     const bool experts = bucket.store == Store::kExpert || bucket.store == Store::kFrozenExpert;
-    bucket.teams = experts ? setting.teams.experts : setting.teams.dense;
-    bucket.level = 3;
+    bucket.process_groups = experts ? step_context.process_groups.experts : step_context.process_groups.dense;
+    bucket.zero_stage = 3;
     bucket.stored_dtype = bucket.gradient_dtype = DType::kFloat32;
     bucket.transient_gradient = true;
   }

@@ -36,17 +36,18 @@ Gather issue_gather(const Bucket& bucket, std::int64_t copies, OpIndex after, Op
     shard = list.temporary("shard", bucket.shard() * size_of(kFloat), BufferKind::kParameter);
     chain.add(plain_copy({bucket.weights}, shard, bucket.shard(), kFloat, kFloat));
   }
-  const Team& team = bucket.teams.shards;
-  if (!team) return {shard, chain.last()};
+  const ProcessGroup& process_group = bucket.process_groups.shards;
+  if (!process_group) return {shard, chain.last()};
   const Address staged = list.temporary("all_gather", copies * bucket.whole_bytes(), BufferKind::kParameter);
-  const Address own{staged.buffer, shift_along(team, copies * bucket.shard() * size_of(bucket.dtype), list.program())};
+  const Address own{staged.buffer,
+                    shift_along(process_group, copies * bucket.shard() * size_of(bucket.dtype), list.program())};
   chain.add(cast_shard(bucket, copies, shard, own));
-  chain.collective(CollectiveKind::kAllGather, team, own, staged, copies * bucket.elements, bucket.dtype);
+  chain.collective(CollectiveKind::kAllGather, process_group, own, staged, copies * bucket.elements, bucket.dtype);
   return {staged, chain.last()};
 }
 
 void finish_gather(const Bucket& bucket, std::int64_t copies, const Gather& gather, Address whole, OpList& list) {
-  Copy copy = bucket.teams.shards
+  Copy copy = bucket.process_groups.shards
                   ? plain_copy(gather.staged, whole, copies * bucket.elements, bucket.dtype, bucket.dtype)
                   : cast_shard(bucket, copies, gather.staged, whole);
   list.add({std::move(copy), kComputeStream, {gather.done}, {bucket.layer}});
@@ -66,20 +67,20 @@ void Reducer::reduce(const Bucket& bucket, const std::vector<Address>& terms, DT
   const bool in_place = first && count == 1 && !chain.on_host(bucket.gradient);
   const Address output =
       in_place ? Address{bucket.gradient} : list_.temporary("reduced", count * shard_bytes, BufferKind::kGradient);
-  if (bucket.teams.shards) {
-    chain.collective(CollectiveKind::kReduceScatter, bucket.teams.shards, input, output, count * bucket.elements,
-                     kFloat);
+  if (bucket.process_groups.shards) {
+    chain.collective(CollectiveKind::kReduceScatter, bucket.process_groups.shards, input, output,
+                     count * bucket.elements, kFloat);
   } else {
     chain.add(plain_copy(input, output, count * bucket.elements, kFloat, kFloat));
   }
   scattered_ = chain.last();
   inputs_.push_back(input.buffer);
 
-  Chain rest(bucket, {list_, bucket.teams.replicas ? kReplicaStream : kReduceStream, scattered_});
-  rest.all_reduce(bucket.teams.replicas, output, count * bucket.shard(), kFloat);
+  Chain rest(bucket, {list_, bucket.process_groups.replicas ? kReplicaStream : kReduceStream, scattered_});
+  rest.all_reduce(bucket.process_groups.replicas, output, count * bucket.shard(), kFloat);
   for (std::int64_t i = 0; i < count && !in_place; ++i)
     add_term(bucket, output + i * shard_bytes, first && i == 0, rest);
-  if (rest.last() != kNone) (bucket.teams.replicas ? replicated_ : summed_) = rest.last();
+  if (rest.last() != kNone) (bucket.process_groups.replicas ? replicated_ : summed_) = rest.last();
 }
 
 void Reducer::release_input() { list_.join({std::exchange(scattered_, kNone)}, std::exchange(inputs_, {})); }

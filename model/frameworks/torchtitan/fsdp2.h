@@ -16,8 +16,8 @@ struct Gather {
 };
 
 /// torchtitan 0.3 ties weights after it has sharded them, so a tied embedding is there twice.
-inline std::int64_t copies_of(const Setting& setting, const Bucket& bucket) {
-  return bucket.layer == 0 && setting.network().tied() && setting.job.parallel.pp == 1 ? 2 : 1;
+inline std::int64_t copies_of(const StepContext& step_context, const Bucket& bucket) {
+  return bucket.layer == 0 && step_context.network().tied() && step_context.job.parallel.pp == 1 ? 2 : 1;
 }
 
 /// It starts after the op `after`.

@@ -128,13 +128,13 @@ std::int64_t read_pipeline(Settings& keys, std::int64_t pp, std::int64_t blocks,
   return *std::max_element(counts.begin(), counts.end());
 }
 
-Value read_recompute(Settings& keys, std::int64_t blocks_a_stage, std::vector<std::string>& notes) {
+Value read_recompute(Settings& keys, std::int64_t blocks_per_stage, std::vector<std::string>& notes) {
   const Field mode = keys["activation_checkpoint.mode"];
   const std::string option = keys["activation_checkpoint.selective_ac_option"].text_or("2");
   const std::size_t kind = mode ? mode.choice({"selective", "full", "none", "memory_budget", "regions"}) : 0;
   if (kind == 1 || kind == 2) return kind == 1 ? "full" : "none";
   if (const std::optional<std::int64_t> period = parse_integer(option); period && kind == 0)
-    return *period <= 1 ? Value("full") : Value::map({{"layers", blocks_a_stage / *period}});
+    return *period <= 1 ? Value("full") : Value::map({{"layers", blocks_per_stage / *period}});
   if (kind == 0) return "per_op";
   notes.push_back(fmt::format("We do not model its choice of what to keep; the job has the nearest, `{}`.",
                               kind == 3 ? "per_op" : "selective"));
@@ -277,8 +277,8 @@ Imported import_torchtitan(std::string_view text, const Source& source, std::opt
                                           {"parallel", parallel}});
   const Network network = read_network(Field(model, "model"));
   if (!network.is_language_model()) throw InputError("model: torchtitan takes a transformer, not a list of layers");
-  const std::int64_t blocks_a_stage = pp > 1 ? read_pipeline(keys, pp, network.blocks(), job) : network.blocks();
-  job.set("recompute", read_recompute(keys, blocks_a_stage, imported.notes));
+  const std::int64_t blocks_per_stage = pp > 1 ? read_pipeline(keys, pp, network.blocks(), job) : network.blocks();
+  job.set("recompute", read_recompute(keys, blocks_per_stage, imported.notes));
   job.set("precision", read_precision(keys));
   read_kernels(keys, network.experts() > 0, job);
   job.set("optimizer", read_optimizer(keys));

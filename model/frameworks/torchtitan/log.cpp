@@ -168,9 +168,10 @@ Attempt attempt_of(Start start, const Source& source) {
   const bool whole = !start.degrees.empty() && !start.flavor.empty() && start.global_batch > 0 && start.seq > 0;
   if (start.ranks() > limits::kRanks)
     throw InputError("{}:{}: the device mesh is past the limit of {} ranks", source.name, start.line, limits::kRanks);
-  const double tokens_a_rank = static_cast<double>(start.global_batch) * static_cast<double>(start.seq) / start.ranks();
+  const double tokens_per_rank =
+      static_cast<double>(start.global_batch) * static_cast<double>(start.seq) / start.ranks();
   for (const auto& [step, rates] : std::exchange(start.tokens_per_s, {})) {
-    for (const double rate : rates) attempt.reports[step].push_back(tokens_a_rank / rate);
+    for (const double rate : rates) attempt.reports[step].push_back(tokens_per_rank / rate);
   }
   if (whole)
     attempt.settings = fmt::format("{}{} {} {}", as_toml(start), start.compiled, start.precision, start.stages);

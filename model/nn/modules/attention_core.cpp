@@ -35,7 +35,7 @@ Matrix fused(Builder& b, const Heads& heads, const Matrix& given) {
                   .dtype = b.dtype,
                   .flops = flops,
                   .k = heads.width,
-                  .slowdown = context.pace.attention_slowdown};
+                  .slowdown = context.overheads.attention_slowdown};
   const std::int64_t window = mask.window > 0 ? std::min(mask.window, context.seq) : context.seq;
   return fused_attention(b,
                          {heads.queries, heads.keys, heads.width, heads.value_width, window,

@@ -199,7 +199,7 @@ void Dispatch::add_hops(const Routing& routing) {
                .sorted = room_for(mean, 1, most_sent),
                .received = room_for(mean, imbalance, sources * tokens_),
                .fused = true,
-               .time_share = hidden ? 0 : 1 / context.pace.dispatch_efficiency});
+               .time_share = hidden ? 0 : 1 / context.overheads.dispatch_efficiency});
     }
     imbalance = options.imbalance;
   }
@@ -235,13 +235,13 @@ void Dispatch::add_leg(Leg leg) {
 
   if (leg.group && !leg.padded)
     leg.received_counts = b.collective(CollectiveKind::kAllToAll, leg.group, leg.sent_counts, stream);
-  const Pace& pace = b.context.pace;
-  if (legs_.empty() && pace.count_wait_s > 0 && !b.context.captured &&
+  const Overheads& overheads = b.context.overheads;
+  if (legs_.empty() && overheads.count_wait_s > 0 && !b.context.captured &&
       b.context.moe.routing != MoeOptions::Routing::kDropAndPad) {
     const Matrix& counts = leg.received_counts ? leg.received_counts : leg.sent_counts;
     b.tape.add({Kernel{.name = std::string(kernels::kTokenCounts),
                        .operands = {counts.update()},
-                       .work = {.seconds = pace.count_wait_s}},
+                       .work = {.seconds = overheads.count_wait_s}},
                 stream});
   }
   if (leg.group) {

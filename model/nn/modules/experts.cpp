@@ -65,7 +65,7 @@ void multiply(Builder& b, const Groups& groups, const Matrix& x, const Matrix& w
   work.bytes = part * (groups.rows.share() * static_cast<double>(x.bytes() + y.bytes()) +
                        static_cast<double>(weights.bytes()) * (adds ? 2 : 1));
   work.launches = kind == MoeOptions::Kernels::kGrouped ? static_cast<std::int32_t>(groups.count) : 1;
-  if (size_of(arithmetic) == 1) work.slowdown = b.context.pace.quantized_slowdown;
+  if (size_of(arithmetic) == 1) work.slowdown = b.context.overheads.quantized_slowdown;
   for (std::int64_t first = 0; first < groups.count; first += at_once) {
     std::vector<Operand> operands = {x.read(), weights.read(), y.read()};
     Operand& result = operands[form == Form::kForward ? 2 : form == Form::kInputGradient ? 0 : 1];

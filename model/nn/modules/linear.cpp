@@ -25,9 +25,9 @@ Work work_of(const Builder& b, const Matrix& left, const Matrix& right, const Ma
   const std::int64_t depth = form.transpose_a ? left.rows : left.width;
   Work work = matmul_work(1, result.rows, result.width, depth, left.dtype);
   work.bytes = static_cast<double>(left.bytes() + right.bytes() + result.bytes() * (form.add ? 2 : 1));
-  const Pace& pace = b.context.pace;
+  const Overheads& overheads = b.context.overheads;
   work.slowdown =
-      (size_of(left.dtype) == 1 ? pace.quantized_slowdown : 1) * (form.share < 1 ? pace.overlap_slowdown : 1);
+      (size_of(left.dtype) == 1 ? overheads.quantized_slowdown : 1) * (form.share < 1 ? overheads.overlap_slowdown : 1);
   return scaled(work, form.share);
 }
 
@@ -182,19 +182,19 @@ class Product {
   Matrix quantized(const Matrix& x) { return quantizes_ ? nn::quantized(b_, x) : x; }
 
   void quantize_weight() {
-    if (size_of(input_.dtype) > 1 || !b_.context.pace.quantizes_weights) return;
-    const double bytes = static_cast<double>(weight_.value.elements()) * b_.context.pace.quantize_traffic;
+    if (size_of(input_.dtype) > 1 || !b_.context.overheads.quantizes_weights) return;
+    const double bytes = static_cast<double>(weight_.value.elements()) * b_.context.overheads.quantize_traffic;
     b_.kernel("quantize_weight", {}, {}, {}, {.bytes = bytes, .launches = 2}, /*pinned=*/true);
   }
 
   /// The matrix on the sharded side is sharded too. The other is whole, and each rank computes a term of its gradient.
   void add_adapter(const HeldTensor& base, std::int64_t column) {
     const std::int64_t rank = b_.context.adapters->rank;
-    const Store store = parallel_ == Parallel::kReplicated ? b_.replicated_store() : Store::kPartial;
+    const Store store = parallel_ == Parallel::kReplicated ? b_.replicated_store() : Store::kPartialGradient;
     HeldTensor down{.parameter = base.parameter, .adapter = 'A', .store = store, .whole = {rank, base.whole[1]}};
     HeldTensor up{.parameter = base.parameter, .adapter = 'B', .store = store, .whole = {base.whole[0], rank}};
     if (HeldTensor& side = parallel_ == Parallel::kRow ? down : up; parallel_ != Parallel::kReplicated) {
-      side.store = Store::kSplit;
+      side.store = Store::kSharded;
       std::tie(side.sharded_dim, side.stride, side.count) = std::tuple(base.sharded_dim, base.stride, base.count);
     }
     adapters_.push_back({b_.hold({down}, weight_.value.width), b_.hold({up}, rank), column});

@@ -41,7 +41,7 @@ Matrix Norm::forward(Builder& b, const Matrix& x) const {
   const std::int64_t run = std::min(width, x.width), rows = x.elements() / run;
   std::vector<HeldTensor> parts;
   for (const auto* part : {&weight, &bias}) {
-    if (*part) parts.push_back(b.part_of(**part, on_heads ? Store::kPartial : b.replicated_store()));
+    if (*part) parts.push_back(b.part_of(**part, on_heads ? Store::kPartialGradient : b.replicated_store()));
   }
   const Weight held = parts.empty() ? Weight{} : b.hold(std::move(parts), run);
   const Matrix y = b.tape.like(x, "normed");

@@ -32,8 +32,8 @@ Opaque::Opaque(const Costs& its_costs) : costs(its_costs) {
 }
 
 Matrix Opaque::forward(Builder& b, const Matrix& /*x*/) const {
-  const Weight held = weight ? b.hold({b.part_of(*weight, Store::kSplit)}, 1) : Weight{};
-  const Weight fixed = frozen ? b.hold({b.part_of(*frozen, Store::kSplit)}, 1) : Weight{};
+  const Weight held = weight ? b.hold({b.part_of(*weight, Store::kSharded)}, 1) : Weight{};
+  const Weight fixed = frozen ? b.hold({b.part_of(*frozen, Store::kSharded)}, 1) : Weight{};
   const double widening =
       static_cast<double>(size_of(b.dtype)) / static_cast<double>(size_of(costs.dtype.value_or(b.dtype)));
   const double growth = static_cast<double>(b.context.micro) / static_cast<double>(costs.micro);

@@ -30,7 +30,7 @@ std::vector<Parameter> convolution_parameters(const std::string& mixer, const Li
 
 Weight hold_all(Builder& b, const std::vector<Parameter>& parameters) {
   std::vector<HeldTensor> parts;
-  for (const Parameter& parameter : parameters) parts.push_back(b.part_of(parameter, Store::kPartial));
+  for (const Parameter& parameter : parameters) parts.push_back(b.part_of(parameter, Store::kPartialGradient));
   return b.hold(std::move(parts), 1);
 }
 
@@ -89,7 +89,7 @@ Matrix mix(Builder& b, const Recurrence& recurrence, const Matrix& projected) {
                                           hold_all(b, recurrence.convolution));
   if (recurrence.repeats_convolution) b.tape.forget(convolved);
   const Matrix mixed = scan(b, recurrence, convolved, parts[2]);
-  const Weight scale = b.hold({b.part_of(recurrence.norm_weight, Store::kPartial)}, 1);
+  const Weight scale = b.hold({b.part_of(recurrence.norm_weight, Store::kPartialGradient)}, 1);
   const Matrix normed = timed_operator(b, "gated_norm", {mixed, parts[0]}, b.tokens, gate, true, scale);
   b.forget_if_selective(normed);
   return exchange(b, CollectiveKind::kAllToAll, b.context.cp, normed);

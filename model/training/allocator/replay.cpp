@@ -6,7 +6,7 @@
 
 #include "model/plan/addresses.h"
 #include "model/training/allocator/caching_allocator.h"
-#include "model/training/teams.h"
+#include "model/training/process_groups.h"
 
 namespace meshwright {
 namespace {

@@ -32,9 +32,9 @@ struct Factor {
   double least;
   double most = 1000;
 };
-using Setting = std::pair<std::string, std::variant<bool*, Count, Bytes, Seconds, Factor>>;
+using StepContext = std::pair<std::string, std::variant<bool*, Count, Bytes, Seconds, Factor>>;
 
-std::vector<Setting> settings_of(Framework& profile) {
+std::vector<StepContext> settings_of(Framework& profile) {
   return {{"vocabulary_multiple", Count{&profile.vocabulary_multiple, 1 << 16}},
           {"fp32_gradients", &profile.fp32_gradients},
           {"fused_accumulation", &profile.fused_accumulation},
@@ -114,12 +114,12 @@ void read_name(const Field& field, const std::vector<std::string>& names, std::s
 }
 
 void apply_keys(const Field& map, Framework& profile) {
-  const std::vector<Setting> settings = settings_of(profile);
+  const std::vector<StepContext> settings = settings_of(profile);
   // `validated` is of older profiles. The ranges of an answer now say how far it was checked.
   std::vector<std::string> keys = {"preset",    "name",      "supports", "order",    "split",
                                    "behaviour", "allocator", "release",  "validated"};
   for (const RateKey& rate : rate_keys()) keys.emplace_back(rate.key);
-  for (const Setting& setting : settings) keys.push_back(setting.first);
+  for (const StepContext& step_context : settings) keys.push_back(step_context.first);
   map.allow_only(keys);
   for (const auto& [key, target] : settings) {
     if (const Field field = map[key]) std::visit(SettingReader{field}, target);

@@ -130,7 +130,7 @@ struct TrainJob {
   Optimizer optimizer;
   TrainData data;
   Budget budget;
-  /// The job is meant for real arithmetic, so habits of the framework that the real kernels lack give way.
+  /// The job is meant for real arithmetic, so behaviour of the framework that the real kernels lack give way.
   bool wants_arithmetic = false;
   /// Off, the plan names no tensors: it simulates the same and comes sooner, but cannot run.
   bool bind_tensors = true;

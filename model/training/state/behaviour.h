@@ -37,7 +37,7 @@ struct Visit {
 
 /// What one rank's hooks work on.
 struct RankState {
-  const Setting& setting;
+  const StepContext& step_context;
   const Stages& stages;
   Program& program;
   ModelState state;
@@ -74,7 +74,7 @@ class StepHooks {
   /// The arguments outlive the hooks.
   virtual std::unique_ptr<PassHooks> open_pass(const StagePass& pass, std::vector<Visit>& visits, OpList& list) = 0;
   /// Finishes the reductions, and updates the weights. `tied` is the two pipeline ranks that hold the embedding.
-  virtual void end(const Team& tied, OpList& list) = 0;
+  virtual void end(const ProcessGroup& tied, OpList& list) = 0;
 };
 
 /// The defaults are what `meshwright run` does: flat buckets, in state/flat_buckets.h.
@@ -86,9 +86,9 @@ class Behaviour {
   /// Whether its ops make a step that the back ends can compute. If not, a job for real arithmetic gets the default.
   virtual bool is_runnable(const TrainJob& /*job*/) const { return true; }
   /// Layers of one unit have one bucket for all their trained dense parameters. With kNone, buckets fill by size.
-  virtual std::int32_t unit_of(const Setting& /*setting*/, std::int32_t /*layer*/) const { return kNone; }
+  virtual std::int32_t unit_of(const StepContext& /*step_context*/, std::int32_t /*layer*/) const { return kNone; }
   /// Changes how a new bucket is kept.
-  virtual void describe(const Setting& /*setting*/, Bucket& /*bucket*/) const {}
+  virtual void describe(const StepContext& /*step_context*/, Bucket& /*bucket*/) const {}
   virtual std::unique_ptr<StepHooks> open_step(RankState& rank) const;
 };
 

@@ -11,8 +11,8 @@ namespace {
 using Fill = Tensor::Fill;
 
 /// Without a file, it starts as transformers or PEFT would start it.
-Tensor parameter_tensor(const Setting& setting, const Layer& layer, const HeldTensor& held) {
-  const TrainJob& job = setting.job;
+Tensor parameter_tensor(const StepContext& step_context, const Layer& layer, const HeldTensor& held) {
+  const TrainJob& job = step_context.job;
   const Parameter& parameter = *held.parameter;
   const bool resumed = !job.data.resume.empty();
   Tensor tensor{.name = held.expert != kNone ? layer.name + "." + parameter.name : layer.full_name(parameter),
@@ -30,7 +30,9 @@ Tensor parameter_tensor(const Setting& setting, const Layer& layer, const HeldTe
   tensor.source = resumed && !job.lora ? job.data.resume : job.data.weights;
   const bool matrix = parameter.use == Parameter::Use::kMatmul || parameter.use == Parameter::Use::kLookup;
   if (matrix) tensor.fill = Fill::kNormal;
-  tensor.parameter = matrix ? setting.network().initializer_range : parameter.use == Parameter::Use::kScale ? 1 : 0;
+  tensor.parameter = matrix                                    ? step_context.network().initializer_range
+                     : parameter.use == Parameter::Use::kScale ? 1
+                                                               : 0;
   return tensor;
 }
 
@@ -50,7 +52,7 @@ TensorId TensorBinder::first_of_experts(const Tensor& pattern, std::int64_t expe
 }
 
 void TensorBinder::bind(const ModelState& state, Program& program) {
-  const std::vector<Layer>& layers = setting_->network().layers;
+  const std::vector<Layer>& layers = step_context_->network().layers;
   for (std::size_t layer = 0; layer < layers.size(); ++layer) {
     if (state.code[layer] == nullptr) continue;
     for (const HeldTensor& held : state.code[layer]->tensors) {
@@ -65,41 +67,44 @@ void TensorBinder::bind(const ModelState& state, Program& program) {
 
 void TensorBinder::bind_parameter(const Layer& layer, const HeldTensor& held, const Bucket& bucket, std::int64_t offset,
                                   Program& program) {
-  Binding part{.role = is_trained(bucket.store) || !setting_->job.lora ? Binding::Role::kState : Binding::Role::kInput,
-               .region = whole_region(held.whole)};
-  const Team& team = held.expert != kNone ? setting_->teams.expert_tensor : setting_->teams.tensor;
-  if (held.sharded_dim != kNone && team) {
+  Binding part{
+      .role = is_trained(bucket.store) || !step_context_->job.lora ? Binding::Role::kState : Binding::Role::kInput,
+      .region = whole_region(held.whole)};
+  const ProcessGroup& process_group =
+      held.expert != kNone ? step_context_->process_groups.expert_tensor : step_context_->process_groups.tensor;
+  if (held.sharded_dim != kNone && process_group) {
     part.region[held.sharded_dim] = {{0, held.count}};
     part.region_shifts.assign(held.whole.size(), kNone);
-    part.region_shifts[held.sharded_dim] = shift_along(team, held.stride, program);
+    part.region_shifts[held.sharded_dim] = shift_along(process_group, held.stride, program);
   }
   if (held.expert != kNone)
-    part.tensor_shift =
-        shift_along(setting_->teams.expert, held.parameter->experts / setting_->teams.expert.size, program);
+    part.tensor_shift = shift_along(step_context_->process_groups.expert,
+                                    held.parameter->experts / step_context_->process_groups.expert.size, program);
   const auto bind_to = [&](Tensor tensor, BufferId buffer, DType dtype, bool sharded) {
     Binding& binding = program.bindings.emplace_back(part);
     binding.tensor = held.expert != kNone ? first_of_experts(tensor, held.parameter->experts) + held.expert
                                           : id_of(std::move(tensor));
     binding.dtype = dtype;
-    binding.clipped = sharded && bucket.teams.shards;
+    binding.clipped = sharded && bucket.process_groups.shards;
     binding.at = {buffer, kNone, offset * size_of(dtype)};
-    if (binding.clipped) binding.at.shift = shift_along(bucket.teams.shards, -bucket.shard() * size_of(dtype), program);
+    if (binding.clipped)
+      binding.at.shift = shift_along(bucket.process_groups.shards, -bucket.shard() * size_of(dtype), program);
   };
-  Tensor tensor = parameter_tensor(*setting_, layer, held);
+  Tensor tensor = parameter_tensor(*step_context_, layer, held);
   const std::string state_name = "optimizer." + tensor.name;
   if (bucket.master != kNone) {
     bind_to(std::move(tensor), bucket.master, DType::kFloat32, true);
   } else {
-    bind_to(std::move(tensor), bucket.weights, setting_->job.dtype(), bucket.level == 3);
+    bind_to(std::move(tensor), bucket.weights, step_context_->job.dtype(), bucket.zero_stage == 3);
   }
   if (!is_trained(bucket.store)) return;
-  const std::string& saved = setting_->job.data.resume;
+  const std::string& saved = step_context_->job.data.resume;
   bind_to({state_name + ".exp_avg", held.whole, saved, Fill::kConstant}, bucket.mean, DType::kFloat32, true);
   bind_to({state_name + ".exp_avg_sq", held.whole, saved, Fill::kConstant}, bucket.variance, DType::kFloat32, true);
 }
 
 void TensorBinder::bind_step(const ModelState& state, Program& program) {
-  const TrainJob& job = setting_->job;
+  const TrainJob& job = step_context_->job;
   const auto bind_scalar = [&](Tensor tensor, Binding::Role role, Address at) {
     program.bindings.push_back({id_of(std::move(tensor)), role, DType::kFloat32, at, whole_region({1})});
   };
@@ -121,13 +126,13 @@ void TensorBinder::bind_step(const ModelState& state, Program& program) {
              {job.data.first_step + job.data.steps.value_or(1), job.batch.global, job.batch.seq + 1},
              job.data.tokens,
              Fill::kUniform,
-             static_cast<double>(setting_->network().vocabulary)});
+             static_cast<double>(step_context_->network().vocabulary)});
   program.bindings.push_back({tokens,
                               Binding::Role::kStepInput,
                               DType::kInt64,
                               state.tokens,
                               whole_region({own, job.batch.seq + 1}),
-                              {shift_along(setting_->teams.batch, own, program), kNone}});
+                              {shift_along(step_context_->process_groups.batch, own, program), kNone}});
 }
 
 }  // namespace meshwright::training

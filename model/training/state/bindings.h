@@ -11,7 +11,7 @@ namespace meshwright::training {
 /// optimiser's state under "optimizer.". No name depends on the layout.
 class TensorBinder {
  public:
-  TensorBinder(const Setting& setting, Plan& plan) : setting_(&setting), plan_(&plan) {}
+  TensorBinder(const StepContext& step_context, Plan& plan) : step_context_(&step_context), plan_(&plan) {}
 
   void bind(const ModelState& state, Program& program);
 
@@ -23,7 +23,7 @@ class TensorBinder {
                       Program& program);
   void bind_step(const ModelState& state, Program& program);
 
-  const Setting* setting_;
+  const StepContext* step_context_;
   Plan* plan_;
   std::unordered_map<std::string, TensorId> ids_;
 };

@@ -8,14 +8,14 @@
 
 namespace meshwright::training {
 
-/// The parameters of neighbouring layers in one flat buffer, which is cut evenly over `teams.shards`.
+/// The parameters of neighbouring layers in one flat buffer, which is cut evenly over `groups.shards`.
 struct Bucket {
   /// The layer that it begins with.
   std::int32_t layer = 0;
-  Store store = Store::kSplit;
-  DataTeams teams;
+  Store store = Store::kSharded;
+  DataGroups process_groups;
   /// What each rank has only a shard of: from 1 the optimiser's state, from 2 the gradient, and at 3 the weights.
-  std::int32_t level = 0;
+  std::int32_t zero_stage = 0;
   std::int64_t elements = 0;
   /// Two pipeline ranks hold this embedding, and add their gradients up.
   bool tied = false;
@@ -33,7 +33,7 @@ struct Bucket {
   BufferId mean = kNone;
   BufferId variance = kNone;
 
-  std::int64_t shard() const { return elements / teams.shards.size; }
+  std::int64_t shard() const { return elements / process_groups.shards.size; }
   std::int64_t whole_bytes() const { return elements * size_of(dtype); }
 };
 
@@ -61,11 +61,11 @@ struct ModelState {
 };
 
 /// Adds the persistent buffers of one pipeline rank to its program.
-ModelState allocate_state(const Setting& setting, const Stages& stages, LayerLibrary& library, std::int32_t rank,
-                          bool short_rank, Program& program);
+ModelState allocate_state(const StepContext& step_context, const Stages& stages, LayerLibrary& library,
+                          std::int32_t rank, bool short_rank, Program& program);
 
 /// The device memory that a layer's parameters keep from step to step, before any rounding.
-double persistent_bytes(const Setting& setting, std::int32_t layer, const LayerCode& code);
+double persistent_bytes(const StepContext& step_context, std::int32_t layer, const LayerCode& code);
 
 /// The rank's own shard within memory that holds all of the bucket.
 Address shard_within(Address whole, const Bucket& bucket, DType dtype, Program& program);

@@ -7,14 +7,15 @@
 
 namespace meshwright::training {
 
-FlatStep::FlatStep(RankState& rank) : rank_(rank), setting_(rank.setting), held_(rank.state.buckets.size(), kNone) {
-  const Framework& framework = setting_.framework();
+FlatStep::FlatStep(RankState& rank)
+    : rank_(rank), step_context_(rank.step_context), held_(rank.state.buckets.size(), kNone) {
+  const Framework& framework = step_context_.framework();
   for (const Bucket& bucket : rank.state.buckets) {
     unfinished_.push_back(bucket.users);
     gathers_early_ |= is_regathered(bucket) && framework.overlap_gather;
-    const bool one_sweep = bucket.level == 1 && framework.zero1_all_reduce;
-    reduces_early_ |= framework.overlap_reduce && !one_sweep && is_trained(bucket.store) && bucket.teams.all &&
-                      (bucket.level < 2 || bucket.teams.replicas);
+    const bool one_sweep = bucket.zero_stage == 1 && framework.zero1_all_reduce;
+    reduces_early_ |= framework.overlap_reduce && !one_sweep && is_trained(bucket.store) && bucket.process_groups.all &&
+                      (bucket.zero_stage < 2 || bucket.process_groups.replicas);
   }
   hold_reused_weights();
 }
@@ -23,11 +24,12 @@ FlatStep::FlatStep(RankState& rank) : rank_(rank), setting_(rank.setting), held_
 void FlatStep::hold_reused_weights() {
   const ModelState& state = rank_.state;
   std::int64_t distance = 0;
-  for (auto layer = std::ssize(state.code) - 1; layer >= 0 && distance < setting_.framework().reuse_distance; --layer) {
+  for (auto layer = std::ssize(state.code) - 1; layer >= 0 && distance < step_context_.framework().reuse_distance;
+       --layer) {
     if (state.code[layer] == nullptr) continue;
     for (int store = 0; store < kStores; ++store) {
       const std::int32_t index = state.segments[layer][store].bucket;
-      if (index == kNone || state.buckets[index].level < 3) continue;
+      if (index == kNone || state.buckets[index].zero_stage < 3) continue;
       const std::vector<std::int32_t> read = rank_.stores_at({static_cast<std::int32_t>(layer)}, Port::Kind::kWeights);
       if (std::ranges::count(read, store) == 0) continue;  // a chunked loss does all in its backward pass
       if (held_[index] == kNone) held_[index] = rank_.add_weight_slot(state.buckets[index].whole_bytes());
@@ -42,7 +44,7 @@ void FlatStep::gather_past(std::int32_t layer, OpList& list) {
   std::int32_t reached = kNone;
   for (std::size_t i = 0; i < rank_.state.buckets.size(); ++i) {
     const Bucket& bucket = rank_.state.buckets[i];
-    const bool gathered = is_regathered(bucket) && setting_.framework().overlap_gather;
+    const bool gathered = is_regathered(bucket) && step_context_.framework().overlap_gather;
     if (gathered && reached > layer && bucket.layer > reached) return;
     if (gathered) reached = bucket.layer;
     if (i >= gathers_.size()) gathers_.push_back(gathered ? regather(bucket, {list, kGatherStream}) : kNone);
@@ -63,18 +65,18 @@ std::unique_ptr<PassHooks> FlatStep::open_pass(const StagePass& pass, std::vecto
   return std::make_unique<FlatPass>(*this, pass, visits, list);
 }
 
-void FlatStep::end(const Team& tied, OpList& list) {
+void FlatStep::end(const ProcessGroup& tied, OpList& list) {
   for (const Bucket& bucket : rank_.state.buckets) {
-    if (!reduces_early_ && is_trained(bucket.store)) reduce_gradient(setting_, bucket, {list});
+    if (!reduces_early_ && is_trained(bucket.store)) reduce_gradient(step_context_, bucket, {list});
   }
   update(tied, list);
 }
 
-void FlatStep::update(const Team& tied, OpList& list) {
+void FlatStep::update(const ProcessGroup& tied, OpList& list) {
   gathers_.push_back(last_reduction_);
   list.join(gathers_);
-  emit_update(setting_, rank_.state, tied, list);
-  if (setting_.framework().overlap_gather) return;
+  emit_update(step_context_, rank_.state, tied, list);
+  if (step_context_.framework().overlap_gather) return;
   for (const Bucket& bucket : rank_.state.buckets) {
     if (is_trained(bucket.store) && is_regathered(bucket)) regather(bucket, {list});
   }
@@ -88,7 +90,7 @@ OpIndex FlatStep::regather(const Bucket& bucket, Lane lane) { return gather_weig
 
 void FlatPass::before(std::size_t visit) {
   place_weights(visit);
-  if (visits_[visit].ends_gradient && setting_.framework().holds_gradients) hold_gradients(visits_[visit].layer);
+  if (visits_[visit].ends_gradient && step_context_.framework().holds_gradients) hold_gradients(visits_[visit].layer);
   place_gradients(visits_[visit]);
 }
 
@@ -110,7 +112,7 @@ void FlatPass::fetch(Visit& visit) {
     const Bucket& bucket = rank_.bucket_of(visit, store);
     const std::int32_t slot = step_.held_[rank_.segment_of(visit, store).bucket];
     Address whole{bucket.weights};
-    if (bucket.level == 3) {
+    if (bucket.zero_stage == 3) {
       whole = slot != kNone ? pass_.address_of(slot)
                             : list_.temporary("gathered", bucket.whole_bytes(), BufferKind::kParameter);
       const bool second_user = bucket.users > 1 && visit.layer != bucket.layer;
@@ -122,7 +124,7 @@ void FlatPass::fetch(Visit& visit) {
 }
 
 void FlatPass::place_weights(std::size_t visit) {
-  const auto ahead = static_cast<std::size_t>(setting_.framework().prefetch);
+  const auto ahead = static_cast<std::size_t>(step_context_.framework().prefetch);
   for (; fetched_ < visits_.size() && fetched_ <= visit + ahead; ++fetched_) fetch(visits_[fetched_]);
   if (!pass_.first_forward || !step_.gathers_early_) return;
   Visit& next = visits_[visit];
@@ -137,10 +139,10 @@ void FlatPass::place_weights(std::size_t visit) {
 }
 
 void FlatPass::place_gradients(Visit& visit) {
-  const DType dtype = setting_.gradient_dtype();
+  const DType dtype = step_context_.gradient_dtype();
   for (const std::int32_t store : rank_.stores_at(visit, Port::Kind::kGradients)) {
     const Bucket& bucket = rank_.bucket_of(visit, store);
-    if (bucket.level < 2) {
+    if (bucket.zero_stage < 2) {
       visit.gradients[store] = {bucket.gradient, kNone, rank_.segment_of(visit, store).offset * size_of(dtype)};
       continue;
     }
@@ -153,9 +155,9 @@ void FlatPass::place_gradients(Visit& visit) {
 void FlatPass::scatter(const Visit& visit, OpIndex computed) {
   bool first = true;
   for (std::int32_t store = 0; store < kStores; ++store) {
-    if (visit.gradients[store].buffer == kNone || rank_.bucket_of(visit, store).level < 2) continue;
+    if (visit.gradients[store].buffer == kNone || rank_.bucket_of(visit, store).zero_stage < 2) continue;
     if (std::exchange(first, false)) release_scattered();
-    const StreamId stream = setting_.framework().overlap_reduce ? kReduceStream : kComputeStream;
+    const StreamId stream = step_context_.framework().overlap_reduce ? kReduceStream : kComputeStream;
     scattered_ = step_.scatter(rank_.bucket_of(visit, store), visit.gradients[store], {list_, stream, computed});
     in_flight_.push_back(visit.gradients[store].buffer);
   }
@@ -168,20 +170,20 @@ void FlatPass::reduce_finished(std::int32_t layer) {
     if (segment.bucket == kNone || --step_.unfinished_[segment.bucket] > 0) continue;
     const Bucket& bucket = rank_.state.buckets[segment.bucket];
     if (!is_trained(bucket.store)) continue;
-    step_.last_reduction_ = std::max(step_.last_reduction_,
-                                     reduce_gradient(setting_, bucket, {list_, kReduceStream, list_.last_compute()}));
+    step_.last_reduction_ = std::max(
+        step_.last_reduction_, reduce_gradient(step_context_, bucket, {list_, kReduceStream, list_.last_compute()}));
   }
 }
 
 void FlatPass::hold_gradients(std::int32_t layer) {
-  const auto [entry, fresh] = held_gradients_.try_emplace(piece_of(setting_, rank_.stages, layer));
+  const auto [entry, fresh] = held_gradients_.try_emplace(piece_of(step_context_, rank_.stages, layer));
   if (fresh) {
     entry->second = list_.temporary("autograd", 0, BufferKind::kGradient);
     list_.join({}, {entry->second.buffer});
   }
   for (int store = 0; is_trained(static_cast<Store>(store)); ++store)
     rank_.program.buffers[entry->second.buffer].bytes +=
-        rank_.state.code[layer]->store_elements[store] * size_of(setting_.job.dtype());
+        rank_.state.code[layer]->store_elements[store] * size_of(step_context_.job.dtype());
 }
 
 }  // namespace meshwright::training

@@ -15,7 +15,7 @@ class FlatStep : public StepHooks {
   void begin(OpList& list) override;
   bool is_written_out(const StagePass& pass) const override;
   std::unique_ptr<PassHooks> open_pass(const StagePass& pass, std::vector<Visit>& visits, OpList& list) override;
-  void end(const Team& tied, OpList& list) override;
+  void end(const ProcessGroup& tied, OpList& list) override;
 
  protected:
   /// From stage 2 on: adds one microbatch's whole gradient to the ranks' shards.
@@ -23,10 +23,10 @@ class FlatStep : public StepHooks {
   /// Below stage 3: gives every rank the updated weights.
   virtual OpIndex regather(const Bucket& bucket, Lane lane);
   /// Updates the weights from gradients that have been reduced.
-  void update(const Team& tied, OpList& list);
+  void update(const ProcessGroup& tied, OpList& list);
 
   RankState& rank_;
-  const Setting& setting_;
+  const StepContext& step_context_;
 
  private:
   friend class FlatPass;
@@ -45,7 +45,7 @@ class FlatStep : public StepHooks {
 class FlatPass : public PassHooks {
  public:
   FlatPass(FlatStep& step, const StagePass& pass, std::vector<Visit>& visits, OpList& list)
-      : rank_(step.rank_), setting_(step.setting_), pass_(pass), visits_(visits), list_(list), step_(step) {}
+      : rank_(step.rank_), step_context_(step.step_context_), pass_(pass), visits_(visits), list_(list), step_(step) {}
 
   void before(std::size_t visit) override;
   void after(std::size_t visit, OpIndex done) override;
@@ -57,7 +57,7 @@ class FlatPass : public PassHooks {
   void place_gradients(Visit& visit);
 
   RankState& rank_;
-  const Setting& setting_;
+  const StepContext& step_context_;
   const StagePass& pass_;
   std::vector<Visit>& visits_;
   OpList& list_;

@@ -8,7 +8,7 @@ namespace {
 constexpr double kNewtonSchulzSteps = 5;
 
 /// A step makes A = X X', then A A, then a product of such a matrix with X, where X is no higher than wide.
-double flops_of(const Setting& setting, const HeldTensor& held) {
+double flops_of(const StepContext& step_context, const HeldTensor& held) {
   const Parameter& parameter = *held.parameter;
   if (parameter.use != Parameter::Use::kMatmul || held.whole.size() < 2) return 0;
   Shape local = held.whole;
@@ -17,7 +17,8 @@ double flops_of(const Setting& setting, const HeldTensor& held) {
   std::int64_t rows = local.front(), columns = local.back();
   if (parameter.experts > 0) {
     Shape own = parameter.shape;
-    own[parameter.sharding.dim] = divide_up(own[parameter.sharding.dim], setting.teams.expert_tensor.size);
+    own[parameter.sharding.dim] =
+        divide_up(own[parameter.sharding.dim], step_context.process_groups.expert_tensor.size);
     std::tie(rows, columns) = std::pair(own[own.size() - 2], own.back());
   }
   const auto low = static_cast<double>(std::min(rows, columns)), wide = static_cast<double>(std::max(rows, columns));
@@ -26,20 +27,21 @@ double flops_of(const Setting& setting, const HeldTensor& held) {
 
 }  // namespace
 
-bool uses_muon(const Setting& setting, std::int32_t layer, Store store) {
-  return setting.job.optimizer.kind == Optimizer::Kind::kMuon && (store == Store::kSplit || store == Store::kExpert) &&
-         setting.network().layers[layer].is_transformer_block();
+bool uses_muon(const StepContext& step_context, std::int32_t layer, Store store) {
+  return step_context.job.optimizer.kind == Optimizer::Kind::kMuon &&
+         (store == Store::kSharded || store == Store::kExpert) &&
+         step_context.network().layers[layer].is_transformer_block();
 }
 
-double orthogonalising_flops(const Setting& setting, const ModelState& state, const Bucket& bucket) {
+double orthogonalising_flops(const StepContext& step_context, const ModelState& state, const Bucket& bucket) {
   double flops = 0;
   for (std::size_t layer = bucket.layer; layer < state.code.size() && state.code[layer] != nullptr; ++layer) {
     for (const HeldTensor& held : state.code[layer]->tensors) {
       if (&state.buckets[state.segments[layer][static_cast<int>(held.store)].bucket] == &bucket)
-        flops += flops_of(setting, held);
+        flops += flops_of(step_context, held);
     }
   }
-  return flops / bucket.teams.shards.size;
+  return flops / bucket.process_groups.shards.size;
 }
 
 }  // namespace meshwright::training

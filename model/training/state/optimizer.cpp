@@ -13,21 +13,27 @@ Operand floats(Address at, std::int64_t count, Access access) { return {at, coun
 
 class Update {
  public:
-  Update(const Setting& setting, const ModelState& state, OpList& list)
-      : setting_(setting), state_(state), list_(list), offloaded_(setting.job.parallel.offload != Offload::kNone) {
+  Update(const StepContext& step_context, const ModelState& state, OpList& list)
+      : step_context_(step_context),
+        state_(state),
+        list_(list),
+        offloaded_(step_context.job.parallel.offload != Offload::kNone) {
     for (const Bucket& bucket : state.buckets) {
       if (is_trained(bucket.store)) trained_.push_back(&bucket);
     }
   }
 
-  void emit(const Team& tied) {
-    const Optimizer& optimizer = setting_.job.optimizer;
+  void emit(const ProcessGroup& tied) {
+    const Optimizer& optimizer = step_context_.job.optimizer;
     for (const Bucket* bucket : trained_) {
       if (bucket->tied) all_reduce(tied, gradient(*bucket).at, bucket->shard(), bucket->gradient_dtype);
     }
-    if (optimizer.clip > 0 || optimizer.loss_scale_interval > 0 || setting_.framework().gradient_norm) sum_squares();
-    for (const Team& team : {setting_.teams.tensor, setting_.teams.dense.all, setting_.teams.pipeline})
-      all_reduce(team, state_.totals, 2, kFloat);
+    if (optimizer.clip > 0 || optimizer.loss_scale_interval > 0 || step_context_.framework().gradient_norm)
+      sum_squares();
+    for (const ProcessGroup& process_group :
+         {step_context_.process_groups.tensor, step_context_.process_groups.dense.all,
+          step_context_.process_groups.pipeline})
+      all_reduce(process_group, state_.totals, 2, kFloat);
     kernel(kernels::kStepControl,
            {floats(state_.totals + 4, 1, Access::kRead), floats(state_.control, 3, Access::kUpdate),
             floats(state_.factor(), 1, Access::kWrite)},
@@ -46,8 +52,8 @@ class Update {
     return list_.temporary(std::move(name), bytes, BufferKind::kScratch, Space::kHost);
   }
 
-  void all_reduce(const Team& team, Address at, std::int64_t count, DType dtype) {
-    if (team) list_.add({Collective{CollectiveKind::kAllReduce, team.group, at, at, count, dtype}});
+  void all_reduce(const ProcessGroup& process_group, Address at, std::int64_t count, DType dtype) {
+    if (process_group) list_.add({Collective{CollectiveKind::kAllReduce, process_group.group, at, at, count, dtype}});
   }
 
   OpIndex kernel(std::string_view name, std::vector<Operand> operands, std::int64_t integer, std::vector<double> reals,
@@ -55,7 +61,7 @@ class Update {
     Work work{.dtype = kFloat};
     for (const Operand& operand : operands)
       work.bytes += static_cast<double>(operand.bytes) * (operand.access == Access::kUpdate ? 2 : 1);
-    work.bytes *= setting_.framework().optimizer_traffic;
+    work.bytes *= step_context_.framework().optimizer_traffic;
     return list_.add({Kernel{std::string(name), std::move(operands), {{integer}}, std::move(reals), work},
                       kComputeStream,
                       {after},
@@ -72,9 +78,9 @@ class Update {
   void sum_squares() {
     Address host_total;
     for (const Bucket* bucket : trained_) {
-      const bool whole = bucket->store == Store::kSame || bucket->store == Store::kPartial;
-      const double copies =
-          bucket->teams.replicas.size * (whole ? setting_.teams.tensor.size : 1) * (bucket->tied ? 2 : 1);
+      const bool whole = bucket->store == Store::kReplicated || bucket->store == Store::kPartialGradient;
+      const double copies = bucket->process_groups.replicas.size *
+                            (whole ? step_context_.process_groups.tensor.size : 1) * (bucket->tied ? 2 : 1);
       if (on_host(bucket->gradient) && host_total.buffer == kNone) {
         host_total = host_buffer("squares", 4);
         list_.add({zero_fill(host_total, 1, kFloat)});
@@ -93,7 +99,7 @@ class Update {
   /// `control` is a copy of ModelState::control. The new weights go to `copy` as well, unless that is the master.
   OpIndex update(const Bucket& bucket, const Operand& summed, Address control, Address master, Address copy,
                  OpIndex after = kNone) {
-    const Optimizer& optimizer = setting_.job.optimizer;
+    const Optimizer& optimizer = step_context_.job.optimizer;
     const DType dtype = bucket.stored_dtype;
     std::vector<Operand> operands = {summed, floats(control, 1, Access::kRead), floats(control + 12, 1, Access::kRead)};
     operands.push_back(floats(master, bucket.shard(), Access::kUpdate));
@@ -103,7 +109,7 @@ class Update {
     }
     if (copy != master) operands.push_back({copy, bucket.shard() * size_of(dtype), dtype, Access::kWrite});
     if (bucket.variance == kNone) {
-      const Work work{Work::Kind::kMatmul, DType::kBFloat16, orthogonalising_flops(setting_, state_, bucket)};
+      const Work work{Work::Kind::kMatmul, DType::kBFloat16, orthogonalising_flops(step_context_, state_, bucket)};
       list_.add({Kernel{.name = "orthogonalise", .operands = {summed}, .work = work},
                  kComputeStream,
                  {after},
@@ -157,7 +163,7 @@ class Update {
     list_.join({last_upload}, std::move(staging));
   }
 
-  const Setting& setting_;
+  const StepContext& step_context_;
   const ModelState& state_;
   OpList& list_;
   bool offloaded_;
@@ -166,7 +172,7 @@ class Update {
 
 }  // namespace
 
-void emit_weight_setup(const Setting& setting, const ModelState& state, OpList& list) {
+void emit_weight_setup(const StepContext& step_context, const ModelState& state, OpList& list) {
   for (const Bucket& bucket : state.buckets) {
     if (bucket.master == kNone) continue;
     const DType dtype = bucket.stored_dtype;
@@ -177,7 +183,8 @@ void emit_weight_setup(const Setting& setting, const ModelState& state, OpList& 
         direct ? weights : list.temporary("weights", bucket.shard() * size_of(dtype), BufferKind::kScratch, home);
     list.add({plain_copy({bucket.master}, cast, bucket.shard(), kFloat, dtype)});
     if (!direct) list.add({plain_copy(cast, weights, bucket.shard(), dtype, dtype)});
-    if (is_regathered(bucket) && !setting.framework().overlap_gather) gather_weights(bucket, {bucket.weights}, {list});
+    if (is_regathered(bucket) && !step_context.framework().overlap_gather)
+      gather_weights(bucket, {bucket.weights}, {list});
   }
 }
 
@@ -186,18 +193,18 @@ void emit_gradient_reset(const ModelState& state, OpList& list) {
   for (const Bucket& bucket : state.buckets) {
     if (!is_trained(bucket.store) || bucket.transient_gradient) continue;
     const DType dtype = bucket.gradient_dtype;
-    list.add({.action = zero_fill({bucket.gradient}, bucket.level >= 2 ? bucket.shard() : bucket.elements, dtype),
+    list.add({.action = zero_fill({bucket.gradient}, bucket.zero_stage >= 2 ? bucket.shard() : bucket.elements, dtype),
               .label = {bucket.layer}});
   }
 }
 
-void emit_update(const Setting& setting, const ModelState& state, const Team& tied, OpList& list) {
-  Update(setting, state, list).emit(tied);
+void emit_update(const StepContext& step_context, const ModelState& state, const ProcessGroup& tied, OpList& list) {
+  Update(step_context, state, list).emit(tied);
 }
 
-void emit_weight_finish(const Setting& setting, const ModelState& state, OpList& list) {
+void emit_weight_finish(const StepContext& step_context, const ModelState& state, OpList& list) {
   for (const Bucket& bucket : state.buckets) {
-    if (is_regathered(bucket) && bucket.master == kNone && setting.framework().overlap_gather)
+    if (is_regathered(bucket) && bucket.master == kNone && step_context.framework().overlap_gather)
       gather_weights(bucket, {bucket.weights}, {list});
   }
 }

@@ -6,19 +6,19 @@ OpIndex gather_weights(const Bucket& bucket, Address whole, Lane lane) {
   const DType dtype = bucket.dtype;
   Chain chain(bucket, lane);
   Address own = weight_shard(bucket, lane.list.program());
-  if (bucket.level == 3 && (chain.on_host(bucket.weights) || !bucket.teams.shards)) {
+  if (bucket.zero_stage == 3 && (chain.on_host(bucket.weights) || !bucket.process_groups.shards)) {
     const Address inside = shard_within(whole, bucket, dtype, lane.list.program());
     chain.add(plain_copy(own, inside, bucket.shard(), dtype, dtype));
     own = inside;
   }
-  chain.collective(CollectiveKind::kAllGather, bucket.teams.shards, own, whole, bucket.elements, dtype);
+  chain.collective(CollectiveKind::kAllGather, bucket.process_groups.shards, own, whole, bucket.elements, dtype);
   return chain.last();
 }
 
 OpIndex add_to_shard(const Bucket& bucket, Address own, Chain& chain) {
   const DType dtype = bucket.gradient_dtype;
   if (chain.on_host(bucket.gradient)) {
-    chain.all_reduce(bucket.teams.replicas, own, bucket.shard(), dtype);
+    chain.all_reduce(bucket.process_groups.replicas, own, bucket.shard(), dtype);
     const Address staged =
         chain.list().temporary("gradient", bucket.shard() * size_of(dtype), BufferKind::kScratch, Space::kHost);
     chain.add(plain_copy(own, staged, bucket.shard(), dtype, dtype));
@@ -32,28 +32,28 @@ OpIndex scatter_gradient(const Bucket& bucket, Address whole, Lane lane) {
   const DType dtype = bucket.gradient_dtype;
   Chain chain(bucket, lane);
   Address own = shard_within(whole, bucket, dtype, lane.list.program());
-  chain.collective(CollectiveKind::kReduceScatter, bucket.teams.shards, whole, own, bucket.elements, dtype);
+  chain.collective(CollectiveKind::kReduceScatter, bucket.process_groups.shards, whole, own, bucket.elements, dtype);
   return add_to_shard(bucket, own, chain);
 }
 
-OpIndex reduce_gradient(const Setting& setting, const Bucket& bucket, Lane lane) {
+OpIndex reduce_gradient(const StepContext& step_context, const Bucket& bucket, Lane lane) {
   const DType dtype = bucket.gradient_dtype;
   const Address whole{bucket.gradient}, own = gradient_shard(bucket, lane.list.program());
-  if (bucket.store == Store::kPartial) {
+  if (bucket.store == Store::kPartialGradient) {
     // On the compute stream, so that the layers' own collectives never queue behind the reduction below.
     Chain terms(bucket, {lane.list});
-    terms.all_reduce(setting.teams.tensor, whole, bucket.elements, dtype);
+    terms.all_reduce(step_context.process_groups.tensor, whole, bucket.elements, dtype);
     lane.after = terms.last();
   }
   Chain chain(bucket, lane);
   if (chain.on_host(bucket.gradient)) return kNone;
-  if (bucket.level == 1 && setting.framework().zero1_all_reduce) {
-    chain.all_reduce(bucket.teams.all, whole, bucket.elements, dtype);
+  if (bucket.zero_stage == 1 && step_context.framework().zero1_all_reduce) {
+    chain.all_reduce(bucket.process_groups.all, whole, bucket.elements, dtype);
     return chain.last();
   }
-  if (bucket.level == 1)
-    chain.collective(CollectiveKind::kReduceScatter, bucket.teams.shards, whole, own, bucket.elements, dtype);
-  chain.all_reduce(bucket.teams.replicas, own, bucket.shard(), dtype);
+  if (bucket.zero_stage == 1)
+    chain.collective(CollectiveKind::kReduceScatter, bucket.process_groups.shards, whole, own, bucket.elements, dtype);
+  chain.all_reduce(bucket.process_groups.replicas, own, bucket.shard(), dtype);
   return chain.last();
 }
 

@@ -24,11 +24,12 @@ class Chain {
   void add(decltype(Op::action) action) {
     last_ = lane_.list.add({std::move(action), lane_.stream, {last_ == kNone ? lane_.after : kNone}, label_});
   }
-  void collective(CollectiveKind kind, const Team& team, Address from, Address to, std::int64_t count, DType dtype) {
-    if (team) add(Collective{kind, team.group, from, to, count, dtype});
+  void collective(CollectiveKind kind, const ProcessGroup& process_group, Address from, Address to, std::int64_t count,
+                  DType dtype) {
+    if (process_group) add(Collective{kind, process_group.group, from, to, count, dtype});
   }
-  void all_reduce(const Team& team, Address at, std::int64_t count, DType dtype) {
-    collective(CollectiveKind::kAllReduce, team, at, at, count, dtype);
+  void all_reduce(const ProcessGroup& process_group, Address at, std::int64_t count, DType dtype) {
+    collective(CollectiveKind::kAllReduce, process_group, at, at, count, dtype);
   }
 
  private:
@@ -38,15 +39,15 @@ class Chain {
 };
 
 /// Whether the bucket's whole weights stay on each rank, and must be gathered after each update.
-inline bool is_regathered(const Bucket& bucket) { return bucket.teams.shards && bucket.level < 3; }
+inline bool is_regathered(const Bucket& bucket) { return bucket.process_groups.shards && bucket.zero_stage < 3; }
 
-/// Fills `whole` with the bucket's weights. Below level 3 that is its own buffer.
+/// Fills `whole` with the bucket's weights. Below ZeRO 3 that is its own buffer.
 OpIndex gather_weights(const Bucket& bucket, Address whole, Lane lane);
-/// From level 2 on: adds one microbatch's whole gradient to the ranks' shards.
+/// From ZeRO 2 on: adds one microbatch's whole gradient to the ranks' shards.
 OpIndex scatter_gradient(const Bucket& bucket, Address whole, Lane lane);
 /// Its second half, once `own` holds the sum over the shard group.
 OpIndex add_to_shard(const Bucket& bucket, Address own, Chain& chain);
 /// After the last microbatch: leaves the sum over all ranks in this rank's shard.
-OpIndex reduce_gradient(const Setting& setting, const Bucket& bucket, Lane lane);
+OpIndex reduce_gradient(const StepContext& step_context, const Bucket& bucket, Lane lane);
 
 }  // namespace meshwright::training

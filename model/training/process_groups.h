@@ -19,27 +19,27 @@ inline constexpr StreamId kReplicaStream =
 inline constexpr StreamId kOffloadStream = kReplicaStream + 1;
 inline constexpr StreamId kFirstPipelineStream = kOffloadStream + 1;
 
-using Team = nn::ProcessGroup;
+using nn::ProcessGroup;
 
 /// The ranks that hold the same parameters: `all` is `shards` times `replicas`.
-struct DataTeams {
-  Team all, shards, replicas;
+struct DataGroups {
+  ProcessGroup all, shards, replicas;
 };
 
-struct Teams {
-  Team tensor, context, batch, pipeline, expert, expert_tensor;
-  DataTeams dense, experts;
+struct ProcessGroups {
+  ProcessGroup tensor, context, batch, pipeline, expert, expert_tensor;
+  DataGroups dense, experts;
   /// See nn::Context::ep_near.
-  Team expert_near, expert_far;
-  std::map<std::int32_t, Team> head_sharers;
+  ProcessGroup expert_near, expert_far;
+  std::map<std::int32_t, ProcessGroup> head_sharers;
   /// Each pipeline's ranks in order. Pipeline i has tensor-parallel position i % tp.
   std::vector<std::vector<Rank>> pipelines;
 };
 
 /// Lays the ranks out in the job's order of axes, and adds the groups to the plan.
-Teams make_teams(const TrainJob& job, std::int64_t domain_ranks, Plan& plan);
+ProcessGroups make_process_groups(const TrainJob& job, std::int64_t domain_ranks, Plan& plan);
 
-/// `stride` times the rank's position in the team.
-ShiftId shift_along(const Team& team, std::int64_t stride, Program& program);
+/// `stride` times the rank's position in the group.
+ShiftId shift_along(const ProcessGroup& process_group, std::int64_t stride, Program& program);
 
 }  // namespace meshwright::training

@@ -17,7 +17,7 @@ struct HostCosts {
 };
 
 /// What a framework's costs come to for one job on one cluster.
-struct Pace {
+struct Overheads {
   /// The nodes that the job takes from each NVLink domain, and their ranks.
   std::int32_t segment_nodes = 1;
   std::int64_t domain_ranks = 1;

@@ -1,4 +1,4 @@
-#include "model/training/setting.h"
+#include "model/training/step_context.h"
 
 #include "model/nn/degrees.h"
 #include "model/nn/modules/moe.h"
@@ -40,16 +40,16 @@ std::string unreal_habit(const TrainJob& job) {
   return "";
 }
 
-void settle_behaviour(Setting& setting) {
-  Framework& framework = setting.job.framework;
-  if (setting.is_real() && setting.job.wants_arithmetic &&
-      !behaviour_named(framework.behaviour).is_runnable(setting.job))
+void settle_behaviour(StepContext& step_context) {
+  Framework& framework = step_context.job.framework;
+  if (step_context.is_real() && step_context.job.wants_arithmetic &&
+      !behaviour_named(framework.behaviour).is_runnable(step_context.job))
     framework.behaviour = Framework().behaviour;
-  setting.behaviour = &behaviour_named(framework.behaviour);
-  setting.behaviour->adapt(setting.job);
-  if (setting.network().experts() > 0)
+  step_context.behaviour = &behaviour_named(framework.behaviour);
+  step_context.behaviour->adapt(step_context.job);
+  if (step_context.network().experts() > 0)
     framework.elementwise_traffic *= 1 + framework.rates->traffic_aging * years_old(framework.release);
-  if (setting.job.compile) {
+  if (step_context.job.compile) {
     framework.fused_activation = framework.fused_norm = true;
     framework.elementwise_traffic = std::min(framework.elementwise_traffic, framework.rates->compiled_traffic);
   }
@@ -57,43 +57,44 @@ void settle_behaviour(Setting& setting) {
   framework.overlap_tensor |= framework.async_input_gradient;
 }
 
-Setting without_groups(const TrainJob& job, const Cluster& cluster) {
-  Setting setting{.job = job, .timed_only = missing_kernels(job)};
-  settle_behaviour(setting);
-  setting.pace = pace_of(job, cluster);
-  if (setting.is_real() && job.wants_arithmetic) {
-    setting.job.flash_attention = true;
-    setting.job.framework.fp32_gradients = true;
-    setting.job.framework.vocabulary_multiple = 0;
-    setting.job.framework.dropout = setting.job.framework.float32_loss = false;
+StepContext without_groups(const TrainJob& job, const Cluster& cluster) {
+  StepContext step_context{.job = job, .timed_only = missing_kernels(job)};
+  settle_behaviour(step_context);
+  step_context.overheads = overheads_of(job, cluster);
+  if (step_context.is_real() && job.wants_arithmetic) {
+    step_context.job.flash_attention = true;
+    step_context.job.framework.fp32_gradients = true;
+    step_context.job.framework.vocabulary_multiple = 0;
+    step_context.job.framework.dropout = step_context.job.framework.float32_loss = false;
   }
-  if (setting.is_real()) setting.timed_only = unreal_habit(setting.job);
-  return setting;
+  if (step_context.is_real()) step_context.timed_only = unreal_habit(step_context.job);
+  return step_context;
 }
 
 }  // namespace
 
-bool Setting::has_short_rank() const {
-  return nn::shards_unevenly(network(), teams.tensor.size, job.framework.vocabulary_multiple);
+bool StepContext::has_short_rank() const {
+  return nn::shards_unevenly(network(), process_groups.tensor.size, job.framework.vocabulary_multiple);
 }
 
-nn::Context Setting::layer_context() const {
+nn::Context StepContext::layer_context() const {
   nn::Context context{
       .sequences = job.batch.global,
       .micro = job.batch.micro,
       .seq = job.batch.seq,
       .documents = job.batch.documents,
-      .tp = teams.tensor,
-      .cp = teams.context,
-      .ep = teams.expert,
-      .etp = teams.expert_tensor,
-      .ep_near = teams.expert_near,
-      .ep_far = teams.expert_far,
-      .ep_far_crosses_network = std::int64_t{teams.expert.size} * teams.expert_tensor.size > pace.domain_ranks,
-      .head_sharers = teams.head_sharers,
+      .tp = process_groups.tensor,
+      .cp = process_groups.context,
+      .ep = process_groups.expert,
+      .etp = process_groups.expert_tensor,
+      .ep_near = process_groups.expert_near,
+      .ep_far = process_groups.expert_far,
+      .ep_far_crosses_network =
+          std::int64_t{process_groups.expert.size} * process_groups.expert_tensor.size > overheads.domain_ranks,
+      .head_sharers = process_groups.head_sharers,
       .sequence_parallel = sequence_parallel(),
       .transient_gradients = job.parallel.zero >= 2,
-      .sharded_gradients = job.parallel.zero >= 2 && teams.dense.shards,
+      .sharded_gradients = job.parallel.zero >= 2 && process_groups.dense.shards,
       .precision = job.precision,
       .dtype = job.dtype(),
       .gradient_dtype = gradient_dtype(),
@@ -107,24 +108,25 @@ nn::Context Setting::layer_context() const {
       .captured = job.cuda_graphs.full,
       .wants_arithmetic = job.wants_arithmetic && is_real(),
       .behaviour = job.framework,
-      .pace = pace};
+      .overheads = overheads};
   if (job.lora) context.adapters = {job.lora->rank, job.lora->scale(), job.lora->four_bit_base};
   return context;
 }
 
-Setting make_setting(const TrainJob& job, const Cluster& cluster, Plan& plan) {
-  Setting setting = without_groups(job, cluster);
-  setting.teams = make_teams(setting.job, setting.pace.domain_ranks, plan);
-  return setting;
+StepContext make_step_context(const TrainJob& job, const Cluster& cluster, Plan& plan) {
+  StepContext step_context = without_groups(job, cluster);
+  step_context.process_groups = make_process_groups(step_context.job, step_context.overheads.domain_ranks, plan);
+  return step_context;
 }
 
-Setting make_setting(const TrainJob& job, const Cluster& cluster, const Setting& like) {
-  Setting setting = without_groups(job, cluster);
-  setting.teams = like.teams;
-  if (setting.job.parallel.zero == 0 || setting.job.parallel.shard == 1) {
-    for (DataTeams* data : {&setting.teams.dense, &setting.teams.experts}) *data = {data->all, {}, data->all};
+StepContext make_step_context(const TrainJob& job, const Cluster& cluster, const StepContext& like) {
+  StepContext step_context = without_groups(job, cluster);
+  step_context.process_groups = like.process_groups;
+  if (step_context.job.parallel.zero == 0 || step_context.job.parallel.shard == 1) {
+    for (DataGroups* data : {&step_context.process_groups.dense, &step_context.process_groups.experts})
+      *data = {data->all, {}, data->all};
   }
-  return setting;
+  return step_context;
 }
 
 }  // namespace meshwright::training

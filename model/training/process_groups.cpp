@@ -1,4 +1,4 @@
-#include "model/training/teams.h"
+#include "model/training/process_groups.h"
 
 #include <algorithm>
 #include <array>
@@ -34,9 +34,9 @@ std::vector<Rank> logical_ranks(const Parallelism& parallel) {
   return ranks;
 }
 
-class TeamMaker {
+class GroupMaker {
  public:
-  TeamMaker(const Parallelism& parallel, Plan& plan) : ranks_(logical_ranks(parallel)), plan_(&plan) {}
+  GroupMaker(const Parallelism& parallel, Plan& plan) : ranks_(logical_ranks(parallel)), plan_(&plan) {}
 
   std::vector<std::vector<Rank>> lines(std::int64_t stride, std::int64_t size) const {
     std::vector<std::vector<Rank>> found;
@@ -49,18 +49,19 @@ class TeamMaker {
     return found;
   }
 
-  Team team(const std::string& name, std::int64_t stride, std::int64_t size) {
+  ProcessGroup process_group(const std::string& name, std::int64_t stride, std::int64_t size) {
     if (size == 1) return {};
     const auto [entry, fresh] = made_.try_emplace({name, stride, size});
     if (fresh) entry->second = plan_->add_group({name, lines(stride, size)});
     return {entry->second, static_cast<std::int32_t>(size)};
   }
 
-  DataTeams data_teams(std::int64_t stride, std::int64_t size, const Parallelism& parallel) {
+  DataGroups data_groups(std::int64_t stride, std::int64_t size, const Parallelism& parallel) {
     // Hybrid sharding has as many replicas of the experts as of the other parameters, where it can.
     const std::int64_t replicas = parallel.shard > 0 ? std::int64_t{parallel.dp} * parallel.cp / parallel.shard : 1;
     const std::int64_t shards = parallel.zero == 0 ? 1 : size / std::gcd(std::max<std::int64_t>(replicas, 1), size);
-    return {team("dp", stride, size), team("dp", stride, shards), team("dp", stride * shards, size / shards)};
+    return {process_group("dp", stride, size), process_group("dp", stride, shards),
+            process_group("dp", stride * shards, size / shards)};
   }
 
  private:
@@ -71,44 +72,44 @@ class TeamMaker {
 
 }  // namespace
 
-Teams make_teams(const TrainJob& job, std::int64_t domain_ranks, Plan& plan) {
+ProcessGroups make_process_groups(const TrainJob& job, std::int64_t domain_ranks, Plan& plan) {
   const Parallelism& parallel = job.parallel;
   const std::int64_t tp = parallel.tp, stage = parallel.stage_ranks();
-  TeamMaker maker(parallel, plan);
-  Teams teams;
-  teams.tensor = maker.team("tp", 1, tp);
-  teams.context = maker.team("cp", tp, parallel.cp);
-  teams.dense = maker.data_teams(tp, stage / tp, parallel);
-  teams.batch = maker.team("dp", tp * parallel.cp, parallel.dp);
-  teams.pipeline = maker.team("pp", stage, parallel.pp);
-  teams.pipelines = maker.lines(stage, parallel.pp);
+  GroupMaker maker(parallel, plan);
+  ProcessGroups process_groups;
+  process_groups.tensor = maker.process_group("tp", 1, tp);
+  process_groups.context = maker.process_group("cp", tp, parallel.cp);
+  process_groups.dense = maker.data_groups(tp, stage / tp, parallel);
+  process_groups.batch = maker.process_group("dp", tp * parallel.cp, parallel.dp);
+  process_groups.pipeline = maker.process_group("pp", stage, parallel.pp);
+  process_groups.pipelines = maker.lines(stage, parallel.pp);
   for (const std::int32_t count : nn::head_sharers(*job.network, parallel.tp))
-    teams.head_sharers[count] = maker.team("tp", 1, count);
+    process_groups.head_sharers[count] = maker.process_group("tp", 1, count);
   if (job.network->experts() > 0) {
     const std::int64_t etp = parallel.expert_tp();
-    teams.expert_tensor = maker.team("tp", 1, etp);
-    teams.expert = maker.team("ep", etp, parallel.ep);
+    process_groups.expert_tensor = maker.process_group("tp", 1, etp);
+    process_groups.expert = maker.process_group("ep", etp, parallel.ep);
     if (job.moe.dispatcher != MoeOptions::Dispatcher::kAllToAll) {
       const std::int64_t reach =
           job.moe.dispatcher == MoeOptions::Dispatcher::kDeepEp ? std::min(domain_ranks, kDeepEpPeers) : domain_ranks;
       const std::int64_t near = etp * parallel.ep <= reach
                                     ? parallel.ep
                                     : std::gcd<std::int64_t>(parallel.ep, std::max<std::int64_t>(1, reach / etp));
-      teams.expert_near = maker.team("ep", etp, near);
-      teams.expert_far = maker.team("ep", etp * near, parallel.ep / near);
+      process_groups.expert_near = maker.process_group("ep", etp, near);
+      process_groups.expert_far = maker.process_group("ep", etp * near, parallel.ep / near);
     }
-    teams.experts = maker.data_teams(etp * parallel.ep, stage / (etp * parallel.ep), parallel);
+    process_groups.experts = maker.data_groups(etp * parallel.ep, stage / (etp * parallel.ep), parallel);
   }
-  for (const DataTeams& data : {teams.dense, teams.experts}) {
-    for (const Team& team : {data.all, data.shards, data.replicas}) {
-      if (team) plan.groups[team.group].network_slowdown = job.framework.data_network_slowdown;
+  for (const DataGroups& data : {process_groups.dense, process_groups.experts}) {
+    for (const ProcessGroup& process_group : {data.all, data.shards, data.replicas}) {
+      if (process_group) plan.groups[process_group.group].network_slowdown = job.framework.data_network_slowdown;
     }
   }
-  return teams;
+  return process_groups;
 }
 
-ShiftId shift_along(const Team& team, std::int64_t stride, Program& program) {
-  return team ? program.add_shift({{{team.group, stride}}}) : kNone;
+ShiftId shift_along(const ProcessGroup& process_group, std::int64_t stride, Program& program) {
+  return process_group ? program.add_shift({{{process_group.group, stride}}}) : kNone;
 }
 
 }  // namespace meshwright::training

@@ -1,4 +1,4 @@
-#include "model/training/pace.h"
+#include "model/training/overheads.h"
 
 #include <algorithm>
 #include <cmath>
@@ -49,7 +49,7 @@ double dispatch_issue_seconds(const TrainJob& job) {
          (job.moe.overlap ? rates.overlap_issue_s : 0);
 }
 
-void add_host_costs(const TrainJob& job, const Cluster& cluster, Pace& pace) {
+void add_host_costs(const TrainJob& job, const Cluster& cluster, Overheads& overheads) {
   const Framework& framework = job.framework;
   const FrameworkRates& rates = *framework.rates;
   const CudaGraphs& graphs = job.cuda_graphs;
@@ -57,39 +57,39 @@ void add_host_costs(const TrainJob& job, const Cluster& cluster, Pace& pace) {
   const double host = cluster.device.tuning->host_slowdown;
   const double op_s = rates.op_issue_s * host * (job.compile ? kCompiledShareOfIssue : 1);
   const double share = uncaptured_share(job);
-  pace.outside_blocks = {op_s, rates.collective_issue_s * host};
-  pace.in_blocks = {share * op_s, share * rates.collective_issue_s * host};
+  overheads.outside_blocks = {op_s, rates.collective_issue_s * host};
+  overheads.in_blocks = {share * op_s, share * rates.collective_issue_s * host};
 
-  pace.spread_issue_s = spread_issue_seconds(job, cluster);
-  const double block_s =
-      share * (framework.block_issue_s + (job.parallel.tp > 1 ? framework.tensor_issue_s : 0)) + pace.spread_issue_s;
-  pace.forward_issue_s = block_s * kForwardShareOfIssue;
-  pace.backward_issue_s = block_s * (1 - kForwardShareOfIssue);
+  overheads.spread_issue_s = spread_issue_seconds(job, cluster);
+  const double block_s = share * (framework.block_issue_s + (job.parallel.tp > 1 ? framework.tensor_issue_s : 0)) +
+                         overheads.spread_issue_s;
+  overheads.forward_issue_s = block_s * kForwardShareOfIssue;
+  overheads.backward_issue_s = block_s * (1 - kForwardShareOfIssue);
 
   // A graph needs shapes that are known beforehand, which only padding gives the experts.
   if (graphs.layers && job.moe.routing == MoeOptions::Routing::kDropAndPad) return;
-  pace.in_blocks.router_s = graphs.moe_router || graphs.layers ? 0 : rates.router_issue_s * host;
-  pace.in_blocks.dispatch_s = dispatch_issue_seconds(job) * host;
-  pace.in_blocks.expert_op_s = op_s;
+  overheads.in_blocks.router_s = graphs.moe_router || graphs.layers ? 0 : rates.router_issue_s * host;
+  overheads.in_blocks.dispatch_s = dispatch_issue_seconds(job) * host;
+  overheads.in_blocks.expert_op_s = op_s;
   // Each expert's rows are quantised apart too.
-  pace.in_blocks.expert_s = rates.expert_issue_s * host * (job.quantized() ? 2 : 1);
-  pace.count_wait_s = rates.count_wait_s * host;
+  overheads.in_blocks.expert_s = rates.expert_issue_s * host * (job.quantized() ? 2 : 1);
+  overheads.count_wait_s = rates.count_wait_s * host;
 }
 
-void add_quantized_costs(const TrainJob& job, const Device& device, Pace& pace) {
+void add_quantized_costs(const TrainJob& job, const Device& device, Overheads& overheads) {
   const DeviceTuning& tuning = *device.tuning;
-  pace.transposes_fp8 = tuning.generation != Generation::kBlackwell;
-  pace.quantizes_weights = !job.framework.caches_quantized_weights && !job.framework.fp8_parameters;
+  overheads.transposes_fp8 = tuning.generation != Generation::kBlackwell;
+  overheads.quantizes_weights = !job.framework.caches_quantized_weights && !job.framework.fp8_parameters;
   // A recipe reads 16 bits, once more if it needs the whole tensor's maximum, and writes each layout that matmuls take.
-  double efficiency = tuning.fp8, bytes = 2 + (pace.transposes_fp8 ? 2 : 1);
+  double efficiency = tuning.fp8, bytes = 2 + (overheads.transposes_fp8 ? 2 : 1);
   if (job.precision == Precision::kFp8Blockwise) std::tie(efficiency, bytes) = std::pair(tuning.blockwise, 4.06);
   if (job.precision == Precision::kMxFp8) std::tie(efficiency, bytes) = std::pair(tuning.mxfp8, 4.06);
   if (job.precision == Precision::kNvFp4)
     std::tie(efficiency, bytes) = std::pair(tuning.nvfp4 * device.fp4_flops / device.fp8_flops, 5.13);
   // A GPU without fp8 multiplies in 16 bits.
   if (device.fp8_flops <= device.fp16_flops) efficiency = 1;
-  pace.quantized_slowdown = job.framework.fp8_slowdown / efficiency;
-  pace.quantize_traffic = bytes * job.framework.rates->quantize_traffic;
+  overheads.quantized_slowdown = job.framework.fp8_slowdown / efficiency;
+  overheads.quantize_traffic = bytes * job.framework.rates->quantize_traffic;
 }
 
 /// While communication kernels hold that many multiprocessors, the others do all the work.
@@ -113,30 +113,30 @@ double attention_slowdown(const TrainJob& job, const Device& device) {
 
 }  // namespace
 
-Pace pace_of(const TrainJob& job, const Cluster& cluster) {
-  Pace pace{.segment_nodes = segment_nodes(job.parallel, cluster)};
-  pace.domain_ranks = std::int64_t{pace.segment_nodes} * cluster.devices_per_node;
+Overheads overheads_of(const TrainJob& job, const Cluster& cluster) {
+  Overheads overheads{.segment_nodes = segment_nodes(job.parallel, cluster)};
+  overheads.domain_ranks = std::int64_t{overheads.segment_nodes} * cluster.devices_per_node;
   // A network given layer by layer states its own times.
-  if (!job.network->is_language_model()) return pace;
+  if (!job.network->is_language_model()) return overheads;
   const Framework& framework = job.framework;
   const FrameworkRates& rates = *framework.rates;
   const Device& device = cluster.device;
   // The slowest GPU sets the pace.
-  pace.kernel_slowdown = (1 + framework.straggling * std::log2(static_cast<double>(job.parallel.ranks()))) *
-                         device.tuning->slowdown_in(framework.release > 0 ? framework.release : kNewestRelease);
+  overheads.kernel_slowdown = (1 + framework.straggling * std::log2(static_cast<double>(job.parallel.ranks()))) *
+                              device.tuning->slowdown_in(framework.release > 0 ? framework.release : kNewestRelease);
   if (job.moe.overlap && job.parallel.ep > 1)
-    pace.kernel_slowdown *= sharing_slowdown(device, rates.dispatch_multiprocessors);
-  pace.attention_slowdown = attention_slowdown(job, device);
-  pace.overlap_slowdown = sharing_slowdown(device, rates.tensor_multiprocessors);
-  add_quantized_costs(job, device, pace);
-  add_host_costs(job, cluster, pace);
-  if (job.parallel.tp > pace.domain_ranks) {
-    pace.tensor_latency_s = framework.tensor_network_latency_s;
-    pace.tensor_delay_s = framework.tensor_network_delay_s / 1e9;
+    overheads.kernel_slowdown *= sharing_slowdown(device, rates.dispatch_multiprocessors);
+  overheads.attention_slowdown = attention_slowdown(job, device);
+  overheads.overlap_slowdown = sharing_slowdown(device, rates.tensor_multiprocessors);
+  add_quantized_costs(job, device, overheads);
+  add_host_costs(job, cluster, overheads);
+  if (job.parallel.tp > overheads.domain_ranks) {
+    overheads.tensor_latency_s = framework.tensor_network_latency_s;
+    overheads.tensor_delay_s = framework.tensor_network_delay_s / 1e9;
   }
-  const bool crosses_network = std::int64_t{job.parallel.ep} * job.parallel.expert_tp() > pace.domain_ranks;
-  pace.dispatch_efficiency = crosses_network ? rates.dispatch_nic_efficiency : rates.dispatch_efficiency;
-  return pace;
+  const bool crosses_network = std::int64_t{job.parallel.ep} * job.parallel.expert_tp() > overheads.domain_ranks;
+  overheads.dispatch_efficiency = crosses_network ? rates.dispatch_nic_efficiency : rates.dispatch_efficiency;
+  return overheads;
 }
 
 }  // namespace meshwright::training

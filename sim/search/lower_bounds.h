@@ -6,17 +6,17 @@
 #include <tuple>
 #include <vector>
 
-#include "model/training/setting.h"
+#include "model/training/step_context.h"
 #include "sim/network/fabric.h"
 
 namespace meshwright::search {
 
 /// The least time that ops can take on the ranks of a mesh's first pipeline: with the links to themselves, no late
 /// peer and a host that is always ahead. Safe to call from many threads.
-class Floors {
+class LowerBounds {
  public:
   /// `plan` has the setting's groups. The cluster must outlive this.
-  Floors(const Cluster& cluster, const training::Setting& setting, const Plan& plan);
+  LowerBounds(const Cluster& cluster, const training::StepContext& step_context, const Plan& plan);
 
   /// Without a program, all memory is the device's.
   double of_op(const Op& op, const Program* program = nullptr) const;
@@ -47,7 +47,7 @@ class Floors {
   std::vector<std::vector<std::vector<Rank>>> lists_;
   double slowdown_;
   /// Empty, but for what a kernel's time depends on: the framework's pace, and the ranks on a node.
-  Plan pace_;
+  Plan overheads_;
   double launch_s_;
   /// Two microbatches' passes run as one, so only the compute stream's ops are sure to follow each other.
   bool paired_;

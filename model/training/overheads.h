@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/nn/pace.h"
+#include "model/nn/overheads.h"
 #include "model/training/job/train_job.h"
 
 namespace meshwright {
@@ -9,8 +9,8 @@ struct Cluster;
 
 namespace meshwright::training {
 
-using nn::Pace;
+using nn::Overheads;
 
-Pace pace_of(const TrainJob& job, const Cluster& cluster);
+Overheads overheads_of(const TrainJob& job, const Cluster& cluster);
 
 }  // namespace meshwright::training

@@ -5,15 +5,15 @@
 #include <map>
 
 #include "model/training/stages.h"
-#include "sim/search/floors.h"
+#include "sim/search/lower_bounds.h"
 
 namespace meshwright::search {
 
 /// Four ZeRO stages, and three kinds of offload.
 inline constexpr std::size_t kShardings = 12;
 
-/// The least that one microbatch costs in some layers. Floors of layers add up to that of their stage.
-struct LayerFloor {
+/// The least that one microbatch costs in some layers. LowerBounds of layers add up to that of their stage.
+struct LayerBound {
   /// By Pass: the device's time, and the framework's on the host.
   std::array<double, training::kPasses> device_s{};
   std::array<double, training::kPasses> host_s{};
@@ -23,7 +23,7 @@ struct LayerFloor {
   /// By way of sharding: the bytes of state that it keeps from step to step.
   std::array<double, kShardings> state{};
 
-  LayerFloor& operator+=(const LayerFloor& other);
+  LayerBound& operator+=(const LayerBound& other);
   /// Of the forward pass, and of the whole backward pass.
   double forward_s() const { return std::max(device_s[0], host_s[0]); }
   double backward_s() const { return std::max(device_s[1] + device_s[2], host_s[1] + host_s[2]); }
@@ -33,15 +33,15 @@ struct LayerFloor {
 class LayerFloors {
  public:
   /// The settings differ only in how they shard the state, and have the same layer code.
-  LayerFloors(const std::vector<training::Setting>& settings, const Floors& floors)
-      : settings_(settings), floors_(floors) {}
+  LayerFloors(const std::vector<training::StepContext>& settings, const LowerBounds& lower_bounds)
+      : settings_(settings), lower_bounds_(lower_bounds) {}
 
-  const LayerFloor& of(std::int32_t index, const training::Variant& variant, const training::LayerCode& code);
+  const LayerBound& of(std::int32_t index, const training::Variant& variant, const training::LayerCode& code);
 
  private:
-  const std::vector<training::Setting>& settings_;
-  const Floors& floors_;
-  std::map<const training::LayerCode*, LayerFloor> known_;
+  const std::vector<training::StepContext>& settings_;
+  const LowerBounds& lower_bounds_;
+  std::map<const training::LayerCode*, LayerBound> known_;
 };
 
 /// No layout is faster or smaller than its bound.

@@ -1,4 +1,4 @@
-#include "sim/search/floors.h"
+#include "sim/search/lower_bounds.h"
 
 #include <algorithm>
 #include <limits>
@@ -19,20 +19,22 @@ Space space_of(const Address& address, const Program* program) {
 
 }  // namespace
 
-Floors::Floors(const Cluster& cluster, const training::Setting& setting, const Plan& plan)
+LowerBounds::LowerBounds(const Cluster& cluster, const training::StepContext& step_context, const Plan& plan)
     : cluster_(cluster),
-      fabric_(cluster, static_cast<Rank>(setting.job.parallel.ranks()), setting.pace.segment_nodes),
-      pipeline_(setting.teams.pipelines.front()),
+      fabric_(cluster, static_cast<Rank>(step_context.job.parallel.ranks()), step_context.overheads.segment_nodes),
+      pipeline_(step_context.process_groups.pipelines.front()),
       slowdown_(kEndless),
-      launch_s_(setting.framework().runtime.launch_s > 0 ? setting.framework().runtime.launch_s
-                                                         : cluster.device.launch_s),
-      paired_(setting.overlaps_dispatch()) {
-  pace_.program_of_rank.resize(std::min<std::int64_t>(setting.job.parallel.ranks(), cluster.devices_per_node));
-  pace_.runtime.kernel_slowdown = setting.framework().runtime.kernel_slowdown * setting.pace.kernel_slowdown;
+      launch_s_(step_context.framework().runtime.launch_s > 0 ? step_context.framework().runtime.launch_s
+                                                              : cluster.device.launch_s),
+      paired_(step_context.overlaps_dispatch()) {
+  overheads_.program_of_rank.resize(
+      std::min<std::int64_t>(step_context.job.parallel.ranks(), cluster.devices_per_node));
+  overheads_.runtime.kernel_slowdown =
+      step_context.framework().runtime.kernel_slowdown * step_context.overheads.kernel_slowdown;
   for (const Rank rank : pipeline_) slowdown_ = std::min(slowdown_, fabric_.slowdown(rank));
   // The pipeline's ranks come first in their lists, which differ only by where they start.
   const std::set<Rank> firsts(pipeline_.begin(), pipeline_.end());
-  const auto domain = static_cast<int>(setting.pace.domain_ranks);
+  const auto domain = static_cast<int>(step_context.overheads.domain_ranks);
   for (const Group& group : plan.groups) {
     std::vector<std::vector<Rank>>& kept = lists_.emplace_back();
     std::set<int> offsets;
@@ -43,7 +45,7 @@ Floors::Floors(const Cluster& cluster, const training::Setting& setting, const P
 }
 
 /// Only links that are alike from node to node count, since one list stands for others.
-double Floors::alone(const Demand& demand) const {
+double LowerBounds::alone(const Demand& demand) const {
   double stream_s = demand.floor_s;
   for (const Demand::Load& load : demand.loads) {
     if (cluster_.degraded_links.empty() && fabric_.link_kind(load.link) != name_of(LinkKind::kSpine))
@@ -53,7 +55,7 @@ double Floors::alone(const Demand& demand) const {
 }
 
 template <typename Price>
-double Floors::remembered(const Key& key, const Price& price) const {
+double LowerBounds::remembered(const Key& key, const Price& price) const {
   const std::scoped_lock lock(mutex_);
   const auto [entry, fresh] = known_.try_emplace(key);
   if (fresh) entry->second = price();
@@ -61,7 +63,7 @@ double Floors::remembered(const Key& key, const Price& price) const {
 }
 
 template <typename Price>
-double Floors::least_over_lists(const Key& key, GroupId group, const Price& price) const {
+double LowerBounds::least_over_lists(const Key& key, GroupId group, const Price& price) const {
   return remembered(key, [&] {
     double least = kEndless;
     for (const std::vector<Rank>& list : lists_[group]) least = std::min(least, alone(price(list)));
@@ -69,7 +71,7 @@ double Floors::least_over_lists(const Key& key, GroupId group, const Price& pric
   });
 }
 
-double Floors::of_hop(std::int32_t from, std::int32_t to, std::int64_t bytes) const {
+double LowerBounds::of_hop(std::int32_t from, std::int32_t to, std::int64_t bytes) const {
   if (from == to) return 0;
   return remembered({Use::kHop, from, to, bytes}, [&] {
     const auto among = [&](std::size_t members) {
@@ -79,7 +81,7 @@ double Floors::of_hop(std::int32_t from, std::int32_t to, std::int64_t bytes) co
   });
 }
 
-double Floors::of_exchange(const Exchange& exchange) const {
+double LowerBounds::of_exchange(const Exchange& exchange) const {
   double longest = 0;
   for (const Use use : {Use::kSend, Use::kReceive}) {
     for (const Transfer& transfer : use == Use::kSend ? exchange.sends : exchange.receives) {
@@ -95,11 +97,11 @@ double Floors::of_exchange(const Exchange& exchange) const {
   return longest;
 }
 
-double Floors::of_op(const Op& op, const Program* program) const {
+double LowerBounds::of_op(const Op& op, const Program* program) const {
   if (paired_ && op.stream != training::kComputeStream) return 0;
   if (const auto* kernel = std::get_if<Kernel>(&op.action)) {
     const Space space = program != nullptr ? kernel_space(*program, *kernel) : Space::kDevice;
-    return planned_kernel_seconds(cluster_, pace_, *kernel, space) * slowdown_;
+    return planned_kernel_seconds(cluster_, overheads_, *kernel, space) * slowdown_;
   }
   if (const auto* copy = std::get_if<Copy>(&op.action); copy != nullptr && !copy->moves.empty()) {
     const Move& move = copy->moves.front();
@@ -119,7 +121,7 @@ double Floors::of_op(const Op& op, const Program* program) const {
   return exchange != nullptr ? of_exchange(*exchange) : 0;
 }
 
-double Floors::of_ops(std::span<const Op> ops) const {
+double LowerBounds::of_ops(std::span<const Op> ops) const {
   std::vector<double> ends, streams;
   ends.reserve(ops.size());
   double last = 0;

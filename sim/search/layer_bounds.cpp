@@ -1,4 +1,4 @@
-#include "sim/search/layer_floors.h"
+#include "sim/search/layer_bounds.h"
 
 #include <algorithm>
 
@@ -12,7 +12,7 @@ using namespace training;
 /// The simulator rounds each op to a picosecond.
 constexpr double kRounding = 1e-6;
 
-void add_held_bytes(const Variant& variant, const LayerCode& code, bool with_input, LayerFloor& floor) {
+void add_held_bytes(const Variant& variant, const LayerCode& code, bool with_input, LayerBound& floor) {
   const auto hold = [&](Port port, std::int64_t bytes) {
     const Pass last = code.last_use(port).value_or(Pass::kForward);
     const std::vector<Port>& forward = code.ports_of(Pass::kForward);
@@ -26,7 +26,7 @@ void add_held_bytes(const Variant& variant, const LayerCode& code, bool with_inp
 
 }  // namespace
 
-LayerFloor& LayerFloor::operator+=(const LayerFloor& other) {
+LayerBound& LayerBound::operator+=(const LayerBound& other) {
   for (int pass = 0; pass < kPasses; ++pass) {
     device_s[pass] += other.device_s[pass];
     host_s[pass] += other.host_s[pass];
@@ -37,17 +37,17 @@ LayerFloor& LayerFloor::operator+=(const LayerFloor& other) {
   return *this;
 }
 
-const LayerFloor& LayerFloors::of(std::int32_t index, const Variant& variant, const LayerCode& code) {
+const LayerBound& LayerFloors::of(std::int32_t index, const Variant& variant, const LayerCode& code) {
   const auto [entry, fresh] = known_.try_emplace(&code);
-  LayerFloor& floor = entry->second;
-  const Setting& setting = settings_.front();
-  const Layer& layer = setting.network().layers[index];
+  LayerBound& floor = entry->second;
+  const StepContext& step_context = settings_.front();
+  const Layer& layer = step_context.network().layers[index];
   // Each rank makes its rotary table once, at set-up, unless that is a global output.
   if (!fresh || layer.kind == Layer::Kind::kRotary) return floor;
   for (int pass = 0; pass < kPasses; ++pass) {
-    floor.device_s[pass] = floors_.of_ops(code.ops[pass]);
+    floor.device_s[pass] = lower_bounds_.of_ops(code.ops[pass]);
     floor.host_s[pass] =
-        floors_.of_wait(issue_seconds(setting, layer, variant.recompute, code, static_cast<Pass>(pass)));
+        lower_bounds_.of_wait(issue_seconds(step_context, layer, variant.recompute, code, static_cast<Pass>(pass)));
     for (const Op& op : code.ops[pass]) floor.ops += std::holds_alternative<Mark>(op.action) ? 0 : 1;
   }
   // Only a block's input is surely its alone.
