@@ -52,7 +52,8 @@ CompareResult beside_job(const LoadedRun& run, const CompareRequest& request, co
     throw InputError("run {} is a profiler trace; say which job it is of with --job, or name a second run", record.id);
   }
   JobInput input{record.name, record.job};
-  request.job ? void(input = JobSource{request.job, request.changes}.read()) : request.changes.apply_to(input.job);
+  request.job ? void(input = JobSource{request.job, request.changes}.read(context))
+              : request.changes.apply_to(input.job);
   const PlannedJob job = plan_input(std::move(input), false, context.cancel);
   if (job.plan.kind != record.kind || job.plan.ranks() != record.ranks) {
     throw InputError("run {} cannot be of the job {}: it is a {} run on {}, and that is a {} job on {}", record.id,

@@ -28,7 +28,7 @@ RankTrace trace_of(const Plan& plan, Rank rank, const MeasurementRequest::RankTi
 }  // namespace
 
 RankStep rank_step(const RankStepRequest& request, const Context& context) {
-  RankStep result{plan_input(request.job.read(), false, context.cancel)};
+  RankStep result{plan_input(request.job.read(context), false, context.cancel)};
   const Plan& plan = result.job.plan;
   // The first rank verifies for all of them: the caller makes sure that they have one hash.
   if (request.rank == 0) require_sound(plan, context.cancel);
@@ -41,7 +41,7 @@ RankStep rank_step(const RankStepRequest& request, const Context& context) {
 }
 
 StoredMeasurement store_measurement(const MeasurementRequest& request, const Context& context) {
-  const PlannedJob job = plan_input(request.job.read(), false, context.cancel);
+  const PlannedJob job = plan_input(request.job.read(context), false, context.cancel);
   if (request.step_times_s.empty()) throw InputError("step_times_s: no step was timed");
   if (std::ssize(request.ranks) < job.plan.ranks())
     throw InputError("ranks: {} are given, and the job has {}", request.ranks.size(), job.plan.ranks());

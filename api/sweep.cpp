@@ -85,7 +85,7 @@ SweepResult sweep(const SweepRequest& request, const Context& context) {
   if (!source.path && source.document.is_null()) {
     for (const auto& [key, values] : request.grid) source.changes.keys.set(key, values.front());
   }
-  const JobInput base = source.read();
+  const JobInput base = source.read(context);
   for (const auto& [key, values] : request.grid) require_changeable(base, key);
 
   SweepResult result{.rows = std::vector<Value>(points), .varied = std::ssize(request.grid)};

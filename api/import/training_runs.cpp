@@ -69,7 +69,7 @@ ImportedTrace import_trace(ProfilerTraces traces, const std::string& path, const
   RunRecord& record = result.record;
   std::optional<Cluster> cluster;
   if (job) {
-    const PlannedJob planned = plan_input(JobSource{job, changes}.read(), false, context.cancel);
+    const PlannedJob planned = plan_input(JobSource{job, changes}.read(context), false, context.cancel);
     const Timeline predicted =
         timeline_of(planned.plan, simulate(planned.plan, planned.cluster, {.cancel = context.cancel}).trace);
     if (const std::string cause = find_mismatch(timeline, planned.plan, planned.cluster, predicted); !cause.empty())
