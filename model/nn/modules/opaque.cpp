@@ -48,7 +48,7 @@ Matrix Opaque::forward(Builder& b, const Matrix& /*x*/) const {
     for (const TracedKernel& kernel : traced) {
       const bool last = &kernel == &traced.back();
       Work work = work_of(kernel, b.dtype, growth, widening);
-      if (work.kind == Work::Kind::kAttention) work.slowdown = b.context.pace.attention_slowdown;
+      if (work.kind == Work::Kind::kAttention) work.slowdown = b.context.overheads.attention_slowdown;
       b.kernel(kernel.name, last ? operands : std::vector<Operand>(), {}, {}, work, /*pinned=*/true);
     }
     if (!traced.empty()) return;
