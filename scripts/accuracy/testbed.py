@@ -126,7 +126,7 @@ def predictions() -> None:
     }
     rows = [row(name, [times]) for name, times in by_bed.items()]
     rows += [row(f"{kind}s", beds) for kind, beds in kinds.items()]
-    rows += [row("**all**", list(by_bed.values())), ["target", "40", "5%", "15%", "95%"]]
+    rows.append(row("**all**", list(by_bed.values())))
     replace_figures("testbed-predictions", table(["Jobs", "Count", "Median", "p90", "Faster strategy picked"], rows))
     series = {kind: [point for times in beds for point in times.values()] for kind, beds in kinds.items()}
     plot(Path("docs/images/testbed.svg"), "The executor on the test bed", series)
@@ -168,7 +168,7 @@ def reruns() -> None:
     count = 20
     regress([], nightly_suite(), "--label", "sound")
     alarms = sum(bool(failures()) for _ in range(count))
-    replace_figures("testbed-reruns", f"False alarms in {count} unchanged reruns: {alarms}. The target is at most 1.\n")
+    replace_figures("testbed-reruns", f"False alarms in {count} unchanged reruns: {alarms}.\n")
 
 
 def in_peers_environment(code: str) -> str:
@@ -193,7 +193,7 @@ def beside_dtensor() -> None:
     for (name, (ours, _)), seconds in zip(time_jobs([], jobs, steps).items(), theirs, strict=True):
         rows.append([name, f"{ours * 1e3:.0f} ms", f"{seconds * 1e3:.0f} ms", f"{seconds / ours:.2f}"])
         two_axes += [seconds / ours] if "," in name else []
-    rows.append(["**two axes**, geometric mean (target 2)", "", "", f"{statistics.geometric_mean(two_axes):.2f}"])
+    rows.append(["**two axes**, geometric mean", "", "", f"{statistics.geometric_mean(two_axes):.2f}"])
     replace_figures("testbed-dtensor", table(["8 MiB on 4 hosts", "meshwright", "DTensor", "Speed-up"], rows))
 
 
@@ -211,7 +211,6 @@ def real_training() -> None:
         measured, predicted = run["time_s"], run["predicted_time_s"]
         times = [f"{measured:.2f} s", f"{predicted:.2f} s", f"{predicted / measured - 1:+.1%}"]
         rows.append([f"{ranks} ({layout})", *times, f"{run['planned_bytes'] / run['allocated_bytes'] - 1:+.2%}"])
-    rows.append(["target", "", "", "10%", "2%"])
     replace_figures("testbed-training", table(["Ranks", "Step", "Predicted", "Error", "Planned peak's error"], rows))
 
 
@@ -238,7 +237,6 @@ def experts_and_context() -> None:
         }
     times = time_jobs(bed, {name: {"kind": "train", "precision": "fp32", **job} for name, job in jobs.items()}, steps=3)
     rows = [[name, f"{real:.2f} s", f"{told:.2f} s", f"{told / real - 1:+.1%}"] for name, (real, told) in times.items()]
-    rows.append(["target", "", "", "10%"])
     replace_figures("testbed-experts", table(["Job", "Step", "Predicted", "Error"], rows))
 
 
