@@ -67,7 +67,7 @@ def eager(weights: str, ids: torch.Tensor) -> tuple[float, list[float]]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program")
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="or moe: a small random Qwen3-MoE")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="or moe, a random Qwen3-MoE")
     parser.add_argument("--batch", type=int, default=2)
     parser.add_argument("--seq", type=int, default=256)
     parser.add_argument("--steps", type=int, default=5)
