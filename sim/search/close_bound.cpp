@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "model/pipeline/timetable.h"
+#include "model/training/rank_program.h"
 #include "model/training/rehearsal.h"
 
 namespace meshwright::search {
