@@ -77,6 +77,15 @@ const Target& usual_target(std::string_view framework) {
                        [&](const Target& target) { return stands_for(target, framework); });
 }
 
+void check_limits(const Target& target, exchange::Limits& layout) {
+  if (layout.job.parallel.pp == 1) {
+    layout.refuse_if(layout.chunks > 1, "pipeline.chunks", "they need a pipeline");
+    const bool reorders = layout.schedule == "gpipe" || layout.schedule == "auto" || layout.schedule.starts_with("zb");
+    layout.refuse_if(reorders, "pipeline.schedule", "it needs a pipeline");
+  }
+  target.limit(layout);
+}
+
 Handover handover_of(const Plan& plan, const TrainJob& job, const Cluster& cluster) {
   const auto& described = plan.description.get<TrainingDescription>();
   Handover layout{{job, described.schedule}, cluster, plan.job};
@@ -121,7 +130,7 @@ std::string able_targets(const Plan& plan, const TrainJob& job, const Cluster& c
     if (target.write == nullptr) continue;
     Handover layout = handover_of(plan, job, cluster);
     try {
-      target.limit(layout);
+      check_limits(target, layout);
       target.write(layout);
     } catch (const InputError&) {
       continue;
@@ -156,7 +165,7 @@ bool has_export_target(std::string_view framework) { return usual_export_target(
 
 std::vector<LayoutFault> layout_limits(const TrainJob& job, std::string_view schedule, std::int64_t chunks) {
   exchange::Limits layout{job, std::string(chunks == 1 && schedule == "interleaved" ? "1f1b" : schedule), chunks};
-  if (const Target& target = usual_target(job.framework.name); target.limit != nullptr) target.limit(layout);
+  if (const Target& target = usual_target(job.framework.name); target.limit != nullptr) check_limits(target, layout);
   layout.refusals.insert(layout.refusals.end(), layout.cautions.begin(), layout.cautions.end());
   return std::move(layout.refusals);
 }
@@ -173,7 +182,7 @@ Exported export_layout(const Plan& plan, const Cluster& cluster, std::string_vie
     throw InputError("{} takes a training job, and this is a {} job", target.name, plan.kind);
   const TrainJob job = read_train_job(Field(plan.job));
   Handover layout = handover_of(plan, job, cluster);
-  target.limit(layout);
+  check_limits(target, layout);
   exported.text = target.write(layout);
   if (!layout.refusals.empty()) {
     std::vector<std::string> causes;

@@ -38,7 +38,7 @@ double uncaptured_share(const TrainJob& job) {
 
 double dispatch_issue_seconds(const TrainJob& job) {
   const FrameworkRates& rates = *job.framework.rates;
-  const Dispatcher dispatcher = job.moe.dispatcher;
+  const Dispatcher dispatcher = job.parallel.ep > 1 ? job.moe.dispatcher : Dispatcher::kAllToAll;
   const double sort_s = rates.sort_issue_s * static_cast<double>(job.network->experts()) *
                         (1 + rates.sort_aging * years_old(job.framework.release));
   const double own_s = dispatcher == Dispatcher::kAllToAll ? rates.alltoall_issue_s + sort_s

@@ -15,6 +15,8 @@ namespace {
 constexpr DType kFloat = DType::kFloat32;
 /// `sub_group_size`: stage 3 updates this many elements at a time.
 constexpr std::int64_t kSubGroup = 1'000'000'000;
+/// Stage 0 has no key for its bucket's elements.
+constexpr std::int64_t kPlainBucket = 500'000'000;
 
 /// Whole gradients on their way through the buckets of one backward pass.
 class GradientQueue {
@@ -274,7 +276,10 @@ class ZeroStep final : public FlatStep {
 
 class DeepSpeed final : public Behaviour {
  public:
-  void adapt(TrainJob& job) const override { job.framework.overlap_gather = false; }
+  void adapt(TrainJob& job) const override {
+    job.framework.overlap_gather = false;
+    if (job.parallel.zero == 0) job.framework.bucket_bytes = kPlainBucket * size_of(job.dtype());
+  }
   bool is_runnable(const TrainJob& /*job*/) const override { return false; }
   std::int32_t unit_of(const StepContext& /*step_context*/, std::int32_t layer) const override { return layer; }
 

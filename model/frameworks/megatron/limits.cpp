@@ -15,7 +15,7 @@ void limit_degrees(Limits& layout) {
   layout.refuse_if(!layout.has_order(kUsualOrder) &&
                        !layout.has_order({Axis::kTensor, Axis::kContext, Axis::kPipeline, Axis::kData}),
                    "parallel.order", "it has tp-cp-dp-pp and tp-cp-pp-dp");
-  if (parallel.pp == 1) return layout.refuse_if(layout.chunks > 1, "pipeline.chunks", "they need a pipeline");
+  if (parallel.pp == 1) return;
   if (layout.schedule != "1f1b" && layout.schedule != "interleaved")
     layout.refuse_if(true, "pipeline.schedule", fmt::format("it runs 1f1b and interleaved, not {}", layout.schedule));
   layout.refuse_if(layout.chunks > 1 && job.microbatches() % parallel.pp != 0, "pipeline.chunks",

@@ -23,6 +23,7 @@ Moe::Config read_experts(Decoder& model, bool bias) {
   Moe::Config experts = read_grouped_experts(model, config.flag("expert_bias"));
   experts.routing.group_top = 2;
   experts.expert.bias = experts.router_bias = bias;
+  if (bias) experts = with_stacked_experts(experts, Moe::Storage::kStackedTransposed);  // as gpt-oss has its biases
   if (config.count("shared_expert_intermediate_size") > 0) {
     experts.shared = model.mlp("shared_expert_intermediate_size");
     experts.shared->name = "mlp.shared_experts";
