@@ -69,11 +69,13 @@ void Arranger::note(const std::string& text) {
 WeightBlock Arranger::share(WeightBlock block, const Parameter& parameter, Fraction tp) const {
   const TensorSharding& sharding = parameter.sharding;
   if (!sharding || tp.parts == 1) return block;
+  // With one key-value head, the sections have a single turn each.
+  const bool interleaved = sharding.interleaved && sharding.sections.back().heads != 1;
   std::vector<Interval> kept;
   std::int64_t start = 0;
   for (const TensorSharding::Section& section : sharding.sections) {
     Fraction part = tp;
-    if (section.shareable && tp.parts > section.heads && !sharding.interleaved) {
+    if (section.shareable && tp.parts > section.heads && !interleaved) {
       if (tp.parts % section.heads != 0)
         side["parallel"]["tp"].fail("it must divide the {} {}, or be a multiple of them", section.heads, section.what);
       part = {tp.index / (tp.parts / section.heads), section.heads};
@@ -86,7 +88,7 @@ WeightBlock Arranger::share(WeightBlock block, const Parameter& parameter, Fract
     kept.push_back({start + piece.start, piece.size});
     start += section.size;
   }
-  block.region[sharding.dim] = sharding.interleaved ? std::vector{split_piece(start, tp.parts, tp.index)} : kept;
+  block.region[sharding.dim] = interleaved ? std::vector{split_piece(start, tp.parts, tp.index)} : kept;
   return block;
 }
 

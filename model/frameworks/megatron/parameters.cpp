@@ -107,7 +107,7 @@ class Namer {
     for (MegatronParameter& added : std::span(parameters).subspan(first)) {
       // A checkpoint in which they take turns has Megatron's order already.
       added.foreign = !plain;
-      if (plain && !config.interleaved) added.groups = config.key_value_heads;
+      if (plain && (!config.interleaved || config.key_value_heads == 1)) added.groups = config.key_value_heads;
     }
   }
 
