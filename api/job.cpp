@@ -44,7 +44,7 @@ JobInput JobSource::read(const Context& context) const {
   for (const std::string& key : changes.keys.keys()) require_changeable(input, key);
   Changes{changes.keys}.apply_to(input.job);
   apply_overrides(input, changes.overrides);
-  for (const std::string& doubt : doubts_about(input.job)) context.warn(doubt);
+  for (const std::string& doubt : doubts_about(input.job)) context.warn("warning: " + doubt);
   return input;
 }
 

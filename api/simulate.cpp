@@ -42,7 +42,8 @@ SimResult simulate(const SimRequest& request, const Context& context) {
     result.vs->changes = request.vs;
   }
   const PlannedJob& last = result.vs ? result.vs->job : result.job;
-  for (const std::string& doubt : doubts_about(last.plan.job, last.cluster, last.plan.ranks())) context.warn(doubt);
+  for (const std::string& doubt : doubts_about(last.plan.job, last.cluster, last.plan.ranks()))
+    context.warn("warning: " + doubt);
   if (request.trace) write_file(*request.trace, perfetto_json(result.job.plan, result.prediction.simulation.trace));
   store(request.storage, result);
   if (result.vs) store(request.storage, *result.vs);

@@ -10,7 +10,8 @@ namespace {
 
 Outcome export_job(const Arguments& arguments) {
   const auto request = job_request<api::ExportRequest>(arguments);
-  const api::ExportResult exported = api::export_job(request);
+  Progress line;
+  const api::ExportResult exported = api::export_job(request, terminal_context(line));
   std::string notes = fmt::format("For {}.\n", exported.version);
   for (const std::string& note : exported.notes) notes += printable(note) + "\n";
   if (request.output) return {to_value(exported), fmt::format("Wrote {}. {}", printable(*request.output), notes)};

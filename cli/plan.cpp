@@ -29,7 +29,8 @@ std::string shard_table(const Value& listing) {
 
 Outcome plan(const Arguments& arguments) {
   const auto request = job_request<api::PlanRequest>(arguments);
-  const api::PlanResult result = api::plan(request);
+  Progress line;
+  const api::PlanResult result = api::plan(request, terminal_context(line));
   const Plan& plan = result.job.plan;
   std::vector<std::string> paragraphs{headline(result.job), plan_report(result.job), unused_line(plan.unused)};
   if (request.shards) paragraphs.push_back(shard_table(result.shards));

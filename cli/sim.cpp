@@ -16,7 +16,8 @@ std::string stored_line(const api::SimResult& result) {
 }
 
 Outcome sim(const Arguments& arguments) {
-  const api::SimResult result = api::simulate(job_request<api::SimRequest>(arguments));
+  Progress line;
+  const api::SimResult result = api::simulate(job_request<api::SimRequest>(arguments), terminal_context(line));
   return {to_value(result),
           arguments.has("--json")
               ? ""

@@ -185,9 +185,10 @@ std::string train_sim_report(const Planned& planned, const Prediction& predictio
   }
   if (figures.measured) rows.push_back({"measured", measured_text(*figures.measured)});
   if (const std::optional<BudgetCost>& budget = figures.budget) {
-    rows.push_back({"budget", fmt::format("{:.3g} tokens take {:.1f} days and {} GPU hours{}", described.budget->tokens,
-                                          budget->days, rounded_count(budget->gpu_hours),
-                                          budget->cost ? ", and cost " + rounded_count(*budget->cost) : "")});
+    rows.push_back(
+        {"budget", fmt::format("{:g}B tokens take {:.1f} days and {} GPU hours{}", described.budget->tokens / 1e9,
+                               budget->days, rounded_count(budget->gpu_hours),
+                               budget->cost ? ", and cost " + rounded_count(*budget->cost) : "")});
     if (const std::optional<Goodput>& failures = budget->failures) {
       const FailureCosts& costs = failures->costs;
       rows.push_back(

@@ -41,7 +41,7 @@ void doubt_units(const Value& cluster, std::vector<std::string>& doubts) {
       doubts.push_back(fmt::format("{} is {:g} without a unit, which is taken as {}; give one, as in {}",
                                    printable(field.key()), number, usual.unit, usual.example));
     }
-    return true;
+    return key != "efficiency";  // these are shares
   });
 }
 

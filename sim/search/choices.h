@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,8 @@ struct Choices {
   Supports supports;
   std::int64_t gpus = 0;
   Headroom headroom;
+  /// Once a layout is known to fit, those that cannot fit or come within this time need not even be listed.
+  std::optional<double> cutoff_s;
 
   std::vector<std::int64_t> dp, tp, pp, cp, ep, etp, shard, micro, zero, chunks;
   std::vector<bool> sequence_parallel;

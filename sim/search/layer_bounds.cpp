@@ -37,7 +37,7 @@ LayerBound& LayerBound::operator+=(const LayerBound& other) {
   return *this;
 }
 
-const LayerBound& LayerFloors::of(std::int32_t index, const Variant& variant, const LayerCode& code) {
+const LayerBound& LayerBounds::of(std::int32_t index, const Variant& variant, const LayerCode& code) {
   const auto [entry, fresh] = known_.try_emplace(&code);
   LayerBound& floor = entry->second;
   const StepContext& step_context = settings_.front();

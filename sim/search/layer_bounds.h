@@ -30,10 +30,10 @@ struct LayerBound {
 };
 
 /// Prices each distinct layer of one setting once.
-class LayerFloors {
+class LayerBounds {
  public:
   /// The settings differ only in how they shard the state, and have the same layer code.
-  LayerFloors(const std::vector<training::StepContext>& settings, const LowerBounds& lower_bounds)
+  LayerBounds(const std::vector<training::StepContext>& settings, const LowerBounds& lower_bounds)
       : settings_(settings), lower_bounds_(lower_bounds) {}
 
   const LayerBound& of(std::int32_t index, const training::Variant& variant, const training::LayerCode& code);

@@ -49,15 +49,26 @@ void Candidate::apply_to(TrainJob& job) const {
 class MeshLayouts::Lister {
  public:
   Lister(MeshLayouts& mesh, Candidate shape, const std::vector<Sharding>& shardings,
-         const std::vector<StepContext>& settings, std::vector<Candidate>& found)
+         const std::vector<StepContext>& contexts, std::vector<Candidate>& found)
       : mesh_(mesh),
         choices_(mesh.choices_),
         shape_(shape),
         shardings_(shardings),
         found_(found),
-        step_context_(settings.front()),
+        step_context_(contexts.front()),
         library_(step_context_.layer_context()),
-        layers_(settings, mesh.lower_bounds()) {}
+        layers_(contexts, mesh.lower_bounds()) {}
+
+  /// Holds for every pipeline and recomputation: some rank has at least the mean of the layers' work and state.
+  Bound mean_rank() {
+    LayerBound all;
+    for (const LayerBound* layer : bounds_by_layer(Kind::kNone, false)) all += *layer;
+    if (step_context_.overlaps_dispatch()) all.host_s = {};
+    const double ranks = step_context_.job.parallel.pp;
+    const double work_s = static_cast<double>(step_context_.job.microbatches()) * (all.forward_s() + all.backward_s());
+    const double state = *std::min_element(all.state.begin(), all.state.begin() + std::ssize(shardings_));
+    return safe_bound(work_s / ranks, state / ranks, step_context_.framework());
+  }
 
   void add(const PipelineChoice& pipeline) {
     shape_.pipeline = &pipeline;
@@ -180,7 +191,7 @@ class MeshLayouts::Lister {
   std::vector<Candidate>& found_;
   StepContext step_context_;
   LayerLibrary library_;
-  LayerFloors layers_;
+  LayerBounds layers_;
   /// These two are by Recompute::Kind.
   std::array<std::optional<UncutStages>, Recompute::kKinds> uncut_;
   std::array<std::array<std::vector<const LayerBound*>, 2>, Recompute::kKinds> lower_bounds_;
@@ -293,11 +304,11 @@ void MeshLayouts::prepare(TrainJob job) {
   step_context_->process_groups.pipelines = {};  // the one part that grows with the ranks
 }
 
-StepContext MeshLayouts::setting_for(const TrainJob& job) const {
+StepContext MeshLayouts::step_context_for(const TrainJob& job) const {
   return make_step_context(job, cluster_, *step_context_);
 }
 
-std::vector<Candidate> MeshLayouts::list(CancelToken cancel) {
+std::vector<Candidate> MeshLayouts::list(double room_bytes, CancelToken cancel) {
   std::vector<Candidate> found;
   TrainJob job = choices_.base;
   job.parallel = degrees_;
@@ -310,34 +321,46 @@ std::vector<Candidate> MeshLayouts::list(CancelToken cancel) {
     if (sharded.empty() && job.batch.global % (micro * degrees_.dp) == 0 && size_limit_fault(job)) ++past_limits_;
     if (sharded.empty()) continue;
     std::optional<std::vector<const PipelineChoice*>> schedules;
+    const auto before = std::ssize(found);
+    bool may_fit = false;
     for (const bool sequence_parallel : sequence_choices) {
       job.parallel.sequence_parallel = sequence_parallel;
       if (!passes(choices_.supports.refused_degree(job))) continue;
-      if (!schedules) schedules = pipelines(job);
       if (!step_context_) prepare(job);
       const Candidate shape{
           .mesh = this, .micro = static_cast<std::int32_t>(micro), .sequence_parallel = sequence_parallel};
       std::vector<StepContext> all;
       for (const Sharding& sharding : sharded) {
         std::tie(job.parallel.zero, job.parallel.offload) = std::pair(sharding.zero, sharding.offload);
-        all.push_back(setting_for(job));
+        all.push_back(step_context_for(job));
       }
       for (const bool sharded_gradients : {false, true}) {
         std::vector<Sharding> alike;
-        std::vector<StepContext> settings;
+        std::vector<StepContext> contexts;
         for (std::size_t i = 0; i < sharded.size(); ++i) {
           if ((all[i].job.parallel.zero >= 2) != sharded_gradients) continue;
           alike.push_back(sharded[i]);
-          settings.push_back(all[i]);
+          contexts.push_back(all[i]);
         }
         if (alike.empty()) continue;
-        Lister lister(*this, shape, alike, settings, found);
+        Lister lister(*this, shape, alike, contexts, found);
+        if (choices_.cutoff_s) {
+          const Bound mean = lister.mean_rank();
+          may_fit |= mean.peak_bytes <= room_bytes && mean.time_s > *choices_.cutoff_s;
+          if (mean.peak_bytes > room_bytes || mean.time_s > *choices_.cutoff_s) continue;
+        }
+        if (!schedules) schedules = pipelines(job);
         for (const PipelineChoice* pipeline : *schedules) {
           cancel.check();
           lister.add(*pipeline);
         }
       }
     }
+    // Where none of these fits, none with a larger microbatch does.
+    may_fit |= std::any_of(found.begin() + before, found.end(),
+                           [&](const Candidate& candidate) { return candidate.bound.peak_bytes <= room_bytes; });
+    const bool was_weighed = !schedules || std::ssize(found) > before;
+    if (choices_.cutoff_s && choices_.micro.empty() && was_weighed && !may_fit) break;
   }
   std::erase_if(found, [&](const Candidate& candidate) { return !can_start(candidate, job); });
   return found;

@@ -46,7 +46,7 @@ class MeshLayouts {
   MeshLayouts(const Choices& choices, Parallelism degrees, const Cluster& cluster, const CostModel& cost);
 
   /// Call it once. Choices that would give the same plan are listed as one.
-  std::vector<Candidate> list(CancelToken cancel);
+  std::vector<Candidate> list(double room_bytes, CancelToken cancel);
   /// The last reason for which a layout was left out.
   const std::string& obstacle() const { return obstacle_; }
 
@@ -54,7 +54,7 @@ class MeshLayouts {
   /// The microbatch sizes that were too much to plan.
   std::int64_t past_limits() const { return past_limits_; }
   /// These two, only once a layout has been listed. The job is one of the mesh's.
-  training::StepContext setting_for(const TrainJob& job) const;
+  training::StepContext step_context_for(const TrainJob& job) const;
   const LowerBounds& lower_bounds() const { return *lower_bounds_; }
 
  private:

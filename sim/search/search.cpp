@@ -26,6 +26,8 @@ constexpr std::size_t kFrontPoints = 8;
 /// The fewest GPUs are looked for in so many doublings, then in so many steps of the last.
 constexpr int kMostDoublings = 10;
 constexpr std::int64_t kStepsOfADoubling = 8;
+/// On fewer, listing every layout is quicker than a first look.
+constexpr std::int64_t kFewestScoutedGpus = 64;
 
 std::vector<FoundLayout> trace_front(Ranking& ranking, const FoundLayout& winner, CancelToken cancel) {
   std::vector<FoundLayout> front = {winner};
@@ -65,6 +67,24 @@ std::optional<FoundLayout> on_fewest_gpus(Choices choices, Cluster cluster, cons
     if (std::optional<FoundLayout> fewer = best_on(choices, gpus, cluster, options)) return fewer;
   }
   return found;
+}
+
+/// The best of the commonest layouts, found in a small part of the time. It is the first to be shown.
+std::optional<FoundLayout> scout(Choices choices, const Cluster& cluster, SearchOptions options) {
+  const bool is_narrow = !choices.micro.empty() && !choices.cp.empty();
+  if (!options.prune || is_narrow || choices.gpus < kFewestScoutedGpus) return std::nullopt;
+  if (choices.micro.empty()) choices.micro = {1};
+  if (choices.cp.empty()) choices.cp = {1};
+  if (choices.tp.empty()) choices.tp = divisors(std::max(cluster.devices_per_node, 4));
+  if (const auto show = options.progress) {
+    options.progress = [show](SearchProgress progress) {
+      progress.fresh.clear();  // the whole search finds them again
+      show(progress);
+    };
+  }
+  const LayoutSpace space(choices, cluster, options.threads, options.cancel);
+  const std::vector<Trial> best = Ranking(space, options, options.threads).fastest(1);
+  return best.empty() ? std::nullopt : std::optional(best.front().layout);
 }
 
 Headroom read_headroom(const SearchOptions& options, const TrainJob& job, const Cluster& cluster) {
@@ -133,16 +153,7 @@ void answer(const LayoutSpace& space, Ranking& ranking, const SearchOptions& opt
   if (best.size() > 1) result.why = explain_lead(space, *best[0].candidate, *best[1].candidate, options.cancel);
 }
 
-}  // namespace
-
-SearchResult search_layouts(const Value& job, const SearchOptions& given) {
-  const auto began = std::chrono::steady_clock::now();
-  SearchOptions options = given;
-  options.top = std::max(options.top, 1);
-  if (options.threads <= 0) options.threads = usable_cores();
-  Choices choices = read_choices(job, options.free, options.for_execution);
-  const Cluster cluster = cluster_of_job(job, options.for_execution);
-  choices.headroom = read_headroom(options, choices.base, cluster);
+SearchResult search_within(const Choices& choices, const Cluster& cluster, const SearchOptions& options) {
   const LayoutSpace space(choices, cluster, options.threads, options.cancel);
 
   SearchResult result{.cluster = cluster.name,
@@ -156,14 +167,6 @@ SearchResult search_layouts(const Value& job, const SearchOptions& given) {
   } catch (const Cancelled&) {
     result.complete = false;
   }
-  if (lacks_only_headroom(result, options)) {
-    options.headroom = "0";
-    SearchResult tight = search_layouts(job, options);
-    tight.notes.push_back(
-        fmt::format("No layout leaves the {} free that the memory error calls for, so these may run out of memory.",
-                    format_bytes(result.headroom_bytes)));
-    return tight;
-  }
   result.complete &= !options.cancel.requested();
   result.covered = ranking.covered();
   result.simulated = ranking.simulated();
@@ -176,6 +179,47 @@ SearchResult search_layouts(const Value& job, const SearchOptions& given) {
     result.notes.push_back(
         fmt::format("Too much to plan, for their many or large microbatches: {} of degrees and batch.micro.",
                     format_count(space.past_limits(), "choice")));
+  }
+  return result;
+}
+
+/// A cutoff stands only if the whole top list lies within it.
+SearchResult search_after_scouting(Choices choices, const Cluster& cluster, SearchOptions options) {
+  const std::optional<FoundLayout> known = scout(choices, cluster, options);
+  if (!known) return search_within(choices, cluster, options);
+  if (const auto show = options.progress) {
+    options.progress = [show, &known](SearchProgress progress) {
+      if (!progress.best || known->time_s < progress.best->time_s) progress.best = known;
+      show(progress);
+    };
+  }
+  choices.cutoff_s = kFrontReach * known->time_s;
+  SearchResult result = search_within(choices, cluster, options);
+  if (!result.complete && (result.best.empty() || known->time_s < result.best.front().time_s))
+    result.best.insert(result.best.begin(), *known);
+  if (!result.complete || (std::ssize(result.best) == options.top && result.best.back().time_s <= *choices.cutoff_s))
+    return result;
+  choices.cutoff_s.reset();
+  return search_within(choices, cluster, options);
+}
+
+}  // namespace
+
+SearchResult search_layouts(const Value& job, const SearchOptions& given) {
+  const auto began = std::chrono::steady_clock::now();
+  SearchOptions options = given;
+  options.top = std::max(options.top, 1);
+  if (options.threads <= 0) options.threads = usable_cores();
+  Choices choices = read_choices(job, options.free, options.for_execution);
+  const Cluster cluster = cluster_of_job(job, options.for_execution);
+  choices.headroom = read_headroom(options, choices.base, cluster);
+  SearchResult result = search_after_scouting(choices, cluster, options);
+  if (lacks_only_headroom(result, options)) {
+    const std::string headroom = format_bytes(result.headroom_bytes);
+    options.headroom = "0";
+    result = search_layouts(job, options);
+    result.notes.push_back(fmt::format(
+        "No layout leaves the {} free that the memory error calls for, so these may run out of memory.", headroom));
   }
   result.wall_s = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
   return result;

@@ -76,7 +76,7 @@ LayoutSpace::LayoutSpace(const Choices& choices, const Cluster& cluster, int thr
   std::vector<std::vector<Candidate>> found(meshes_.size());
   std::atomic<std::int64_t> count = 0;
   share_out(meshes_.size(), threads, [&](std::size_t i) {
-    found[i] = meshes_[i]->list(cancel);
+    found[i] = meshes_[i]->list(room_bytes(), cancel);
     if ((count += std::ssize(found[i])) > kMostLayouts)
       throw InputError("the job leaves more than {} layouts open; give some of its keys", kMostLayouts);
     return true;
@@ -109,8 +109,8 @@ TrainJob LayoutSpace::job_of(const Candidate& candidate) const {
 }
 
 Bound LayoutSpace::close_bound_of(const Candidate& candidate) const {
-  const Bound bound = close_bound(candidate.mesh->setting_for(job_of(candidate)), candidate.mesh->lower_bounds(), cost_,
-                                  room_bytes(), cancel_);
+  const Bound bound = close_bound(candidate.mesh->step_context_for(job_of(candidate)), candidate.mesh->lower_bounds(),
+                                  cost_, room_bytes(), cancel_);
   return {std::max(bound.time_s, candidate.bound.time_s), std::max(bound.peak_bytes, candidate.bound.peak_bytes)};
 }
 

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "model/base/bundled.h"
 #include "model/base/document.h"
 #include "model/base/files.h"
 #include "tests/support/errors.h"
@@ -67,7 +68,8 @@ TEST(DoubtfulInput, StillRunsAndIsNamed) {
     EXPECT_EQ(finished.status, 0) << change;
     EXPECT_THAT(finished.err, HasSubstr(warning));
   }
-  EXPECT_EQ(run_meshwright({"sim", "model=gpt2", "--no-store"}).err, "");
+  for (const std::string& preset : bundled_names("clusters"))
+    EXPECT_EQ(run_meshwright({"sim", "model=gpt2", "cluster=" + preset, "--no-store"}).err, "") << preset;
 }
 
 TEST(TwoPredictions, NameTheRankThatWasSlowed) {

@@ -122,6 +122,15 @@ TEST(Search, PruningFindsWhatTryingEverythingDoes) {
   }
 }
 
+TEST(Search, LosesNothingToTheCutoffOfAFirstLook) {
+  const Value job = small_job({"gpus=64", "batch.global=256", "parallel.zero=1", "parallel.offload=none",
+                               "recompute=none", "parallel.pp=[1, 2]", "pipeline.schedule=1f1b"});
+  const SearchResult pruned = search_layouts(job, {.top = 2}), whole = search_layouts(job, {.top = 2, .prune = false});
+  EXPECT_EQ(names_and_times(pruned.best), names_and_times(whole.best));
+  EXPECT_EQ(names_and_times(pruned.front), names_and_times(whole.front));
+  EXPECT_LT(pruned.layouts, whole.layouts);
+}
+
 TEST(Search, ListsEachPlanOnce) {
   const Value job = small_job({"attention=unfused", "parallel.cp=1"});
   const search::Choices choices = search::read_choices(job, {}, false);
