@@ -308,14 +308,39 @@ StepContext MeshLayouts::step_context_for(const TrainJob& job) const {
   return make_step_context(job, cluster_, *step_context_);
 }
 
+/// A larger microbatch does a sequence's work no slower, so the largest that is sound speaks for all.
+bool MeshLayouts::is_too_slow(TrainJob job, const std::vector<std::int64_t>& micros) {
+  for (auto micro = micros.rbegin(); micro != micros.rend(); ++micro) {
+    job.batch.micro = *micro;
+    const std::vector<Sharding> sharded = shardings(job);
+    if (sharded.empty()) continue;
+    if (!step_context_) prepare(job);
+    std::tie(job.parallel.zero, job.parallel.offload) = std::pair(sharded.front().zero, sharded.front().offload);
+    const std::vector<Sharding> one = {sharded.front()};
+    std::vector<Candidate> none;
+    for (const bool sequence_parallel : {degrees_.tp > 1, false}) {
+      job.parallel.sequence_parallel = sequence_parallel;
+      if (!choices_.is_pinned("parallel.sequence_parallel") &&
+          choices_.supports.refused_degree(job) == "parallel.sequence_parallel")
+        continue;
+      if (Lister(*this, {}, one, {step_context_for(job)}, none).mean_rank().time_s <= *choices_.cutoff_s) return false;
+      if (!sequence_parallel) break;
+    }
+    return true;
+  }
+  return false;
+}
+
 std::vector<Candidate> MeshLayouts::list(double room_bytes, CancelToken cancel) {
   std::vector<Candidate> found;
   TrainJob job = choices_.base;
   job.parallel = degrees_;
   const std::vector<bool> sequence_choices =
       degrees_.tp == 1 ? std::vector{false} : given_or(choices_.sequence_parallel, {true, false});
-  for (const std::int64_t micro :
-       given_or(choices_.micro, divisors(std::max<std::int64_t>(job.batch.global / degrees_.dp, 1)))) {
+  const std::vector<std::int64_t> micros =
+      given_or(choices_.micro, divisors(std::max<std::int64_t>(job.batch.global / degrees_.dp, 1)));
+  if (choices_.cutoff_s && choices_.micro.empty() && is_too_slow(job, micros)) return found;
+  for (const std::int64_t micro : micros) {
     job.batch.micro = micro;
     const std::vector<Sharding> sharded = shardings(job);
     if (sharded.empty() && job.batch.global % (micro * degrees_.dp) == 0 && size_limit_fault(job)) ++past_limits_;

@@ -73,6 +73,7 @@ class MeshLayouts {
                     std::vector<const PipelineChoice*>& found);
   std::vector<const PipelineChoice*> pipelines(const TrainJob& job);
   void prepare(TrainJob job);
+  bool is_too_slow(TrainJob job, const std::vector<std::int64_t>& micros);
 
   const Choices& choices_;
   Parallelism degrees_;

@@ -73,7 +73,7 @@ std::optional<FoundLayout> on_fewest_gpus(Choices choices, Cluster cluster, cons
 std::optional<FoundLayout> scout(Choices choices, const Cluster& cluster, SearchOptions options) {
   const bool is_narrow = !choices.micro.empty() && !choices.cp.empty();
   if (!options.prune || is_narrow || choices.gpus < kFewestScoutedGpus) return std::nullopt;
-  if (choices.micro.empty()) choices.micro = {1};
+  if (choices.micro.empty()) choices.micro = {1, 4};
   if (choices.cp.empty()) choices.cp = {1};
   if (choices.tp.empty()) choices.tp = divisors(std::max(cluster.devices_per_node, 4));
   if (const auto show = options.progress) {
