@@ -24,7 +24,7 @@ QColor colour_of_part(std::string_view name) {
     if (name == name_of(static_cast<Category>(category))) return colour_of_category(static_cast<Category>(category));
   }
   if (name == kBubblePart || name == kStragglersPart) return waiting_colour();
-  return name == "not explained" ? theme().faint : colour_of_category(Category::kCommunication);
+  return name == "not explained" || name == kStallsPart ? theme().faint : colour_of_category(Category::kCommunication);
 }
 
 std::string name_of_slice(const RankTimeline& rank, const meshwright::Slice& slice) {
@@ -41,7 +41,7 @@ void draw_lane(Scene& scene, const QRectF& area, const StepLanes::Row& row, cons
     const QColor colour = bar.fullness == kFullBar ? full : faded(full, 0.2 + 0.8 * bar.fullness / kFullBar);
     const QRect part(box.left() + bar.left, box.top(), bar.right - bar.left, box.height());
     scene.painter.fillRect(part, colour);
-    if (bar.whole && !waits && part.width() >= kNarrowestLabelled && part.height() >= 13)
+    if (bar.whole && !waits && &lane != &row.host && part.width() >= kNarrowestLabelled && part.height() >= 13)
       scene.label(part, name_of_slice(*row.source, row.source->slices[bar.slice->op]), ink_on(colour), 10);
   }
 }

@@ -60,7 +60,7 @@ class Fitter {
 
   /// Returns the keys that it set.
   Value fit(ProfileFit& result) {
-    if (runs_.empty()) return keys_.fixed;
+    if (runs_.empty() || base_.empty()) return keys_.fixed;
     fits_.push_back({KeyFit(keys_, runs_, base_, base_, options_.cancel)});
     const std::vector<Response::Figures> before = fits_.front().fit.simulate(base_);
     if (!keys_.memory && runs_.size() >= kLeastRunsForRange) add_look_alike(before);
@@ -247,6 +247,7 @@ ProfileFit fit_profile(const std::vector<MeasuredJob>& jobs, const ProfileFitOpt
   result.profile = shared_profile(models, jobs, result.notes);
   const Value time_keys = Fitter(models, jobs, false, Value::map(), options).fit(result);
   Fitter(models, jobs, true, time_keys, options).fit(result);
+  if (!result.time && !result.memory) throw InputError("--fit: none of those keys bears on what these jobs measured");
   return result;
 }
 

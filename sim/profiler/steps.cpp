@@ -46,7 +46,7 @@ std::vector<StepSpan> device_steps(const std::vector<StepSpan>& host_steps, cons
     if (counts[i] >= kLeastShareOfWork * usual) whole.push_back(steps[i]);
   }
   if (!whole.empty() && whole.size() < host_steps.size()) {
-    notes.push_back(fmt::format("the trace holds little or none of the work of {}, which are left out of {}",
+    notes.push_back(fmt::format("left out {} of {}, for the trace holds little or none of that work",
                                 format_count(std::ssize(host_steps) - std::ssize(whole), "step"), host_steps.size()));
   }
   return whole;

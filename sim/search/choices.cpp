@@ -192,6 +192,7 @@ Choices read_choices(const Value& job, const std::vector<std::string>& free, boo
   const Value open = without_freed(choices.rest, free);
   for (const Key& key : kKeys) key.erase_from(choices.rest);
   choices.rest.erase("gpus");
+  choices.rest.erase("measured");  // of one layout
   settle_batch(given, choices);
   if (for_execution && !given["cluster"]) choices.rest.set("cluster", "local");
   if (for_execution && !given["framework"]) choices.rest.set("framework", "meshwright");
