@@ -31,6 +31,9 @@ std::string layout_text(const Value& layout) {
   if (parallel.contains("shard")) parts.back() += fmt::format(" over {}", parallel["shard"].integer());
   if (parallel["sequence_parallel"].flag()) parts.emplace_back("sequence parallel");
   if (parallel.contains("offload")) parts.push_back(parallel["offload"].text() + " offloaded");
+  if (parallel.contains("cp_comm")) parts.push_back("cp by " + parallel["cp_comm"].text());
+  if (parallel.contains("offload_activations")) parts.emplace_back("activations offloaded");
+  if (layout.contains("loss") && layout["loss"].text() != "plain") parts.push_back(layout["loss"].text() + " loss");
   const Value& recompute = layout["recompute"];
   if (recompute.contains("modules")) parts.emplace_back("some modules recomputed");
   if (recompute.contains("layers"))
@@ -52,6 +55,14 @@ Rows job_rows(const TrainingDescription& described) {
                             format_count(batch["seq"].integer(), "token"), format_count(microbatches),
                             microbatches == 1 ? "" : "es", batch["micro"].integer())}};
   if (stages > 1) rows.push_back({"pipeline", fmt::format("{}, {} stages", printable(described.schedule), stages)});
+  if (const Value& moe = described.layout["moe"]; moe.is_map()) {
+    const double imbalance = moe["imbalance"].number();
+    rows.push_back(
+        {"experts", printable(fmt::format("{} dispatcher, {} routing{}, {} kernels{}", moe["dispatcher"].text(),
+                                          moe["routing"].text(),
+                                          imbalance > 0 ? fmt::format(" with imbalance {:g}", imbalance) : "",
+                                          moe["kernels"].text(), moe["overlap"].flag() ? ", overlapped" : ""))});
+  }
   for (const GlobalOutput& global : described.globals) {
     const std::vector<std::int32_t>& readers = global.stages;
     rows.push_back(

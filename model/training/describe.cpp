@@ -9,6 +9,7 @@
 #include "model/nn/modules/attention_core.h"
 #include "model/nn/modules/embedding.h"
 #include "model/nn/modules/opaque.h"
+#include "model/nn/read_options.h"
 #include "model/training/description.h"
 #include "model/training/placement.h"
 
@@ -140,6 +141,14 @@ std::vector<std::string> notes(const TrainJob& job, const StepContext& step_cont
   return all;
 }
 
+/// The layout, and the values that were used for keys that a framework's defaults may have set.
+Value settled_keys(const TrainJob& job) {
+  Value keys = layout_keys(job);
+  keys.set("loss", name_of(job.loss));
+  if (job.network->experts() > 0) keys.set("moe", to_value(job.moe));
+  return keys;
+}
+
 }  // namespace
 
 void describe_training(const TrainJob& job, const StepContext& step_context, const Stages& stages,
@@ -152,7 +161,7 @@ void describe_training(const TrainJob& job, const StepContext& step_context, con
                                   .trained_parameters = trained_parameters(job),
                                   .framework = framework.name,
                                   .precision = std::string(name_of(job.precision)),
-                                  .layout = layout_keys(job),
+                                  .layout = settled_keys(job),
                                   .schedule = stages.schedule.name,
                                   .microbatches = job.microbatches(),
                                   .stages = stage_names(network, stages),
