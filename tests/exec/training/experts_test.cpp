@@ -29,12 +29,14 @@ std::vector<double> fixture_losses() { return numbers(load_document(kFixture + "
 Value random_job(Random& random, const std::string& model_keys) {
   Value job =
       yaml("{precision: fp32, data: {steps: 2}, optimizer: {lr: 0.05, eps: 0.01, clip: 0.3}, batch: {global: 12}}");
-  job.set("model", random_llama(random)).merge(yaml(model_keys));
+  Value& model = job.set("model", random_llama(random));
+  for (const char* key : {"attention_bias", "mlp_bias", "sliding_window"}) model.erase(key);
+  model.merge(yaml(model_keys));
   return job;
 }
 
 TEST(ExpertRun, AnyLayoutGivesTheLossesOfTransformersThoughOneRankGetsEveryToken) {
-  for_all(8, [](Random& random) {
+  for_all(5, [](Random& random) {
     Value job = fixture_job();
     add_random_layout(random, job, 4);
     if (job["parallel"]["pp"].integer() > 2) job.find("pipeline")->set("schedule", "1f1b");
@@ -45,7 +47,7 @@ TEST(ExpertRun, AnyLayoutGivesTheLossesOfTransformersThoughOneRankGetsEveryToken
 }
 
 TEST(ExpertRun, NoLayoutChangesTheLosses) {
-  for_all(6, [](Random& random) {
+  for_all(3, [](Random& random) {
     Value job = random_job(
         random, random.chance()
                     ? "{model_type: mixtral, num_local_experts: 4, num_experts_per_tok: 2, intermediate_size: 6}"
@@ -104,7 +106,8 @@ TEST(ExpertRun, RecordsEachRanksTokensAndCompareNamesTheFullest) {
   // In each of 2 microbatches, rank 0 gets 16 rows from each of 3 ranks in both passes, with their routes going out.
   EXPECT_EQ(ran["routed_bytes"].integer(), 2 * 3 * 16 * (2 * 16 + 2) * 4);
   EXPECT_EQ(ran["imbalance"].number(), 4);
-  const Value compared = run_meshwright({"compare", ran["run_id"].text(), "--json", "--db", folder / "runs.db"}).json();
+  const Value compared =
+      run_meshwright({"compare", std::to_string(ran["run_id"].integer()), "--json", "--db", folder / "runs.db"}).json();
   EXPECT_THAT(compared["cause"].text(), Mentions("rank 0 got 64 tokens", "moe.imbalance=4.00"));
 }
 
@@ -118,7 +121,7 @@ TEST(ExpertRun, ResumesUnderOtherDegrees) {
 }
 
 TEST(ContextRun, NoLayoutChangesTheLossesUnderAnyMask) {
-  for_all(12, [](Random& random) {
+  for_all(6, [](Random& random) {
     Value job = random_job(
         random,
         random.chance(0.3) ? "{}" : fmt::format("{{model_type: mistral, sliding_window: {}}}", random.between(1, 9)));

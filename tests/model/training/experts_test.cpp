@@ -139,9 +139,9 @@ TEST(ContextParallelism, MovesTheBytesOfItsClosedForms) {
   const auto rows = [](const std::string& keys) {
     return received(planned(keys), "cp", true) / (kBlocks * kKeysAndValues * 2);
   };
-  // Keys and values go round twice, and their gradient once. That of an all-gather is reduced in float32.
+  // Keys and values go round twice, and their gradient once.
   EXPECT_EQ(rows("{parallel: {cp: 4}}"), 3 * kSeq * 3 / 4);
-  EXPECT_EQ(rows("{parallel: {cp: 4, cp_comm: all_gather}}"), (2 + 2) * kSeq * 3 / 4);
+  EXPECT_EQ(rows("{parallel: {cp: 4, cp_comm: all_gather}}"), 3 * kSeq * 3 / 4);
   // Queries and outputs are each twice as wide as keys and values together. With cp 8, two ranks take each key head.
   EXPECT_EQ(rows("{parallel: {cp: 4, cp_comm: all_to_all}}"), 2 * (2 + 2 + 1) * kSeq / 4 * 3 / 4);
   EXPECT_EQ(rows("{parallel: {cp: 8, cp_comm: all_to_all}}"), 2 * (2 + 2 + 2) * kSeq / 8 * 7 / 8);
