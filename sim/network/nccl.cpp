@@ -235,9 +235,12 @@ Algorithm sends(const Cluster& cluster, double bytes, int peers, int network_pee
   const double stream_s = std::max(
       local_s + batches * ramp_seconds(costs, local_s / batches) * std::min(1.0, channel_s / std::max(chunk_s, 1e-12)),
       network_s);
+  // Where the spine may set the pace, these links' own time says nothing of how much latency the stream hides.
+  const bool spine_limits = network_peers > 0 && cluster.network.oversubscription > 1;
+  const double start_s = reach_s + std::min(channel_s, chunk_s);
   return {channel_s < chunk_s ? "send LL" : "send Simple",
-          costs.call_s + overlapped(reach_s + std::min(channel_s, chunk_s), stream_s, costs.pipelining) - wire_s,
-          wire_s, bytes / costs.send_efficiency, bytes / costs.send_nic_efficiency};
+          costs.call_s + (spine_limits ? start_s : overlapped(start_s, stream_s, costs.pipelining) - wire_s), wire_s,
+          bytes / costs.send_efficiency, bytes / costs.send_nic_efficiency};
 }
 
 Algorithm all_to_all(const Cluster& cluster, const GroupShape& group, double bytes) {
@@ -246,12 +249,13 @@ Algorithm all_to_all(const Cluster& cluster, const GroupShape& group, double byt
   const int outside = group.ranks - group.per_domain;
   const double local_s = seconds_at(part * (group.per_domain - 1) / costs.send_efficiency, group.local_bandwidth) +
                          seconds_at(part, costs.send_copy_bandwidth);
-  // Domains that hold fewer ranks have fewer NICs, but also less to send.
+  // The smallest domain has the fewest NICs, and each of its ranks the most to send.
   const double port_bandwidth =
       std::max(group.network_bandwidth / group.per_domain,
                std::min(cluster.port_bandwidth() * cluster.ports_per_node() / cluster.installed_per_node,
                         cluster.pcie.bandwidth));
-  double network_s = seconds_at(part * outside / costs.send_nic_efficiency, port_bandwidth);
+  const int fewest = std::clamp(group.ranks - group.per_domain * (group.domains - 1), 1, group.per_domain);
+  double network_s = seconds_at(part * (group.ranks - fewest) / costs.send_nic_efficiency, port_bandwidth);
   if (outside > 0) network_s = std::max(network_s, peer_seconds(cluster, part, group.ranks));
   Algorithm algorithm = sends(cluster, part, group.ranks - 1, outside, local_s, network_s);
   algorithm.pairwise = true;

@@ -64,7 +64,8 @@ TEST(Collectives, NeverTakeLessTimeForMoreBytes) {
 TEST(Collectives, NeverTakeMoreTimeOnAFasterLink) {
   testing::for_all(400, [](testing::Random& random) {
     Cluster cluster = random_cluster(random);
-    if (cluster.library != Library::kNccl) return;
+    // Without NVLink, local and network traffic share PCIe links, which the choice of algorithm does not see.
+    if (cluster.library != Library::kNccl || cluster.nvlink.bandwidth == 0) return;
     const Rank ranks = random.between(2, random.chance() ? 20 : 200);
     const CollectiveOp op = random.pick(kOps);
     const std::int64_t bytes = std::int64_t{1} << random.between(8, 33);

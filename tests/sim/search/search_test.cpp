@@ -238,7 +238,8 @@ TEST(Search, SaysWhatWouldDoWhenNothingFits) {
   const Rank fewest = plan_on_cluster(result.on_fewest_gpus.value().job).plan.ranks();
   for (Rank gpus = 2; gpus <= fewest; ++gpus) {
     job.set("gpus", gpus);
-    EXPECT_EQ(search_layouts(job, {.top = 1, .front = false, .sweeping = true}).best.empty(), gpus < fewest) << gpus;
+    const SearchResult there = search_layouts(job, {.top = 1, .front = false, .sweeping = true});
+    EXPECT_EQ(!there.best.empty() && there.headroom_bytes > 0, gpus == fewest) << gpus;
   }
 }
 
