@@ -79,8 +79,10 @@ TEST(TrainingRun, TheCheckInBf16CatchesAGradientThatIsFivePercentTooLarge) {
     kernel->reals[0] *= 1.05;
     return true;
   };
-  const auto block = std::ranges::find(plan.programs[0].routines, "block.backward", &Routine::name);
-  ASSERT_TRUE(std::ranges::any_of(block->ops, scales_a_weight_gradient));
+  for (Program& program : plan.programs) {
+    const auto block = std::ranges::find(program.routines, "block.backward", &Routine::name);
+    ASSERT_TRUE(std::ranges::any_of(block->ops, scales_a_weight_gradient));
+  }
   const testing::Finished wrong = check();
   EXPECT_EQ(wrong.status, 1);
   EXPECT_THAT(wrong.out, Mentions("down_proj", "off the one-rank run's"));
