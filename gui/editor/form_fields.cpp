@@ -65,7 +65,7 @@ void add_layout(Fields& all) {
   add(all, has_experts,
       {{"parallel.ep", "Expert (ep)", 2, "1", kDegrees, "Ranks that take different experts"},
        {"moe.dispatcher", "Dispatcher", 2, "auto", dispatchers, "How tokens reach their experts"},
-       {"moe.routing", "Routing", 2, "balanced", {"balanced", "dropless", "drop", "drop_and_pad"}}});
+       {"moe.routing", "Routing", 2, "dropless", {"balanced", "dropless", "drop", "drop_and_pad"}}});
   add(all, has_pipeline,
       {{"pipeline.schedule", "Schedule", 2, "1f1b", schedule_names(), "The order of forward and backward passes"},
        {"pipeline.chunks", "Chunks", 2, "auto", {"1", "2", "4", "8"}, "Stages on each pipeline rank"},

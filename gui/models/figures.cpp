@@ -25,7 +25,7 @@ void add_training(const Analysis& analysis, const TrainingPrediction& training, 
   if (const std::vector<double>& range = training.time_range_s; !range.empty()) {
     figures.front().note = fmt::format("{} to {}", format_seconds(range[0]), format_seconds(range[1]));
     figures.front().range = range;
-    figures.front().help = "About nine real runs in ten lie in this range: " + training.range_basis;
+    figures.front().help = "About nine real runs in ten lie in this range";
   }
   if (training.measured && training.measured->time_s) {
     const double measured = *training.measured->time_s;

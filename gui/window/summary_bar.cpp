@@ -127,6 +127,8 @@ void SummaryBar::draw_verdict(Scene& scene, QRectF row) {
   if (overflows_) return draw_remedy(scene, row);
   std::string text = analysis->explanation().bottleneck;
   if (const auto* training = analysis->predicted<TrainingPrediction>()) {
+    // The breakdown says where the time goes, and the critical path's other shares beside it would only confuse.
+    text = training->range_basis.empty() ? "" : fmt::format("The range comes from {}.", training->range_basis);
     for (const std::string& note : training->notes) text += " " + note;
   }
   if (!analysis->cluster().calibrated) text += " This cluster is not calibrated: run `meshwright calibrate`.";

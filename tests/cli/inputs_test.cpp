@@ -151,8 +151,7 @@ TEST(TrainJobs, TakeTheirModelAndStepsFromTheirFiles) {
 
 TEST(TrainJobs, AreToldWhichTargetTakesThem) {
   EXPECT_THAT(refusal({"export", "model=gpt2", "framework=nanotron"}), HasSubstr("nanotron has no target"));
-  EXPECT_THAT(refusal({"export", "model=gpt2", "parallel.pp=2", "framework=deepspeed"}),
-              HasSubstr("--to megatron"));
+  EXPECT_THAT(refusal({"export", "model=gpt2", "parallel.pp=2", "framework=deepspeed"}), HasSubstr("--to megatron"));
 }
 
 TEST(TrainJobs, OfDifferentBatchesCompareByTokensASecond) {
