@@ -77,7 +77,7 @@ class Offers {
       const bool is_nearer =
           candidate < wanted ? candidate > below : candidate > wanted && (above == 0 || candidate < above);
       if (!is_nearer) continue;
-      trial.parallel = job_->parallel;
+      std::tie(trial.batch, trial.parallel) = std::tie(job_->batch, job_->parallel);
       value = static_cast<Number>(candidate);
       if (!must_be_sound || is_sound(trial)) (candidate < wanted ? below : above) = candidate;
     }
@@ -93,6 +93,10 @@ class Offers {
       if (parallel.dp != job_->parallel.dp || job_->parallel.ranks() % replica != 0) return false;
       parallel.dp = static_cast<std::int32_t>(job_->parallel.ranks() / replica);
     }
+    // A global batch that is the default follows the degrees.
+    const auto default_batch = [](const TrainJob& job) { return job.batch.micro * job.parallel.dp * job.parallel.pp; };
+    if (trial.batch.global == job_->batch.global && job_->batch.global == default_batch(*job_))
+      trial.batch.global = default_batch(trial);
     return !faulty_key(trial);
   }
 

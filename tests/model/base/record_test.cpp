@@ -6,6 +6,8 @@
 namespace meshwright::testing {
 namespace {
 
+using meshwright::to_value;  // AnyRecord looks for it beside the record
+
 struct Link {
   std::int32_t lanes = 4;
   std::optional<double> timeout;
