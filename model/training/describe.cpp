@@ -118,6 +118,36 @@ std::vector<std::string> device_notes(const TrainJob& job, const Cluster& cluste
   return all;
 }
 
+/// Where a key that is meant to save memory may not.
+void add_memory_notes(const TrainJob& job, const Stages& stages, std::vector<std::string>& all) {
+  if (stages.split_backward && job.recompute.kind != Recompute::Kind::kNone) {
+    all.emplace_back(
+        "Recomputation saves little under this schedule: what a weight gradient reads is kept until that later pass.");
+  }
+  const Parallelism& parallel = job.parallel;
+  if (parallel.zero < 2 || parallel.dp * parallel.cp == 1) return;
+  std::vector<double> held(parallel.pp), largest(parallel.pp);
+  for (std::int32_t layer = 0; layer < std::ssize(job.network->layers); ++layer) {
+    const auto count = static_cast<double>(job.network->layers[layer].parameter_count());
+    const std::int32_t rank = stages.rank_of_layer(layer);
+    held[rank] += count;
+    largest[rank] = std::max(largest[rank], count);
+  }
+  // A layer's gradient, and at ZeRO 3 its weights, are whole while it runs and while the next one's travel.
+  const double shards = job.network->experts() > 0
+                            ? static_cast<double>(parallel.stage_ranks()) / parallel.ep / parallel.expert_tp()
+                            : parallel.dp * parallel.cp;
+  for (std::int32_t rank = 0; rank < parallel.pp; ++rank) {
+    if (2 * largest[rank] < held[rank] * (1 - 1 / shards) && !stages.split_backward) continue;
+    all.push_back(
+        fmt::format("ZeRO {} may need more memory than ZeRO {} here: {}.", parallel.zero, parallel.zero - 1,
+                    stages.split_backward
+                        ? "this schedule keeps whole layers until their weight gradients are done"
+                        : "the layers that are whole while they run outweigh what so few ranks save by sharding"));
+    return;
+  }
+}
+
 std::vector<std::string> notes(const TrainJob& job, const StepContext& step_context, const Cluster& cluster) {
   const Network& network = *job.network;
   std::vector<std::string> all = network.notes;
@@ -171,6 +201,7 @@ void describe_training(const TrainJob& job, const StepContext& step_context, con
                                   .model_flops = flops_per_token(job, stages) * static_cast<double>(tokens),
                                   .notes = notes(job, step_context, cluster)};
   if (job.budget.tokens > 0) description.budget = {job.budget.tokens, job.budget.gpu_hour_price};
+  add_memory_notes(job, stages, description.notes);
   description.uncertainty = uncertainty_of(job, cluster);
   plan.description = std::move(description);
   plan.memory.allocator = framework.allocator == "caching"      ? Allocator::kCaching

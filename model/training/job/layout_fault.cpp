@@ -44,7 +44,7 @@ Values degrees(std::int32_t wanted, const Test& works) {
   return all;
 }
 
-/// Words the values that would mend a fault: "4 or 8". Without a job it words nothing, which is quicker.
+/// Words the values that would mend a fault: "4 or 8 would work". Without a job it words nothing, which is quicker.
 class Offers {
  public:
   explicit Offers(const TrainJob* job) : job_(job) {}
@@ -56,7 +56,7 @@ class Offers {
     if (job_ == nullptr) return "";
     const Values all = candidates();
     const std::string sound = around(key, all, true);
-    return sound.empty() ? around(key, all, false) : sound;
+    return sound.empty() ? around(key, all, false) + " would mend that much" : sound + " would work";
   }
 
   /// ", as would parallel.dp 4", if any of the candidates leaves no fault.
@@ -111,11 +111,11 @@ Fault batch_fault(const TrainJob& job, const Offers& offers) {
         batch.global % dp == 0 ? offers.other("batch.micro", &Batch::micro, [&] { return divisors(batch.global / dp); })
                                : offers.other("parallel.dp", &Parallelism::dp, [&] { return divisors(batch.global); });
     return {{"batch.global",
-             fmt::format("{} is not a multiple of dp {} x micro {}; {} would work{}", batch.global, dp, batch.micro,
+             fmt::format("{} is not a multiple of dp {} x micro {}; {}{}", batch.global, dp, batch.micro,
                          offers.nearest(&Batch::global, [&] { return multiples(round, batch.global); }), other)}};
   }
   if (batch.seq % cp != 0) {
-    return {{"parallel.cp", fmt::format("{} does not divide the sequence of {}; {} would work", cp, batch.seq,
+    return {{"parallel.cp", fmt::format("{} does not divide the sequence of {}; {}", cp, batch.seq,
                                         offers.nearest(&Parallelism::cp, [&] { return divisors(batch.seq); }))}};
   }
   return std::nullopt;
@@ -129,12 +129,12 @@ Fault module_fault(const TrainJob& job, const Offers& offers) {
   if (cause(tp, cp).empty()) return std::nullopt;
   if (!cause(tp, 1).empty()) {
     const auto works = [&](std::int32_t degree) { return cause(degree, 1).empty(); };
-    return {{"parallel.tp", fmt::format("{}; {} would work", cause(tp, 1),
+    return {{"parallel.tp", fmt::format("{}; {}", cause(tp, 1),
                                         offers.nearest(&Parallelism::tp, [&] { return degrees(tp, works); }))}};
   }
   const auto works = [&](std::int32_t degree) { return job.batch.seq % degree == 0 && cause(tp, degree).empty(); };
-  return {{"parallel.cp", fmt::format("{}; {} would work", cause(tp, cp),
-                                      offers.nearest(&Parallelism::cp, [&] { return degrees(cp, works); }))}};
+  return {{"parallel.cp",
+           fmt::format("{}; {}", cause(tp, cp), offers.nearest(&Parallelism::cp, [&] { return degrees(cp, works); }))}};
 }
 
 /// Ulysses gives each rank whole heads. Key-value heads that are too few are copied.
@@ -148,8 +148,8 @@ Fault ulysses_fault(const TrainJob& job, const Offers& offers) {
     const auto works = [&](std::int32_t cp) { return heads % cp == 0 && (keys % cp == 0 || cp % keys == 0); };
     if (works(parallel.cp)) continue;
     return {{"parallel.cp",
-             fmt::format("all_to_all cannot share a rank's {} attention heads and {} key-value heads among {}; {} "
-                         "would work, as would parallel.cp_comm ring",
+             fmt::format("all_to_all cannot share a rank's {} attention heads and {} key-value heads among {}; {}, "
+                         "as would parallel.cp_comm ring",
                          heads, keys, parallel.cp,
                          offers.nearest(&Parallelism::cp, [&] { return degrees(parallel.cp, works); }))}};
   }
@@ -165,7 +165,7 @@ Fault expert_fault(const TrainJob& job, const Offers& offers) {
   }
   const std::int64_t ranks = parallel.stage_ranks(), etp = parallel.expert_tp();
   if (ranks % etp != 0) {
-    return {{"parallel.etp", fmt::format("{} does not divide a stage's {} ranks; {} would work", etp, ranks,
+    return {{"parallel.etp", fmt::format("{} does not divide a stage's {} ranks; {}", etp, ranks,
                                          offers.nearest(&Parallelism::etp, [&] { return divisors(ranks); }))}};
   }
   const std::int64_t most = std::gcd(experts, ranks / etp);
@@ -173,17 +173,16 @@ Fault expert_fault(const TrainJob& job, const Offers& offers) {
   const std::int64_t needed = parallel.ep * etp, dp_step = needed / std::gcd(needed, ranks / parallel.dp);
   const std::string other =
       offers.other("parallel.dp", &Parallelism::dp, [&] { return multiples(dp_step, parallel.dp); });
-  return {
-      {"parallel.ep", fmt::format("{} must divide both the {} experts and a stage's {} over etp {}; {} would work{}",
-                                  parallel.ep, experts, format_count(ranks, "rank"), etp,
-                                  offers.nearest(&Parallelism::ep, [&] { return divisors(most); }), other)}};
+  return {{"parallel.ep", fmt::format("{} must divide both the {} experts and a stage's {} over etp {}; {}{}",
+                                      parallel.ep, experts, format_count(ranks, "rank"), etp,
+                                      offers.nearest(&Parallelism::ep, [&] { return divisors(most); }), other)}};
 }
 
 Fault sharding_fault(const TrainJob& job, const Offers& offers) {
   const Parallelism& parallel = job.parallel;
   const std::int64_t replicas = std::int64_t{parallel.dp} * parallel.cp;
   if (parallel.shard > 0 && replicas % parallel.shard != 0) {
-    return {{"parallel.shard", fmt::format("{} does not divide dp x cp = {}; {} would work", parallel.shard, replicas,
+    return {{"parallel.shard", fmt::format("{} does not divide dp x cp = {}; {}", parallel.shard, replicas,
                                            offers.nearest(&Parallelism::shard, [&] { return divisors(replicas); }))}};
   }
   if (parallel.shard > 1 && parallel.zero == 0)
