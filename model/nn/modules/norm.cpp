@@ -65,10 +65,18 @@ Matrix Norm::forward(Builder& b, const Matrix& x) const {
     run_kernel(centred ? "layer_norm_backward" : kernels::kRmsNormBackward, {inverse.read(), dy.read(), dx.write()}, dy,
                {});
     if (held.gradient) {
-      b.for_small_weights([&] {
-        b.kernel(centred ? "layer_norm_gradient" : kernels::kRmsNormGradient,
-                 {x.read(), inverse.read(), dy.read(), held.gradient.update()}, {rows, run});
-      });
+      // Where the addition must wait for the weights' pass, the small term waits, and not the two hidden states.
+      const bool waits = b.context.transient_gradients && b.variant.split_backward;
+      const Matrix term = waits ? b.tape.like(held.gradient, "d_weight") : held.gradient;
+      if (waits) {
+        b.tape.add({Copy{.moves = {{.to = term.at, .run = term.elements()}},
+                         .from_dtype = term.dtype,
+                         .to_dtype = term.dtype,
+                         .fill = 0}});
+      }
+      b.kernel(centred ? "layer_norm_gradient" : kernels::kRmsNormGradient,
+               {x.read(), inverse.read(), dy.read(), term.update()}, {rows, run});
+      if (waits) b.for_small_weights([&] { b.copy_columns(term, 0, held.gradient, 0, term.width, /*add=*/true); });
     }
     b.contribute(x, dx);
   });
