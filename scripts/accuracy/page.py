@@ -33,7 +33,7 @@ class Point(NamedTuple):
 
 
 def meshwright(*words: str, job: Mapping[str, Any] | None = None) -> Any:
-    command = ["build/bin/meshwright", *words, *(["-"] if job else []), "--json", "--no-store"]
+    command = ["build/bin/meshwright", words[0], *(["-"] if job else []), *words[1:], "--json", "--no-store"]
     return json.loads(
         subprocess.run(command, input=json.dumps(job), stdout=subprocess.PIPE, text=True, check=True).stdout
     )

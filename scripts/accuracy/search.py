@@ -85,5 +85,5 @@ def moe_figures() -> str:
 
 
 if __name__ == "__main__":
-    replace_figures("search-moe", moe_figures())
+    print(moe_figures())
     replace_figures("search-llama", llama_figures())
