@@ -18,6 +18,29 @@ std::uint64_t turn_of(double level, std::uint32_t link) {
   return std::uint64_t{std::bit_cast<std::uint32_t>(static_cast<float>(level))} << 32 | link;
 }
 
+void rise(std::uint64_t* heap, std::size_t hole, std::uint64_t item) {
+  for (; hole > 0 && item < heap[(hole - 1) / 2]; hole = (hole - 1) / 2) heap[hole] = heap[(hole - 1) / 2];
+  heap[hole] = item;
+}
+
+void push(std::vector<std::uint64_t>& heap, std::uint64_t item) {
+  heap.push_back(item);
+  rise(heap.data(), heap.size() - 1, item);
+}
+
+// std::pop_heap chooses each child by a branch, which is taken at random.
+std::uint64_t pop(std::vector<std::uint64_t>& heap) {
+  const std::uint64_t least = heap.front(), last = std::exchange(heap.back(), UINT64_MAX);
+  std::size_t hole = 0;
+  for (std::size_t child = 1; child + 1 < heap.size(); child = 2 * hole + 1) {
+    child += static_cast<std::size_t>(heap[child + 1] < heap[child]);
+    heap[std::exchange(hole, child)] = heap[child];
+  }
+  rise(heap.data(), hole, last);
+  heap.pop_back();
+  return least;
+}
+
 }  // namespace
 
 MaxMin::MaxMin(std::span<const double> capacities)
@@ -41,7 +64,7 @@ void MaxMin::notice(std::int32_t link_id) {
   load.alarm = link.capacity * kTie;
   if (!full && load.others <= load.alarm) return;
   load.alarm = kUnlimited;
-  queue_.push(turn_of(full ? level(link_id) : 0, link_id));
+  push(queue_, turn_of(full ? level(link_id) : 0, link_id));
 }
 
 void MaxMin::report_flow(FlowId id) {
@@ -88,11 +111,7 @@ void MaxMin::remove(FlowId id) {
 }
 
 const MaxMin::Changes& MaxMin::solve() {
-  while (!queue_.empty()) {
-    const auto link = static_cast<std::int32_t>(queue_.top());
-    queue_.pop();
-    settle(link);
-  }
+  while (!queue_.empty()) settle(static_cast<std::int32_t>(pop(queue_)));
   std::swap(pending_, changes_);
   pending_.flows.clear();
   pending_.links.clear();
@@ -114,8 +133,8 @@ void MaxMin::settle(std::int32_t link_id) {
     double found = level_with_claims(link_id, link.held == 0 || shared >= link.lowest_cap);
     if (link.held > 0 && shared < link.lowest_cap && found >= link.lowest_cap) found = level_with_claims(link_id, true);
     // A link that has only now filled waits for its turn, as lower ones may yet relieve it.
-    if (level(link_id) == kUnlimited && found < kUnlimited && !queue_.empty() && turn_of(found, 0) > queue_.top()) {
-      return queue_.push(turn_of(found, link_id));
+    if (level(link_id) == kUnlimited && found < kUnlimited && !queue_.empty() && turn_of(found, 0) > queue_.front()) {
+      return push(queue_, turn_of(found, link_id));
     }
     regroup(link_id, found);
   }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
-#include <queue>
 #include <span>
 #include <vector>
 
@@ -112,7 +111,7 @@ class MaxMin {
   std::vector<std::vector<std::int32_t>> places_;  // of each flow among its links' users
   std::vector<FlowId> free_;
   std::vector<Claim> claims_;
-  std::priority_queue<Turn, std::vector<Turn>, std::greater<>> queue_;
+  std::vector<Turn> queue_;  // a min-heap
   Changes pending_, changes_;
 };
 
