@@ -159,6 +159,7 @@ class Speeds {
   }
 
   double seconds_of(MwTask* task) const {
+    must(rig_.backend.launch(rig_.context, task, rig_.stream));  // which may load cuBLAS
     return best_seconds([&] {
       MwEvent* start = rig_.record(rig_.stream);
       for (int i = 0; i < kRepeats; ++i) must(rig_.backend.launch(rig_.context, task, rig_.stream));
