@@ -9,8 +9,8 @@ report=$results/report.txt
 scratch=$(mktemp -d)
 python=${PYTHON:-python3}
 deadline=$((SECONDS + 520))
-stand_in=false
-[[ -e $here/lib/libcuda_stand_in.so ]] && stand_in=true
+stand_in=false slowness=1
+[[ -e $here/lib/libcuda_stand_in.so ]] && stand_in=true slowness=2
 unset MESHWRIGHT_BACKEND_PATH
 export NCCL_DEBUG=${NCCL_DEBUG:-WARN}
 failed=()
@@ -47,7 +47,7 @@ step() {
     failed+=("$name: not run, as the time was up")
     return 1
   fi
-  bounded "$2" "${@:3}"
+  bounded $(($2 * slowness)) "${@:3}"
   status=$?
   tail -n 300 "$output" | tee -a "$report"
   ((status != 0)) || return 0
@@ -85,13 +85,13 @@ conformance() { step "$1" "$2" "${on_cuda[@]}" "$here/bin/test_exec_conformance"
 
 one_process() {
   if $stand_in; then
-    step "kernel benchmarks, whose figures mean nothing here" 120 "${on_cuda[@]}" "$here/bin/gpu_speed" 1 --no-targets
+    step "kernel benchmarks, whose figures mean nothing here" 60 "${on_cuda[@]}" "$here/bin/gpu_speed" 1 --no-targets
   else
     step "kernel benchmarks" 50 "${on_cuda[@]}" "$here/bin/gpu_speed"
   fi
   conformance "kernels, copies and streams" 80 '-Ranks.*:Large.*'
   if ! $stand_in || [[ -n ${GPU_CHECK_LARGE:-} ]]; then
-    CONFORMANCE_LARGE=1 conformance "a tensor of more than 2^31 elements" "$($stand_in && echo 200 || echo 30)" 'Large.*'
+    CONFORMANCE_LARGE=1 conformance "a tensor of more than 2^31 elements" "$($stand_in && echo 100 || echo 30)" 'Large.*'
   fi
 }
 
@@ -108,7 +108,7 @@ beside_pytorch() {
   done
 }
 
-job() { step "$1" 45 "${meshwright[@]}" run "${@:2}" --backend cuda --check --no-store --timeout 30; }
+job() { step "$1" 45 "${meshwright[@]}" run "${@:2}" --backend cuda --check --no-store --timeout $((30 * slowness)); }
 
 tiny=(kind=train data.steps=3 batch.micro=2 batch.seq=16 --compute real
   'model={model_type: llama, hidden_size: 64, intermediate_size: 96, num_hidden_layers: 4, num_attention_heads: 4,
