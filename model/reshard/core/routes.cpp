@@ -27,7 +27,8 @@ class Router {
         sent_near_(emitter.ranks()),
         sent_far_(emitter.ranks()),
         entered_(emitter.ranks()),
-        by_rail_(emitter.ranks() + emitter.options.domain_size) {
+        by_rail_(emitter.ranks() + emitter.options.domain_size),
+        owed_(emitter.ranks()) {
     std::int64_t hops = 0;
     for (const Delivery& delivery : deliveries) {
       hops += std::ssize(delivery.wanters);
@@ -36,6 +37,9 @@ class Router {
     }
     emitter.count_transfers(hops);
     if (!uses_.empty()) spare_bytes_ = senders_spare_bytes(deliveries);
+    for (const Delivery& delivery : deliveries) {
+      if (is_small(delivery)) share_among_receivers(delivery, 2, owed_);
+    }
     routes.first.reserve(deliveries.size());
     for (const Delivery& delivery : deliveries) {
       for (Views rest = delivery.wanters; !rest.empty();) {
@@ -62,20 +66,33 @@ class Router {
     return {first, std::partition_point(first, views.end(), within)};
   }
 
+  /// In each domain with at `least` so many wanters, adds to each an even share of what must enter. Returns the bytes
+  /// that enter them all.
+  double share_among_receivers(const Delivery& delivery, std::size_t least, std::vector<double>& received) const {
+    const auto bytes = static_cast<double>(delivery.slice.count * size_of(delivery.wire));
+    double all = 0;
+    for (Views rest = delivery.wanters; !rest.empty();) {
+      const Views wanters = in_domain_of(rest, rest.front().rank);
+      rest = rest.subspan(wanters.size());
+      if (wanters.size() < least || !in_domain_of(delivery.holders, wanters.front().rank).empty()) continue;
+      all += bytes;
+      for (const View& wanter : wanters) received[wanter.rank] += bytes / static_cast<double>(wanters.size());
+    }
+    return all;
+  }
+
+  /// Where the receivers' links set the time, senders need not share such a delivery to keep up with them.
+  bool is_small(const Delivery& delivery) const {
+    return static_cast<double>(kSpareDeliveries * delivery.slice.count * size_of(delivery.wire)) <= spare_bytes_;
+  }
+
   /// How much more crosses the network to the busiest receiver than from the busiest sender, if all is shared evenly.
   double senders_spare_bytes(const std::vector<Delivery>& deliveries) const {
     std::vector<double> received(emitter_.ranks()), sent(emitter_.ranks());
     std::map<const View*, std::pair<Views, double>> by_holders;
     for (const Delivery& delivery : deliveries) {
-      const auto bytes = static_cast<double>(delivery.slice.count * size_of(delivery.wire));
       double& held = by_holders.try_emplace(delivery.holders.data(), delivery.holders, 0).first->second.second;
-      for (Views rest = delivery.wanters; !rest.empty();) {
-        const Views wanters = in_domain_of(rest, rest.front().rank);
-        rest = rest.subspan(wanters.size());
-        if (!in_domain_of(delivery.holders, wanters.front().rank).empty()) continue;
-        held += bytes;
-        for (const View& wanter : wanters) received[wanter.rank] += bytes / static_cast<double>(wanters.size());
-      }
+      held += share_among_receivers(delivery, 1, received);
     }
     for (const auto& [first, entry] : by_holders) {
       for (const View& holder : entry.first)
@@ -104,13 +121,10 @@ class Router {
 
   /// Brings the data into a domain once, through all its wanters' links, and passes it on there.
   void enter(const Delivery& delivery, Views wanters) {
+    if (is_small(delivery)) return enter_in_few_slices(delivery, wanters);
     const std::int64_t for_wanters =
         wanters.size() == 1 ? 1 : slices_for(uses_[delivery.wanters.data()].deliveries, std::ssize(wanters));
-    // Where the receivers' links set the time, senders need not share each delivery to keep up with them.
-    const bool small =
-        static_cast<double>(kSpareDeliveries * delivery.slice.count * size_of(delivery.wire)) <= spare_bytes_;
-    const std::int64_t for_holders = small ? 1 : holder_slices(delivery, delivery.holders);
-    const std::int64_t slices = affordable(delivery, std::lcm(for_holders, for_wanters));
+    const std::int64_t slices = affordable(delivery, std::lcm(holder_slices(delivery, delivery.holders), for_wanters));
     emitter_.count_transfers((slices - 1) * std::ssize(wanters));
     for (std::int64_t index = 0; index < slices; ++index) {
       const Slice slice = delivery.slice.share(index, slices);
@@ -119,12 +133,30 @@ class Router {
       // Starting at the sender's own place in its domain keeps to one rail where loads are level.
       const View* entry = least_loaded(wanters, from->rank % wanters.size(), wanters.size(),
                                        [&](const View& view) { return entered_[view.rank]; });
-      by_rail_[rail_of(*from, *entry)] += slice.count * size_of(delivery.wire);
       entered_[entry->rank] += slice.count * size_of(delivery.wire);
-      routes.first.push_back({slice, from, entry, delivery.wire, delivery.wanters.size() > wanters.size()});
-      for (const View& wanter : wanters) {
-        if (&wanter != entry) routes.relayed.push_back({slice, entry, &wanter, delivery.wire, true});
-      }
+      pass_on(delivery, slice, from, entry, wanters);
+    }
+  }
+
+  /// Levels the wanters' links over all small deliveries together, so that each is cut only where a share ends.
+  void enter_in_few_slices(const Delivery& delivery, Views wanters) {
+    const std::int64_t size = size_of(delivery.wire), least = kSmallestSlice / size;
+    for (Slice rest = delivery.slice; rest.count > 0;) {
+      const View* entry = least_loaded(wanters, 0, wanters.size(), [&](const View& view) { return -owed_[view.rank]; });
+      const std::int64_t share = std::max(least, static_cast<std::int64_t>(owed_[entry->rank]) / size);
+      const Slice slice = rest.part(0, wanters.size() == 1 || rest.count - share < least ? rest.count : share);
+      if (wanters.size() > 1) owed_[entry->rank] -= static_cast<double>(slice.count * size);
+      pass_on(delivery, slice, pick_holder(delivery, delivery.holders, sent_far_, slice, entry), entry, wanters);
+      rest = rest.part(slice.count, rest.count);
+      if (rest.count > 0) emitter_.count_transfers(std::ssize(wanters));
+    }
+  }
+
+  void pass_on(const Delivery& delivery, const Slice& slice, const View* from, const View* entry, Views wanters) {
+    by_rail_[rail_of(*from, *entry)] += slice.count * size_of(delivery.wire);
+    routes.first.push_back({slice, from, entry, delivery.wire, delivery.wanters.size() > wanters.size()});
+    for (const View& wanter : wanters) {
+      if (&wanter != entry) routes.relayed.push_back({slice, entry, &wanter, delivery.wire, true});
     }
   }
 
@@ -173,6 +205,7 @@ class Router {
   std::size_t turn_among_many_ = 0;  // one for all tensors, which would otherwise each start on the same holders
   std::vector<std::int64_t> sent_near_, sent_far_, entered_;  // bytes, by rank
   std::vector<std::int64_t> by_rail_;
+  std::vector<double> owed_;  // by rank: what it has yet to take in of the small deliveries that it shares
   std::unordered_map<const View*, Use> uses_;  // of sets of holders and of wanters
 };
 
