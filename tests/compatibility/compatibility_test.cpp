@@ -68,7 +68,7 @@ TEST_P(Released, SavedTrainingStateResumesWithTheLossesOfAnUnbrokenRun) {
     EXPECT_NEAR(resumed.items()[step].number(), unbroken.items()[2 + step].number(), 1e-5);
 }
 
-INSTANTIATE_TEST_SUITE_P(Formats, Released, ::testing::Values("1"));
+INSTANTIATE_TEST_SUITE_P(Formats, Released, ::testing::Values("1", "2"));
 
 }  // namespace
 }  // namespace meshwright::testing
