@@ -11,6 +11,7 @@
 #include "gui/models/timeline.h"
 #include "model/base/document.h"
 #include "model/plan/traffic.h"
+#include "model/weights/reshard_job.h"
 
 namespace meshwright::gui {
 namespace {
