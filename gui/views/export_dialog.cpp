@@ -31,8 +31,8 @@ class ExportDialog : public QDialog {
     for (const std::string& target : export_targets()) target_->addItem(qt(target));
     target_->setAccessibleName("Framework");
     const auto* training = analysis_->described<TrainingDescription>();
-    target_->setCurrentText(
-        qt(usual_export_target(training != nullptr ? training->framework : "", analysis->plan().job.contains("lora"))));
+    target_->setCurrentText(qt(
+        usual_export_target(training != nullptr ? training->framework : "", analysis_->plan().job.contains("lora"))));
     text_->setObjectName("exported");
     text_->setReadOnly(true);
     text_->setFont(QFontDatabase::systemFont(QFontDatabase::FixedFont));

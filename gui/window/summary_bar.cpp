@@ -128,7 +128,7 @@ void SummaryBar::draw_verdict(Scene& scene, QRectF row) {
   std::string text = analysis->explanation().bottleneck;
   if (const auto* training = analysis->predicted<TrainingPrediction>()) {
     // The breakdown says where the time goes, and the critical path's other shares beside it would only confuse.
-    text = training->range_basis.empty() ? "" : fmt::format("The range comes from {}.", training->range_basis);
+    text = training->range_basis;
     for (const std::string& note : training->notes) text += " " + note;
   }
   if (!analysis->cluster().calibrated) text += " This cluster is not calibrated: run `meshwright calibrate`.";

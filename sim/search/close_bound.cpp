@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <set>
 
 #include "model/pipeline/timetable.h"
 #include "model/training/rank_program.h"
@@ -59,29 +60,49 @@ std::vector<double> find_tails(const std::vector<Op>& ops, const std::vector<dou
   return tails;
 }
 
-/// The persistent buffers, and the most that microbatches hold between two actions.
-double least_peak_bytes(const Rehearsal& rehearsal, const std::vector<Action>& row) {
-  // Every microbatch has a slot from the first of its passes that names it to the last.
-  std::vector<const Action*> first(rehearsal.slots.size()), last(first);
-  std::map<std::pair<std::int32_t, Phase>, double> changes;
+/// By stage and phase: what an action adds to the bytes that microbatches hold. A microbatch has a slot from the first
+/// of its passes that names it to the last. One stage may take both whole and split backward passes.
+std::map<std::pair<std::int32_t, Phase>, double> changes_in_held(const Rehearsal& rehearsal,
+                                                                 const std::vector<Action>& row) {
+  std::vector<std::set<std::int32_t>> stages(rehearsal.slots.size());
+  std::vector<std::set<Phase>> phases(rehearsal.slots.size());
   for (const Rehearsal::Span& span : rehearsal.spans) {
-    const Action& action = row[span.action];
-    if (!changes.try_emplace({action.stage, action.phase}).second) continue;
     for (const std::int32_t slot : span.slots) {
-      if (first[slot] == nullptr) first[slot] = &action;
-      last[slot] = &action;
+      stages[slot].insert(row[span.action].stage);
+      phases[slot].insert(row[span.action].phase);
     }
   }
-  for (std::size_t slot = 0; slot < first.size(); ++slot) {
-    if (first[slot] == nullptr || rehearsal.slots[slot].space != Space::kDevice) continue;
-    changes[{first[slot]->stage, first[slot]->phase}] += static_cast<double>(rehearsal.slots[slot].bytes);
-    changes[{last[slot]->stage, last[slot]->phase}] -= static_cast<double>(rehearsal.slots[slot].bytes);
+  std::map<std::pair<std::int32_t, Phase>, double> changes;
+  for (std::size_t slot = 0; slot < stages.size(); ++slot) {
+    if (stages[slot].size() != 1 || phases[slot].size() < 2 || rehearsal.slots[slot].space != Space::kDevice) continue;
+    const auto add = [&](Phase phase, double sign) {
+      changes[{*stages[slot].begin(), phase}] += sign * static_cast<double>(rehearsal.slots[slot].bytes);
+    };
+    const bool awaits_weights = phases[slot].contains(Phase::kBackwardWeight);
+    if (phases[slot].contains(Phase::kForward)) {
+      add(Phase::kForward, 1);
+      add(Phase::kBackward, -1);
+      add(awaits_weights ? Phase::kBackwardWeight : Phase::kBackwardInput, -1);
+    } else if (awaits_weights && phases[slot].contains(Phase::kBackwardInput)) {
+      add(Phase::kBackwardInput, 1);
+      add(Phase::kBackwardWeight, -1);
+    }
   }
+  return changes;
+}
+
+/// The persistent buffers, and the most that microbatches hold between two actions.
+double least_peak_bytes(const Rehearsal& rehearsal, const std::vector<Action>& row, bool paired) {
+  auto changes = changes_in_held(rehearsal, row);
   std::vector<double> by_span;
   for (const Rehearsal::Span& span : rehearsal.spans)
     by_span.push_back(changes[{row[span.action].stage, row[span.action].phase}]);
   double held = 0, most = 0;
-  for (const std::int32_t span : rehearsal.span_of) most = std::max(most, held += by_span[span]);
+  for (const std::int32_t span : rehearsal.span_of) {
+    held += by_span[span];
+    // Where a forward pass runs as one with a backward pass, there is no moment between them.
+    if (!paired || row[rehearsal.spans[span].action].phase != Phase::kForward) most = std::max(most, held);
+  }
   for (const Buffer& buffer : rehearsal.program.buffers) {
     if (buffer.lifetime == Lifetime::kPersistent && buffer.space == Space::kDevice)
       most += static_cast<double>(buffer.bytes);
@@ -104,7 +125,8 @@ class CloseBound {
     double bytes = 0;
     for (std::int32_t rank = 0; rank < stages_.schedule.ranks(); ++rank) {
       ranks_.push_back({rehearse(step_context_, stages_, library_, rank)});
-      bytes = std::max(bytes, least_peak_bytes(ranks_.back().rehearsal, stages_.schedule.rows[rank]));
+      bytes = std::max(bytes, least_peak_bytes(ranks_.back().rehearsal, stages_.schedule.rows[rank],
+                                               step_context_.overlaps_dispatch()));
       if (const Bound bound = safe_bound(0, bytes, step_context_.framework()); bound.peak_bytes > room_bytes)
         return bound;
     }

@@ -131,7 +131,7 @@ class MeshLayouts::Lister {
 
   const UncutStages& uncut(Kind kind) {
     std::optional<UncutStages>& known = uncut_[static_cast<int>(kind)];
-    step_context_.job.recompute = {kind};
+    step_context_.job.recompute = {kind, std::nullopt, kind == Kind::kModules ? modules_ : BlockParts{}};
     if (!known) known = trace_layers(step_context_, library_, mesh_.cost_);
     return *known;
   }
@@ -190,6 +190,7 @@ class MeshLayouts::Lister {
   const std::vector<Sharding>& shardings_;
   std::vector<Candidate>& found_;
   StepContext step_context_;
+  BlockParts modules_ = step_context_.job.recompute.modules;
   LayerLibrary library_;
   LayerBounds layers_;
   /// These two are by Recompute::Kind.
@@ -335,6 +336,13 @@ std::vector<Candidate> MeshLayouts::list(double room_bytes, CancelToken cancel) 
   std::vector<Candidate> found;
   TrainJob job = choices_.base;
   job.parallel = degrees_;
+  // The layers' code knows one list of modules.
+  for (const Recompute& recompute : choices_.recompute) {
+    if (!recompute.modules) continue;
+    if (job.recompute.modules && job.recompute.modules != recompute.modules)
+      throw InputError("recompute: a search takes one list of modules; `meshwright sweep` compares several");
+    job.recompute = recompute;
+  }
   const std::vector<bool> sequence_choices =
       degrees_.tp == 1 ? std::vector{false} : given_or(choices_.sequence_parallel, {true, false});
   const std::vector<std::int64_t> micros =

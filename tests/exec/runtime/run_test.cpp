@@ -79,6 +79,7 @@ TEST(Session, EveryCollectiveIsChecked) {
     Plan plan = with_checkable_bindings(plan_of(fmt::format("{{op: {}, bytes: [96, 12KiB], ranks: 3, root: 1}}", op)));
     EXPECT_EQ(wrong_elements(session, plan), 0) << op;
     for (Program& program : plan.programs) program.ops().pop_back();
+    plan.repeats.clear();
     EXPECT_GT(wrong_elements(session, plan), 900) << op;
   }
 }
@@ -96,6 +97,7 @@ TEST(Session, TheCheckCatchesAPlanThatComputesSomethingElse) {
 
 TEST(Session, TimedKernelsWaitAndLatePeersAreBlamed) {
   Plan plan = plan_of("{op: all_reduce, bytes: 1KiB, ranks: 2}");
+  plan.repeats.clear();
   plan.programs.push_back(plan.programs[0]);
   plan.program_of_rank[1] = 1;
   std::vector<Op>& ops = plan.programs[1].ops();

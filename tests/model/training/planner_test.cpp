@@ -85,6 +85,8 @@ TEST(TrainingPlan, VerifiesForEveryFamilyAndFramework) {
     job.set("framework", random.pick(bundled_names("frameworks")));
     Value& parallel = *job.find("parallel");
     parallel.set("cp", random.between(1, 4));
+    // Ulysses, which some frameworks take by default, needs whole heads on each rank.
+    if (4 / parallel["tp"].integer() % parallel["cp"].integer() != 0) parallel.set("cp_comm", "ring");
     if (family >= 2 && parallel["dp"].integer() % 2 == 0)
       parallel.merge(Value::map({{"ep", 2}, {"etp", random.chance() ? 1 : parallel["tp"]}}));
     if (random.chance(0.2)) job.set("lora", yaml("{targets: all-linear}"));

@@ -123,7 +123,7 @@ TEST(Search, PruningFindsWhatTryingEverythingDoes) {
 }
 
 TEST(Search, LosesNothingToTheCutoffOfAFirstLook) {
-  const Value job = small_job({"gpus=64", "batch.global=256", "parallel.zero=1", "parallel.offload=none",
+  const Value job = small_job({"gpus=64", "batch.global=1024", "parallel.zero=1", "parallel.offload=none",
                                "recompute=none", "parallel.pp=[1, 2]", "pipeline.schedule=1f1b"});
   const SearchResult pruned = search_layouts(job, {.top = 2}), whole = search_layouts(job, {.top = 2, .prune = false});
   EXPECT_EQ(names_and_times(pruned.best), names_and_times(whole.best));
