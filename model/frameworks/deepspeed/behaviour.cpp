@@ -116,7 +116,7 @@ class GradientQueue {
     const std::int64_t parts = bucket.zero_stage >= 2 ? bucket.process_groups.shards.size : 1,
                        count = piece.count / parts;
     const Address to{bucket.gradient, kNone, piece.first / parts * size_of(dtype_)};
-    const bool adds = bucket.zero_stage >= 2 && !(starts_sums_ && bucket.users == 1);
+    const bool adds = bucket.zero_stage >= 2 && !(starts_sums_ && (bucket.users == 1 || bucket.transient_gradient));
     if (!chain.on_host(bucket.gradient)) {
       chain.add(adds ? adding_copy(sum, to, count, dtype_) : plain_copy(sum, to, count, dtype_, dtype_));
       return count;
