@@ -123,6 +123,7 @@ def test_ctrl_c_cancels_and_leaves_the_package_working() -> None:
     def press(*_: object) -> None:
         os.kill(os.getpid(), signal.SIGINT)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs start with it ignored
     with pytest.raises(KeyboardInterrupt):
         mw.search(LONG_SEARCH, no_prune=True, progress=press)  # minutes, if it went on
     with pytest.raises(KeyboardInterrupt):
