@@ -27,7 +27,14 @@ void append_scalar(std::string& out, const Value& value) {
 
 // A negative depth keeps everything on one line.
 void append_json(std::string& out, const Value& value, int depth) {
-  if (!is_container(value)) return append_scalar(out, value);
+  if (!is_container(value)) {
+    const std::size_t start = out.size();
+    append_scalar(out, value);
+    // Python reads these files, and transformers refuses a config with 0 where it expects 0.0.
+    const bool is_float = depth >= 0 && value.type() == Value::Type::kNumber;
+    if (is_float && out.find_first_not_of("-0123456789", start) == std::string::npos) out += ".0";
+    return;
+  }
   const bool broken = depth >= 0 && value.size() > 0 && (!is_flat(value) || (value.is_map() && depth < 2));
   out += value.is_map() ? '{' : '[';
   for (std::size_t i = 0; i < value.size(); ++i) {

@@ -49,6 +49,10 @@ Value random_value(Random& random, int depth) {
   }
 }
 
+TEST(IndentedJson, KeepsAWholeFloatApartFromAnInteger) {
+  EXPECT_EQ(to_json(parse_json(R"([0.0, 0, -2.0, 1e-05, 0.5])", {}), true), "[0.0, 0, -2.0, 1e-05, 0.5]");
+}
+
 TEST(Documents, WhatIsWrittenReadsBack) {
   for_all(300, [](Random& random) {
     const Value value = Value::map({{"key", random_value(random, 3)}});
