@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -27,6 +29,8 @@ int fail(std::string_view cause, int status, bool json) {
 
 int main(int argc, char** argv) {
   using namespace meshwright;
+  // Planning frees small blocks by the million, and glibc would keep merging its fast bins.
+  mallopt(M_MXFAST, 0);
   const bool json = std::any_of(argv, argv + argc, [](std::string_view word) { return word == "--json"; });
   try {
     const auto invocation = cli::parse_command_line(argc, argv);

@@ -199,8 +199,9 @@ class MeshLayouts::Lister {
   std::map<std::tuple<Kind, const Value*, std::int32_t>, Cut> cuts_;
 };
 
-MeshLayouts::MeshLayouts(const Choices& choices, Parallelism degrees, const Cluster& cluster, const CostModel& cost)
-    : choices_(choices), degrees_(std::move(degrees)), cluster_(cluster), cost_(cost) {}
+MeshLayouts::MeshLayouts(const Choices& choices, Parallelism degrees, const Cluster& cluster, const CostModel& cost,
+                         Outlines& outlines)
+    : choices_(choices), degrees_(std::move(degrees)), cluster_(cluster), cost_(cost), outlines_(outlines) {}
 
 bool MeshLayouts::passes(const std::optional<std::string>& refused_key) {
   if (!refused_key || choices_.is_pinned(*refused_key)) return true;
@@ -257,8 +258,7 @@ void MeshLayouts::add_pipeline(const TrainJob& job, const Value& schedule, std::
   if (!schedule.is_null()) choice.keys.set("schedule", schedule);
   if (chunks) choice.keys.set("chunks", *chunks);
   try {
-    choice.outline =
-        outline_schedule(Field(choice.keys, "pipeline"), degrees_.pp, static_cast<std::int32_t>(job.microbatches()));
+    choice.outline = outlines_.of(choice.keys, degrees_.pp, static_cast<std::int32_t>(job.microbatches()));
   } catch (const InputError& error) {
     obstacle_ = error.what();
     return;

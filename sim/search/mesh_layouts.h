@@ -43,7 +43,8 @@ struct Candidate {
 /// The layouts that have one set of degrees.
 class MeshLayouts {
  public:
-  MeshLayouts(const Choices& choices, Parallelism degrees, const Cluster& cluster, const CostModel& cost);
+  MeshLayouts(const Choices& choices, Parallelism degrees, const Cluster& cluster, const CostModel& cost,
+              Outlines& outlines);
 
   /// Call it once. Choices that would give the same plan are listed as one.
   std::vector<Candidate> list(double room_bytes, CancelToken cancel);
@@ -79,6 +80,7 @@ class MeshLayouts {
   Parallelism degrees_;
   const Cluster& cluster_;
   const CostModel& cost_;
+  Outlines& outlines_;
   std::optional<training::StepContext> step_context_;
   std::optional<LowerBounds> lower_bounds_;
   std::deque<PipelineChoice> pipelines_;

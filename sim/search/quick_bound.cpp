@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "model/base/document.h"
 #include "model/base/text.h"
 
 namespace meshwright::search {
@@ -29,8 +30,6 @@ void note_fullest_moment(const std::vector<Action>& row, std::vector<std::int32_
   for (std::size_t i = 0; i <= fullest; ++i) in_flight[row[i].stage] += change(row[i]);
 }
 
-}  // namespace
-
 ScheduleOutline outline_schedule(const Field& options, std::int32_t ranks, std::int32_t microbatches) {
   const Schedule schedule = read_schedule(options, ranks, depends_on_times(options["schedule"]) ? 1 : microbatches);
   if (std::int64_t{schedule.stages()} * microbatches > kMostPipelinePasses)
@@ -41,6 +40,18 @@ ScheduleOutline outline_schedule(const Field& options, std::int32_t ranks, std::
     for (const Action& action : row) outline.split_backward |= action.phase == Phase::kBackwardWeight;
   }
   return outline;
+}
+
+}  // namespace
+
+ScheduleOutline Outlines::of(const Value& options, std::int32_t ranks, std::int32_t microbatches) {
+  const std::tuple key(to_json(options), ranks, microbatches);
+  std::unique_lock lock(mutex_);
+  if (const auto found = known_.find(key); found != known_.end()) return found->second;
+  lock.unlock();
+  const ScheduleOutline outline = outline_schedule(Field(options, "pipeline"), ranks, microbatches);
+  lock.lock();
+  return known_.emplace(key, outline).first->second;
 }
 
 // Nothing starts on a stage until a microbatch has come through the stages before it, and after the stage's last whole

@@ -72,7 +72,7 @@ LayoutSpace::LayoutSpace(const Choices& choices, const Cluster& cluster, int thr
     : choices_(choices), cluster_(cluster), cancel_(cancel), cost_(cluster, cancel) {
   const Fabric must_carry_it(cluster, static_cast<Rank>(choices.gpus));
   for (const Parallelism& mesh : list_meshes(choices))
-    meshes_.push_back(std::make_unique<MeshLayouts>(choices, mesh, cluster, cost_));
+    meshes_.push_back(std::make_unique<MeshLayouts>(choices, mesh, cluster, cost_, outlines_));
   std::vector<std::vector<Candidate>> found(meshes_.size());
   std::atomic<std::int64_t> count = 0;
   share_out(meshes_.size(), threads, [&](std::size_t i) {

@@ -39,6 +39,7 @@ class LayoutSpace {
   const Cluster& cluster_;
   CancelToken cancel_;
   SimulatedCost cost_;
+  Outlines outlines_;
   std::vector<std::unique_ptr<MeshLayouts>> meshes_;
   std::vector<Candidate> candidates_;
   std::string obstacle_;
