@@ -1,7 +1,7 @@
 #!/bin/bash
 # two_hosts.sh keep|cut MESHWRIGHT ARGUMENT...
 # Runs ranks 0 and 1 on "alpha" and rank 2 on "beta": two sets of namespaces with one cable between them, and clocks
-# that are a day apart. With `cut`, the cable is pulled once it has carried a megabyte. The status is rank 0's, and
+# that are a day apart. With `cut`, the cable is pulled after 200 MB, well into the steps. The status is rank 0's, and
 # the last line of standard error has each rank's. Everything ends with this script's process namespace.
 set -euo pipefail
 
@@ -37,7 +37,7 @@ RANK=2 on_beta unshare --time --fork --monotonic 86400 "$@" &
 ranks+=($!)
 
 if [[ $cable == cut ]]; then
-  until awk '$1 == "near:" { exit $2 < 1e6 }' /proc/net/dev; do sleep 0.05; done
+  until awk '$1 == "near:" { exit $2 < 2e8 }' /proc/net/dev; do sleep 0.05; done
   on_beta ip link set dev far down
 fi
 
