@@ -2,12 +2,13 @@
 
 #include <filesystem>
 
-#include "cli/report/trace_report.h"
 #include "cli/request.h"
 #include "model/base/table.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/cluster/description.h"
+#include "report/style.h"
+#include "report/trace.h"
 
 namespace meshwright::cli {
 namespace {
@@ -78,7 +79,7 @@ std::string kernels_text(const api::CalibrateResult& result) {
 }
 
 std::string fit_text(const api::CalibrateResult& result) {
-  if (result.framework) return profile_text(*result.framework);
+  if (result.framework) return report::profile_text(*result.framework);
   if (!result.measured.empty()) {
     return "Measured " + result.measured + "\n\n" + survey_table(result.cluster) +
            (result.sweeps.empty() ? "" : "\n" + errors_text(result.fit));
@@ -121,7 +122,7 @@ Outcome calibrate(const Arguments& arguments) {
   request.changes = words.changes;
   Progress line;
   const api::CalibrateResult result = api::calibrate(request, terminal_context(line));
-  return {to_value(result), fit_text(result) + note_lines(result.notes) + printable(next_step(result)) + "\n",
+  return {to_value(result), fit_text(result) + report::note_lines(result.notes) + printable(next_step(result)) + "\n",
           result.poor.empty() ? 0 : 1};
 }
 

@@ -1,8 +1,9 @@
-#include "cli/report/checkpoint.h"
+#include "report/checkpoint.h"
 
 #include "cli/request.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
+#include "report/style.h"
 
 namespace meshwright::cli {
 namespace {
@@ -12,7 +13,7 @@ Outcome inspect(const Arguments& arguments) {
   if (arguments.has("--to") || arguments.has("--overwrite"))
     throw InputError("--to and --overwrite go with checkpoint convert");
   const api::Inspection found = api::inspect({arguments.words[1]});
-  return {to_value(found), inspection_report(found, arguments.has("--all")), found.faults.empty() ? 0 : 1};
+  return {to_value(found), report::inspection_report(found, arguments.has("--all")), found.faults.empty() ? 0 : 1};
 }
 
 Outcome convert(const Arguments& arguments) {
@@ -25,13 +26,13 @@ Outcome convert(const Arguments& arguments) {
   Progress line;
   const api::ConversionResult done = api::convert(request, terminal_context(line));
   std::string text =
-      fmt::format("Wrote {} ({} to {}): {}, {} in {}, in {}\n", bold(printable(done.path)), name_of(done.from),
+      fmt::format("Wrote {} ({} to {}): {}, {} in {}, in {}\n", report::bold(printable(done.path)), name_of(done.from),
                   name_of(done.to), format_count(done.tensors, "tensor"), format_bytes(done.bytes),
                   format_count(done.files, "data file"), format_seconds(done.wall_s));
   if (done.checksums > 0) text += fmt::format("Checked {}.\n", format_count(done.checksums, "checksum"));
   for (const std::string& note : done.notes) text += printable(note) + "\n";
-  text += overflows_line(done.overflows) + names_line("Left behind", done.left_out);
-  text += names_line("Not in the source", done.missing) + unused_line(done.unused);
+  text += report::overflows_line(done.overflows) + report::names_line("Left behind", done.left_out);
+  text += report::names_line("Not in the source", done.missing) + report::unused_line(done.unused);
   return {to_value(done), text};
 }
 

@@ -1,13 +1,14 @@
 #include "api/compare.h"
 
-#include "cli/report/collective_report.h"
-#include "cli/report/figures.h"
-#include "cli/report/trace_report.h"
 #include "cli/request.h"
 #include "model/base/table.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/job/job.h"
+#include "report/collective.h"
+#include "report/figures.h"
+#include "report/style.h"
+#include "report/trace.h"
 #include "sim/compare/imported.h"
 
 namespace meshwright::cli {
@@ -33,7 +34,8 @@ struct Columns {
                            : ""});
     }
     return format_table(cells, "lrrrrr") +
-           (differences.size() > rows ? faint(fmt::format("  and {} more", differences.size() - rows)) + "\n" : "");
+           (differences.size() > rows ? report::faint(fmt::format("  and {} more", differences.size() - rows)) + "\n"
+                                      : "");
   }
 };
 
@@ -53,15 +55,15 @@ std::string comparison_text(const RunRecord& first, const RunRecord& second, con
     if (summary.contains("results")) summary.set("time_s", time_s);
     return summary;
   };
-  std::string totals = figures_side_by_side(columns.first, figures(first.summary, comparison.first_s), columns.second,
-                                            figures(second.summary, comparison.second_s));
+  std::string totals = report::figures_side_by_side(columns.first, figures(first.summary, comparison.first_s),
+                                                    columns.second, figures(second.summary, comparison.second_s));
   if (comparison.spread_s > 0)
     totals += fmt::format("  The middle half of the measured steps spans {}.\n", format_seconds(comparison.spread_s));
-  return joined_paragraphs(
-      {bold(describe(first)) + "\n" + bold(describe(second)), totals,
+  return report::joined_paragraphs(
+      {report::bold(describe(first)) + "\n" + report::bold(describe(second)), totals,
        comparison.kinds.empty()
            ? ""
-           : faint("Times are a rank's, without what its ops waited for late peers; the last column has that."),
+           : report::faint("Times are a rank's, without what its ops waited for late peers; the last column has that."),
        columns.table("by size", comparison.sizes), columns.table("by op kind", comparison.kinds),
        columns.table("by stage and phase", comparison.labels),
        columns.table("by rank: kernels and copies", comparison.ranks), columns.table("by link", comparison.links),
@@ -78,11 +80,11 @@ std::string imported_text(const api::CompareResult& result) {
         {{"time_s", time_s}, {"mfu", mfu ? Value(*mfu) : Value()}, {"peak_bytes", run.summary["peak_bytes"]}});
   };
   const std::optional<Walk>& walk = comparison.walk;
-  return joined_paragraphs(
-      {bold(describe(*result.first)) + "\n" + bold(describe(result.second)),
-       figures_side_by_side(first, figures(*result.first, comparison.first_s, result.predicted_mfu), second,
-                            figures(result.second, comparison.second_s, result.measured_mfu)),
-       walk ? walk_table(*walk, first, second) + note_lines(walk->notes) : "",
+  return report::joined_paragraphs(
+      {report::bold(describe(*result.first)) + "\n" + report::bold(describe(result.second)),
+       report::figures_side_by_side(first, figures(*result.first, comparison.first_s, result.predicted_mfu), second,
+                                    figures(result.second, comparison.second_s, result.measured_mfu)),
+       walk ? report::walk_table(*walk, first, second) + report::note_lines(walk->notes) : "",
        printable(comparison.cause + (walk && !walk->advice.empty() ? "\n" + walk->advice : ""))});
 }
 
@@ -104,10 +106,10 @@ Outcome compare(const Arguments& arguments) {
   const api::CompareResult result = api::compare(request, terminal_context(line));
   if (result.first && (is_imported_training(*result.first) || is_imported_training(result.second)))
     return {to_value(result), imported_text(result)};
-  return {to_value(result), result.sweep
-                                ? joined_paragraphs({bold(describe(result.second)),
-                                                     results_table(result.sweep->results), result.sweep->cause})
-                                : comparison_text(*result.first, result.second, *result.comparison, rows)};
+  return {to_value(result),
+          result.sweep ? report::joined_paragraphs({report::bold(describe(result.second)),
+                                                    report::results_table(result.sweep->results), result.sweep->cause})
+                       : comparison_text(*result.first, result.second, *result.comparison, rows)};
 }
 
 const Registration kCompare({

@@ -4,6 +4,7 @@
 #include "model/base/table.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
+#include "report/style.h"
 
 namespace meshwright::cli {
 namespace {
@@ -21,8 +22,8 @@ Outcome devices(const Arguments&) {
     if (backend.reason)
       remarks += printable(fmt::format("The {} back end cannot be used: {}.\n", backend.name, *backend.reason));
   }
-  if (list.chosen) remarks += faint(printable("--backend auto chooses " + *list.chosen + "."));
-  return {to_value(list), joined_paragraphs({format_table(rows, "lllrrrl"), remarks})};
+  if (list.chosen) remarks += report::faint(printable("--backend auto chooses " + *list.chosen + "."));
+  return {to_value(list), report::joined_paragraphs({format_table(rows, "lllrrrl"), remarks})};
 }
 
 const Registration kDevices({

@@ -3,12 +3,13 @@
 #include <algorithm>
 
 #include "api/import_job.h"
-#include "cli/report/trace_report.h"
 #include "cli/request.h"
 #include "model/base/document.h"
 #include "model/base/table.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
+#include "report/style.h"
+#include "report/trace.h"
 
 namespace meshwright::cli {
 namespace {
@@ -47,7 +48,7 @@ Outcome import_job(const Arguments& arguments, const Words& words) {
 }
 
 std::string trace_answer(const api::ImportResult& result) {
-  std::string text = trace_text(result.trace->report, *result.ranks) + note_lines(result.notes);
+  std::string text = report::trace_text(result.trace->report, *result.ranks) + report::note_lines(result.notes);
   if (result.run_ids.empty()) return text;
   return text + fmt::format("Stored as run {0}. `meshwright compare {0}{1}` sets it beside its prediction.\n",
                             result.run_ids.front(), result.trace->record.job.contains("model") ? "" : " --job JOB");
@@ -76,7 +77,7 @@ Outcome import_logs(const Arguments& arguments) {
   std::vector<std::vector<std::string>> table = {
       {"run", "op", "ranks", "cluster", "sizes", "largest", "time", "busbw"}};
   for (const auto& [sweep, record] : result.runs) table.push_back(table_row(sweep, record));
-  std::string text = format_table(table, "rlrlrrrr") + note_lines(result.notes);
+  std::string text = format_table(table, "rlrlrrrr") + report::note_lines(result.notes);
   if (!result.run_ids.empty()) {
     text += fmt::format(
         "Next: `meshwright compare {0}` sets a run beside its prediction, and `meshwright calibrate {0} "

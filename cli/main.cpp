@@ -6,9 +6,11 @@
 #include <new>
 
 #include "cli/parse.h"
+#include "cli/terminal.h"
 #include "exec/runtime/session.h"
 #include "model/base/document.h"
 #include "model/base/text.h"
+#include "report/style.h"
 
 namespace {
 
@@ -31,6 +33,7 @@ int main(int argc, char** argv) {
   using namespace meshwright;
   // Planning frees small blocks by the million, and glibc would keep merging its fast bins.
   mallopt(M_MXFAST, 0);
+  if (cli::wants_colour()) report::use_colour();
   const bool json = std::any_of(argv, argv + argc, [](std::string_view word) { return word == "--json"; });
   try {
     const auto invocation = cli::parse_command_line(argc, argv);

@@ -1,11 +1,12 @@
 #include "api/plan.h"
 
-#include "cli/report/checkpoint.h"
-#include "cli/report/report.h"
 #include "cli/request.h"
 #include "model/base/table.h"
 #include "model/base/text.h"
 #include "model/plan/text.h"
+#include "report/checkpoint.h"
+#include "report/job.h"
+#include "report/style.h"
 
 namespace meshwright::cli {
 namespace {
@@ -32,17 +33,19 @@ Outcome plan(const Arguments& arguments) {
   Progress line;
   const api::PlanResult result = api::plan(request, terminal_context(line));
   const Plan& plan = result.job.plan;
-  std::vector<std::string> paragraphs{headline(result.job), plan_report(result.job), unused_line(plan.unused)};
+  std::vector<std::string> paragraphs{report::headline(result.job), report::plan_report(result.job),
+                                      report::unused_line(plan.unused)};
   if (request.shards) paragraphs.push_back(shard_table(result.shards));
   if (!arguments.has("--json")) paragraphs.push_back(plan_text(plan, arguments.has("--ops") ? TextLimits{} : kGlimpse));
-  std::string closing = good("Verified") + ": transfers match, and nothing races or deadlocks";
+  std::string closing = report::good("Verified") + ": transfers match, and nothing races or deadlocks";
   closing += result.values_proved ? "; every element arrives exactly once.\n" : ".\n";
   if (!result.verified)
     closing = "The plan is so long that only its structure was checked. `run` verifies it in full.\n";
-  closing += request.output ? fmt::format("Saved as {}, which any command takes as a JOB.", printable(*request.output))
-                            : faint("--ops lists every op. Next: `sim` predicts this plan, and `run` executes it.");
+  closing += request.output
+                 ? fmt::format("Saved as {}, which any command takes as a JOB.", printable(*request.output))
+                 : report::faint("--ops lists every op. Next: `sim` predicts this plan, and `run` executes it.");
   paragraphs.push_back(closing);
-  return {to_value(result), joined_paragraphs(paragraphs)};
+  return {to_value(result), report::joined_paragraphs(paragraphs)};
 }
 
 const Registration kPlan({

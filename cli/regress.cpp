@@ -8,6 +8,7 @@
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/job/job.h"
+#include "report/style.h"
 
 namespace meshwright::cli {
 namespace {
@@ -24,13 +25,14 @@ std::string verdict_text(const api::RegressResult& result) {
                     finding.passed ? printable(finding.note) : ""});
     if (finding.passed) continue;
     ++failed;
-    causes += fmt::format("{}: {}\n", bad(printable(finding.job)), printable(finding.note));
+    causes += fmt::format("{}: {}\n", report::bad(printable(finding.job)), printable(finding.note));
   }
   const std::string all = format_count(std::ssize(result.findings), "check");
-  return joined_paragraphs(
-      {bold(printable(result.name + (result.against.empty() ? "" : ", against " + result.against))),
+  return report::joined_paragraphs(
+      {report::bold(printable(result.name + (result.against.empty() ? "" : ", against " + result.against))),
        format_table(rows, "llrrr"), causes,
-       failed == 0 ? good(fmt::format("Passed: {}.", all)) : bad(fmt::format("Failed: {} of {}.", failed, all))});
+       failed == 0 ? report::good(fmt::format("Passed: {}.", all))
+                   : report::bad(fmt::format("Failed: {} of {}.", failed, all))});
 }
 
 Outcome regress(const Arguments& arguments) {

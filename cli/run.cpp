@@ -1,4 +1,5 @@
-#include "cli/report/run_report.h"
+#include "report/run.h"
+
 #include "cli/request.h"
 
 namespace meshwright::cli {
@@ -9,7 +10,7 @@ constexpr auto kOne = Option::Takes::kOne;
 Outcome run(const Arguments& arguments) {
   Progress line;
   const api::RunResult result = api::run(job_request<api::RunRequest>(arguments), terminal_context(line));
-  return {to_value(result), run_report(result), result.record.failure.empty() ? 0 : 1};
+  return {to_value(result), report::run_report(result), result.record.failure.empty() ? 0 : 1};
 }
 
 const Registration kRun({

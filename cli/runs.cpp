@@ -1,12 +1,13 @@
 #include "api/runs.h"
 
-#include "cli/report/figures.h"
 #include "cli/request.h"
 #include "model/base/absent.h"
 #include "model/base/document.h"
 #include "model/base/table.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
+#include "report/figures.h"
+#include "report/style.h"
 
 namespace meshwright::cli {
 namespace {
@@ -36,7 +37,7 @@ Outcome list(const Arguments& arguments, const Texts& /*none*/) {
                                 printable(request.storage.path()))};
   }
   const bool cut_short = std::ssize(listed.runs) == request.limit;
-  return {.text = format_table(rows, "rlllrlrr") + (cut_short ? faint("--limit 0 lists all.") + "\n" : "")};
+  return {.text = format_table(rows, "rlllrlrr") + (cut_short ? report::faint("--limit 0 lists all.") + "\n" : "")};
 }
 
 Outcome show(const Arguments& arguments, const Texts& words) {
@@ -63,8 +64,9 @@ Outcome show(const Arguments& arguments, const Texts& words) {
     job += "  " + printable(yaml.substr(start, end - start)) + "\n";
   }
   const std::string title = printable(fmt::format("Run {}: {}, {}", run.id, run.name, run.mode));
-  return {to_value(run), joined_paragraphs({bold(title) + "\n" + format_table(rows), figure_table(run.summary),
-                                            bold("Job") + "\n" + job})};
+  return {to_value(run),
+          report::joined_paragraphs({report::bold(title) + "\n" + format_table(rows), report::figure_table(run.summary),
+                                     report::bold("Job") + "\n" + job})};
 }
 
 Outcome remove(const Arguments& arguments, const Texts& words) {

@@ -1,9 +1,11 @@
-#include "cli/report/search_report.h"
+#include "report/search.h"
+
 #include "cli/request.h"
 #include "model/base/text.h"
 #include "model/frameworks/export.h"
 #include "model/job/job.h"
 #include "model/training/job/framework.h"
+#include "report/style.h"
 
 namespace meshwright::cli {
 namespace {
@@ -13,12 +15,13 @@ constexpr int kRunFailed = 3;
 std::string next_step(const std::optional<std::string>& path, const FoundLayout* winner) {
   if (winner == nullptr) return path ? fmt::format("{} was not written.\n", printable(*path)) : "";
   if (!path)
-    return faint("-o best.yaml saves the winner as a job, for `meshwright sim` and `meshwright export`.") + "\n";
+    return report::faint("-o best.yaml saves the winner as a job, for `meshwright sim` and `meshwright export`.") +
+           "\n";
   const std::string framework = read_framework(Field(winner->job)["framework"], "megatron-core").name;
   const std::string next = has_export_target(framework)
                                ? fmt::format("`meshwright export {}` gives it to your framework", *path)
                                : fmt::format("`meshwright export` has no target for the framework {}", framework);
-  return faint(printable(fmt::format("Wrote {}. {}.", *path, next))) + "\n";
+  return report::faint(printable(fmt::format("Wrote {}. {}.", *path, next))) + "\n";
 }
 
 Outcome search(const Arguments& arguments) {
@@ -31,9 +34,9 @@ Outcome search(const Arguments& arguments) {
   api::Context context = terminal_context(line);
   context.cancel = GentleInterrupt::token();
   const api::SearchAnswer answer = api::search(request, context);
-  const std::string report = search_report(answer), next = next_step(request.output, answer.winner());
+  const std::string table = report::search_report(answer), next = next_step(request.output, answer.winner());
   return {to_value(answer),
-          answer.sweep.empty() ? joined_paragraphs({report, next}) : report + (request.output ? next : ""),
+          answer.sweep.empty() ? report::joined_paragraphs({table, next}) : table + (request.output ? next : ""),
           answer.error.empty() ? 0 : kRunFailed};
 }
 

@@ -1,12 +1,14 @@
-#include "cli/report/sim_report.h"
+#include "report/sim.h"
+
 #include "cli/request.h"
+#include "report/style.h"
 
 namespace meshwright::cli {
 namespace {
 
 std::string stored_line(const api::SimResult& result) {
   if (!result.run_id) return "";
-  return faint(
+  return report::faint(
       result.vs
           ? fmt::format("Stored. `meshwright compare {} {}` shows where they differ.", *result.run_id,
                         *result.vs->run_id)
@@ -21,7 +23,8 @@ Outcome sim(const Arguments& arguments) {
   return {to_value(result),
           arguments.has("--json")
               ? ""
-              : joined_paragraphs({simulation_report(result, arguments.has("--explain")), stored_line(result)})};
+              : report::joined_paragraphs(
+                    {report::simulation_report(result, arguments.has("--explain")), stored_line(result)})};
 }
 
 const Registration kSim({

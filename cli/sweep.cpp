@@ -1,7 +1,9 @@
-#include "cli/report/sweep_report.h"
+#include "report/sweep.h"
+
 #include "cli/request.h"
 #include "model/base/text.h"
 #include "model/job/job.h"
+#include "report/style.h"
 
 namespace meshwright::cli {
 namespace {
@@ -31,9 +33,9 @@ Outcome sweep(const Arguments& arguments) {
   for (const Field& word : arguments["--vary"].items()) request.grid.push_back(axis_of(word));
   Progress line;
   const api::SweepResult result = api::sweep(request, terminal_context(line));
-  return {to_value(result), sweep_table(result, request.output ? kRowsShownBesideFile : kRowsShown) +
+  return {to_value(result), report::sweep_table(result, request.output ? kRowsShownBesideFile : kRowsShown) +
                                 (request.output ? fmt::format("Wrote {}.\n", printable(*request.output))
-                                                : faint("-o sweep.csv writes every row and column.") + "\n")};
+                                                : report::faint("-o sweep.csv writes every row and column.") + "\n")};
 }
 
 const Registration kSweep({

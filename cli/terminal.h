@@ -1,25 +1,12 @@
 #pragma once
 
 #include <chrono>
-#include <string>
 #include <string_view>
-#include <vector>
 
 namespace meshwright::cli {
 
-/// These add colour only when standard output is a terminal and NO_COLOR is unset.
-std::string bold(std::string_view text);
-std::string faint(std::string_view text);
-std::string good(std::string_view text);
-std::string bad(std::string_view text);
-/// For a front whose text does not go straight to standard output. Call it before any other thread prints.
-void use_no_colour();
-
-/// Those that are not empty, with a blank line between each two.
-std::string joined_paragraphs(const std::vector<std::string>& paragraphs);
-
-/// "note: ...", a line each.
-std::string note_lines(const std::vector<std::string>& notes);
+/// Whether standard output is a terminal that can show it, and NO_COLOR is unset.
+bool wants_colour();
 
 /// Reports long work on standard error: one line redrawn on a terminal, a line every few seconds in a log, and
 /// nothing for work that ends quickly.

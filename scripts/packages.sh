@@ -8,7 +8,7 @@
     libpugixml-dev libgtest-dev libgmock-dev libbenchmark-dev libdeflate-dev libtomlplusplus-dev zlib1g-dev)
   gui_packages=(qt6-base-dev qt6-svg-dev qt6-qpa-plugins fonts-dejavu-core fonts-inter)
   test_packages=(openmpi-bin iproute2 python3)
-  lint_packages=(clang-format-16 clang-tidy-16 shellcheck python3 python3-venv git)
+  lint_packages=(clang-format-16 clang-tidy-16 shellcheck python3 python3-dev python3-venv git)
 }
 
 # Installs those of the given packages that are missing.

@@ -3,17 +3,21 @@
 
 import functools
 import hashlib
+import importlib
 import json
 import os
 import re
 import subprocess
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "meshwright", "tidy")
 TIDY = "clang-tidy-16"
+# Only pip builds these, so clang-tidy borrows the flags of a file that build/ has.
+EXTENSION = ROOT / "python/native"
 
 
 @functools.cache
@@ -34,11 +38,19 @@ def fingerprint(source: Path) -> str:
     return digest.hexdigest()
 
 
+def extra_arguments(source: Path) -> list[str]:
+    if not source.is_relative_to(EXTENSION):
+        return []
+    folders = (importlib.import_module("nanobind").include_dir(), sysconfig.get_path("include"))
+    return [f"--extra-arg=-isystem{folder}" for folder in folders]
+
+
 def passes(source: Path) -> bool:
     stamp = PASSED / fingerprint(source)
     if stamp.exists():
         return True
-    done = subprocess.run([TIDY, "--quiet", "-p", ROOT / "build", source], capture_output=True, text=True)
+    command = [TIDY, "--quiet", "-p", str(ROOT / "build"), *extra_arguments(source), str(source)]
+    done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode == 0:
         stamp.touch()
     else:
@@ -48,7 +60,7 @@ def passes(source: Path) -> bool:
 
 def main() -> int:
     commands = json.loads((ROOT / "build/compile_commands.json").read_text())
-    compiled = {Path(command["file"]).resolve() for command in commands}
+    compiled = {Path(command["file"]).resolve() for command in commands} | set(EXTENSION.glob("*.cpp"))
     wanted = [Path(name).resolve() for name in sys.argv[1:]] or [ROOT]
     sources = sorted(
         source

@@ -4,7 +4,6 @@
 #include <future>
 #include <mutex>
 
-#include "cli/terminal.h"
 #include "exec/launch/process.h"
 #include "model/base/version.h"
 #include "python/native/requests.h"
@@ -104,7 +103,6 @@ nb::object types() {
 NB_MODULE(core, module) {
   using namespace meshwright;
   Interrupts::leave_to_host();
-  cli::use_no_colour();
   module.def("call", python::call);
   module.def("types", python::types);
   module.def("version", [] { return std::string(version()); });

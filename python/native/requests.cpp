@@ -11,13 +11,13 @@
 #include "api/plan.h"
 #include "api/regress.h"
 #include "api/runs.h"
-#include "cli/report/checkpoint.h"
-#include "cli/report/report.h"
-#include "cli/report/run_report.h"
-#include "cli/report/search_report.h"
-#include "cli/report/sim_report.h"
-#include "cli/report/sweep_report.h"
-#include "cli/terminal.h"
+#include "report/checkpoint.h"
+#include "report/job.h"
+#include "report/run.h"
+#include "report/search.h"
+#include "report/sim.h"
+#include "report/style.h"
+#include "report/sweep.h"
 #include "sim/kinds/kinds.h"
 
 namespace meshwright::python {
@@ -26,15 +26,15 @@ namespace {
 constexpr std::size_t kSweepRowsShown = 30;
 
 std::string words(const api::PlanResult& result) {
-  return cli::joined_paragraphs(
-      {cli::headline(result.job), cli::plan_report(result.job), cli::unused_line(result.job.plan.unused)});
+  return report::joined_paragraphs(
+      {report::headline(result.job), report::plan_report(result.job), report::unused_line(result.job.plan.unused)});
 }
-std::string words(const api::SimResult& result) { return cli::simulation_report(result); }
-std::string words(const api::SweepResult& result) { return cli::sweep_table(result, kSweepRowsShown); }
-std::string words(const api::SearchAnswer& result) { return cli::search_report(result); }
-std::string words(const api::RunResult& result) { return cli::run_report(result); }
+std::string words(const api::SimResult& result) { return report::simulation_report(result); }
+std::string words(const api::SweepResult& result) { return report::sweep_table(result, kSweepRowsShown); }
+std::string words(const api::SearchAnswer& result) { return report::search_report(result); }
+std::string words(const api::RunResult& result) { return report::run_report(result); }
 std::string words(const api::ExportResult& result) { return result.text; }
-std::string words(const api::Inspection& result) { return cli::inspection_report(result, false); }
+std::string words(const api::Inspection& result) { return report::inspection_report(result, false); }
 
 /// `own` gives the type of the record that each kind of job adds to the result.
 template <Record Asked, Record Result>

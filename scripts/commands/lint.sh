@@ -2,7 +2,7 @@
 # lint [PATH...]             check format, clang-tidy, shellcheck, ruff and mypy
 source scripts/common.sh
 configure "${gui_packages[@]}" "${lint_packages[@]}"
-python_environment lint ruff==0.14.0 mypy==1.18.2
+python_environment lint ruff==0.14.0 mypy==1.18.2 'nanobind>=3.1,<4'
 
 files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
 files '*.h' '*.c' '*.cpp' '*.cu' '*.cuh' | xargs -0 clang-format-16 --dry-run --Werror

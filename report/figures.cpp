@@ -1,0 +1,87 @@
+#include "report/figures.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "model/base/table.h"
+#include "model/base/text.h"
+#include "model/base/units.h"
+
+namespace meshwright::report {
+namespace {
+
+struct Figure {
+  std::string name;
+  std::string text;
+  double number = 0;
+};
+
+Figure figure_of(std::string key, const Value& value) {
+  const auto without = [&](std::string_view ending) {
+    if (!key.ends_with(ending)) return false;
+    key.resize(key.size() - ending.size());
+    return true;
+  };
+  const double number = value.number();
+  std::string text;
+  if (!value.is_number()) {
+    text = value.flag() ? "yes" : "no";
+  } else if (without("_per_s")) {
+    key += " a second";
+    text = format_count(std::llround(number));
+  } else if (without("_s")) {
+    text = format_seconds(number);
+  } else if (key.ends_with("bw")) {
+    text = format_bytes_per_second(number);
+  } else if (key.ends_with("bytes")) {
+    text = format_bytes(std::llround(number));
+  } else if (key == "mfu" || key == "bubble") {
+    text = fmt::format("{:.1f}%", number * 100);
+  } else {
+    text = std::abs(number) >= 1000 ? format_count(std::llround(number)) : fmt::format("{:.4g}", number);
+  }
+  std::replace(key.begin(), key.end(), '_', ' ');
+  return {printable(key), text, number};
+}
+
+std::vector<Figure> figures_of(const Value& summary) {
+  std::vector<Figure> figures;
+  for (std::size_t i = 0; i < summary.keys().size(); ++i) {
+    const std::string& key = summary.keys()[i];
+    const Value& value = summary.items()[i];
+    if (key == "wall_s" || key.ends_with("_id")) continue;
+    if (value.is_number() || value.type() == Value::Type::kBool) figures.push_back(figure_of(key, value));
+    for (std::size_t part = 0; key == "breakdown" && part < value.keys().size(); ++part) {
+      const std::string& name = value.keys()[part];
+      figures.push_back(figure_of("in " + name + (name.ends_with("_s") ? "" : "_s"), value.items()[part]));
+    }
+  }
+  return figures;
+}
+
+}  // namespace
+
+std::string figure_text(const std::string& key, const Value& value) { return figure_of(key, value).text; }
+
+std::string figure_table(const Value& summary) {
+  std::vector<std::vector<std::string>> rows;
+  for (const Figure& figure : figures_of(summary)) rows.push_back({figure.name, figure.text});
+  return format_table(rows, "lr");
+}
+
+std::string figures_side_by_side(const std::string& first_name, const Value& first, const std::string& second_name,
+                                 const Value& second) {
+  std::vector<std::vector<std::string>> rows{{"", first_name, second_name, "change"}};
+  const std::vector<Figure> others = figures_of(second);
+  for (const Figure& figure : figures_of(first)) {
+    const auto other =
+        std::find_if(others.begin(), others.end(), [&](const Figure& f) { return f.name == figure.name; });
+    if (other != others.end())
+      rows.push_back({figure.name, figure.text, other->text, format_change(figure.number, other->number)});
+  }
+  return format_table(rows, "lrrr");
+}
+
+}  // namespace meshwright::report

@@ -1,0 +1,52 @@
+#include "report/sim.h"
+
+#include "model/base/text.h"
+#include "model/base/units.h"
+#include "report/figures.h"
+#include "report/job.h"
+#include "report/style.h"
+#include "sim/kinds/train.h"
+
+namespace meshwright::report {
+namespace {
+
+/// Steps of different sizes compare only by their tokens a second.
+std::string verdict_of(const api::Simulated& before, const api::Simulated& after) {
+  const auto* training = before.prediction.figures.get_if<TrainingPrediction>();
+  const auto* new_training = after.prediction.figures.get_if<TrainingPrediction>();
+  const auto tokens = [](const api::Simulated& run) {
+    return run.job.plan.description.get<TrainingDescription>().tokens;
+  };
+  if (training && new_training && training->tokens_per_s > 0 && new_training->tokens_per_s > 0 &&
+      tokens(before) != tokens(after)) {
+    const double percent = 100 * (new_training->tokens_per_s / training->tokens_per_s - 1);
+    return fmt::format("changes a step from {} to {}, and gives {} tokens a second", format_count(tokens(before)),
+                       format_count(tokens(after), "token"),
+                       percent >= 0.05    ? good(fmt::format("{:.1f}% more", percent))
+                       : percent <= -0.05 ? bad(fmt::format("{:.1f}% fewer", -percent))
+                                          : "as many");
+  }
+  const double from = before.prediction.simulation.time_s;
+  const double to = after.prediction.simulation.time_s;
+  return to < from   ? good(fmt::format("saves {} a step", format_seconds(from - to)))
+         : to > from ? bad(fmt::format("costs {} a step", format_seconds(to - from)))
+                     : "leaves the time as it is";
+}
+
+std::string difference_text(const api::Simulated& before, const api::Simulated& after) {
+  const auto figures = [](const api::Simulated& run) { return api::simulated_record(run.job, run.prediction).summary; };
+  const auto* training = after.prediction.figures.get_if<TrainingPrediction>();
+  return figures_side_by_side("as given", figures(before), "changed", figures(after)) +
+         fmt::format("\n{} {}{}.\n", printable(join(after.changes, " ")), verdict_of(before, after),
+                     training && !training->fits ? ", and " + bad("does not fit in memory") : "");
+}
+
+}  // namespace
+
+std::string simulation_report(const api::SimResult& result, bool explains) {
+  return joined_paragraphs(
+      {sim_headline(result.job, result.prediction),
+       result.vs ? difference_text(result, *result.vs) : sim_report(result.job, result.prediction, explains)});
+}
+
+}  // namespace meshwright::report
