@@ -54,6 +54,11 @@ struct Framework : nn::LayerBehaviour {
   std::int64_t prefetch = 1;
   /// Stage 3 keeps weights that it needs again before it has gone through this many parameters.
   std::int64_t reuse_distance = 0;
+  /// DeepSpeed's stage 3 gathers this many more parameters at each module's call, until the second number are whole.
+  std::int64_t prefetch_parameters = 0;
+  std::int64_t live_parameters = 0;
+  /// Its tensors of at most this many elements stay whole, and so do those of Paddle's.
+  std::int64_t persistent_elements = 0;
 
   /// The backward pass's tensor-parallel collectives overlap even without `overlap_tensor`, which then turns on only
   /// `tensor_pipelining`.
