@@ -4,7 +4,8 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_path(CBLAS_INCLUDE_DIR cblas.h PATH_SUFFIXES openblas REQUIRED)
 
 meshwright_sources(sources ${CMAKE_CURRENT_SOURCE_DIR})
-add_library(meshwright_kernels STATIC ${sources} ${PROJECT_SOURCE_DIR}/model/plan/kernel_signature.cpp)
+add_library(meshwright_kernels STATIC ${sources} ${PROJECT_SOURCE_DIR}/model/plan/kernel_signature.cpp
+            ${PROJECT_SOURCE_DIR}/model/plan/kernel_fault.cpp)
 meshwright_target(meshwright_kernels)
 set_target_properties(meshwright_kernels PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_include_directories(meshwright_kernels SYSTEM PRIVATE ${CBLAS_INCLUDE_DIR})

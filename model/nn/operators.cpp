@@ -23,13 +23,6 @@ void move_columns(Builder& b, const Matrix& whole, const std::vector<Matrix>& pa
 
 }  // namespace
 
-Work matmul_work(std::int64_t batch, std::int64_t m, std::int64_t n, std::int64_t k, DType dtype) {
-  const auto count = static_cast<double>(batch), rows = static_cast<double>(m), columns = static_cast<double>(n),
-             depth = static_cast<double>(k);
-  const double bytes = count * (rows * depth + depth * columns + rows * columns) * static_cast<double>(size_of(dtype));
-  return {Work::Kind::kMatmul, dtype, 2 * count * rows * columns * depth, bytes, batch, m, n, k};
-}
-
 Work scaled(Work work, double factor) {
   work.flops *= factor;
   work.bytes *= factor;

@@ -8,7 +8,6 @@
 /// Operators without parameters. Each adds its forward ops to the builder's tape, with a closure for its backward ones.
 namespace meshwright::nn {
 
-Work matmul_work(std::int64_t batch, std::int64_t m, std::int64_t n, std::int64_t k, DType dtype);
 Work scaled(Work work, double factor);
 
 Matrix add(Builder& b, const Matrix& x, const Matrix& y);

@@ -39,26 +39,17 @@ Parameter ids(double batch, double seq) { return {"ids", Type::kInt64, batch * (
 std::int64_t whole(double size) { return static_cast<std::int64_t>(std::min(size, 0x1p62)); }
 bool divides(double part, double size) { return part > 0 && std::fmod(size, part) == 0; }
 
-Work products(double batch, double m, double n, double k) {
-  return {.kind = Work::Kind::kMatmul,
-          .flops = 2 * batch * m * n * k,
-          .batch = whole(batch),
-          .m = whole(m),
-          .n = whole(n),
-          .k = whole(k)};
-}
-
 Signature matmul(Sizes& in) {
   const auto [m, n, k, transpose_a, transpose_b] = in.first<5>();
-  return {{real("a", m * k), real("b", k * n), real("c", m * n)}, 1, 0, products(1, m, n, k)};
+  return {{real("a", m * k), real("b", k * n), real("c", m * n)}, 1, 0, product_work(1, m, n, k)};
 }
 
 Signature grouped_matmul(Sizes& in) {
   const auto [bound, groups, n, k, form, first, count] = in.first<7>();
   const double rows = std::ceil(bound / std::max(groups, 1.0));
-  const Work work = form == 0   ? products(count, rows, n, k)
-                    : form == 1 ? products(count, rows, k, n)
-                                : products(count, n, k, rows);
+  const Work work = form == 0   ? product_work(count, rows, n, k)
+                    : form == 1 ? product_work(count, rows, k, n)
+                                : product_work(count, n, k, rows);
   return {{real("x", bound * k), real("weights", groups * n * k), real("y", bound * n), ints("sizes", groups)},
           0,
           1,
@@ -127,18 +118,18 @@ Signature latent_rotary(Sizes& in) {
           .consistent = seq > 0 && divides(2, turned)};
 }
 
+template <bool kBackward>
 Signature attention(Sizes& in) {
   const auto [batch, seq, heads, kv_heads, width, window] = in.first<6>();
-  return {.operands = {real("qkv", batch * seq * (heads + 2 * kv_heads) * width),
-                       real("out", batch * seq * heads * width), floats("lse", batch * heads * seq)},
-          .reals = 1,
-          .consistent = width > 0 && window > 0 && (kv_heads > 0 ? heads > 0 && divides(kv_heads, heads) : heads == 0)};
-}
-
-Signature attention_backward(Sizes& in) {
-  Signature signature = attention(in);
-  std::vector<Parameter>& operands = signature.operands;
-  operands.insert(operands.end(), {real("dout", operands[1].elements), real("dqkv", operands[0].elements)});
+  const double qkv = batch * seq * (heads + 2 * kv_heads) * width, out = batch * seq * heads * width;
+  const AttentionShape shape{whole(batch * heads), whole(seq),   whole(seq),
+                             whole(width),         whole(width), causal_pairs(seq, window)};
+  Signature signature{
+      .operands = {real("qkv", qkv), real("out", out), floats("lse", batch * heads * seq)},
+      .reals = 1,
+      .work = attention_work(shape, kBackward),
+      .consistent = width > 0 && window > 0 && (kv_heads > 0 ? heads > 0 && divides(kv_heads, heads) : heads == 0)};
+  if (kBackward) signature.operands.insert(signature.operands.end(), {real("dout", out), real("dqkv", qkv)});
   return signature;
 }
 
@@ -304,8 +295,8 @@ constexpr Entry kEntries[] = {
     {kRmsNormGradient, rms_norm_gradient},
     {kRotaryTable, rotary_table},
     {kRotary, rotary},
-    {kAttention, attention},
-    {kAttentionBackward, attention_backward},
+    {kAttention, attention<false>},
+    {kAttentionBackward, attention<true>},
     {kLatentRotary, latent_rotary},
     {kLatentRotaryBackward, latent_rotary},
     {kBlockAttention, block_attention},
@@ -345,16 +336,6 @@ const Entry* find_entry(std::string_view name) {
   return found != std::end(kEntries) ? found : nullptr;
 }
 
-/// Nothing if the type is one of those that it may be.
-std::optional<std::string_view> wanted_instead(Type type, DType given) {
-  const auto unless = [](bool fits, std::string_view wanted) { return fits ? std::nullopt : std::optional(wanted); };
-  if (type == Type::kFloat32) return unless(given == DType::kFloat32, "float32");
-  if (type == Type::kInt32) return unless(given == DType::kInt32, "int32");
-  if (type == Type::kInt64) return unless(given == DType::kInt64, "int64");
-  return unless(given == DType::kFloat32 || given == DType::kBFloat16 || given == DType::kFloat16,
-                "float32, bfloat16 or float16");
-}
-
 }  // namespace
 
 bool is_real(std::string_view name) { return find_entry(name) != nullptr; }
@@ -379,13 +360,6 @@ std::optional<Signature> signature_of(std::string_view name, std::span<const std
   return signature;
 }
 
-double traffic_of(const std::vector<Operand>& operands) {
-  double bytes = 0;
-  for (const Operand& operand : operands)
-    bytes += static_cast<double>(operand.bytes) * (operand.access == Access::kUpdate ? 2 : 1);
-  return bytes;
-}
-
 Work work_of(std::string_view name, const std::vector<Operand>& operands, std::span<const std::int64_t> integers,
              DType arithmetic) {
   const std::optional<Signature> signature = signature_of(name, integers);
@@ -393,27 +367,6 @@ Work work_of(std::string_view name, const std::vector<Operand>& operands, std::s
   work.dtype = arithmetic;
   work.bytes = traffic_of(operands);
   return work;
-}
-
-std::optional<std::string> find_fault(std::string_view name, const std::vector<Operand>& operands,
-                                      std::span<const std::int64_t> integers, std::int64_t reals) {
-  if (!is_real(name)) return "it has no real arithmetic";
-  const std::optional<Signature> signature = signature_of(name, integers);
-  if (!signature || std::ranges::any_of(integers, [](std::int64_t integer) { return integer < 0; }))
-    return "too few integers, or a negative one";
-  if (!signature->consistent) return "its sizes do not agree";
-  const std::size_t all = signature->operands.size(), required = all - signature->optional;
-  if (operands.size() < all && operands.size() != required) return "too few operands";
-  for (std::size_t i = 0; i < std::min(all, operands.size()); ++i) {
-    const Parameter& wanted = signature->operands[i];
-    const auto which = [&] { return "operand " + std::to_string(i) + " (" + std::string(wanted.name) + ")"; };
-    if (const auto type = wanted_instead(wanted.type, operands[i].dtype))
-      return which() + " is not " + std::string(*type);
-    if (wanted.elements * static_cast<double>(size_of(operands[i].dtype)) > static_cast<double>(operands[i].bytes))
-      return which() + " is too small";
-  }
-  if (reals < signature->reals) return "too few reals";
-  return std::nullopt;
 }
 
 }  // namespace meshwright::kernels

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "model/plan/op.h"
+#include "model/plan/kernel_work.h"
 
 /// The one description of each kernel of kernels.h. Planners take its work from here, the cost model times that work,
 /// and back ends check what they are given against it.
@@ -42,8 +42,6 @@ bool is_placeholder(std::string_view name);
 /// Nothing for an unknown kernel, and for too few integers.
 std::optional<Signature> signature_of(std::string_view name, std::span<const std::int64_t> integers);
 
-/// The bytes that a kernel moves if it goes over each operand once.
-double traffic_of(const std::vector<Operand>& operands);
 /// The described arithmetic, if any, with that traffic.
 Work work_of(std::string_view name, const std::vector<Operand>& operands, std::span<const std::int64_t> integers,
              DType arithmetic);

@@ -7,6 +7,7 @@
 
 #include "model/base/statistics.h"
 #include "model/job/job.h"
+#include "model/plan/kernel_work.h"
 #include "sim/cost/kernel_cost.h"
 
 namespace meshwright {
@@ -14,29 +15,17 @@ namespace {
 
 constexpr std::string_view kFormatKey = "meshwright_kernel_times";
 constexpr std::int64_t kLongestSide = 1 << 24;
-/// Fused attention's backward pass has five products to the forward's two.
-constexpr double kBackwardProducts = 2.5;
 
 Work work_of(const LibraryKernel& timed) {
-  Work work{.dtype = read_dtype(Field(Value(timed.dtype))),
-            .batch = timed.shape[0],
-            .m = timed.shape[1],
-            .n = timed.shape[2],
-            .k = timed.shape[3]};
-  const auto [batch, m, n, k] = std::array<double, 4>{1.0 * work.batch, 1.0 * work.m, 1.0 * work.n, 1.0 * work.k};
-  const auto element = static_cast<double>(size_of(work.dtype));
+  const DType dtype = read_dtype(Field(Value(timed.dtype)));
+  const std::int64_t batch = timed.shape[0], m = timed.shape[1], n = timed.shape[2], k = timed.shape[3];
   if (timed.kernel.ends_with("matmul")) {
-    work.kind = Work::Kind::kMatmul;
-    work.flops = 2 * batch * m * n * k;
-    work.bytes = batch * (m * k + k * n + m * n) * element;
-    work.launches = static_cast<std::int32_t>(work.batch);
+    Work work = kernels::product_work(batch, m, n, k, dtype);
+    work.launches = static_cast<std::int32_t>(batch);
     return work;
   }
-  const double times = timed.kernel == "attention" ? 1 : kBackwardProducts;
-  work.kind = Work::Kind::kAttention;
-  work.flops = times * 2 * batch * m * (n + 1) * k;  // causal
-  work.bytes = times * 2 * batch * (m + n) * k * element;
-  return work;
+  const double causal_pairs = 0.5 * m * (n + 1), bytes = 2.0 * batch * (m + n) * k * size_of(dtype);
+  return kernels::attention_work({batch, m, n, k, k, causal_pairs, bytes}, timed.kernel != "attention", dtype);
 }
 
 LibraryKernel read_row(const Field& row) {

@@ -29,25 +29,19 @@ Matrix fused(Builder& b, const Heads& heads, const Matrix& given) {
   const Context& context = b.context;
   const Matrix qkv = context.fp8_attention ? kept_in_fp8(b, given) : given;
   const Mask& mask = heads.core->mask;
-  const double flops = 2 * mask.pairs(context.seq, context.documents) *
-                       static_cast<double>(heads.micro * heads.queries * (heads.width + heads.value_width));
-  const Work work{.kind = Work::Kind::kAttention,
-                  .dtype = b.dtype,
-                  .flops = flops,
-                  .k = heads.width,
-                  .slowdown = context.overheads.attention_slowdown};
   const std::int64_t window = mask.window > 0 ? std::min(mask.window, context.seq) : context.seq;
-  return fused_attention(b,
-                         {heads.queries, heads.keys, heads.width, heads.value_width, window,
-                          mask.segment(context.seq, context.documents), heads.core->scale, work, heads.extras},
-                         qkv);
+  return fused_attention(
+      b,
+      {heads.queries, heads.keys, heads.width, heads.value_width, window, mask.segment(context.seq, context.documents),
+       heads.core->scale, mask.pairs(context.seq, context.documents), heads.extras},
+      qkv);
 }
 
 /// Every score goes through memory, the masked half too.
 Matrix unfused_attention(Builder& b, const Heads& heads, const Matrix& qkv) {
   const std::int64_t batch = heads.micro * heads.queries, seq = heads.seq;
   const auto product = [&b, batch](std::vector<Operand> operands, std::int64_t m, std::int64_t n, std::int64_t k) {
-    b.kernel("batched_matmul", std::move(operands), {}, {}, matmul_work(batch, m, n, k, b.dtype));
+    b.kernel("batched_matmul", std::move(operands), {}, {}, kernels::product_work(batch, m, n, k, b.dtype));
   };
   const auto sweep = [&b](std::string_view name, std::vector<Operand> operands) {
     const Work work{.dtype = b.dtype, .bytes = traffic_of(operands) * b.context.behaviour.score_traffic};
@@ -82,12 +76,6 @@ Matrix unfused_attention(Builder& b, const Heads& heads, const Matrix& qkv) {
   return out;
 }
 
-/// The sum over a segment's positions of the keys that each sees.
-double causal_pairs(std::int64_t length, std::int64_t most) {
-  const auto queries = static_cast<double>(length), keys = static_cast<double>(std::min(length, most));
-  return queries * keys - keys * (keys - 1) / 2;
-}
-
 }  // namespace
 
 std::int64_t Mask::segment(std::int64_t seq, std::int64_t documents) const {
@@ -100,7 +88,8 @@ std::int64_t Mask::most_keys(std::int64_t seq) const {
 
 double Mask::pairs(std::int64_t seq, std::int64_t documents) const {
   const std::int64_t length = segment(seq, documents), most = most_keys(seq), whole_segments = seq / length;
-  return static_cast<double>(whole_segments) * causal_pairs(length, most) + causal_pairs(seq % length, most);
+  return static_cast<double>(whole_segments) * kernels::causal_pairs(length, most) +
+         kernels::causal_pairs(seq % length, most);
 }
 
 std::int64_t AttentionCore::local_key_value_heads(const Builder& b) const {

@@ -8,9 +8,6 @@
 namespace meshwright::nn {
 namespace {
 
-/// The backward pass makes five products for the forward's two.
-constexpr double kBackwardWork = 2.5;
-
 /// The part of some ranks' keys and values that one kernel takes: that of `owners` ranks, from `distance` ranks away.
 struct Keys {
   std::int64_t distance = 0, owners = 1;
@@ -189,12 +186,15 @@ class Blocks {
   void kernel(const Keys& part, const Matrix& kv, const Matrix& dqkv, const Matrix& dkv, bool first) const {
     Builder& b = *b_;
     const std::int64_t micro = b.context.micro, own = pieces_ * chunk_;
-    Work work = of_.work;
-    work.flops *= share_of_work(part) * (dqkv ? kBackwardWork : 1);
-    work.bytes = static_cast<double>(qkv_.bytes() + out_.bytes()) * (dqkv ? kBackwardWork : 1);
-    work.batch = micro * of_.heads;
-    work.m = own;
-    work.n = std::min(part.owners * rows_of(part), of_.document);
+    const kernels::AttentionShape shape{.heads = micro * of_.heads,
+                                        .queries = own,
+                                        .keys = std::min(part.owners * rows_of(part), of_.document),
+                                        .width = of_.head_dim,
+                                        .value_width = of_.value_dim,
+                                        .pairs = of_.pairs * share_of_work(part),
+                                        .bytes = static_cast<double>(qkv_.bytes() + out_.bytes())};
+    Work work = kernels::attention_work(shape, static_cast<bool>(dqkv), b.dtype);
+    work.slowdown = b.context.overheads.attention_slowdown;
     const auto result = [&](const Matrix& matrix) { return first ? matrix.write() : matrix.update(); };
     std::vector<Operand> operands = {qkv_.read(), dqkv ? out_.read() : result(out_), dqkv ? lse_.read() : result(lse_)};
     const bool plain = !group_ && of_.head_dim == of_.value_dim && of_.document == own;
@@ -256,7 +256,6 @@ Matrix ulysses(Builder& b, FusedAttention attention, const Matrix& qkv) {
                      key_columns = attention.key_value_heads * attention.head_dim;
   attention.heads /= ranks;
   attention.key_value_heads = attention.key_value_heads * copies / ranks;
-  attention.work.flops /= static_cast<double>(ranks);
   const std::int64_t queries = attention.heads * attention.head_dim,
                      keys = attention.key_value_heads * attention.head_dim;
   const std::int64_t values = attention.key_value_heads * attention.value_dim, width = queries + keys + values,

@@ -10,8 +10,8 @@ struct FusedAttention {
   /// Neither is longer than the sequence. See block_attention in model/plan/kernels.h.
   std::int64_t window = 0, document = 0;
   double scale = 1;
-  /// The forward pass's, for whole sequences. Its bytes are left out.
-  Work work;
+  /// For one head and a whole sequence: of a query and a key that it sees.
+  double pairs = 0;
   /// Whatever else the kernels read.
   std::vector<Operand> also_read;
 };

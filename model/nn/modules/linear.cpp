@@ -21,20 +21,23 @@ struct Form {
   double share = 1;  // of its time that the kernel itself is charged
 };
 
-Work work_of(const Builder& b, const Matrix& left, const Matrix& right, const Matrix& result, const Form& form) {
-  const std::int64_t depth = form.transpose_a ? left.rows : left.width;
-  Work work = matmul_work(1, result.rows, result.width, depth, left.dtype);
-  work.bytes = static_cast<double>(left.bytes() + right.bytes() + result.bytes() * (form.add ? 2 : 1));
+Kernel matmul_kernel(const Builder& b, const Matrix& left, const Matrix& right, const Matrix& result,
+                     const Form& form) {
+  const std::array<std::int64_t, 5> integers = {result.rows, result.width, form.transpose_a ? left.rows : left.width,
+                                                form.transpose_a, form.transpose_b};
+  Kernel kernel{std::string(kernels::kMatmul),
+                {left.read(), right.read(), form.add ? result.update() : result.write()},
+                {{integers[0]}, {integers[1]}, {integers[2]}, {integers[3]}, {integers[4]}},
+                {form.scale}};
+  kernel.work = scaled(kernels::work_of(kernel.name, kernel.operands, integers, left.dtype), form.share);
   const Overheads& overheads = b.context.overheads;
-  work.slowdown =
+  kernel.work.slowdown =
       (size_of(left.dtype) == 1 ? overheads.quantized_slowdown : 1) * (form.share < 1 ? overheads.overlap_slowdown : 1);
-  return scaled(work, form.share);
+  return kernel;
 }
 
 void multiply(Builder& b, const Matrix& left, const Matrix& right, const Matrix& result, const Form& form) {
-  const Work work = work_of(b, left, right, result, form);
-  b.kernel(kernels::kMatmul, {left.read(), right.read(), form.add ? result.update() : result.write()},
-           {{result.rows}, {result.width}, {work.k}, {form.transpose_a}, {form.transpose_b}}, {form.scale}, work);
+  b.tape.add({matmul_kernel(b, left, right, result, form)});
 }
 
 /// gradient += scale * dy' x
@@ -139,7 +142,8 @@ class Product {
   void run_beside_collective(const Matrix& left, const Matrix& result, Form form) {
     if (pipelined_ == 0) return;
     form.share = pipelined_;
-    b_.kernel(kernels::kOverlappedMatmul, {}, {}, {}, work_of(b_, left, weight_.value, result, form), /*pinned=*/true);
+    b_.kernel(kernels::kOverlappedMatmul, {}, {}, {}, matmul_kernel(b_, left, weight_.value, result, form).work,
+              /*pinned=*/true);
   }
 
   void multiply_input(const Matrix& product) {

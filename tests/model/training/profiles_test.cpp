@@ -4,7 +4,7 @@
 #include <map>
 
 #include "model/base/document.h"
-#include "model/nn/operators.h"
+#include "model/plan/kernel_work.h"
 #include "model/training/footprint.h"
 #include "model/training/planner.h"
 #include "model/training/uncertainty.h"
@@ -135,8 +135,8 @@ TEST(Profiles, SelectiveRecomputationDropsFp8Copies) {
 
 TEST(KernelCost, SmallAndShallowProductsReachLessOfThePeak) {
   const Cluster cluster = preset_cluster("dgx-h100");
-  const auto efficiency = [&](std::int64_t m, std::int64_t n, std::int64_t k) {
-    const Work work = nn::matmul_work(1, m, n, k, DType::kBFloat16);
+  const auto efficiency = [&](double m, double n, double k) {
+    const Work work = kernels::product_work(1, m, n, k);
     return work.flops / kernel_seconds(cluster, work) / cluster.device.fp16_flops;
   };
   const double best = cluster.device.matmul_efficiency;
