@@ -23,7 +23,7 @@ Peers::Peers(Rank rank, Descriptor socket, Clock::duration silence_limit)
 }
 
 Value Peers::heartbeat() {
-  if (Interrupts::cause()) start_watchdog();
+  if (Interrupts::cause()) set_deadline();
   const std::lock_guard lock(mutex_);
   return Value::map({{"progress", progress_.load()}, {"doing", doing_}});
 }
@@ -46,17 +46,12 @@ void Peers::note_end(const RankMessage& message) {
                          rank_, doing_);
   }
   failed_ = true;
-  start_watchdog();
+  set_deadline();
 }
 
-void Peers::start_watchdog() {
-  std::call_once(watchdog_, [] {
-    std::thread([] {
-      std::this_thread::sleep_for(kLongestGoodbye + 1s);
-      std::_Exit(3);
-    }).detach();
-  });
-}
+void Peers::set_deadline() { deadline_ = std::min(deadline_.load(), Clock::now() + kLongestGoodbye + 1s); }
+
+bool Peers::is_overdue() const { return Clock::now() > deadline_.load(); }
 
 void Peers::check() const {
   if (failed_) throw Cancelled();
@@ -135,7 +130,7 @@ std::string Peers::report_failure(const std::string& cause, bool bad_input) {
   send(RankMessage::Kind::kFailure, std::move(report));
   const Clock::time_point deadline = Clock::now() + kLongestGoodbye;
   while (!failed_ && Clock::now() < deadline) switchboard_.receive(10ms);
-  start_watchdog();
+  set_deadline();
   lock.lock();
   return cause_.empty() ? cause : cause_;
 }

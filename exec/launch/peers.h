@@ -12,7 +12,6 @@
 namespace meshwright {
 
 /// A rank's line to the hub, and through it to the other ranks. Every wait throws Cancelled once the run has ended.
-/// If the rank's own thread is too stuck to notice that, the process is ended for it.
 class Peers final : public RankLine {
  public:
   Peers(Rank rank, Descriptor socket, Clock::duration silence_limit);
@@ -34,11 +33,13 @@ class Peers final : public RankLine {
   std::string report_failure(const std::string& cause, bool bad_input);
   /// A launcher kills all ranks when one fails, so a rank waits for rank 0 to have stored and printed the cause.
   void linger();
+  /// The run failed or was interrupted so long ago that a rank's thread which has not noticed must be stuck.
+  bool is_overdue() const;
 
  private:
   Value heartbeat();
   void note_end(const RankMessage& message);
-  void start_watchdog();
+  void set_deadline();
   RankMessage next_message();
   /// Sets letters aside.
   RankMessage next_from_hub();
@@ -51,7 +52,7 @@ class Peers final : public RankLine {
   std::atomic<bool> lost_ = false;
   std::map<Rank, std::deque<Value>> letters_;
   bool ended_well_ = false;
-  std::once_flag watchdog_;
+  std::atomic<Clock::time_point> deadline_ = Clock::time_point::max();
   std::mutex mutex_;
   std::string doing_ = "starting";
   std::string cause_;

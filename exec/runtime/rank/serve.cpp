@@ -2,6 +2,8 @@
 
 #include <csignal>
 #include <cstdio>
+#include <future>
+#include <thread>
 #include <tuple>
 
 #include "exec/launch/cores.h"
@@ -14,6 +16,9 @@
 
 namespace meshwright {
 namespace {
+
+constexpr int kFailed = 3;
+constexpr std::chrono::milliseconds kLookInterval{100};
 
 // The hub's orders, one method each. session.cpp gives them.
 class Worker {
@@ -160,6 +165,17 @@ std::optional<std::string> serve_or_report(Worker& worker, Peers& peers) {
   }
 }
 
+int serve_and_end(const RankSetting& setting, Peers& peers) {
+  auto worker = std::make_unique<Worker>(setting, peers);
+  const auto cause = serve_or_report(*worker, peers);
+  if (!cause) return 0;
+  if (setting.launched) fmt::print(stderr, "error: rank {} ends: {}\n", setting.rank, printable(*cause));
+  worker->abandon();
+  if (setting.launched) peers.linger();
+  std::ignore = worker.release();  // its destructor would wait for the back end's threads
+  return kFailed;
+}
+
 }  // namespace
 
 int serve(const RankSetting& setting, Descriptor hub) {
@@ -168,16 +184,16 @@ int serve(const RankSetting& setting, Descriptor hub) {
   std::optional<Interrupts> interrupts;
   if (setting.launched) interrupts.emplace();
   auto peers = std::make_unique<Peers>(setting.rank, std::move(hub), duration_of(setting.timeout_s));
-  auto worker = std::make_unique<Worker>(setting, *peers);
-  const auto cause = serve_or_report(*worker, *peers);
-  if (!cause) return 0;
-  if (setting.launched) fmt::print(stderr, "error: rank {} ends: {}\n", setting.rank, printable(*cause));
-  worker->abandon();
-  if (setting.launched) peers->linger();
-  // Their destructors would wait for those threads.
-  std::ignore = worker.release();
-  std::ignore = peers.release();
-  return 3;
+  // On a thread of its own, which can be left behind if it sticks in a back end.
+  std::packaged_task<int()> work([setting, &line = *peers] { return serve_and_end(setting, line); });
+  std::future<int> status = work.get_future();
+  std::thread thread(std::move(work));
+  bool ended = false;
+  while (!ended && !peers->is_overdue()) ended = status.wait_for(kLookInterval) == std::future_status::ready;
+  ended ? thread.join() : thread.detach();
+  if (ended && status.get() == 0) return 0;
+  std::ignore = peers.release();  // threads that are left may still use it
+  return kFailed;
 }
 
 }  // namespace meshwright
