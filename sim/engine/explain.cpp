@@ -86,8 +86,9 @@ class Explainer {
     if (cause.route == kNone) return;
     Row& row = row_of(id);
     const double seconds = to_seconds(run_.tasks.tasks[id].end - cause.met);
-    ++row.totals.count;
-    row.totals.total_s += seconds;
+    const std::int32_t copies = run_.steady.copies(run_.tasks.tasks[id].end);
+    row.totals.count += copies;
+    row.totals.total_s += copies * seconds;
     if (seconds > row.totals.longest_s) std::tie(row.totals.longest_s, row.longest) = std::pair(seconds, id);
   }
 
@@ -104,16 +105,24 @@ class Explainer {
   void follow_critical_path() {
     const std::vector<Task>& tasks = run_.tasks.tasks;
     TaskId id = static_cast<TaskId>(run_.places.size()) - 1;
-    while (id != kNone && tasks[id].end != run_.step) --id;
+    const SteadyState& steady = run_.steady;
+    while (id != kNone && steady.stretched(tasks[id].end) != run_.step) --id;
+    std::int32_t copy = steady.extra;
     std::map<std::string_view, Ticks> parts;
     Ticks reached = run_.step;
     while (id != kNone) {
+      // Before the start of one period lies the end of another.
+      if (copy > 0 && tasks[id].end <= steady.from) {
+        id += static_cast<TaskId>(steady.size_of(run_.places[id].rank_class).tasks);
+        --copy;
+      }
       const Cause& cause = run_.record.causes[id];
-      reached = add_stretches(id);
+      reached = add_stretches(id, copy);
       if (tasks[id].end > reached) parts[count_on_path(id, tasks[id].end - reached)] += tasks[id].end - reached;
       if (reached > cause.met) break;
       id = cause.late_peer != kNone ? run_.record.causes[cause.late_peer].after : cause.after;
     }
+    reached += copy * steady.period();
     if (reached > 0) parts[run_.plan.runtime.bare ? kLateStart : kLaunch] += reached;
     std::reverse(out_.critical_path.begin(), out_.critical_path.end());
     for (const auto& [name, ticks] : parts) out_.critical_parts.push_back({std::string(name), to_seconds(ticks)});
@@ -121,20 +130,21 @@ class Explainer {
   }
 
   // Adds the task's ops from the last back, as far as one that waited for the host. Returns when that one began.
-  Ticks add_stretches(TaskId id) {
+  Ticks add_stretches(TaskId id, std::int32_t copy) {
     const Task& task = run_.tasks.tasks[id];
     const Place place = run_.places[id];
     const RankClass& rank_class = run_.system.rank_classes[place.rank_class];
     std::vector<Explanation::Stretch>& path = out_.critical_path;
     const auto before = std::ssize(path);
     Ticks from = run_.record.causes[id].met, free_at = from;
-    OpIndex op = place.op;
+    const Ticks later = copy * run_.steady.period();
+    auto op = static_cast<OpIndex>(place.op + copy * run_.steady.size_of(place.rank_class).ops);
     const auto add = [&](const Step& /*step*/, Ticks begin, Ticks end) {
       if (begin > std::exchange(free_at, end)) {
         from = begin;
         path.resize(before);
       }
-      if (end > begin) path.push_back({rank_class.rank, op, to_seconds(begin), to_seconds(end)});
+      if (end > begin) path.push_back({rank_class.rank, op, to_seconds(begin + later), to_seconds(end + later)});
       ++op;
     };
     task.is_work() ? for_each_op(run_.system, rank_class, task, add) : add(*task.step, from, task.end);
@@ -154,8 +164,30 @@ class Explainer {
     return task.kind == Task::Kind::kOptimizer ? "optimizer" : "compute";
   }
 
+  /// What each link carries in the periods that were left out.
+  std::vector<double> bytes_left_out() const {
+    std::vector<double> bytes(run_.system.capacities.size());
+    for (TaskId id = 0; id < std::ssize(run_.places); ++id) {
+      const Task& task = run_.tasks.tasks[id];
+      if (task.kind != Task::Kind::kCommunication || run_.steady.copies(task.end) == 1) continue;
+      for (const RankClass::Use& use : run_.system.rank_classes[run_.places[id].rank_class].uses_of(*task.step)) {
+        if (use.route == kNone) continue;
+        const Route& route = run_.system.routes[use.route];
+        // Every member of a collective names its one flow.
+        const bool joint = run_.outlines.messages[route.message].kind == Message::Kind::kCollective;
+        const double members = joint ? run_.system.seats_at_channel[run_.system.channel_of_seat[use.seat]] : 1;
+        for (const Share& share : route.shares)
+          bytes[share.link] += run_.steady.extra * share.weight * route.bytes / members;
+      }
+    }
+    return bytes;
+  }
+
   void list_links() {
-    const LinkHistory& history = run_.record.history;
+    const SteadyState& steady = run_.steady;
+    LinkHistory& history = run_.record.history;
+    if (steady.extra > 0) history.insert(steady.to, steady.extra * steady.period(), bytes_left_out());
+    history.cover(run_.step);
     const Ticks width = history.bin_width();
     out_.bin_s = to_seconds(width);
     for (std::int32_t link = 0; link < run_.folding.links.classes(); ++link) {
@@ -178,7 +210,9 @@ class Explainer {
   Ticks work_of(std::size_t rank_class) const {
     Ticks work = 0;
     for (const Task& task : run_.tasks.of_rank_class(rank_class))
-      work += task.is_work() ? run_.system.rank_classes[rank_class].batches[task.detail].duration : 0;
+      work += task.is_work()
+                  ? run_.steady.copies(task.end) * run_.system.rank_classes[rank_class].batches[task.detail].duration
+                  : 0;
     return work;
   }
 

@@ -14,9 +14,10 @@ struct Finished {
   const Folding& folding;
   const System& system;
   const Tasks& tasks;
-  const Record& record;
+  Record& record;
   const std::vector<Place>& places;
-  Ticks step = 0;
+  const SteadyState& steady;
+  Ticks step = 0;  // the whole one
 };
 
 Explanation explain(const Finished& run);

@@ -4,22 +4,17 @@
 #include <bit>
 #include <numeric>
 
+#include "sim/engine/mix.h"
+
 namespace meshwright::engine {
 namespace {
 
+/// Sums of mixed colours stand for multisets.
 using Colour = std::uint64_t;
 using Colours = std::vector<Colour>;
 
 // A difference that is still spreading after this many rounds, as along a ring, leaves little to fold.
 constexpr int kMostRounds = 256;
-
-// The finaliser of SplitMix64. Sums of its results stand for multisets.
-Colour mix(Colour a, Colour b) {
-  Colour x = a * 0x9e3779b97f4a7c15 + b + 1;
-  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
-  x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
-  return x ^ (x >> 31);
-}
 
 Colour colour_of(double value) { return mix(0, std::bit_cast<Colour>(value)); }
 

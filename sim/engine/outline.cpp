@@ -130,13 +130,13 @@ class Outliner {
 
   void describe(const Exchange& exchange, Step& step) {
     step.earliest = to_ticks(exchange.start_s);
+    outline_.has_start_times |= step.earliest > 0;
     step.through_nccl =
         !plan_.runtime.bare && !exchange.delay_s && exchange.sends.size() + exchange.receives.size() > 0;
-    std::vector<std::int32_t> peers;
-    peers.reserve(exchange.sends.size());
-    for (const Transfer& send : exchange.sends) peers.push_back(send.peer);
-    std::sort(peers.begin(), peers.end());
-    Message message{.detail = std::unique(peers.begin(), peers.end()) - peers.begin()};
+    peers_.clear();
+    for (const Transfer& send : exchange.sends) peers_.push_back(send.peer);
+    std::sort(peers_.begin(), peers_.end());
+    Message message{.detail = std::unique(peers_.begin(), peers_.end()) - peers_.begin()};
     if (exchange.delay_s) message = {.kind = Message::Kind::kDelayedSend, .detail = to_ticks(*exchange.delay_s)};
     for (const Transfer& send : exchange.sends) {
       message.bytes = send.bytes;
@@ -176,6 +176,7 @@ class Outliner {
   std::map<Port, std::int32_t> ports_;
   std::map<StreamId, std::int32_t> streams_;
   std::vector<bool> called_;
+  std::vector<std::int32_t> peers_;  // of the exchange at hand
   Outline outline_;
 };
 

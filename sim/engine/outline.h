@@ -80,6 +80,7 @@ struct Outline {
   std::vector<PortUse> uses;
   std::vector<PortUse> distinct_sends;  // the uses that carry a message, each once
   std::int32_t streams = 0;
+  bool has_start_times = false;
   std::vector<const Step*> batches;  // their first steps
   /// Of each routine with its calls expanded, cut off just past limits::kSimulatedOps.
   std::vector<Size> routine_sizes;

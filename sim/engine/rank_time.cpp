@@ -63,17 +63,18 @@ std::vector<Gap> book_work(const std::vector<Busy>& work, Ticks step, Ledger& le
 }
 
 void book_communication(const Plan& plan, const std::vector<const Task*>& tasks, std::vector<Gap> gaps,
-                        Ledger& ledger) {
+                        const SteadyState& steady, Ledger& ledger) {
   std::vector<Gap> open;  // unclaimed, and before the end of the task at hand
   auto gap = gaps.begin();
   for (const Task* task : tasks) {
-    for (; gap != gaps.end() && gap->to <= task->end; ++gap) open.push_back(*gap);
-    if (gap != gaps.end() && gap->from < task->end) {
-      open.push_back({gap->from, task->end});
-      gap->from = task->end;
+    const Ticks end = steady.stretched(task->end);
+    for (; gap != gaps.end() && gap->to <= end; ++gap) open.push_back(*gap);
+    if (gap != gaps.end() && gap->from < end) {
+      open.push_back({gap->from, end});
+      gap->from = end;
     }
     // Until its last peer has come, a rank waits for that peer and not for the links.
-    const Ticks from = std::max(task->begin, task->joined);
+    const Ticks from = steady.stretched(std::max(task->begin, task->joined));
     Ticks exposed = 0;
     while (!open.empty() && open.back().to > from) {
       exposed += open.back().to - std::max(open.back().from, from);
@@ -99,7 +100,7 @@ std::string_view part_of(const Plan& plan, const Op& op) {
 }
 
 RankTime account_for(const Plan& plan, const System& system, const RankClass& rank_class, std::span<const Task> tasks,
-                     Ticks step) {
+                     const SteadyState& steady, Ticks step) {
   std::vector<Busy> work;
   std::vector<const Task*> communication;
   for (const Task& task : tasks) {
@@ -107,10 +108,10 @@ RankTime account_for(const Plan& plan, const System& system, const RankClass& ra
     if (task.kind == Task::Kind::kCommunication || (task.is_work() && is_framework_time(*task.step->op))) {
       communication.push_back(&task);
     } else if (task.is_work() && task.end - task.begin == rank_class.batches[task.detail].duration) {
-      work.push_back({task.begin, task.end, optimizer});
+      work.push_back({steady.stretched(task.begin), steady.stretched(task.end), optimizer});
     } else if (task.is_work()) {
       for_each_op(system, rank_class, task, [&](const Step& op, Ticks begin, Ticks end) {
-        if (op.kind == Step::Kind::kWork) work.push_back({begin, end, optimizer});
+        if (op.kind == Step::Kind::kWork) work.push_back({steady.stretched(begin), steady.stretched(end), optimizer});
       });
     }
   }
@@ -118,7 +119,7 @@ RankTime account_for(const Plan& plan, const System& system, const RankClass& ra
   sort_by(communication, &Task::end);
   RankTime time;
   Ledger ledger;
-  book_communication(plan, communication, book_work(work, step, ledger, time), ledger);
+  book_communication(plan, communication, book_work(work, step, ledger, time), steady, ledger);
   time.parts = ledger.close(step);
   return time;
 }

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "sim/engine/simulate.h"
-#include "sim/engine/tasks.h"
+#include "sim/engine/steady_state.h"
 
 namespace meshwright::engine {
 
@@ -18,6 +18,6 @@ bool is_framework_time(const Op& op);
 /// Splits the step by what a rank class was doing. Where it computes nothing, the time goes to the communication in
 /// progress that ends first, since that is the one it waits for. Waiting for a late peer is idle time.
 RankTime account_for(const Plan& plan, const System& system, const RankClass& rank_class, std::span<const Task> tasks,
-                     Ticks step);
+                     const SteadyState& steady, Ticks step);
 
 }  // namespace meshwright::engine

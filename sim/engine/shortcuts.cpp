@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "model/base/limits.h"
-#include "sim/engine/event_loop.h"
+#include "sim/engine/steady_state.h"
 
 namespace meshwright::engine {
 namespace {
@@ -210,6 +210,13 @@ class Inspector {
 }  // namespace
 
 Ticks run_with_shortcuts(const System& system, CancelToken cancel) {
+  const StepRunner runner(system);
+  // With every call cut short, each op of the step is still a task.
+  std::int64_t fewest_tasks = 0;
+  for (const RankClass& rank_class : system.rank_classes) fewest_tasks += std::ssize(rank_class.outline->lists.back());
+  const std::int64_t allowance = runner.likely_tasks() / 2 + kFreeTasks;
+  if (fewest_tasks > allowance) return runner.run(nullptr, cancel).step;
+
   const std::vector<Trial> trials = choose_trials(system);
   Tasks tasks = expand_trials(system, trials);
   run_tasks(system, tasks, nullptr, cancel);
@@ -227,11 +234,11 @@ Ticks run_with_shortcuts(const System& system, CancelToken cancel) {
     }
   }
   // A round may be in vain, so together they get half of a plain simulation's tasks, and a few that cost nothing.
-  const Size whole = count_tasks(system, {});
-  for (std::int64_t left = whole.tasks / 2 + kFreeTasks, rounds = 0;;) {
-    left -= count_tasks(system, choices).tasks;
-    if (left < 0 && whole.ops <= limits::kSimulatedOps) choices.clear();
+  const bool too_large = count_tasks(system, {}).ops > limits::kSimulatedOps;
+  for (std::int64_t left = allowance, round = 0; round < kMostRounds; ++round) {
     tasks = {};
+    left -= count_tasks(system, choices).tasks;
+    if (left < 0 && !too_large) break;
     tasks = expand_tasks(system, choices, cancel);
     const Ticks step = run_tasks(system, tasks, nullptr, cancel);
     const std::vector<TaskId> disturbed =
@@ -241,8 +248,9 @@ Ticks run_with_shortcuts(const System& system, CancelToken cancel) {
       const Tasks::Shortened& call = tasks.shortened[tasks.tasks[id].detail];
       choices[call.rank_class][call.op] = nullptr;
     }
-    if (++rounds == kMostRounds) choices.clear();
   }
+  tasks = {};
+  return runner.run(nullptr, cancel).step;
 }
 
 }  // namespace meshwright::engine

@@ -55,14 +55,16 @@ struct Prepared {
 Simulation simulate(const Plan& plan, const Cluster& cluster, const SimOptions& options) {
   const Prepared prepared(plan, cluster, options.fold, options.cancel);
   const auto& [fabric, outlines, wiring, folding, system] = prepared;
-  Tasks tasks = expand_tasks(system, {}, options.cancel);
   Record record;
-  const Ticks step = run_tasks(system, tasks, options.trace ? &record : nullptr, options.cancel);
+  Record* const wanted = options.trace ? &record : nullptr;
+  const Run run =
+      options.skip_periods ? StepRunner(system).run(wanted, options.cancel) : run_whole(system, wanted, options.cancel);
+  const auto& [tasks, steady, step] = run;
 
-  Simulation simulation{.time_s = to_seconds(step)};
+  Simulation simulation{.time_s = to_seconds(step), .skipped_periods = steady.extra};
   for (std::size_t rank_class = 0; rank_class < system.rank_classes.size(); ++rank_class) {
     simulation.classes.push_back(
-        account_for(plan, system, system.rank_classes[rank_class], tasks.of_rank_class(rank_class), step));
+        account_for(plan, system, system.rank_classes[rank_class], tasks.of_rank_class(rank_class), steady, step));
   }
   for (Rank rank = 0; rank < plan.ranks(); ++rank) {
     simulation.classes[folding.ranks.class_of[rank]].ranks.push_back(rank);
@@ -70,9 +72,9 @@ Simulation simulate(const Plan& plan, const Cluster& cluster, const SimOptions& 
   if (!options.trace) return simulation;
 
   const std::vector<Place> places = places_of(tasks);
-  record.history.cover(step);
-  simulation.explanation = explain({plan, fabric, outlines, wiring, folding, system, tasks, record, places, step});
-  simulation.trace = trace_of(system, tasks, record, places);
+  simulation.explanation =
+      explain({plan, fabric, outlines, wiring, folding, system, tasks, record, places, steady, step});
+  simulation.trace = trace_of(system, tasks, record, places, steady);
   for (std::size_t rank_class = 0; rank_class < system.rank_classes.size(); ++rank_class) {
     simulation.trace.classes[rank_class].ranks = simulation.classes[rank_class].ranks;
   }

@@ -16,6 +16,8 @@ struct SimOptions {
   /// Off, the result has totals only, and comes sooner.
   bool trace = true;
   bool fold = true;
+  /// Off, every period of a step that has settled into a steady state is simulated, with the same result.
+  bool skip_periods = true;
   CancelToken cancel;
 };
 
@@ -40,6 +42,8 @@ struct Simulation {
   /// These two are empty unless SimOptions::trace is on.
   Trace trace;
   Explanation explanation;
+  /// Those of a steady state, which were copied and not simulated.
+  std::int32_t skipped_periods = 0;
 };
 
 /// Simulates one step of a plan that the verifier would accept. Deterministic, and safe to call from many threads.

@@ -19,6 +19,11 @@ std::span<const Shortcut* const> choices_of(const Choices& choices, std::size_t 
   return rank_class < choices.size() ? std::span(choices[rank_class]) : std::span<const Shortcut* const>();
 }
 
+/// The ops from `first` to `end` are left out. Those from `alike` to `first` stand for the last ones before `end`.
+struct Omission {
+  std::size_t alike = 0, first = SIZE_MAX, end = SIZE_MAX;
+};
+
 class Expander {
  public:
   explicit Expander(const System& system)
@@ -28,16 +33,13 @@ class Expander {
         last_on_communicator_(system.communicators, kNone) {}
 
   void reserve(Size size) {
-    if (size.ops > limits::kSimulatedOps) {
-      throw LimitError("the plan is too large to simulate: its distinct ranks run more than the limit of {} ops a step",
-                       format_count(limits::kSimulatedOps));
-    }
+    require_within_limit(size);
     reserve_large(out_.tasks, size.tasks + 1);
   }
 
-  void add_step(std::int32_t rank_class, std::span<const Shortcut* const> choices) {
+  void add_step(std::int32_t rank_class, std::span<const Shortcut* const> choices, Omission omission = {}) {
     begin_rank_class(rank_class);
-    expand(rank_class_->outline->lists.back(), Phase::kNone, kNone, choices);
+    expand(rank_class_->outline->lists.back(), Phase::kNone, kNone, choices, omission);
   }
 
   void add_trial(const Trial& trial) {
@@ -68,10 +70,16 @@ class Expander {
   }
 
   // `gate` is the joint at the start of the innermost call.
-  void expand(const std::vector<Step>& steps, Phase outer, TaskId gate, std::span<const Shortcut* const> choices) {
+  void expand(const std::vector<Step>& steps, Phase outer, TaskId gate, std::span<const Shortcut* const> choices = {},
+              Omission omission = {}) {
     const std::size_t frame = task_of_op_.size();
     task_of_op_.resize(frame + steps.size());
     for (std::size_t op = 0; op < steps.size(); op += steps[op].span) {
+      if (op == omission.first) {
+        TaskId* const tasks = task_of_op_.data() + frame;
+        std::copy_backward(tasks + omission.alike, tasks + omission.first, tasks + omission.end);
+        if ((op = omission.end) == steps.size()) break;
+      }
       const Step& step = steps[op];
       const Phase phase = step.op->label.phase != Phase::kNone ? step.op->label.phase : outer;
       const TaskId id = append(step);
@@ -126,7 +134,7 @@ class Expander {
   }
 
   void expand_call(const Step& call, Phase phase, TaskId gate) {
-    expand(rank_class_->outline->lists[call.routine], phase, gate, {});
+    expand(rank_class_->outline->lists[call.routine], phase, gate);
     append(call);
     for (std::int32_t stream = 0; stream < std::ssize(tails_); ++stream) {
       if (stream != call.stream && tails_[stream] > gate) out_.waits.push_back(tails_[stream]);
@@ -193,12 +201,41 @@ Size count_tasks(const System& system, const Choices& choices) {
   return size;
 }
 
+void require_within_limit(Size size) {
+  if (size.ops <= limits::kSimulatedOps) return;
+  throw LimitError("the plan is too large to simulate: its distinct ranks run more than the limit of {} ops a step",
+                   format_count(limits::kSimulatedOps));
+}
+
 Tasks expand_tasks(const System& system, const Choices& choices, CancelToken cancel) {
   Expander expander(system);
   expander.reserve(count_tasks(system, choices));
   for (std::int32_t rank_class = 0; rank_class < std::ssize(system.rank_classes); ++rank_class) {
     cancel.check();
     expander.add_step(rank_class, choices_of(choices, rank_class));
+  }
+  return expander.finish();
+}
+
+Tasks expand_short(const System& system, const std::vector<Repeats>& repeats, std::int32_t left_out,
+                   CancelToken cancel) {
+  std::vector<Omission> omissions;
+  Size size;
+  for (const RankClass& rank_class : system.rank_classes) {
+    const auto [first, end, period] = repeats[omissions.size()];
+    const Omission& omission = omissions.emplace_back(Omission{static_cast<std::size_t>(first),
+                                                               static_cast<std::size_t>(end - left_out * period),
+                                                               static_cast<std::size_t>(end)});
+    const std::vector<Step>& steps = rank_class.outline->lists.back();
+    for (std::size_t op = 0; op < steps.size(); ++op) {
+      if (op < omission.first || op >= omission.end) size += rank_class.outline->size_of(steps[op]);
+    }
+  }
+  Expander expander(system);
+  expander.reserve(size);
+  for (std::int32_t rank_class = 0; rank_class < std::ssize(omissions); ++rank_class) {
+    cancel.check();
+    expander.add_step(rank_class, {}, omissions[rank_class]);
   }
   return expander.finish();
 }

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "sim/engine/repeats.h"
 #include "sim/engine/system.h"
 
 namespace meshwright::engine {
@@ -99,7 +100,11 @@ struct Tasks {
 
 /// How many expand_tasks would make.
 Size count_tasks(const System& system, const Choices& choices);
+void require_within_limit(Size size);
 Tasks expand_tasks(const System& system, const Choices& choices, CancelToken cancel);
+/// Without the last so many periods of each rank class's repeats.
+Tasks expand_short(const System& system, const std::vector<Repeats>& repeats, std::int32_t left_out,
+                   CancelToken cancel);
 
 struct Trial {
   std::int32_t rank_class = 0;

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "model/plan/trace.h"
-#include "sim/engine/event_loop.h"
+#include "sim/engine/steady_state.h"
 
 namespace meshwright::engine {
 
@@ -15,6 +15,7 @@ struct Place {
 std::vector<Place> places_of(const Tasks& tasks);
 
 /// One class a rank class, without their ranks.
-Trace trace_of(const System& system, const Tasks& tasks, const Record& record, const std::vector<Place>& places);
+Trace trace_of(const System& system, const Tasks& tasks, const Record& record, const std::vector<Place>& places,
+               const SteadyState& steady);
 
 }  // namespace meshwright::engine

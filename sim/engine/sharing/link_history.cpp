@@ -34,4 +34,26 @@ void LinkHistory::set_usage(std::size_t link, Ticks time, double usage) {
   }
 }
 
+void LinkHistory::insert(Ticks at, Ticks duration, const std::vector<double>& bytes) {
+  LinkHistory longer(links_.size());
+  for (std::size_t link = 0; link < links_.size(); ++link) {
+    if (links_[link].total == 0) continue;
+    const Ticks end = links_[link].since;
+    const auto usage_at = [&](Ticks time) {
+      const Ticks from = time >> shift_ << shift_;
+      return time < end ? bins(link)[time >> shift_] / to_seconds(std::min(bin_width(), end - from)) : 0;
+    };
+    const auto replay = [&](Ticks from, Ticks to, Ticks later) {
+      for (Ticks time = from; time < to; time = ((time >> shift_) + 1) << shift_)
+        longer.set_usage(link, time + later, usage_at(time));
+      longer.set_usage(link, std::max(from, to) + later, 0);
+    };
+    replay(0, std::min(at, end), 0);
+    longer.set_usage(link, at, bytes[link] / to_seconds(duration));
+    replay(at, end, duration);
+    longer.links_[link].total = links_[link].total + bytes[link];
+  }
+  *this = std::move(longer);
+}
+
 }  // namespace meshwright::engine

@@ -21,6 +21,9 @@ class LinkHistory {
   /// Widens the bins until they reach this time.
   void cover(Ticks time);
 
+  /// Puts in a stretch of time in which each link carries these bytes at an even rate. Every link must be idle by now.
+  void insert(Ticks at, Ticks duration, const std::vector<double>& bytes);
+
   Ticks bin_width() const { return Ticks{1} << shift_; }
   std::span<const float> bins(std::size_t link) const { return std::span(bins_).subspan(link * kBins, kBins); }
   double total(std::size_t link) const { return links_[link].total; }
