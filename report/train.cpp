@@ -180,7 +180,7 @@ std::string train_plan_report(const Planned& planned) {
 std::string train_sim_report(const Planned& planned, const Prediction& prediction) {
   const auto& described = planned.plan.description.get<TrainingDescription>();
   const auto& figures = prediction.figures.get<TrainingPrediction>();
-  const TrainingFootprint footprint = training_footprint(planned.plan, planned.cluster);
+  const TrainingFootprint& footprint = figures.footprint;
   Rows rows = job_rows(described);
   const double rate = figures.tokens_per_s;
   rows.push_back({"speed", fmt::format("{} tokens/s; on each GPU {} tokens/s and {:.4g} TFLOP/s", rounded_count(rate),

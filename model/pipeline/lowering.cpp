@@ -36,6 +36,7 @@ std::vector<Crossing> list_crossings(const Schedule& schedule, const std::vector
     for (std::int32_t i = 0; i < std::ssize(row); ++i) place[row[i]] = i;
   }
   std::vector<Crossing> crossings;
+  crossings.reserve(2 * edges.size() * schedule.microbatches);
   const auto add = [&](std::int32_t edge, std::int32_t from, std::int32_t to, Phase phase) {
     const bool gradient = phase != Phase::kForward;
     for (std::int32_t microbatch = 0; microbatch < schedule.microbatches; ++microbatch) {
@@ -128,6 +129,10 @@ void PipelineEmitter::emit(const std::vector<Action>& row, std::int32_t rank, co
                    .label = label_of(message, row)});
   };
 
+  // Ops are large, and a long step has very many.
+  std::size_t expected = ops.size() + 2 * row.size();
+  for (const std::vector<Message>& messages : order.gaps) expected += messages.size();
+  ops.reserve(expected + expected / 8);
   for (std::size_t gap = 0; gap < order.gaps.size(); ++gap) {
     Mark in_flight;
     for (const Message& message : order.gaps[gap]) {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <functional>
 #include <map>
-#include <optional>
 #include <unordered_map>
+#include <utility>
 
 #include "model/plan/addresses.h"
 
@@ -20,8 +20,16 @@ void add(MemoryUse& to, const MemoryUse& more) {
 class PeakFinder {
  public:
   PeakFinder(const Program& program, std::function<bool(const Buffer&)> counted)
-      : program_(program), counted_(std::move(counted)) {
-    for (const Routine& routine : program.routines) uses_.push_back(uses_in(routine.ops));
+      : program_(program), counted_(std::move(counted)), spans_(program.buffers.size()) {
+    for (const Routine& routine : program.routines) {
+      Callee callee{uses_in(routine.ops)};
+      for (const BufferId parameter : routine.parameters)
+        callee.uses_parameter.push_back(find(callee.uses, parameter) != nullptr);
+      for (const Use& use : callee.uses) {
+        if (program.buffers[use.buffer].lifetime == Lifetime::kTransient) callee.transients.push_back(use.buffer);
+      }
+      callees_.push_back(std::move(callee));
+    }
   }
 
   MemoryUse peak() {
@@ -39,113 +47,144 @@ class PeakFinder {
 
  private:
   struct Span {
-    OpIndex first, last;
+    OpIndex first = kNone, last = kNone;
   };
-  using Uses = std::unordered_map<BufferId, Span>;
+  struct Use {
+    BufferId buffer;
+    Span span;
+  };
 
+  /// A buffer under one of the names by which a list of ops knows it. Its other names follow it, as aliases.
   struct Life {
     std::int64_t bytes;
+    BufferId name;
     BufferKind kind;
-    bool begins, ends;
-    std::vector<BufferId> names;  // by which the list of ops knows it
+    bool begins, ends, alias;
 
     auto operator<=>(const Life&) const = default;
   };
+  struct Change {
+    OpIndex op;
+    std::int32_t life;
+    bool begins, ends;
 
-  Uses uses_in(const std::vector<Op>& ops) const {
-    Uses uses;
+    auto operator<=>(const Change&) const = default;
+  };
+
+  struct Callee {
+    std::vector<Use> uses;
+    std::vector<char> uses_parameter;
+    std::vector<BufferId> transients;
+    std::map<std::vector<Life>, MemoryUse> peaks;  // by what is handed down
+  };
+
+  static const Span* find(const std::vector<Use>& uses, BufferId buffer) {
+    const auto found = std::ranges::lower_bound(uses, buffer, {}, &Use::buffer);
+    return found != uses.end() && found->buffer == buffer ? &found->span : nullptr;
+  }
+
+  /// In the order of the buffers.
+  std::vector<Use> uses_in(const std::vector<Op>& ops) {
+    std::vector<BufferId> used;
     for (OpIndex index = 0; index < std::ssize(ops); ++index) {
       const auto note = [&](BufferId buffer) {
-        if (buffer == kNone || program_.buffers[buffer].lifetime == Lifetime::kPersistent) return;
-        uses.try_emplace(buffer, Span{index, index}).first->second.last = index;
+        if (buffer == kNone) return;
+        Span& span = spans_[buffer];
+        if (std::exchange(span.last, index) != kNone) return;
+        span.first = index;
+        used.push_back(buffer);
       };
       const auto* call = std::get_if<Call>(&ops[index].action);
       if (call == nullptr) {
         for_each_buffer(ops[index], note);
         continue;
       }
-      const Uses& inner = uses_[call->routine];
+      const Callee& callee = callees_[call->routine];
       for (std::size_t i = 0; i < call->arguments.size(); ++i) {
-        if (inner.contains(program_.routines[call->routine].parameters[i])) note(call->arguments[i].buffer);
+        if (callee.uses_parameter[i] != 0) note(call->arguments[i].buffer);
       }
-      for (const BufferId buffer : transients_in(call->routine)) note(buffer);
+      for (const BufferId buffer : callee.transients) note(buffer);
+    }
+    std::ranges::sort(used);
+    std::vector<Use> uses;
+    uses.reserve(used.size());
+    for (const BufferId buffer : used) {
+      const Span span = std::exchange(spans_[buffer], {});
+      if (program_.buffers[buffer].lifetime != Lifetime::kPersistent) uses.push_back({buffer, span});
     }
     return uses;
   }
 
-  const std::vector<BufferId>& transients_in(RoutineId routine) const {
-    const auto [found, fresh] = transients_.try_emplace(routine);
-    if (fresh) {
-      for (const auto& [buffer, span] : uses_[routine]) {
-        if (program_.buffers[buffer].lifetime == Lifetime::kTransient) found->second.push_back(buffer);
-      }
+  /// Adds the list's own buffers to `lives`, and gives the ops at which each begins or ends.
+  std::vector<Change> changes(const std::vector<Use>& uses, std::vector<Life>& lives, bool top) const {
+    std::vector<Change> found;
+    const auto note = [&](std::size_t index, Span span) {
+      const Life& life = lives[index];
+      const auto number = static_cast<std::int32_t>(index);
+      const bool apart = life.begins && life.ends && span.first != span.last;
+      if (apart) found.push_back({span.last, number, false, true});
+      found.push_back({life.begins ? span.first : span.last, number, life.begins, life.ends && !apart});
+    };
+    for (std::size_t first = 0, next = 0; first < lives.size(); first = next) {
+      Span whole{INT32_MAX, kNone};
+      do {
+        if (const Span* span = find(uses, lives[next].name))
+          whole = {std::min(whole.first, span->first), std::max(whole.last, span->last)};
+      } while (++next < lives.size() && lives[next].alias);
+      note(first, whole);
     }
-    return found->second;
-  }
-
-  std::vector<BufferId> names_inside(const Call& call, const std::vector<BufferId>& names) const {
-    std::vector<BufferId> inner;
-    for (const BufferId name : names) {
-      if (program_.buffers[name].lifetime == Lifetime::kTransient && uses_[call.routine].contains(name))
-        inner.push_back(name);
-      for (std::size_t i = 0; i < call.arguments.size(); ++i) {
-        if (call.arguments[i].buffer == name) inner.push_back(program_.routines[call.routine].parameters[i]);
-      }
-    }
-    return inner;
-  }
-
-  // The lives that begin or end at each op.
-  std::vector<std::pair<OpIndex, Life>> changes(const Uses& uses, std::vector<Life> lives, bool top) const {
     for (const auto& [id, span] : uses) {
       const Buffer& buffer = program_.buffers[id];
-      if ((top || buffer.lifetime == Lifetime::kLocal) && counted_(buffer))
-        lives.push_back({buffer.bytes, buffer.kind, true, true, {id}});
+      if ((!top && buffer.lifetime != Lifetime::kLocal) || !counted_(buffer)) continue;
+      lives.push_back({buffer.bytes, id, buffer.kind, true, true, false});
+      note(lives.size() - 1, span);
     }
-    std::vector<std::pair<OpIndex, Life>> found;
-    for (Life& life : lives) {
-      Span whole{INT32_MAX, -1};
-      for (const BufferId name : life.names) {
-        const auto use = uses.find(name);
-        if (use != uses.end())
-          whole = {std::min(whole.first, use->second.first), std::max(whole.last, use->second.last)};
-      }
-      if (life.begins && life.ends && whole.first != whole.last) {
-        found.emplace_back(whole.last, Life{life.bytes, life.kind, false, true, life.names});
-        life.ends = false;
-      }
-      found.emplace_back(life.begins ? whole.first : whole.last, std::move(life));
-    }
-    std::sort(found.begin(), found.end());
+    std::ranges::sort(found);
     return found;
   }
 
-  MemoryUse peak_of(const std::vector<Op>& ops, const Uses& uses, std::vector<Life> handed_down, bool top) {
-    const auto events = changes(uses, std::move(handed_down), top);
+  void hand_down(const Call& call, const std::vector<Life>& lives, const Change& change,
+                 std::vector<Life>& inner) const {
+    const std::size_t before = inner.size();
+    auto index = static_cast<std::size_t>(change.life);
+    do {
+      const Life& life = lives[index];
+      const auto add_name = [&](BufferId name) {
+        inner.push_back({life.bytes, name, life.kind, change.begins, change.ends, inner.size() > before});
+      };
+      if (std::ranges::binary_search(callees_[call.routine].transients, life.name)) add_name(life.name);
+      for (std::size_t i = 0; i < call.arguments.size(); ++i) {
+        if (call.arguments[i].buffer == life.name) add_name(program_.routines[call.routine].parameters[i]);
+      }
+    } while (++index < lives.size() && lives[index].alias);
+  }
+
+  const MemoryUse& peak_of(const Call& call, const std::vector<Life>& handed_down) {
+    Callee& callee = callees_[call.routine];
+    const auto [entry, fresh] = callee.peaks.try_emplace(handed_down);
+    if (fresh) entry->second = peak_of(program_.routines[call.routine].ops, callee.uses, handed_down, false);
+    return entry->second;
+  }
+
+  MemoryUse peak_of(const std::vector<Op>& ops, const std::vector<Use>& uses, std::vector<Life> lives, bool top) {
+    const std::vector<Change> events = changes(uses, lives, top);
     MemoryUse live, most;
+    std::vector<Life> handed_down;
     auto next = events.begin();
     for (OpIndex index = 0; index < std::ssize(ops); ++index) {
       const auto* call = std::get_if<Call>(&ops[index].action);
-      std::pair<RoutineId, std::vector<Life>> key{call != nullptr ? call->routine : kNone, {}};
       MemoryUse during = live;
-      for (; next != events.end() && next->first == index; ++next) {
-        const Life& life = next->second;
-        live[life.kind] += life.bytes * (life.begins - life.ends);
+      handed_down.clear();
+      for (; next != events.end() && next->op == index; ++next) {
+        const Life& life = lives[next->life];
+        live[life.kind] += life.bytes * (next->begins - next->ends);
         if (call != nullptr) {
-          key.second.push_back({life.bytes, life.kind, life.begins, life.ends, names_inside(*call, life.names)});
-        } else if (life.begins) {
+          hand_down(*call, lives, *next, handed_down);
+        } else if (next->begins) {
           during[life.kind] += life.bytes;
         }
       }
-      if (call != nullptr) {
-        auto known = known_.find(key);
-        if (known == known_.end()) {
-          const MemoryUse inner =
-              peak_of(program_.routines[call->routine].ops, uses_[call->routine], key.second, false);
-          known = known_.emplace(std::move(key), inner).first;
-        }
-        add(during, known->second);
-      }
+      if (call != nullptr) add(during, peak_of(*call, handed_down));
       if (during.total() > most.total()) most = during;
     }
     return most;
@@ -153,9 +192,8 @@ class PeakFinder {
 
   const Program& program_;
   std::function<bool(const Buffer&)> counted_;
-  std::vector<Uses> uses_;  // of each routine
-  mutable std::map<RoutineId, std::vector<BufferId>> transients_;
-  std::map<std::pair<RoutineId, std::vector<Life>>, MemoryUse> known_;
+  std::vector<Span> spans_;      // by buffer; empty but within uses_in
+  std::vector<Callee> callees_;  // by routine
 };
 
 class AllocationWalk {

@@ -12,7 +12,7 @@ namespace meshwright {
 namespace {
 
 void add_memory(const Plan& plan, const Cluster& cluster, TrainingPrediction& figures) {
-  const TrainingFootprint footprint = training_footprint(plan, cluster);
+  const TrainingFootprint& footprint = figures.footprint = training_footprint(plan, cluster);
   figures.fits = footprint.fits();
   figures.peak_bytes = footprint.peak_bytes();
   figures.stage_peak_bytes = footprint.reserved;

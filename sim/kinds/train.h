@@ -3,6 +3,7 @@
 #include "model/cluster/cluster.h"
 #include "model/plan/plan.h"
 #include "model/training/description.h"
+#include "model/training/footprint.h"
 
 namespace meshwright {
 
@@ -105,6 +106,8 @@ struct TrainingPrediction {
   std::optional<BudgetCost> budget;
   std::optional<BesideMeasured> measured;
   std::vector<std::string> notes;
+  /// What the figures of memory come from. It is not written.
+  TrainingFootprint footprint;
   /// Only add_remedy looks for one.
   std::optional<Remedy> remedy;
 

@@ -142,9 +142,9 @@ RunId Store::add(const RunRecord& run, const Plan* plan, const Trace* trace, con
   std::optional<std::string> plan_digest;
   std::string packed_plan;
   if (plan != nullptr) {
-    const std::string json = plan_to_json(*plan);
-    plan_digest = store::digest(json);
-    packed_plan = store::compress(json);
+    store::Packed packed = store::pack_text([&](const auto& take) { write_plan_json(*plan, take); });
+    plan_digest = std::move(packed.digest);
+    packed_plan = std::move(packed.frame);
   }
   std::vector<std::vector<std::string>> columns(trace != nullptr ? trace->classes.size() : 0);
   for (std::size_t i = 0; i < columns.size(); ++i) {
