@@ -6,7 +6,7 @@
 #include "model/job/job.h"
 #include "model/plan/perfetto.h"
 #include "model/plan/traffic.h"
-#include "sim/predict/remedy.h"
+#include "sim/search/remedy.h"
 
 namespace meshwright::api {
 namespace {

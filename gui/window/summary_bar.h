@@ -3,7 +3,7 @@
 #include "gui/app/workspace.h"
 #include "gui/models/figures.h"
 #include "gui/paint/canvas.h"
-#include "sim/predict/remedy.h"
+#include "sim/search/remedy.h"
 
 namespace meshwright::gui {
 

@@ -54,6 +54,8 @@ struct LayerBehaviour {
   double fp8_slowdown = 1;
   /// Time in which the device waits for the framework, in each pass of a block.
   double layer_overhead_s = 0;
+
+  bool operator==(const LayerBehaviour&) const = default;
 };
 
 }  // namespace meshwright::nn

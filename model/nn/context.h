@@ -18,6 +18,8 @@ struct Adapters {
   double scale = 1;
   /// QLoRA: the blocks' linear layers keep their weights in four bits.
   bool four_bit_base = false;
+
+  bool operator==(const Adapters&) const = default;
 };
 
 /// All that modules know of the step that they are part of.
@@ -69,6 +71,7 @@ struct Context {
   /// A microbatch's tokens on a context-parallel rank, and the rows of a hidden state between layers.
   std::int64_t tokens() const { return micro * seq / cp.size; }
   std::int64_t rows() const { return sequence_parallel ? (tokens() + tp.size - 1) / tp.size : tokens(); }
+  bool operator==(const Context&) const = default;
 };
 
 }  // namespace meshwright::nn

@@ -48,6 +48,8 @@ struct Recompute {
   std::optional<std::int32_t> layers;
   /// With kModules.
   BlockParts modules;
+
+  bool operator==(const Recompute&) const = default;
 };
 
 /// What waits in host memory between the forward and the backward pass.
@@ -58,6 +60,7 @@ struct ActivationOffload {
   BlockParts modules;
 
   explicit operator bool() const { return layers > 0 || modules; }
+  bool operator==(const ActivationOffload&) const = default;
 };
 
 /// How context-parallel ranks reach each other's keys. kAllToAll is Ulysses.
@@ -91,6 +94,7 @@ struct MoeOptions {
   bool overlap = false;
 
   bool drops() const { return routing == Routing::kDrop || routing == Routing::kDropAndPad; }
+  bool operator==(const MoeOptions&) const = default;
 };
 
 std::string_view name_of(BlockPart part);

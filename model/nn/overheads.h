@@ -14,6 +14,8 @@ struct HostCosts {
   /// An op on the experts' rows, and each further expert that it launches a kernel for.
   double expert_op_s = 0;
   double expert_s = 0;
+
+  bool operator==(const HostCosts&) const = default;
 };
 
 /// What a framework's costs come to for one job on one cluster.
@@ -46,6 +48,8 @@ struct Overheads {
   /// As in FrameworkRates, on this cluster's hosts.
   double count_wait_s = 0;
   double dispatch_efficiency = 1;
+
+  bool operator==(const Overheads&) const = default;
 };
 
 }  // namespace meshwright::nn

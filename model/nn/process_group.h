@@ -17,6 +17,7 @@ struct ProcessGroup {
   std::int32_t size = 1;
 
   explicit operator bool() const { return size > 1; }
+  bool operator==(const ProcessGroup&) const = default;
 };
 
 }  // namespace meshwright::nn

@@ -194,9 +194,8 @@ void Tape::run_backward(bool repeat_forward, bool pin_repeats) {
 
 void Tape::drop_dead_steps() {
   std::vector<bool> needed(notes_.size());
-  std::vector<Step> live;
   for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
-    bool matters = step->pinned;
+    bool& matters = step->pinned;
     for_each_access(step->op, [&](BufferId variable, Access access) {
       matters |= access != Access::kRead && (needed[variable] || code_.variables[variable].port);
     });
@@ -204,9 +203,8 @@ void Tape::drop_dead_steps() {
     for_each_access(step->op, [&](BufferId variable, Access access) {
       if (access != Access::kWrite) needed[variable] = true;
     });
-    live.push_back(std::move(*step));
   }
-  steps_.assign(std::make_move_iterator(live.rbegin()), std::make_move_iterator(live.rend()));
+  std::erase_if(steps_, [](const Step& step) { return !step.pinned; });
 }
 
 void Tape::place_variables() {
@@ -233,6 +231,8 @@ void Tape::place_variables() {
 LayerCode Tape::finish() {
   drop_dead_steps();
   place_variables();
+  for (int pass = 0; pass < kPasses; ++pass)
+    code_.ops[pass].reserve(std::ranges::count(steps_, static_cast<Pass>(pass), &Step::pass));
   for (Step& step : steps_) {
     std::vector<Port>& ports = code_.ports[static_cast<int>(step.pass)];
     for_each_access(step.op, [&](BufferId variable, Access) {

@@ -118,7 +118,7 @@ Plan plan_train_job(const Field& job, const PlanContext& context) {
   if (const std::optional<LayoutFault> fault = find_layout_fault(read)) refuse(job, *fault);
   Plan plan = plan_training(read, context);
   check_data_files(job, read, plan);
-  if (const std::vector<std::string> keys = unsupported_keys(read, plan); !keys.empty()) {
+  if (const std::vector<std::string> keys = unsupported_keys(read, pipeline_of(plan)); !keys.empty()) {
     plan.description.get<TrainingDescription>().notes.push_back(
         fmt::format("As its profile has it, {} cannot run this choice of {}.", read.framework.name, join(keys, ", ")));
   }

@@ -77,12 +77,9 @@ ProcessGroups make_process_groups(const TrainJob& job, std::int64_t domain_ranks
   const std::int64_t tp = parallel.tp, stage = parallel.stage_ranks();
   GroupMaker maker(parallel, plan);
   ProcessGroups process_groups;
+  // Those that layers use are numbered first, so that a layer's code is the same at any dp and pp.
   process_groups.tensor = maker.process_group("tp", 1, tp);
   process_groups.context = maker.process_group("cp", tp, parallel.cp);
-  process_groups.dense = maker.data_groups(tp, stage / tp, parallel);
-  process_groups.batch = maker.process_group("dp", tp * parallel.cp, parallel.dp);
-  process_groups.pipeline = maker.process_group("pp", stage, parallel.pp);
-  process_groups.pipelines = maker.lines(stage, parallel.pp);
   for (const std::int32_t count : nn::head_sharers(*job.network, parallel.tp))
     process_groups.head_sharers[count] = maker.process_group("tp", 1, count);
   if (job.network->experts() > 0) {
@@ -100,6 +97,10 @@ ProcessGroups make_process_groups(const TrainJob& job, std::int64_t domain_ranks
     }
     process_groups.experts = maker.data_groups(etp * parallel.ep, stage / (etp * parallel.ep), parallel);
   }
+  process_groups.dense = maker.data_groups(tp, stage / tp, parallel);
+  process_groups.batch = maker.process_group("dp", tp * parallel.cp, parallel.dp);
+  process_groups.pipeline = maker.process_group("pp", stage, parallel.pp);
+  process_groups.pipelines = maker.lines(stage, parallel.pp);
   for (const DataGroups& data : {process_groups.dense, process_groups.experts}) {
     for (const ProcessGroup& process_group : {data.all, data.shards, data.replicas}) {
       if (process_group) plan.groups[process_group.group].network_slowdown = job.framework.data_network_slowdown;

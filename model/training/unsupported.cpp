@@ -8,14 +8,18 @@
 
 namespace meshwright {
 
-std::vector<std::string> unsupported_keys(const TrainJob& job, const Plan& plan) {
-  const Supports supports = read_supports(job.framework);
+PlannedPipeline pipeline_of(const Plan& plan) {
   const auto& described = plan.description.get<TrainingDescription>();
-  const std::string& schedule = described.schedule;
-  const auto chunks = static_cast<std::int32_t>(described.stages.size()) / job.parallel.pp;
+  const auto ranks = static_cast<std::int32_t>(plan.programs.size()) / plan.memory.programs_per_stage;
+  return {described.schedule, static_cast<std::int32_t>(described.stages.size()) / ranks};
+}
+
+std::vector<std::string> unsupported_keys(const TrainJob& job, const PlannedPipeline& pipeline) {
+  const Supports supports = read_supports(job.framework);
+  const std::string& schedule = pipeline.schedule;
   std::vector<std::string> keys;
   for (const auto& key : {supports.refused_degree(job), supports.refused_sharding(job.parallel),
-                          supports.refused_stages(job, schedule, chunks)}) {
+                          supports.refused_stages(job, schedule, pipeline.chunks)}) {
     if (key) keys.push_back(*key);
   }
   if (!supports.allows(job.recompute)) keys.emplace_back("recompute");

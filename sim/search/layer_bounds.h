@@ -12,7 +12,7 @@ namespace meshwright::search {
 /// Four ZeRO stages, and three kinds of offload.
 inline constexpr std::size_t kShardings = 12;
 
-/// The least that one microbatch costs in some layers. LowerBounds of layers add up to that of their stage.
+/// The least that one microbatch costs in some layers. Those of layers add up to that of their stage.
 struct LayerBound {
   /// By Pass: the device's time, and the framework's on the host.
   std::array<double, training::kPasses> device_s{};
@@ -29,17 +29,17 @@ struct LayerBound {
   double backward_s() const { return std::max(device_s[1] + device_s[2], host_s[1] + host_s[2]); }
 };
 
-/// Prices each distinct layer of one setting once.
+/// Prices each distinct layer once.
 class LayerBounds {
  public:
-  /// The settings differ only in how they shard the state, and have the same layer code.
-  LayerBounds(const std::vector<training::StepContext>& settings, const LowerBounds& lower_bounds)
-      : settings_(settings), lower_bounds_(lower_bounds) {}
+  /// The contexts differ only in how they shard the state, and have the same layer code.
+  LayerBounds(const std::vector<training::StepContext>& contexts, const LowerBounds& lower_bounds)
+      : contexts_(contexts), lower_bounds_(lower_bounds) {}
 
   const LayerBound& of(std::int32_t index, const training::Variant& variant, const training::LayerCode& code);
 
  private:
-  const std::vector<training::StepContext>& settings_;
+  const std::vector<training::StepContext>& contexts_;
   const LowerBounds& lower_bounds_;
   std::map<const training::LayerCode*, LayerBound> known_;
 };
@@ -51,7 +51,7 @@ struct Bound {
   double peak_bytes = 0;
 };
 
-/// From sums of floors, less what rounding could account for.
+/// From sums of lower bounds, less what rounding could account for.
 Bound safe_bound(double seconds, double live_bytes, const Framework& framework);
 
 }  // namespace meshwright::search

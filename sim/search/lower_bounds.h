@@ -15,7 +15,7 @@ namespace meshwright::search {
 /// peer and a host that is always ahead. Safe to call from many threads.
 class LowerBounds {
  public:
-  /// `plan` has the setting's groups. The cluster must outlive this.
+  /// `plan` has the context's process groups. The cluster must outlive this.
   LowerBounds(const Cluster& cluster, const training::StepContext& step_context, const Plan& plan);
 
   /// Without a program, all memory is the device's.
@@ -46,7 +46,7 @@ class LowerBounds {
   /// By group: the lists that the pipeline's ranks are in, one for each way in which they lie over the nodes.
   std::vector<std::vector<std::vector<Rank>>> lists_;
   double slowdown_;
-  /// Empty, but for what a kernel's time depends on: the framework's pace, and the ranks on a node.
+  /// Empty, but for what a kernel's time depends on: the framework's overheads, and the ranks on a node.
   Plan overheads_;
   double launch_s_;
   /// Two microbatches' passes run as one, so only the compute stream's ops are sure to follow each other.

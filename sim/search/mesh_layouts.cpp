@@ -10,18 +10,11 @@ namespace meshwright::search {
 namespace {
 
 using namespace training;
-using Kind = Recompute::Kind;
-
-/// Open recomputation tries this many counts of a stage's blocks, all of them included.
-constexpr std::int32_t kRecomputeRungs = 8;
-const Value kBalanced = "balanced";
 
 template <typename Item>
 std::vector<Item> given_or(const std::vector<Item>& given, std::vector<Item> open) {
   return given.empty() ? std::move(open) : given;
 }
-
-bool is_block(const Layer& layer) { return layer.is_block(); }
 
 }  // namespace
 
@@ -44,161 +37,6 @@ void Candidate::apply_to(TrainJob& job) const {
   if (split != nullptr) job.pipeline.set("split_spec", *split);
 }
 
-/// Lists layouts that share their layers' code: those of one microbatch size, with or without sequence parallelism, and
-/// with or without sharded gradients.
-class MeshLayouts::Lister {
- public:
-  Lister(MeshLayouts& mesh, Candidate shape, const std::vector<Sharding>& shardings,
-         const std::vector<StepContext>& contexts, std::vector<Candidate>& found)
-      : mesh_(mesh),
-        choices_(mesh.choices_),
-        shape_(shape),
-        shardings_(shardings),
-        found_(found),
-        step_context_(contexts.front()),
-        library_(step_context_.layer_context()),
-        layers_(contexts, mesh.lower_bounds()) {}
-
-  /// Holds for every pipeline and recomputation: some rank has at least the mean of the layers' work and state.
-  Bound mean_rank() {
-    LayerBound all;
-    for (const LayerBound* layer : bounds_by_layer(Kind::kNone, false)) all += *layer;
-    if (step_context_.overlaps_dispatch()) all.host_s = {};
-    const double ranks = step_context_.job.parallel.pp;
-    const double work_s = static_cast<double>(step_context_.job.microbatches()) * (all.forward_s() + all.backward_s());
-    const double state = *std::min_element(all.state.begin(), all.state.begin() + std::ssize(shardings_));
-    return safe_bound(work_s / ranks, state / ranks, step_context_.framework());
-  }
-
-  void add(const PipelineChoice& pipeline) {
-    shape_.pipeline = &pipeline;
-    std::set<std::pair<Cut, std::int32_t>> listed;  // with the blocks that a stage recomputes; -1 if selectively
-    for (const Recompute& recompute : recomputations(pipeline)) {
-      for (const Value* split : splits(pipeline)) {
-        const Cut& starts = cut(recompute.layers ? Kind::kNone : recompute.kind, split, pipeline);
-        if (starts.empty()) continue;
-        const std::int32_t most = most_blocks(starts);
-        const std::int32_t repeated = recompute.kind == Kind::kFull   ? std::min(recompute.layers.value_or(most), most)
-                                      : recompute.kind == Kind::kNone ? 0
-                                                                      : -1;
-        if (!listed.emplace(starts, repeated).second) continue;
-        shape_.recompute = recompute;
-        shape_.split = split;
-        add_shardings(starts);
-      }
-    }
-  }
-
- private:
-  using Cut = std::vector<std::int32_t>;
-
-  const std::vector<Layer>& layers() const { return step_context_.network().layers; }
-
-  std::int32_t most_blocks(const Cut& starts) const {
-    std::ptrdiff_t most = 0;
-    for (std::size_t stage = 0; stage + 1 < starts.size(); ++stage)
-      most = std::max(most, std::count_if(&layers()[starts[stage]], layers().data() + starts[stage + 1], is_block));
-    return static_cast<std::int32_t>(most);
-  }
-
-  std::vector<Recompute> recomputations(const PipelineChoice& pipeline) const {
-    std::vector<Recompute> all = choices_.recompute;
-    if (all.empty()) {
-      all = {{Kind::kNone}, {Kind::kFull}};
-      if (step_context_.network().is_language_model())
-        all.push_back({choices_.supports.allows({Kind::kSelective}) ? Kind::kSelective : Kind::kPerOp});
-      const std::int64_t blocks = divide_up(std::count_if(layers().begin(), layers().end(), is_block),
-                                            std::ssize(pipeline.outline.rank_of_stage));
-      for (std::int64_t rung = 1, last = 0; rung < kRecomputeRungs; ++rung) {
-        const std::int64_t count = divide_up(blocks * rung, kRecomputeRungs);
-        if (count > std::exchange(last, count) && count < blocks)
-          all.push_back({Kind::kFull, static_cast<std::int32_t>(count)});
-      }
-    }
-    if (!choices_.is_pinned("recompute"))
-      std::erase_if(all, [&](const Recompute& recompute) { return !choices_.supports.allows(recompute); });
-    return all;
-  }
-
-  std::vector<const Value*> splits(const PipelineChoice& pipeline) const {
-    const bool single = pipeline.outline.rank_of_stage.size() == 1;
-    if (single || (choices_.splits.empty() && !choices_.supports.any_split)) return {nullptr};
-    if (choices_.splits.empty()) return {nullptr, &kBalanced};
-    std::vector<const Value*> given;
-    for (const Value& split : choices_.splits) given.push_back(&split);
-    return given;
-  }
-
-  const UncutStages& uncut(Kind kind) {
-    std::optional<UncutStages>& known = uncut_[static_cast<int>(kind)];
-    step_context_.job.recompute = {kind, std::nullopt, kind == Kind::kModules ? modules_ : BlockParts{}};
-    if (!known) known = trace_layers(step_context_, library_, mesh_.cost_);
-    return *known;
-  }
-
-  /// Empty if the layers cannot be cut so.
-  const Cut& cut(Kind kind, const Value* split, const PipelineChoice& pipeline) {
-    const auto count = static_cast<std::int32_t>(pipeline.outline.rank_of_stage.size());
-    const auto [entry, fresh] = cuts_.try_emplace({kind, split, count});
-    if (!fresh) return entry->second;
-    const std::vector<SplitLayer>& to_cut = uncut(kind).layers;
-    const Value absent;
-    try {
-      entry->second =
-          cut_layers(step_context_, to_cut, Field(split != nullptr ? *split : absent, "pipeline.split_spec"), count);
-    } catch (const InputError& error) {
-      mesh_.obstacle_ = error.what();
-    }
-    return entry->second;
-  }
-
-  const std::vector<const LayerBound*>& bounds_by_layer(Kind kind, bool split_backward) {
-    std::vector<const LayerBound*>& lower_bounds = lower_bounds_[static_cast<int>(kind)][split_backward ? 1 : 0];
-    if (!lower_bounds.empty()) return lower_bounds;
-    const Stages& stages = uncut(kind).stages;
-    for (std::int32_t layer = 0; layer < std::ssize(layers()); ++layer) {
-      Variant variant = stages.variant_of(layer);
-      variant.split_backward = split_backward;
-      lower_bounds.push_back(&layers_.of(layer, variant, library_.code(layers()[layer], variant)));
-    }
-    return lower_bounds;
-  }
-
-  void add_shardings(const Cut& starts) {
-    const ScheduleOutline& outline = shape_.pipeline->outline;
-    const auto& repeated = bounds_by_layer(shape_.recompute.kind, outline.split_backward);
-    const auto& plain = shape_.recompute.layers ? bounds_by_layer(Kind::kNone, outline.split_backward) : repeated;
-    std::vector<LayerBound> stages(starts.size() - 1);
-    for (std::size_t stage = 0; stage < stages.size(); ++stage) {
-      std::int32_t left = shape_.recompute.layers.value_or(0);
-      for (std::int32_t layer = starts[stage]; layer < starts[stage + 1]; ++layer)
-        stages[stage] += *(is_block(layers()[layer]) && left-- > 0 ? repeated : plain)[layer];
-    }
-    const std::vector<Bound> bounds =
-        quick_bounds(step_context_, mesh_.lower_bounds(), outline, stages, shardings_.size());
-    for (std::size_t i = 0; i < bounds.size(); ++i) {
-      Candidate& candidate = found_.emplace_back(shape_);
-      candidate.zero = shardings_[i].zero;
-      candidate.offload = shardings_[i].offload;
-      candidate.bound = bounds[i];
-    }
-  }
-
-  MeshLayouts& mesh_;
-  const Choices& choices_;
-  Candidate shape_;
-  const std::vector<Sharding>& shardings_;
-  std::vector<Candidate>& found_;
-  StepContext step_context_;
-  BlockParts modules_ = step_context_.job.recompute.modules;
-  LayerLibrary library_;
-  LayerBounds layers_;
-  /// These two are by Recompute::Kind.
-  std::array<std::optional<UncutStages>, Recompute::kKinds> uncut_;
-  std::array<std::array<std::vector<const LayerBound*>, 2>, Recompute::kKinds> lower_bounds_;
-  std::map<std::tuple<Kind, const Value*, std::int32_t>, Cut> cuts_;
-};
-
 MeshLayouts::MeshLayouts(const Choices& choices, Parallelism degrees, const Cluster& cluster, const CostModel& cost,
                          Outlines& outlines)
     : choices_(choices), degrees_(std::move(degrees)), cluster_(cluster), cost_(cost), outlines_(outlines) {}
@@ -216,7 +54,7 @@ bool MeshLayouts::is_sound(const TrainJob& job) {
   return !key;
 }
 
-std::vector<MeshLayouts::Sharding> MeshLayouts::shardings(TrainJob job) {
+std::vector<Sharding> MeshLayouts::shardings(TrainJob job) {
   const bool experts = job.network->experts() > 0;
   const bool alone = degrees_.dp * degrees_.cp == 1 && (!experts || degrees_.ep * degrees_.expert_tp() == degrees_.tp);
   std::vector<Sharding> found;
@@ -240,7 +78,7 @@ std::vector<std::int64_t> MeshLayouts::chunk_counts(const Value& schedule) const
   if (!choices_.chunks.empty()) return choices_.chunks;
   if (read_schedule_file(Field(schedule)) || make_schedule({.name = schedule.text()}).name != "interleaved") return {};
   const std::vector<Layer>& layers = choices_.base.network->layers;
-  const std::int64_t blocks = std::count_if(layers.begin(), layers.end(), is_block);
+  const std::int64_t blocks = std::ranges::count_if(layers, &Layer::is_block);
   const std::int64_t slots = blocks + (choices_.base.network->is_language_model() ? 2 : 0);
   std::set<std::int64_t> counts = {2};
   for (std::int64_t size = 1; size <= blocks; ++size) {
@@ -310,7 +148,7 @@ StepContext MeshLayouts::step_context_for(const TrainJob& job) const {
 }
 
 /// A larger microbatch does a sequence's work no slower, so the largest that is sound speaks for all.
-bool MeshLayouts::is_too_slow(TrainJob job, const std::vector<std::int64_t>& micros) {
+bool MeshLayouts::is_too_slow(TrainJob job, const std::vector<std::int64_t>& micros, LayerLibraries& libraries) {
   for (auto micro = micros.rbegin(); micro != micros.rend(); ++micro) {
     job.batch.micro = *micro;
     const std::vector<Sharding> sharded = shardings(job);
@@ -318,13 +156,14 @@ bool MeshLayouts::is_too_slow(TrainJob job, const std::vector<std::int64_t>& mic
     if (!step_context_) prepare(job);
     std::tie(job.parallel.zero, job.parallel.offload) = std::pair(sharded.front().zero, sharded.front().offload);
     const std::vector<Sharding> one = {sharded.front()};
-    std::vector<Candidate> none;
     for (const bool sequence_parallel : {degrees_.tp > 1, false}) {
       job.parallel.sequence_parallel = sequence_parallel;
       if (!choices_.is_pinned("parallel.sequence_parallel") &&
           choices_.supports.refused_degree(job) == "parallel.sequence_parallel")
         continue;
-      if (Lister(*this, {}, one, {step_context_for(job)}, none).mean_rank().time_s <= *choices_.cutoff_s) return false;
+      if (ShapeLister(lister_mesh(libraries), {}, one, {step_context_for(job)}).mean_rank().time_s <=
+          *choices_.cutoff_s)
+        return false;
       if (!sequence_parallel) break;
     }
     return true;
@@ -332,7 +171,7 @@ bool MeshLayouts::is_too_slow(TrainJob job, const std::vector<std::int64_t>& mic
   return false;
 }
 
-std::vector<Candidate> MeshLayouts::list(double room_bytes, CancelToken cancel) {
+std::vector<Candidate> MeshLayouts::list(LayerLibraries& libraries, double room_bytes, CancelToken cancel) {
   std::vector<Candidate> found;
   TrainJob job = choices_.base;
   job.parallel = degrees_;
@@ -347,7 +186,7 @@ std::vector<Candidate> MeshLayouts::list(double room_bytes, CancelToken cancel) 
       degrees_.tp == 1 ? std::vector{false} : given_or(choices_.sequence_parallel, {true, false});
   const std::vector<std::int64_t> micros =
       given_or(choices_.micro, divisors(std::max<std::int64_t>(job.batch.global / degrees_.dp, 1)));
-  if (choices_.cutoff_s && choices_.micro.empty() && is_too_slow(job, micros)) return found;
+  if (choices_.cutoff_s && choices_.micro.empty() && is_too_slow(job, micros, libraries)) return found;
   for (const std::int64_t micro : micros) {
     job.batch.micro = micro;
     const std::vector<Sharding> sharded = shardings(job);
@@ -373,10 +212,10 @@ std::vector<Candidate> MeshLayouts::list(double room_bytes, CancelToken cancel) 
         for (std::size_t i = 0; i < sharded.size(); ++i) {
           if ((all[i].job.parallel.zero >= 2) != sharded_gradients) continue;
           alike.push_back(sharded[i]);
-          contexts.push_back(all[i]);
+          contexts.push_back(std::move(all[i]));
         }
         if (alike.empty()) continue;
-        Lister lister(*this, shape, alike, contexts, found);
+        ShapeLister lister(lister_mesh(libraries), shape, alike, contexts);
         if (choices_.cutoff_s) {
           const Bound mean = lister.mean_rank();
           may_fit |= mean.peak_bytes <= room_bytes && mean.time_s > *choices_.cutoff_s;
@@ -385,7 +224,7 @@ std::vector<Candidate> MeshLayouts::list(double room_bytes, CancelToken cancel) 
         if (!schedules) schedules = pipelines(job);
         for (const PipelineChoice* pipeline : *schedules) {
           cancel.check();
-          lister.add(*pipeline);
+          lister.list(*pipeline, found);
         }
       }
     }

@@ -5,40 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "sim/search/choices.h"
-#include "sim/search/quick_bound.h"
+#include "sim/search/shape_lister.h"
 
 namespace meshwright::search {
 
 std::vector<std::int64_t> divisors(std::int64_t number);
-
-/// A schedule for a mesh and a microbatch size.
-struct PipelineChoice {
-  /// The job's `pipeline`, but for its split_spec.
-  Value keys;
-  std::int32_t chunks = 1;
-  /// By the framework. Only a pinned schedule can be without.
-  bool supported = true;
-  ScheduleOutline outline;
-};
-
-class MeshLayouts;
-
-/// One layout. It points into its mesh.
-struct Candidate {
-  Bound bound;
-  const MeshLayouts* mesh = nullptr;
-  const PipelineChoice* pipeline = nullptr;
-  /// Null for the framework's own rule.
-  const Value* split = nullptr;
-  Recompute recompute;
-  std::int32_t micro = 1;
-  std::uint8_t zero = 0;
-  Offload offload = Offload::kNone;
-  bool sequence_parallel = false;
-
-  void apply_to(TrainJob& job) const;
-};
 
 /// The layouts that have one set of degrees.
 class MeshLayouts {
@@ -47,7 +18,7 @@ class MeshLayouts {
               Outlines& outlines);
 
   /// Call it once. Choices that would give the same plan are listed as one.
-  std::vector<Candidate> list(double room_bytes, CancelToken cancel);
+  std::vector<Candidate> list(LayerLibraries& libraries, double room_bytes, CancelToken cancel);
   /// The last reason for which a layout was left out.
   const std::string& obstacle() const { return obstacle_; }
 
@@ -59,12 +30,6 @@ class MeshLayouts {
   const LowerBounds& lower_bounds() const { return *lower_bounds_; }
 
  private:
-  class Lister;
-  struct Sharding {
-    std::uint8_t zero = 0;
-    Offload offload = Offload::kNone;
-  };
-
   bool passes(const std::optional<std::string>& refused_key);
   bool can_start(const Candidate& candidate, TrainJob& job);
   bool is_sound(const TrainJob& job);
@@ -74,7 +39,10 @@ class MeshLayouts {
                     std::vector<const PipelineChoice*>& found);
   std::vector<const PipelineChoice*> pipelines(const TrainJob& job);
   void prepare(TrainJob job);
-  bool is_too_slow(TrainJob job, const std::vector<std::int64_t>& micros);
+  bool is_too_slow(TrainJob job, const std::vector<std::int64_t>& micros, LayerLibraries& libraries);
+  ShapeLister::Mesh lister_mesh(LayerLibraries& libraries) {
+    return {choices_, cost_, *lower_bounds_, libraries, obstacle_};
+  }
 
   const Choices& choices_;
   Parallelism degrees_;

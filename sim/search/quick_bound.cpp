@@ -67,17 +67,17 @@ std::vector<Bound> quick_bounds(const StepContext& step_context, const LowerBoun
   const bool returns = !outline.split_backward && !step_context.job.lora && step_context.network().is_language_model();
   double ahead_s = 0, seconds = 0;
   for (std::size_t stage = 0; stage < stages.size(); ++stage) {
-    LayerBound floor = stages[stage];
+    LayerBound bound = stages[stage];
     const std::int32_t rank = outline.rank_of_stage[stage];
     // Where two passes run as one, the host issues either beside the other's kernels.
-    if (step_context.overlaps_dispatch()) floor.host_s = {};
-    const double work_s = microbatches * (floor.forward_s() + floor.backward_s());
+    if (step_context.overlaps_dispatch()) bound.host_s = {};
+    const double work_s = microbatches * (bound.forward_s() + bound.backward_s());
     ends[rank] = (ends[rank] < 0 ? ahead_s : ends[rank]) + work_s;
-    ops[rank] += microbatches * floor.ops;
+    ops[rank] += microbatches * bound.ops;
     seconds = std::max({seconds, ahead_s + work_s, ends[rank], lower_bounds.of_issue(ops[rank])});
-    ahead_s += floor.forward_s() + (returns ? floor.backward_s() : 0);
+    ahead_s += bound.forward_s() + (returns ? bound.backward_s() : 0);
     for (std::size_t i = 0; i < shardings; ++i)
-      bytes[i * ranks + rank] += floor.held * outline.in_flight[stage] + floor.state[i];
+      bytes[i * ranks + rank] += bound.held * outline.in_flight[stage] + bound.state[i];
   }
   std::vector<Bound> bounds;
   for (std::size_t i = 0; i < shardings; ++i)

@@ -10,7 +10,7 @@
 
 #include "sim/search/layer_bounds.h"
 
-/// The bound that every layout gets: closed forms over its stages' floors.
+/// The bound that every layout gets: closed forms over its stages' bounds.
 namespace meshwright::search {
 
 /// What a schedule fixes, whatever the layers cost.

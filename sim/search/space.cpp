@@ -66,6 +66,19 @@ std::vector<Parallelism> list_meshes(const Choices& choices) {
   return meshes;
 }
 
+/// The meshes that are alike in the degrees that a layer sees.
+std::vector<std::vector<std::size_t>> families_of(const std::vector<std::unique_ptr<MeshLayouts>>& meshes) {
+  std::map<std::array<std::int32_t, 4>, std::size_t> numbers;
+  std::vector<std::vector<std::size_t>> families;
+  for (std::size_t i = 0; i < meshes.size(); ++i) {
+    const Parallelism& degrees = meshes[i]->degrees();
+    const auto [entry, fresh] = numbers.try_emplace({degrees.tp, degrees.cp, degrees.ep, degrees.etp}, families.size());
+    if (fresh) families.emplace_back();
+    families[entry->second].push_back(i);
+  }
+  return families;
+}
+
 }  // namespace
 
 LayoutSpace::LayoutSpace(const Choices& choices, const Cluster& cluster, int threads, CancelToken cancel)
@@ -75,10 +88,14 @@ LayoutSpace::LayoutSpace(const Choices& choices, const Cluster& cluster, int thr
     meshes_.push_back(std::make_unique<MeshLayouts>(choices, mesh, cluster, cost_, outlines_));
   std::vector<std::vector<Candidate>> found(meshes_.size());
   std::atomic<std::int64_t> count = 0;
-  share_out(meshes_.size(), threads, [&](std::size_t i) {
-    found[i] = meshes_[i]->list(room_bytes(), cancel);
-    if ((count += std::ssize(found[i])) > kMostLayouts)
-      throw InputError("the job leaves more than {} layouts open; give some of its keys", kMostLayouts);
+  const std::vector<std::vector<std::size_t>> families = families_of(meshes_);
+  share_out(families.size(), threads, [&](std::size_t family) {
+    LayerLibraries libraries;
+    for (const std::size_t i : families[family]) {
+      found[i] = meshes_[i]->list(libraries, room_bytes(), cancel);
+      if ((count += std::ssize(found[i])) > kMostLayouts)
+        throw InputError("the job leaves more than {} layouts open; give some of its keys", kMostLayouts);
+    }
     return true;
   });
   candidates_.reserve(count);

@@ -9,7 +9,7 @@
 #include "model/training/footprint.h"
 #include "sim/predict/planning.h"
 #include "sim/predict/prediction.h"
-#include "sim/predict/remedy.h"
+#include "sim/search/remedy.h"
 #include "tests/model/training/random_job.h"
 
 namespace meshwright {

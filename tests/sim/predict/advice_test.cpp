@@ -1,7 +1,7 @@
 #include <regex>
 
 #include "model/base/text.h"
-#include "sim/predict/remedy.h"
+#include "sim/search/remedy.h"
 #include "tests/sim/predict/random_step.h"
 
 // What we tell a user to type must work when it is typed.

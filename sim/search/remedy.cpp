@@ -1,7 +1,6 @@
-#include "sim/predict/remedy.h"
+#include "sim/search/remedy.h"
 
 #include <algorithm>
-#include <functional>
 #include <limits>
 #include <numeric>
 #include <utility>
@@ -11,9 +10,13 @@
 #include "model/training/job/supports.h"
 #include "model/training/planner.h"
 #include "model/training/unsupported.h"
+#include "sim/search/close_bound.h"
+#include "sim/search/savings.h"
 
 namespace meshwright {
 namespace {
+
+using namespace search;
 
 constexpr int kMostDoublings = 10;
 /// A remedy with one more change must take no more than this share of the time.
@@ -24,87 +27,12 @@ constexpr int kLeastRounds = 3;
 constexpr double kHopefulShortage = 0.9;
 /// Microbatches for each pipeline rank, from which two short steps are quicker to try than the whole.
 constexpr std::int64_t kLongRounds = 6;
+/// Ops of the steps of all programs. Past the first number layouts are compared by their lower bounds, and past the
+/// second not even the remedy is planned whole.
+constexpr std::size_t kMostOpsToTry = 4'000, kMostOpsToConfirm = 50'000;
+/// An extrapolated peak must leave this share of itself free.
+constexpr double kSureMargin = 0.03;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-/// One way to save memory: it takes the job one rung further, or returns false at the last.
-using Saving = std::function<bool(TrainJob&)>;
-
-bool more_sharding(TrainJob& job) {
-  return job.parallel.dp * job.parallel.cp > 1 && job.parallel.zero < 3 && ++job.parallel.zero > 0;
-}
-
-bool smaller_microbatch(TrainJob& job) {
-  const std::int64_t own = job.batch.global / job.parallel.dp;
-  std::int64_t micro = job.batch.micro / 2;
-  while (micro > 0 && own % micro != 0) --micro;
-  if (micro > 0) job.batch.micro = micro;
-  return micro > 0;
-}
-
-bool more_recomputation(TrainJob& job) {
-  Recompute& recompute = job.recompute;
-  if (recompute.kind == Recompute::Kind::kModules || recompute.kind == Recompute::Kind::kPerOp) {
-    recompute = {Recompute::Kind::kFull};
-    return true;
-  }
-  const std::int32_t blocks = static_cast<std::int32_t>(job.network->layers.size()) / job.parallel.pp;
-  if (recompute.kind == Recompute::Kind::kNone) {
-    recompute.kind = Recompute::Kind::kSelective;
-    return true;
-  }
-  if (recompute.kind == Recompute::Kind::kFull && !recompute.layers) return false;
-  recompute = {Recompute::Kind::kFull, recompute.layers.value_or(0) + std::max(1, blocks / 4)};
-  if (*recompute.layers > blocks * 3 / 4) recompute.layers.reset();
-  return true;
-}
-
-bool more_offload(TrainJob& job) {
-  const Offload next =
-      job.parallel.offload == Offload::kNone || job.parallel.zero < 3 ? Offload::kOptimizer : Offload::kParameters;
-  return std::exchange(job.parallel.offload, next) != next;
-}
-
-/// Takes ranks from data parallelism.
-Saving doubling(std::int32_t Parallelism::*degree) {
-  return [degree](TrainJob& job) {
-    if (job.parallel.dp % 2 != 0) return false;
-    job.parallel.dp /= 2;
-    job.parallel.*degree *= 2;
-    return true;
-  };
-}
-
-std::vector<Saving> savings() {
-  return {more_sharding,
-          [](TrainJob& job) { return !std::exchange(job.flash_attention, true); },
-          [](TrainJob& job) { return job.parallel.tp > 1 && !std::exchange(job.parallel.sequence_parallel, true); },
-          smaller_microbatch,
-          [](TrainJob& job) { return job.parallel.ep < job.parallel.stage_ranks() && (job.parallel.ep *= 2) > 0; },
-          more_recomputation,
-          doubling(&Parallelism::tp),
-          doubling(&Parallelism::pp),
-          more_offload};
-}
-
-std::vector<std::string> differences(const TrainJob& from, const TrainJob& to) {
-  const Value before = layout_keys(from), after = layout_keys(to);
-  std::vector<std::string> changes;
-  for (const std::string_view section : {"batch", "parallel"}) {
-    for (const std::string& key : after[section].keys()) {
-      const Value& value = after[section][key];
-      if (value == before[section][key]) continue;
-      changes.push_back(fmt::format("{}.{}={}", section, key,
-                                    value.is_text()     ? value.text()
-                                    : value.is_number() ? std::to_string(value.integer())
-                                                        : "true"));
-    }
-  }
-  if (after["recompute"] != before["recompute"])
-    changes.push_back(to.recompute.layers ? fmt::format("recompute.layers={}", *to.recompute.layers)
-                                          : "recompute=" + after["recompute"].text());
-  if (to.flash_attention != from.flash_attention) changes.emplace_back("attention=flash");
-  return changes;
-}
 
 std::int64_t microbatches_of(const TrainJob& job) { return job.batch.global / job.batch.micro / job.parallel.dp; }
 
@@ -114,19 +42,23 @@ TrainJob with_rounds(TrainJob job, std::int64_t rounds) {
   return job;
 }
 
-/// Once the pipeline is full, each further round takes the same time.
-double extrapolated_s(const TrainJob& job, double two_rounds_s, double three_rounds_s) {
-  return three_rounds_s + (three_rounds_s - two_rounds_s) * (1.0 * microbatches_of(job) / job.parallel.pp - 3);
+std::size_t step_ops(const Plan& plan) {
+  std::size_t ops = 0;
+  for (const Program& program : plan.programs) ops += program.ops().size();
+  return ops;
 }
 
 class RemedySearch {
  public:
-  /// If it `estimates`, long steps are judged from short ones, and the result needs confirming.
+  /// If it `estimates`, layouts are judged by lower bounds and short steps, and the result needs confirming.
   RemedySearch(TrainJob job, const Plan& plan, const Cluster& cluster, bool estimates, CancelToken cancel)
       : estimates_(estimates),
         job_(std::move(job)),
         supports_(read_supports(job_.framework)),
-        given_unsupported_(unsupported_keys(job_, plan)),
+        given_pipeline_(pipeline_of(plan)),
+        given_unsupported_(unsupported_keys(job_, given_pipeline_)),
+        room_bytes_(static_cast<double>(cluster.device.memory_bytes -
+                                        (cluster.shared_cores > 0 ? 0 : plan.memory.overhead_bytes))),
         cost_(cluster, cancel),
         context_{cluster, cost_, false, cancel} {}
 
@@ -158,8 +90,8 @@ class RemedySearch {
 
  private:
   /// Whether the framework can follow the changes. What the user chose and they leave alone is not held against them.
-  bool is_supported(const TrainJob& job, const Plan& plan) const {
-    const std::vector<std::string> changes = differences(job_, job), keys = unsupported_keys(job, plan);
+  bool is_supported(const TrainJob& job, const PlannedPipeline& pipeline) const {
+    const std::vector<std::string> changes = differences(job_, job), keys = unsupported_keys(job, pipeline);
     return std::all_of(keys.begin(), keys.end(), [&](const std::string& key) {
       return std::count(given_unsupported_.begin(), given_unsupported_.end(), key) > 0 &&
              std::none_of(changes.begin(), changes.end(), [&](const auto& change) { return change.starts_with(key); });
@@ -169,18 +101,19 @@ class RemedySearch {
   /// The device's spare bytes, or nothing if the layout cannot work or its framework cannot run it.
   std::optional<std::int64_t> attempt(const TrainJob& job) try {
     if (find_layout_fault(job)) return std::nullopt;
+    const std::optional<Bound> bound = estimates_ ? std::optional(bound_of(job)) : std::nullopt;
+    if (bound) {
+      const double spare = std::max(room_bytes_ - bound->peak_bytes, -0x1p62);
+      if (spare < 0 || bound->time_s >= to_beat_s_)
+        return is_supported(job, given_pipeline_) ? std::optional(static_cast<std::int64_t>(spare)) : std::nullopt;
+    }
     // What does not fit in a step that just fills the pipeline will not in a longer one, which is slower to plan.
-    const std::int64_t rounds = microbatches_of(job) / job.parallel.pp;
-    std::optional<Weighed> found = rounds >= 4 ? weigh(with_rounds(job, 2)) : std::nullopt;
-    if (found && found->footprint.spare_bytes < 0) return found->footprint.spare_bytes;
-    const std::optional<double> two_rounds_s =
-        estimates_ && rounds >= kLongRounds && found ? std::optional(cost_.step_seconds(found->plan)) : std::nullopt;
-    found.reset();
-    found = weigh(two_rounds_s ? with_rounds(job, 3) : job);
+    std::optional<Weighed> found =
+        microbatches_of(job) >= 4 * job.parallel.pp ? weigh(with_rounds(job, 2)) : std::nullopt;
+    if (!found || (!bound && found->footprint.fits())) found = weigh(job);
     if (!found) return std::nullopt;
     if (found->footprint.fits()) {
-      double time_s = cost_.step_seconds(found->plan);
-      if (two_rounds_s) time_s = extrapolated_s(job, *two_rounds_s, time_s);
+      const double time_s = bound ? bound->time_s : cost_.step_seconds(found->plan);
       if (time_s < to_beat_s_) {
         best_ = {differences(job_, job), time_s, found->footprint.peak_bytes(), found->plan.ranks()};
         best_job_ = job;
@@ -192,6 +125,13 @@ class RemedySearch {
     return std::nullopt;
   }
 
+  Bound bound_of(const TrainJob& job) const {
+    Plan groups;
+    const training::StepContext step_context = training::make_step_context(job, context_.cluster, groups);
+    return close_bound(step_context, LowerBounds(context_.cluster, step_context, groups), cost_, kInfinity,
+                       context_.cancel);
+  }
+
   struct Weighed {
     Plan plan;
     TrainingFootprint footprint;
@@ -199,7 +139,7 @@ class RemedySearch {
 
   std::optional<Weighed> weigh(const TrainJob& job) const try {
     Plan plan = plan_training(job, context_);
-    if (!is_supported(job, plan)) return std::nullopt;
+    if (!is_supported(job, pipeline_of(plan))) return std::nullopt;
     TrainingFootprint footprint = training_footprint(plan, context_.cluster);
     if (footprint.spare_host_bytes < 0) return std::nullopt;
     return Weighed{std::move(plan), std::move(footprint)};
@@ -305,40 +245,57 @@ class RemedySearch {
   bool estimates_;
   TrainJob job_, best_job_;
   Supports supports_;
+  PlannedPipeline given_pipeline_;
   std::vector<std::string> given_unsupported_;
+  double room_bytes_;
   SimulatedCost cost_;
   PlanContext context_;
   std::optional<Remedy> best_;
   double to_beat_s_ = kInfinity;
 };
 
-/// Layouts are compared on short steps and sound hardware, on which ranks fold. Only the winner is predicted in full,
-/// unless its step is long and the hardware faulty, which would take longer than the job's own prediction.
+/// Gives the remedy its time and peak on the real cluster, and says whether it fits. A very long step, or a long one on
+/// faulty hardware, is predicted from two short ones: once the pipeline is full, each further round adds the same.
+bool confirm(const TrainJob& job, const Cluster& cluster, CancelToken cancel, Remedy& remedy) try {
+  const SimulatedCost cost(cluster, cancel);
+  const PlanContext context{cluster, cost, false, cancel};
+  const double rounds = static_cast<double>(microbatches_of(job)) / job.parallel.pp;
+  if (rounds >= kLongRounds) {
+    const Plan two = plan_training(with_rounds(job, 2), context);
+    const bool faulty = !cluster.slow_devices.empty() || !cluster.degraded_links.empty();
+    if ((faulty && job.parallel.pp > 1) || static_cast<double>(step_ops(two)) * rounds / 2 > kMostOpsToConfirm) {
+      const Plan three = plan_training(with_rounds(job, 3), context);
+      const auto extrapolated = [rounds](double first, double second) {
+        return second + (second - first) * (rounds - 3);
+      };
+      const TrainingFootprint last = training_footprint(three, cluster);
+      const auto peak = static_cast<double>(last.peak_bytes());
+      const double growth = std::max(0.0, extrapolated(training_footprint(two, cluster).peak_bytes(), peak) - peak);
+      remedy.time_s = extrapolated(cost.step_seconds(two), cost.step_seconds(three));
+      remedy.peak_bytes = last.peak_bytes() + static_cast<std::int64_t>(growth);
+      if (last.host_bytes == 0 && static_cast<double>(last.spare_bytes) - growth > kSureMargin * peak) return true;
+      const TrainingFootprint whole = training_footprint(plan_training(job, context), cluster);
+      remedy.peak_bytes = whole.peak_bytes();
+      return whole.fits();
+    }
+  }
+  const Plan whole = plan_training(job, context);
+  const TrainingFootprint footprint = training_footprint(whole, cluster);
+  remedy.peak_bytes = footprint.peak_bytes();
+  remedy.time_s = cost.step_seconds(whole);
+  return footprint.fits();
+} catch (const InputError&) {
+  return false;  // it is too large to simulate, and another may not be
+}
+
+/// Layouts are compared on sound hardware, on which ranks fold.
 std::optional<Remedy> find_remedy(const TrainJob& job, const Plan& plan, const Cluster& cluster, CancelToken cancel) {
   Cluster sound = cluster;
   sound.slow_devices.clear();
   sound.degraded_links.clear();
-  RemedySearch quick(job, plan, sound, true, cancel);
+  RemedySearch quick(job, plan, sound, step_ops(plan) > kMostOpsToTry, cancel);
   std::optional<Remedy> remedy = quick.run();
-  if (!remedy) return remedy;
-  try {
-    const SimulatedCost cost(cluster, cancel);
-    const PlanContext context{cluster, cost, false, cancel};
-    const TrainJob& best = quick.best_job();
-    const Plan whole = plan_training(best, context);
-    const TrainingFootprint footprint = training_footprint(whole, cluster);
-    remedy->peak_bytes = footprint.peak_bytes();
-    const auto seconds_of = [&](int rounds) {
-      return cost.step_seconds(plan_training(with_rounds(best, rounds), context));
-    };
-    const bool faulty = !cluster.slow_devices.empty() || !cluster.degraded_links.empty();
-    const bool long_step = microbatches_of(best) >= kLongRounds * best.parallel.pp && best.parallel.pp > 1;
-    remedy->time_s =
-        faulty && long_step ? extrapolated_s(best, seconds_of(2), seconds_of(3)) : cost.step_seconds(whole);
-    if (footprint.fits()) return remedy;
-  } catch (const InputError&) {
-    // It is too large to simulate whole, and another may not be.
-  }
+  if (!remedy || confirm(quick.best_job(), cluster, cancel, *remedy)) return remedy;
   return RemedySearch(job, plan, cluster, false, cancel).run();
 }
 
