@@ -73,7 +73,7 @@ LayerCode build(const Context& context, const Layer& layer, const Variant& varia
   LayerCode code = b.tape.finish();
   if (context.behaviour.fresh_gradients) overwrite_gradients(code);
   for (int pass = 0; pass < kPasses; ++pass)
-    code.issue_s[pass] = issue_seconds(code.ops[pass], context, layer.is_transformer_block());
+    code.issue_s[pass] = issue_seconds(code.ops[pass], context, runs_as_block(layer));
   return code;
 }
 

@@ -5,6 +5,7 @@
 
 #include "model/cluster/cluster.h"
 #include "model/cluster/tuning.h"
+#include "model/nn/modules/opaque.h"
 #include "model/nn/modules/rotary.h"
 #include "model/training/job/rates.h"
 #include "model/training/placement.h"
@@ -103,7 +104,8 @@ double attention_slowdown(const TrainJob& job, const Device& device) {
   const bool hopper_or_later =
       generation == Generation::kOther ? device.fp8_flops > device.fp16_flops : generation >= Generation::kHopper;
   double slowdown = hopper_or_later ? framework.portable_attention_slowdown : 1;
-  if (job.network->find<nn::Rotary>() == nullptr) slowdown *= framework.biased_attention_slowdown;
+  if (job.network->is_language_model() && job.network->find<nn::Rotary>() == nullptr)
+    slowdown *= framework.biased_attention_slowdown;
   if (job.fp8_attention && device.fp8_flops > device.fp16_flops)
     slowdown *= device.fp16_flops / (device.fp8_flops * device.tuning->fp8_attention);
   if (job.parallel.cp > 1 && job.parallel.cp_comm == ContextComm::kRing)
@@ -116,8 +118,8 @@ double attention_slowdown(const TrainJob& job, const Device& device) {
 Overheads overheads_of(const TrainJob& job, const Cluster& cluster) {
   Overheads overheads{.segment_nodes = segment_nodes(job.parallel, cluster)};
   overheads.domain_ranks = std::int64_t{overheads.segment_nodes} * cluster.devices_per_node;
-  // A network given layer by layer states its own times.
-  if (!job.network->is_language_model()) return overheads;
+  // The times that a user gives for layers hold all of this.
+  if (!job.network->is_language_model() && !nn::is_traced(*job.network)) return overheads;
   const Framework& framework = job.framework;
   const FrameworkRates& rates = *framework.rates;
   const Device& device = cluster.device;

@@ -3,6 +3,7 @@
 #include <set>
 #include <utility>
 
+#include "model/nn/modules/opaque.h"
 #include "model/plan/kernels.h"
 #include "model/training/offload.h"
 
@@ -198,7 +199,7 @@ RoutineId RankWork::routine_of(const LayerCode& code, Pass pass) {
 double issue_seconds(const StepContext& step_context, const Layer& layer, Recompute::Kind recompute,
                      const LayerCode& code, Pass pass) {
   double seconds = code.issue_s[static_cast<int>(pass)];
-  if (!layer.is_transformer_block()) return seconds;
+  if (!nn::runs_as_block(layer)) return seconds;
   if (pass == Pass::kForward || (pass == Pass::kInput && recompute == Recompute::Kind::kFull))
     seconds += step_context.overheads.forward_issue_s;
   return seconds + (pass == Pass::kInput ? step_context.overheads.backward_issue_s : 0);

@@ -44,7 +44,11 @@ Opaque::TracedKernel read_kernel(const Field& entry) {
   entry.allow_only({"name", "kind", "shape", "grows", "flops", "bytes", "fixed_bytes"});
   // The prefix keeps the name from those of our own kernels, whose operands are checked.
   Opaque::TracedKernel kernel{.name = "traced " + entry["name"].text()};
-  if (entry["kind"]) kernel.kind = static_cast<Work::Kind>(entry["kind"].choice({"memory", "matmul", "attention"}));
+  if (entry["kind"]) {
+    const auto kind = entry["kind"].choice({"memory", "matmul", "attention", "elementwise"});
+    kernel.elementwise = kind == 3;
+    if (!kernel.elementwise) kernel.kind = static_cast<Work::Kind>(kind);
+  }
   if (entry["grows"])
     kernel.grows = static_cast<Opaque::TracedKernel::Grows>(entry["grows"].choice({"batch", "m", "k", "nothing"}));
   if (const std::vector<Field> sizes = entry["shape"].items(); !sizes.empty()) {

@@ -1,5 +1,6 @@
 #include "model/nn/modules/opaque.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "model/nn/builder.h"
@@ -24,7 +25,36 @@ Work work_of(const Opaque::TracedKernel& kernel, DType dtype, double growth, dou
           size(Grows::kK, k)};
 }
 
+/// A block's linear layer runs in the job's quantised precision. Each pass but the weights' quantises a new operand.
+void quantize(Builder& b, Work& work, Pass pass) {
+  const Overheads& overheads = b.context.overheads;
+  const auto add = [&](std::string_view name, std::int64_t rows, std::int64_t columns) {
+    const double bytes = static_cast<double>(rows) * static_cast<double>(columns) * overheads.quantize_traffic;
+    b.kernel(name, {}, {}, {}, {.bytes = bytes, .launches = 2}, /*pinned=*/true);
+  };
+  if (pass != Pass::kWeight) add("traced quantize", work.m, work.k);
+  if (pass != Pass::kWeight && overheads.quantizes_weights) add("traced quantize_weight", work.k, work.n);
+  work.dtype = DType::kFloat8E4M3;
+  work.slowdown = overheads.quantized_slowdown;
+}
+
 }  // namespace
+
+bool Opaque::Costs::is_traced_block() const {
+  return std::ranges::count(kernels[0], Work::Kind::kMatmul, &TracedKernel::kind) > 1;
+}
+
+bool is_traced(const Network& network) {
+  return std::ranges::any_of(network.bodies, [](const auto& body) {
+    const auto* opaque = body->template find<Opaque>();
+    return opaque != nullptr && opaque->costs.is_traced();
+  });
+}
+
+bool runs_as_block(const Layer& layer) {
+  return layer.kind == Layer::Kind::kOpaque ? layer.find<Opaque>()->costs.is_traced_block()
+                                            : layer.is_transformer_block();
+}
 
 Opaque::Opaque(const Costs& its_costs) : costs(its_costs) {
   if (costs.parameters > 0) weight = {.name = "weight", .shape = {costs.parameters}};
@@ -41,6 +71,7 @@ Matrix Opaque::forward(Builder& b, const Matrix& /*x*/) const {
                                    b.layer.dtype.value_or(b.dtype));
   const auto kept_bytes = static_cast<std::int64_t>(static_cast<double>(costs.activation_bytes) * growth * widening);
   const Matrix kept = b.tape.variable("activations", 1, kept_bytes, DType::kUInt8);
+  const bool quantizes = b.context.quantized() && costs.is_traced_block();
   const auto run = [=, this, &b](std::string_view name, std::vector<Operand> operands, Pass pass) {
     for (const Matrix& input : b.inputs) operands.push_back(input.read());
     std::erase_if(operands, [](const Operand& operand) { return operand.bytes == 0; });
@@ -49,6 +80,9 @@ Matrix Opaque::forward(Builder& b, const Matrix& /*x*/) const {
       const bool last = &kernel == &traced.back();
       Work work = work_of(kernel, b.dtype, growth, widening);
       if (work.kind == Work::Kind::kAttention) work.slowdown = b.context.overheads.attention_slowdown;
+      if (kernel.elementwise) work.bytes *= b.context.behaviour.elementwise_traffic;
+      if (quantizes && work.kind == Work::Kind::kMatmul && kernel.grows != TracedKernel::Grows::kBatch)
+        quantize(b, work, pass);
       b.kernel(kernel.name, last ? operands : std::vector<Operand>(), {}, {}, work, /*pinned=*/true);
     }
     if (!traced.empty()) return;

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "model/nn/module.h"
+#include "model/nn/network.h"
 #include "model/plan/op.h"
 
 namespace meshwright::nn {
@@ -23,6 +24,8 @@ class Opaque final : public Module {
     double flops = 0;
     double bytes = 0;
     double fixed_bytes = 0;  // of weights
+    /// Norms, activations and the like, fused. A framework moves `elementwise_traffic` times their bytes.
+    bool elementwise = false;
 
     bool operator==(const TracedKernel&) const = default;
   };
@@ -43,6 +46,8 @@ class Opaque final : public Module {
     std::optional<DType> dtype;
 
     bool is_traced() const { return !kernels[0].empty(); }
+    /// It has several matmuls, as a transformer's block does and an embedding or a head does not.
+    bool is_traced_block() const;
 
     bool operator==(const Costs&) const = default;
   };
@@ -59,5 +64,10 @@ class Opaque final : public Module {
   Costs costs;
   std::optional<Parameter> weight, frozen;
 };
+
+/// Its layers are kernels, to which a framework adds its overheads, and not times that hold those already.
+bool is_traced(const Network& network);
+/// A transformer's block, or a traced layer like one.
+bool runs_as_block(const Layer& layer);
 
 }  // namespace meshwright::nn

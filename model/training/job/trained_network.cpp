@@ -1,6 +1,7 @@
 #include "model/training/job/trained_network.h"
 
 #include "model/base/units.h"
+#include "model/nn/modules/opaque.h"
 #include "model/nn/modules/prediction.h"
 
 namespace meshwright {
@@ -24,6 +25,10 @@ void read_trained_network(const Field& field, TrainJob& job) {
     network.notes.push_back(fmt::format(
         "The layers' times and activations are taken to be for one sequence; model.micro={0} says they are for {0}.",
         micro.value().integer()));
+  }
+  for (const std::string_view key : {"attention", "loss"}) {
+    if (field[key] && nn::is_traced(network))
+      network.notes.push_back(fmt::format("{} does not choose a traced model's kernels: change the module.", key));
   }
   if (const Field etp = field["parallel"]["etp"]; network.experts() == 0 && etp.value().integer() > 1)
     network.notes.emplace_back("parallel.etp changes nothing: the model has no experts.");

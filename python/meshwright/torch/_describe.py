@@ -13,9 +13,8 @@ from meshwright import _pictures, _requests
 from meshwright._errors import InputError
 from meshwright.torch._kernels import tensors_in
 from meshwright.torch._layouts import dtype_name
-from meshwright.torch._trace import Layer, Output, Tracer
+from meshwright.torch._trace import PASSES, Layer, Output, Tracer
 
-_PASSES = ("forward", "backward_input", "backward_weight")
 _MOST_ROWS_SHOWN = 200
 
 
@@ -98,7 +97,7 @@ class Description:
                 "parameters": layer.parameters - layer.frozen,
                 "frozen": layer.frozen,
                 "activations": layer.saved_bytes - layer.saved_input_bytes,
-                "kernels": {name: [kernel.to_dict() for kernel in getattr(layer, name)] for name in _PASSES},
+                "kernels": {name: [kernel.to_dict() for kernel in layer.fused[name]] for name in PASSES},
             }
             alike = first_alike.setdefault(repr(costs), layer.name)
             last = index == len(self.layers) - 1
@@ -159,7 +158,9 @@ class Description:
             end = PaddlePoint.END
         except ImportError:
             end = "END"
-        return {stage[-1]: end for stage in names[:-1]}
+        # Paddle sends on the result of the module that it splits after, which must be the hidden state.
+        hidden = {layer.name for layer in self.layers if any(output.gradient for output in layer.outputs)}
+        return {([name for name in stage if name in hidden] or stage)[-1]: end for stage in names[:-1]}
 
     def _rows(self) -> list[dict[str, Any]]:
         return [
@@ -169,7 +170,7 @@ class Description:
                 "flops": layer.flops,
                 "saved_bytes": layer.saved_bytes,
                 "output_bytes": sum(output.bytes for output in layer.outputs),
-                "kernels": sum(len(getattr(layer, name)) for name in _PASSES),
+                "kernels": sum(len(getattr(layer, name)) for name in PASSES),
             }
             for layer in self.layers
         ]

@@ -21,7 +21,7 @@ class Kernel:
 
     Attributes:
         name: PyTorch's operator.
-        kind: "matmul" (convolutions too), "attention" or "memory".
+        kind: "matmul" (convolutions too), "attention" or "memory"; "elementwise" is several of the last, fused.
         shape: Batch, m, n and k. For attention: heads in all, queries, keys and width.
         grows: Which of "batch", "m" and "k" grows with the microbatch, or "nothing".
         flops: As `FlopCounterMode` counts them, which is without regard to a causal mask.
@@ -43,7 +43,9 @@ class Kernel:
         """As a job lists it."""
         keys = {"name": self.name, "grows": self.grows, "bytes": self.bytes, "fixed_bytes": self.fixed_bytes}
         if self.kind != "memory":
-            keys.update(kind=self.kind, shape=list(self.shape), flops=self.flops // 2 if self.causal else self.flops)
+            keys["kind"] = self.kind
+        if self.flops:
+            keys.update(shape=list(self.shape), flops=self.flops // 2 if self.causal else self.flops)
         return keys
 
 
@@ -55,6 +57,12 @@ def size_of(tensor: Tensor) -> int:
     """What an expanded tensor repeats counts once."""
     sizes = (size for size, stride in zip(tensor.shape, tensor.stride(), strict=True) if stride != 0 or size == 0)
     return int(math.prod(sizes) * tensor.element_size())
+
+
+def read_by(name: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> list[tuple[Tensor, int]]:
+    """The tensors that an operator reads, and the bytes of each."""
+    most = sum(map(size_of, outputs)) if name in _GATHERS else math.inf
+    return [] if name in _SHAPE_ONLY else [(tensor, int(min(size_of(tensor), most))) for tensor in inputs]
 
 
 def _convolution(kernel: Kernel, weight: Tensor, grows: str) -> Kernel:

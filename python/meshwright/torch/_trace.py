@@ -4,6 +4,7 @@ import bisect
 import contextlib
 import functools
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -15,10 +16,12 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
-from meshwright.torch._kernels import Kernel, kernels_of, size_of, tensors_in
+from meshwright.torch._fusion import Access, Launch, fused
+from meshwright.torch._kernels import Kernel, kernels_of, read_by, size_of, tensors_in
 
-__all__ = ["Kernel", "Layer", "Output", "Tracer", "layer_modules"]
+__all__ = ["PASSES", "Kernel", "Layer", "Output", "Tracer", "layer_modules"]
 
+PASSES = ("forward", "backward_input", "backward_weight")
 _STACKS = (nn.ModuleList, nn.Sequential, nn.ModuleDict)
 _KNOWN_NAMESPACES = ("aten", "prim", "prims", "profiler")
 
@@ -44,6 +47,7 @@ class Layer:
         frozen: Those of them that need no gradient.
         saved_bytes: What autograd keeps for the backward pass, weights aside.
         forward: Its kernels, as are `backward_input` and `backward_weight`.
+        fused: By those three names, the kernels once small operators are joined. A job is priced by these.
     """
 
     name: str
@@ -53,6 +57,7 @@ class Layer:
     forward: list[Kernel] = field(default_factory=list, repr=False)
     backward_input: list[Kernel] = field(default_factory=list, repr=False)
     backward_weight: list[Kernel] = field(default_factory=list, repr=False)
+    fused: dict[str, list[Kernel]] = field(default_factory=dict, repr=False)
     outputs: list[Output] = field(default_factory=list, repr=False)
     saved_input_bytes: int = field(default=0, repr=False)  # of `saved_bytes`, what earlier layers made
 
@@ -118,6 +123,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc, unused-ignore]
         self._saved: set[int] = set()
         self._alive: list[Any] = []  # so that no storage's address comes twice
         self._first_nodes: list[int] = []  # of each layer, autograd's number for its first node
+        self._launches: dict[tuple[int, str], list[Launch]] = defaultdict(list)  # by layer and pass
         self._depth = 0
         self._backward = False
 
@@ -216,6 +222,10 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc, unused-ignore]
         layer.parameters += weight.numel()
         layer.frozen += 0 if weight.requires_grad else weight.numel()
 
+    def _access(self, tensor: Tensor, size: int) -> Access:
+        whole = tensor.untyped_storage().nbytes()
+        return Access(_storage(tensor), int(tensor.storage_offset()), size, whole, self._varies(tensor))
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         inputs, outputs = tensors_in((args, kwargs)), tensors_in(result)
@@ -224,7 +234,8 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc, unused-ignore]
         self._alive += [tensor.untyped_storage() for tensor in inputs + outputs]
         node = torch._C._current_autograd_node() if self._backward else None
         index = bisect.bisect_right(self._first_nodes, node._sequence_nr()) - 1 if node else len(self.layers) - 1
-        layer = self.layers[max(index, 0)]
+        index = max(index, 0)
+        layer = self.layers[index]
         for_weights = node is not None and _makes_weight_gradient(func, args, outputs, node, self._varies)
         if any(map(self._varies, inputs)) and not for_weights:
             self._varying.update(map(_storage, outputs))
@@ -238,9 +249,11 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc, unused-ignore]
             self.untraced.setdefault(str(func.overloadpacket), layer.name)
         for kernel in kernels_of(func, args, kwargs or {}, result, self._varies):
             late = for_weights or kernel.grows == "k"
-            (layer.forward if not self._backward else layer.backward_weight if late else layer.backward_input).append(
-                kernel
-            )
+            which = PASSES[1 + late if self._backward else 0]
+            getattr(layer, which).append(kernel)
+            reads = [self._access(*read) for read in read_by(kernel.name, inputs, outputs)]
+            writes = [self._access(tensor, size_of(tensor)) for tensor in outputs]
+            self._launches[index, which].append(Launch(kernel, reads, writes))
         return result
 
     def run(self, args: Sequence[Any], kwargs: Mapping[str, Any], patterns: Sequence[str] | None) -> None:
@@ -272,6 +285,9 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc, unused-ignore]
                         [each for each in results if each.requires_grad], wanted, seeds, allow_unused=True
                     )
         self.layers[0].name = self.layers[0].name or type(self._module).__name__
+        for index, layer in enumerate(self.layers):
+            kernels = fused([self._launches[index, which] for which in PASSES], set(self._outputs))
+            layer.fused = dict(zip(PASSES, kernels, strict=True))
         for name, weight in self._weights.values():
             self.unused.append(name)
             owners = [layer for layer in self.layers if name.startswith(layer.name + ".")]

@@ -147,16 +147,25 @@ def llama_8b_steps_like_its_family() -> None:
     tokens = torch.zeros(1, 4096, dtype=torch.long)
     described = mwt.describe(module, tokens, labels=tokens, use_cache=False, dtype=torch.bfloat16)
     assert described.parameters == 8_030_261_248
-    for framework, cluster, micro in (("fsdp", "dgx-h100", 1), ("fsdp", "dgx-a100", 2), ("deepspeed", "dgx-h100", 1)):
-        batch = {"global": 32, "micro": micro, "seq": 4096}
-        job = {"framework": framework, "cluster": cluster, "batch": batch, "parallel": {"dp": 8, "zero": 3}}
-        ratio = mw.sim(job, model=described).time_s / mw.sim(job, model="llama-3-8b").time_s
-        figure = f"Llama 3 8B under {framework} on {cluster}, microbatch {micro}: {ratio:.3f} of the family's step"
-        if framework == "fsdp":
-            assert abs(ratio - 1) < 0.1, figure
-            passed(figure)
-        else:
-            print(f"gap {figure}")  # short of the 10%; docs/python.md gives the figures
+    settings: list[tuple[str, int, dict[str, Any]]] = [
+        ("dgx-h100", 1, {}),
+        ("dgx-a100", 2, {}),
+        ("dgx-h100", 1, {"compile": True}),
+        ("dgx-h100", 1, {"precision": "fp8"}),
+        ("dgx-h100", 2, {"recompute": "full"}),
+    ]
+    for framework, zero in (("fsdp", 3), ("torchtitan", 3), ("deepspeed", 3), ("megatron-core", 1)):
+        ratios = []
+        for cluster, micro, keys in settings:
+            batch = {"global": 32, "micro": micro, "seq": 4096}
+            job = {"framework": framework, "cluster": cluster, "batch": batch, "parallel": {"dp": 8, "zero": zero}}
+            ratios.append(mw.sim(job, model=described, **keys).time_s / mw.sim(job, model="llama-3-8b", **keys).time_s)
+        figure = f"Llama 3 8B under {framework}, over its family's step: {', '.join(f'{each:.2f}' for each in ratios)}"
+        assert all(abs(ratio - 1) < 0.1 for ratio in ratios), figure
+        passed(figure)
+    found = mw.search(model=described, gpus=16, batch={"global": 64}, framework="fsdp", top=1).best[0]
+    assert mw.sim(found.job).time_s == found.time_s
+    passed(f"a search of the described Llama finds {found.name}")
 
 
 def what_cannot_be_traced_is_named() -> None:
