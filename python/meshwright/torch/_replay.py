@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from meshwright.torch import _memory
 from meshwright.torch._layouts import DTYPES
 
 Action = Callable[[], object]
@@ -176,7 +177,7 @@ class Replay:
         members, reduction = call["members"], call["reduction"]
         place, size = members.index(self._rank), len(members)
         if self._stage is None:
-            self._stage = torch.empty(self._stage_bytes, dtype=torch.uint8, device=result.device)
+            self._stage = _memory.empty([self._stage_bytes], torch.uint8, result.device)
         stage = self._stage.view(result.dtype)
         own, in_place = terms[place], terms[place].data_ptr() == result.data_ptr()
         actions = self._exchange([(self._rank, own)], [(self._rank, result)]) if size == 1 else []

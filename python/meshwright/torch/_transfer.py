@@ -18,7 +18,7 @@ from meshwright._call import call
 from meshwright._documents import plain
 from meshwright._errors import InputError, RunError
 from meshwright._result import Result
-from meshwright.torch import _layouts, _ranks
+from meshwright.torch import _layouts, _memory, _ranks
 from meshwright.torch._replay import Replay
 
 # A reduction over sends and receives needs somewhere to receive, as a library's does.
@@ -66,8 +66,8 @@ class _Step:
         arrays = []
         for array in self.arrays:
             if array["dtype"] is None or array["bytes"] == 0:
-                make = torch.zeros if array["name"] else torch.empty
-                arrays.append(make(array["bytes"], dtype=torch.uint8, device=device))
+                fresh = _memory.empty([array["bytes"]], torch.uint8, device)
+                arrays.append(fresh.zero_() if array["name"] else fresh)
             else:
                 arrays.append(local[array["name"]].reshape(-1).view(torch.uint8))
         return Replay(self.keys["calls"], arrays, group, libraries, self._stage_bytes)
@@ -202,12 +202,14 @@ class Transfer:
         leaves that out; a rank that then fails leaves the others waiting.
         """
         self._bind_everywhere() if check else self._bind()
-        for tensor, staged in self._staged.values():
-            staged.copy_(tensor)
-        self._replay()
-        for name, (tensor, staged) in self._staged.items():
-            if name.startswith("dst:"):
-                tensor.copy_(staged)
+        # An engine's weights may be inference tensors, which nothing else may write.
+        with torch.inference_mode():
+            for tensor, staged in self._staged.values():
+                staged.copy_(tensor)
+            self._replay()
+            for name, (tensor, staged) in self._staged.items():
+                if name.startswith("dst:"):
+                    tensor.copy_(staged)
 
     def measure(self, steps: int = 5, **options: Any) -> Result:
         """Times each op of some steps, and has rank 0 store the run beside its prediction, for `meshwright.compare`.
@@ -219,11 +221,9 @@ class Transfer:
             raise InputError.at("steps", "must be at least 1")
         self()
         device = next((_local(tensor).device for tensor in self._tensors.values()), torch.device("cpu"))
-        own: dict[str, Any] = {
-            "host": socket.gethostname(),
-            "device": str(device),
-            "steps": [self._timed(device) for _ in range(steps)],
-        }
+        with torch.inference_mode():
+            ends = [self._timed(device) for _ in range(steps)]
+        own: dict[str, Any] = {"host": socket.gethostname(), "device": str(device), "steps": ends}
         ranks = _ranks.gathered(lambda: own, self._group)
         times = [max(max(rank["steps"][step], default=0.0) for rank in ranks) for step in range(steps)]
         typical = times.index(statistics.median_low(times))
@@ -311,7 +311,7 @@ def redistribute(
     def bound(step: _Step) -> tuple[Replay, Tensor]:
         source = _local(x).contiguous()
         shape = next((array["shape"] for array in step.arrays if array["name"] == "dst:tensor"), [0] * x.ndim)
-        local = {"src:tensor": source, "dst:tensor": source.new_empty(shape, dtype=dtype or x.dtype)}
+        local = {"src:tensor": source, "dst:tensor": _memory.empty(shape, dtype or x.dtype, source.device)}
         step.check(local)
         return step.bind(local, group, _libraries((x.device_mesh, mesh or x.device_mesh), group)), local["dst:tensor"]
 
