@@ -53,14 +53,19 @@ def plain(value: object, key: str = "", depth: int = 0) -> Any:
     raise InputError.at(key, f"a job cannot hold a {type(value).__name__}")
 
 
+def described_model(job: Job, keys: Mapping[str, Any]) -> Model | None:
+    """The job's model, if it is an object."""
+    model = keys.get("model", job.get("model") if isinstance(job, Mapping) else None)
+    return model if isinstance(model, Model) else None
+
+
 def job_source(job: Job, keys: Mapping[str, Any]) -> dict[str, Any]:
     """The library's JobSource: the job, with `keys` laid over it."""
     if job is not None and not isinstance(job, str | os.PathLike | Mapping):
         raise InputError.at("job", f"expected an example's name, a path or a dict, found a {type(job).__name__}")
     document = dict(job) if isinstance(job, Mapping) else {}
     changes = dict(keys)
-    model = changes.get("model", document.get("model"))
-    if isinstance(model, Model):
+    if model := described_model(job, keys):
         seen = {**document, **changes}
         if isinstance(document.get("batch"), Mapping) and isinstance(changes.get("batch"), Mapping):
             seen["batch"] = {**document["batch"], **changes["batch"]}

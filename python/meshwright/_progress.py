@@ -1,6 +1,7 @@
 """A progress bar for terminals and notebooks. Work that ends within a second shows none."""
 
 import html
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -11,6 +12,7 @@ Progress = bool | Callable[[str, int, int], object]
 
 _QUIET_SECONDS = 1.0
 _WIDTH = 24
+_USUAL_COLUMNS = 80
 
 
 def _notebook() -> Any:
@@ -41,7 +43,9 @@ class Bar:
             filled = _WIDTH * done // total if total else 0
             bar = f"[{'#' * filled:{_WIDTH}}] " if total else ""
             text = "".join(letter if letter.isprintable() else " " for letter in status)
-            print(f"\r\033[K{bar}{text[:100]}", end="", file=sys.stderr, flush=True)
+            # A line that wraps cannot be drawn over.
+            columns = os.get_terminal_size(sys.stderr.fileno()).columns or _USUAL_COLUMNS
+            print(f"\r\033[K{(bar + text)[: columns - 1]}", end="", file=sys.stderr, flush=True)
             self._drawn = True
 
     def close(self) -> None:

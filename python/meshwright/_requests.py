@@ -6,7 +6,7 @@ from typing import Any
 
 from meshwright import _results
 from meshwright._call import call
-from meshwright._documents import Job, Path, plain
+from meshwright._documents import Job, Path, described_model, plain
 from meshwright._errors import InputError
 from meshwright._progress import Progress
 from meshwright._result import Result
@@ -23,7 +23,7 @@ def _assignments(keys: Mapping[str, Any], prefix: str = "") -> list[str]:
     return words
 
 
-def plan(job: Job = None, /, **keys: Any) -> _results.PlanResult:
+def plan(job: Job = None, /, *, progress: Progress = True, **keys: Any) -> _results.PlanResult:
     """Plans a job and verifies the plan. `output="plan.json"` saves it, and `shards=True` lists a reshard's shards.
 
     Args:
@@ -33,11 +33,17 @@ def plan(job: Job = None, /, **keys: Any) -> _results.PlanResult:
     Raises:
         InputError: The job cannot be planned. Its `key` says where.
     """
-    return call("plan", _results.PlanResult, keys, job)
+    return call("plan", _results.PlanResult, keys, job, progress=progress)
 
 
 def sim(
-    job: Job = None, /, *, vs: Mapping[str, Any] | None = None, store: bool = False, **keys: Any
+    job: Job = None,
+    /,
+    *,
+    vs: Mapping[str, Any] | None = None,
+    store: bool = False,
+    progress: Progress = True,
+    **keys: Any,
 ) -> _results.SimResult:
     """Predicts what a job costs, and why. `trace="timeline.json"` writes a file for ui.perfetto.dev.
 
@@ -47,7 +53,8 @@ def sim(
         store: Keep the run in the database, for `compare`. `db` and `label` go with it.
         **keys: Merged into the job.
     """
-    return call("sim", _results.SimResult, {**keys, "vs": _assignments(plain(vs or {}, "vs"))}, job, store=store)
+    given = {**keys, "vs": _assignments(plain(vs or {}, "vs"))}
+    return call("sim", _results.SimResult, given, job, store=store, progress=progress)
 
 
 def sweep(
@@ -63,7 +70,12 @@ def sweep(
     """
     if not isinstance(grid, Mapping) or not grid:
         raise InputError.at("grid", 'give a dict of keys and their values, such as {"batch.micro": [1, 2]}')
-    return call("sweep", _results.SweepResult, keys, job, progress=progress, grid=plain(grid))
+    values = plain(grid)
+    if model := described_model(job, keys):
+        for key, choices in values.items():
+            for choice in choices if isinstance(choices, list) else ():
+                model.implied_keys({key: choice})
+    return call("sweep", _results.SweepResult, keys, job, progress=progress, grid=values)
 
 
 def search(job: Job = None, /, *, progress: Progress = True, **keys: Any) -> _results.SearchResult:
