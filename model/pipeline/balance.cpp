@@ -27,12 +27,23 @@ std::vector<std::int32_t> earliest_starts(const Sums& sums, std::int32_t parts, 
   return starts;
 }
 
+bool fits_in_runs(const Sums& sums, std::int32_t parts, std::int64_t cap) {
+  std::size_t end = sums.size() - 1;
+  for (std::int32_t part = 0; part < parts && end > 0; ++part) {
+    for (const std::int64_t least = sums[end] - cap; end > 0 && sums[end - 1] >= least;) --end;
+  }
+  return end == 0;
+}
+
 std::int64_t least_cap(const Sums& sums, std::int32_t parts) {
-  std::int64_t low = 0;
-  std::int64_t high = sums.back();
+  std::int64_t largest = 0;
+  for (std::size_t i = 1; i < sums.size(); ++i) largest = std::max(largest, sums[i] - sums[i - 1]);
+  std::int64_t low = std::max(largest, sums.back() / parts);
+  if (fits_in_runs(sums, parts, low)) return low;
+  std::int64_t high = sums.back() / parts + largest;
   while (low < high) {
     const std::int64_t cap = std::midpoint(low, high);
-    if (earliest_starts(sums, parts, cap).front() == 0) {
+    if (fits_in_runs(sums, parts, cap)) {
       high = cap;
     } else {
       low = cap + 1;

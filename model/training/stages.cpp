@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "model/nn/modules/attention_core.h"
@@ -79,25 +80,33 @@ void choose_recomputation(const StepContext& step_context, const std::vector<std
   }
 }
 
-/// Gives each layer its time, and the stages the average time of a pipeline rank.
-void time_layers(const StepContext& step_context, LayerLibrary& library, const CostModel& cost,
-                 std::vector<SplitLayer>& layers, Stages& stages) {
-  std::map<const LayerCode*, std::array<double, kPasses>> known;
-  std::array<double, kPasses> sums{};
-  for (std::int32_t i = 0; i < std::ssize(layers); ++i) {
-    Variant variant = stages.variant_of(i);
-    variant.split_backward = true;
-    const LayerCode& code = library.code(step_context.network().layers[i], variant);
+using PassTimes = std::array<double, kPasses>;
+
+std::vector<PassTimes> time_layers(const StepContext& step_context, const Stages& stages, LayerLibrary& library,
+                                   const CostModel& cost, bool split_backward) {
+  std::map<const LayerCode*, PassTimes> known;
+  std::vector<PassTimes> times;
+  for (const Layer& layer : step_context.network().layers) {
+    Variant variant = stages.variant_of(static_cast<std::int32_t>(times.size()));
+    variant.split_backward = split_backward;
+    const LayerCode& code = library.code(layer, variant);
     const auto [entry, fresh] = known.try_emplace(&code);
-    layers[i].cost = 0;
-    for (int pass = 0; pass < kPasses; ++pass) {
-      if (fresh) entry->second[pass] = code.seconds(static_cast<Pass>(pass), cost);
-      layers[i].cost += entry->second[pass];
-      sums[pass] += entry->second[pass] / step_context.job.parallel.pp;
-    }
+    for (int pass = 0; fresh && pass < kPasses; ++pass)
+      entry->second[pass] = code.seconds(static_cast<Pass>(pass), cost);
+    times.push_back(entry->second);
+  }
+  return times;
+}
+
+/// Those of an average pipeline rank.
+ActionTimes action_times(const StepContext& step_context, const Stages& stages, LayerLibrary& library,
+                         const CostModel& cost) {
+  PassTimes sums{};
+  for (const PassTimes& times : time_layers(step_context, stages, library, cost, /*split_backward=*/true)) {
+    for (int pass = 0; pass < kPasses; ++pass) sums[pass] += times[pass] / step_context.job.parallel.pp;
   }
   const double least = std::max(1e-6, 0.01 * sums[0]);
-  stages.times = {std::max(sums[0], least), std::max(sums[1], least), std::max(sums[2], least)};
+  return {std::max(sums[0], least), std::max(sums[1], least), std::max(sums[2], least)};
 }
 
 /// nanotron's own estimate, which counts every head's keys and values and leaves out the embedding.
@@ -170,7 +179,10 @@ UncutStages trace_layers(const StepContext& step_context, LayerLibrary& library,
 
   choose_recomputation(step_context, {0, static_cast<std::int32_t>(layers.size())}, stages);
   if (job.recompute.layers) stages.recompute.assign(layers.size(), Recompute::Kind::kNone);  // they depend on the cut
-  if (job.parallel.pp > 1) time_layers(step_context, library, cost, to_split, stages);
+  if (job.parallel.pp > 1) {
+    const std::vector<PassTimes> times = time_layers(step_context, stages, library, cost, /*split_backward=*/false);
+    for (std::size_t i = 0; i < times.size(); ++i) to_split[i].cost = std::reduce(times[i].begin(), times[i].end());
+  }
   return {std::move(stages), std::move(to_split)};
 }
 
@@ -178,6 +190,7 @@ Stages make_stages(const StepContext& step_context, LayerLibrary& library, const
   const TrainJob& job = step_context.job;
   const Field options(job.pipeline, "pipeline");
   auto [stages, to_split] = trace_layers(step_context, library, cost);
+  if (job.parallel.pp > 1) stages.times = action_times(step_context, stages, library, cost);
   stages.schedule =
       read_schedule(options, job.parallel.pp, static_cast<std::int32_t>(job.microbatches()), stages.times, cancel);
   if (step_context.overlaps_dispatch()) stages.schedule = schedule_for_pairs(std::move(stages.schedule));

@@ -14,8 +14,8 @@ std::string missing_kernels(const TrainJob& job) {
   if (job.optimizer.kind == Optimizer::Kind::kMuon) return "Muon has no real kernels";
   if (job.optimizer.moments != DType::kFloat32) return "16-bit moments have no real kernels";
   const std::int64_t etp = job.parallel.expert_tp();
-  for (const Layer& layer : job.network->layers) {
-    const nn::Moe* moe = etp != job.parallel.tp ? layer.find<nn::Moe>() : nullptr;
+  for (const auto& body : job.network->bodies) {
+    const nn::Moe* moe = etp != job.parallel.tp ? body->find<nn::Moe>() : nullptr;
     if (moe != nullptr && moe->config.expert.width % etp != 0)
       return fmt::format("etp {} is neither tp nor a divisor of the experts' width of {}", etp,
                          moe->config.expert.width);

@@ -59,7 +59,7 @@ std::string name_of_choices(const Value& choices) {
 }
 
 std::string part_name(const std::string& part) {
-  if (part == "compute" || part == "optimizer") return part == "compute" ? "compute" : "the optimiser";
+  if (part == "compute" || part == "optimizer") return part == "compute" ? "compute" : "the optimizer";
   return part == "bubble" ? "waiting" : fmt::format("exposed {} traffic", part);
 }
 

@@ -27,6 +27,22 @@ TEST(Advice, ARemedyFitsWhenPastedAndTakesTheTimeThatItSays) {
   EXPECT_GE(remedies, 8);
 }
 
+// Such steps are never planned whole: layouts are ranked by their bounds, and the remedy is extrapolated.
+TEST(Advice, SoDoesThatOfAVeryLongStep) {
+  for (const char* schedule : {"1f1b", "interleaved"}) {
+    const Value job =
+        yaml(fmt::format("{{model: llama-3-70b, parallel: {{dp: 2, tp: 2, pp: 8, zero: 1}}, pipeline: {{schedule: "
+                         "{}}}, batch: {{global: 4096, seq: 8192}}}}",
+                         schedule));
+    const Planned planned = plan_on_cluster(job);
+    const Remedy remedy = cheapest_remedy(planned.plan, planned.cluster).value();
+    const Answer after = answer_for(changed(job, remedy.changes));
+    EXPECT_TRUE(after.figures.fits) << join(remedy.changes, " ");
+    EXPECT_NEAR(after.time_s / remedy.time_s, 1, 1e-3) << join(remedy.changes, " ");
+    EXPECT_NEAR(1.0 * after.figures.peak_bytes / remedy.peak_bytes, 1, 1e-3) << join(remedy.changes, " ");
+  }
+}
+
 std::optional<FieldError> refusal(const Value& job) {
   try {
     plan_on_cluster(job);
