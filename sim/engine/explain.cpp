@@ -198,7 +198,7 @@ class Explainer {
       out.load.reserve(run_.step / width + 1);
       for (Ticks from = 0; from < run_.step; from += width) {
         const double most = out.capacity * to_seconds(std::min(width, run_.step - from));
-        out.load.push_back(static_cast<float>(std::min(1.0, history.bins(link)[from / width] / most)));
+        out.load.push_back(static_cast<float>(std::min(1.0, history.bytes(link, from / width) / most)));
       }
       out_.links.push_back(std::move(out));
     }

@@ -1,32 +1,39 @@
 #include "sim/engine/outline.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "model/base/limits.h"
 #include "model/plan/kernel_space.h"
 #include "sim/cost/kernel_cost.h"
 #include "sim/cost/plan_kernels.h"
+#include "sim/engine/mix.h"
 #include "sim/engine/rank_time.h"
 
 namespace meshwright::engine {
 namespace {
 
 /// Numbers distinct values in the order in which they are first seen.
-template <typename Key>
-std::int32_t number_of(std::map<Key, std::int32_t>& numbers, const Key& key) {
+template <typename Numbers>
+std::int32_t number_of(Numbers& numbers, const typename Numbers::key_type& key) {
   return numbers.try_emplace(key, static_cast<std::int32_t>(numbers.size())).first->second;
 }
 
-template <typename Key>
-std::vector<Key> by_number(const std::map<Key, std::int32_t>& numbers) {
+template <typename Numbers, typename Key = typename Numbers::key_type>
+std::vector<Key> by_number(const Numbers& numbers) {
   std::vector<Key> keys(numbers.size());
   for (const auto& [key, number] : numbers) keys[number] = key;
   return keys;
 }
 
+struct HashOfMessage {
+  std::size_t operator()(const Message& message) const { return mix(message.bytes, message.detail); }
+};
+using MessageNumbers = std::unordered_map<Message, MessageId, HashOfMessage>;
+
 class Outliner {
  public:
-  Outliner(const Plan& plan, const Cluster& cluster, const Program& program, std::map<Message, MessageId>& messages)
+  Outliner(const Plan& plan, const Cluster& cluster, const Program& program, MessageNumbers& messages)
       : plan_(plan),
         cluster_(cluster),
         program_(program),
@@ -171,7 +178,7 @@ class Outliner {
   const Plan& plan_;
   const Cluster& cluster_;
   const Program& program_;
-  std::map<Message, MessageId>& messages_;
+  MessageNumbers& messages_;
   std::set<StreamId> in_turn_;  // with the compute stream
   std::map<Port, std::int32_t> ports_;
   std::map<StreamId, std::int32_t> streams_;
@@ -184,7 +191,7 @@ class Outliner {
 
 Outlines outline_plan(const Plan& plan, const Cluster& cluster) {
   Outlines outlines;
-  std::map<Message, MessageId> messages;
+  MessageNumbers messages;
   outlines.programs.reserve(plan.programs.size());
   for (const Program& program : plan.programs) {
     outlines.programs.push_back(Outliner(plan, cluster, program, messages).run());

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <vector>
 
 #include "sim/engine/ticks.h"
@@ -22,10 +21,10 @@ class LinkHistory {
   void cover(Ticks time);
 
   /// Puts in a stretch of time in which each link carries these bytes at an even rate. Every link must be idle by now.
-  void insert(Ticks at, Ticks duration, const std::vector<double>& bytes);
+  void insert(Ticks at, Ticks duration, const std::vector<double>& carried);
 
   Ticks bin_width() const { return Ticks{1} << shift_; }
-  std::span<const float> bins(std::size_t link) const { return std::span(bins_).subspan(link * kBins, kBins); }
+  float bytes(std::size_t link, Ticks bin) const { return bins_[bin * links_.size() + link]; }
   double total(std::size_t link) const { return links_[link].total; }
 
  private:
@@ -36,7 +35,8 @@ class LinkHistory {
   };
 
   int shift_ = 0;
-  std::vector<float> bins_;
+  Ticks latest_ = 0;         // no bin after this has bytes
+  std::vector<float> bins_;  // by bin, then link: all updates go to the latest bin
   std::vector<Link> links_;
 };
 
