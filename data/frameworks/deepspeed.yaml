@@ -14,6 +14,9 @@ fp32_gradients: false
 gradient_norm: true
 bucket_bytes: 1GB  # reduce_bucket_size, of 5e8 elements
 reuse_distance: 1e9
+live_parameters: 1e9
+prefetch_parameters: 5e7
+persistent_elements: 1e5
 overlap_gather: false
 regather: false
 launch_order: false

@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <bit>
+#include <optional>
 #include <utility>
 
 #include "model/frameworks/common/behaviours.h"
+#include "model/frameworks/deepspeed/gathered_weights.h"
 #include "model/plan/kernels.h"
 #include "model/training/state/flat_buckets.h"
 
@@ -145,8 +147,10 @@ class GradientQueue {
 
 class ZeroPass final : public FlatPass {
  public:
-  ZeroPass(FlatStep& step, const StagePass& pass, std::vector<Visit>& visits, Address resident, OpList& list)
+  ZeroPass(FlatStep& step, const StagePass& pass, std::vector<Visit>& visits, Address resident,
+           const std::optional<GatheredWeights>& weights, OpList& list)
       : FlatPass(step, pass, visits, list),
+        weights_(weights),
         queue_(step_context_, pass.first_gradient && !rank_.stages.split_backward, resident, list) {
     for (std::size_t visit = 0; visit < visits.size(); ++visit) {
       for (const std::int32_t store : rank_.stores_at(visits[visit], Port::Kind::kGradients))
@@ -155,8 +159,13 @@ class ZeroPass final : public FlatPass {
   }
 
   void before(std::size_t index) override {
-    place_weights(index);
     Visit& visit = visits_[index];
+    if (weights_) {
+      unfetched_ = weights_->fetch_due(pass_, visits_, index, unfetched_, list_);
+      if (rank_.stores_at(visit, Port::Kind::kWeights).empty()) list_.join(std::exchange(visit.waits, {}));
+    } else {
+      place_weights(index);
+    }
     for (const std::int32_t store : rank_.stores_at(visit, Port::Kind::kGradients)) {
       const Segment& segment = rank_.segment_of(visit, store);
       const auto [whole, fresh] = wholes_.try_emplace(segment.bucket);
@@ -201,6 +210,8 @@ class ZeroPass final : public FlatPass {
     if (bucket.zero_stage >= 2 || bucket.process_groups.all) queue_.add(bucket, wholes_.at(index));
   }
 
+  const std::optional<GatheredWeights>& weights_;
+  std::size_t unfetched_ = 0;
   GradientQueue queue_;
   /// Both are by bucket.
   std::map<std::int32_t, std::size_t> last_visit_;
@@ -223,6 +234,7 @@ class ZeroStep final : public FlatStep {
           {"bucket", GradientQueue::capacity(step_context_) * size_of(step_context_.gradient_dtype()),
            BufferKind::kGradient, Lifetime::kPersistent})};
     }
+    if (GatheredWeights::applies(rank)) weights_.emplace(rank);
     if (step_context_.job.parallel.offload != Offload::kNone) add_pinned_memory();
   }
 
@@ -230,7 +242,7 @@ class ZeroStep final : public FlatStep {
     return FlatStep::is_written_out(pass) || pass.first_gradient || pass.last_gradient;
   }
   std::unique_ptr<PassHooks> open_pass(const StagePass& pass, std::vector<Visit>& visits, OpList& list) override {
-    return std::make_unique<ZeroPass>(*this, pass, visits, resident_, list);
+    return std::make_unique<ZeroPass>(*this, pass, visits, resident_, weights_, list);
   }
 
   /// On the device, the optimiser reads a float32 copy of the gradient: all of it, or at stage 3 a sub-group's.
@@ -271,6 +283,7 @@ class ZeroStep final : public FlatStep {
   }
 
   Address resident_;
+  std::optional<GatheredWeights> weights_;
   std::int64_t trained_ = 0;  // elements of the rank's shards
 };
 
@@ -278,6 +291,8 @@ class DeepSpeed final : public Behaviour {
  public:
   void adapt(TrainJob& job) const override {
     job.framework.overlap_gather = false;
+    // Stage 3's linear layers save their inputs after the matmul, so a checkpoint cannot stop short of the last one.
+    if (job.parallel.zero == 3) job.framework.recompute_whole = true;
     if (job.parallel.zero == 0) job.framework.bucket_bytes = kPlainBucket * size_of(job.dtype());
   }
   bool is_runnable(const TrainJob& /*job*/) const override { return false; }

@@ -6,6 +6,7 @@
 #include "model/base/text.h"
 #include "model/cluster/cluster.h"
 #include "model/frameworks/common/targets.h"
+#include "model/frameworks/deepspeed/stage3_keys.h"
 
 namespace meshwright::exchange {
 namespace {
@@ -19,7 +20,9 @@ Value zero_section(const TrainJob& job) {
     zero.set("overlap_comm", job.framework.overlap_reduce);
     zero.set("reduce_bucket_size", std::max<std::int64_t>(1, job.framework.bucket_bytes / size_of(job.dtype())));
   }
-  if (job.parallel.zero == 3) zero.set("stage3_max_reuse_distance", job.framework.reuse_distance);
+  if (job.parallel.zero == 3 && job.framework.behaviour == "deepspeed") {
+    for (const Stage3Key& key : kStage3Keys) zero.set(key.theirs, job.framework.*key.member);
+  }
   const Value host = Value::map({{"device", "cpu"}, {"pin_memory", true}});
   if (job.parallel.offload != Offload::kNone) zero.set("offload_optimizer", host);
   if (job.parallel.offload == Offload::kParameters) zero.set("offload_param", host);
@@ -164,7 +167,7 @@ void limit_deepspeed(Limits& layout) {
                   "AutoTP leaves the embedding and the head whole, which takes more than predicted");
   layout.refuse_if(parallel.shard > 0 && parallel.shard != parallel.dp, "parallel.shard", "it shards over all ranks");
   layout.refuse_if(parallel.offload != Offload::kNone && parallel.zero == 0, "parallel.offload",
-                   "it needs zero 1 or more");
+                   "it needs ZeRO 1 or more");
   layout.avoid_if(parallel.zero == 0 && job.precision == Precision::kBf16 && job.framework.fp32_gradients,
                   "parallel.zero", "at stage 0 it sums gradients in bf16, where the prediction has float32");
   layout.refuse_if(!layout.has_order(kUsualOrder), "parallel.order", "tp is innermost");
@@ -194,9 +197,11 @@ std::string write_accelerate(Handover& layout) {
   layout.refuse_if(ranks % nodes != 0, "gpus", "it starts as many ranks on each node");
   const std::string meeting = nodes == 1 ? ""
                                          : " --machine_rank \"${NODE_RANK:?}\" \\\n  --main_process_ip "
-                                           "\"$MASTER_ADDR\" --main_process_port \"${MASTER_PORT:-29500}\"";
+                                           "\"${MASTER_ADDR:?}\" --main_process_port \"${MASTER_PORT:-29500}\"";
   layout.notes.emplace_back(
       "Give the script --model_name_or_path, --dataset_name and --output_dir; it passes them on.");
+  layout.notes.push_back(fmt::format("The prediction has {} tokens in every sequence; --packing fills shorter ones.",
+                                     layout.job.batch.seq));
   const Value config = config_of(layout, clip);
   return fmt::format(
       "#!/bin/sh\n# Run it on each node.\nconfig=$(mktemp)\ntrap 'rm -f \"$config\"' EXIT\ncat >\"$config\" "

@@ -6,21 +6,34 @@
 #include "model/base/limits.h"
 #include "model/base/text.h"
 #include "model/frameworks/common/settings.h"
-#include "model/training/job/framework.h"
+#include "model/frameworks/deepspeed/stage3_keys.h"
+#include "model/nn/network.h"
 
 namespace meshwright {
 namespace {
 
 using namespace exchange;
 
-/// "auto" leaves a value to transformers' Trainer, so it counts as absent.
-void add_keys(const Value& map, const std::string& prefix, Settings& keys, std::vector<std::string>& automatic) {
+/// What transformers' Trainer puts for "auto" without being told more.
+Value trainer_defaults(std::int64_t hidden) {
+  Value defaults = Value::map({{"gradient_clipping", 1}});
+  if (hidden == 0) return defaults;
+  defaults.set("zero_optimization.reduce_bucket_size", hidden * hidden);
+  defaults.set("zero_optimization.stage3_prefetch_bucket_size", hidden * hidden * 9 / 10);
+  defaults.set("zero_optimization.stage3_param_persistence_threshold", 10 * hidden);
+  return defaults;
+}
+
+/// An "auto" that is not among the defaults counts as absent.
+void add_keys(const Value& map, const std::string& prefix, const Value& defaults, Settings& keys,
+              std::vector<std::string>& automatic) {
   for (std::size_t i = 0; i < map.size(); ++i) {
     const std::string name = prefix + map.keys()[i];
     const Value& value = map.items()[i];
     if (value.is_map()) {
-      add_keys(value, name + ".", keys, automatic);
+      add_keys(value, name + ".", defaults, keys, automatic);
     } else if (value.is_text() && value.text() == "auto") {
+      if (defaults.contains(name)) keys.add(name, defaults[name], name + " = \"auto\"", value.line());
       automatic.push_back(name);
     } else {
       keys.add(name, value, fmt::format("{} = {}", name, to_json(value)), value.line());
@@ -39,23 +52,30 @@ Value read_parallel(Settings& keys) {
   const std::int64_t zero = keys["zero_optimization.stage"].integer_or(0, 0, 3);
   const bool optimizer = is_offloaded(keys, "optimizer") || keys["zero_optimization.cpu_offload"].flag_or(false);
   const bool parameters = is_offloaded(keys, "param") && zero == 3;
-  return Value::map(
+  Value parallel = Value::map(
       {{"tp", std::max<std::int64_t>(1, keys["tensor_parallel.autotp_size"].integer_or(1, 0, limits::kRanks))},
        {"zero", zero},
        {"offload", parameters              ? "parameters"
                    : optimizer && zero > 0 ? "optimizer"
                                            : "none"}});
+  if (const std::int64_t cp = keys["sequence_parallel_size"].integer_or(1, 1, limits::kRanks); cp > 1) {
+    parallel.set("cp", cp);
+    parallel.set("cp_comm", "all_to_all");
+  }
+  return parallel;
 }
 
 /// Any two of its three sizes, with the ranks, give the third.
 void read_batch(Settings& keys, std::optional<std::int64_t> gpus, Imported& imported) {
-  const std::int64_t tp = imported.job["parallel"]["tp"].integer(), most = std::int64_t{1} << 20;
+  const Field parallel(imported.job["parallel"]);
+  const std::int64_t replica = parallel["tp"].integer() * parallel["cp"].integer_or(1), most = std::int64_t{1} << 20;
   const std::int64_t global = keys["train_batch_size"].integer_or(0, 1, most * most);
   std::int64_t micro = keys["train_micro_batch_size_per_gpu"].integer_or(0, 1, most);
   const std::int64_t passes = keys["gradient_accumulation_steps"].integer_or(0, 1, most);
-  if (!gpus && global > 0 && micro > 0 && passes > 0) gpus = std::max<std::int64_t>(1, global / (micro * passes)) * tp;
-  if (!gpus) gpus = assume_gpus(tp, imported.notes);
-  const std::int64_t dp = std::max<std::int64_t>(1, *gpus / tp);
+  if (!gpus && global > 0 && micro > 0 && passes > 0)
+    gpus = std::max<std::int64_t>(1, global / (micro * passes)) * replica;
+  if (!gpus) gpus = assume_gpus(replica, imported.notes);
+  const std::int64_t dp = std::max<std::int64_t>(1, *gpus / replica);
   if (global > 0 && micro > 0 && passes > 0 && global != micro * passes * dp)
     keys["train_batch_size"].fail("{} is not {} a microbatch x {} steps x {} ranks", global, micro, passes, dp);
   if (micro == 0) micro = std::max<std::int64_t>(1, global / dp / std::max<std::int64_t>(1, passes));
@@ -76,8 +96,10 @@ Value read_profile(Settings& keys, std::int64_t zero, std::int64_t element_bytes
     follow("overlap_reduce", keys["zero_optimization.overlap_comm"].flag_or(zero == 3), usual.overlap_reduce);
   if (const Field elements = keys["zero_optimization.reduce_bucket_size"])
     follow("bucket_bytes", elements.integer(1, std::int64_t{1} << 42) * element_bytes, usual.bucket_bytes);
-  if (const Field distance = keys["zero_optimization.stage3_max_reuse_distance"])
-    follow("reuse_distance", distance.integer(), usual.reuse_distance);
+  for (const Stage3Key& key : kStage3Keys) {
+    if (const Field given = keys[fmt::format("zero_optimization.{}", key.theirs)])
+      follow(key.ours, given.integer(0, std::int64_t{1} << 50), usual.*key.member);
+  }
   follow("fp32_gradients", keys.is("data_types.grad_accum_dtype", "fp32"), usual.fp32_gradients);
   return profile.size() == 1 ? name : profile;
 }
@@ -108,7 +130,8 @@ Imported import_deepspeed(std::string_view text, const Source& source, std::opti
   if (!config.is_map()) throw InputError("{}: is not a DeepSpeed configuration, which is a JSON object", source.name);
   Settings keys(source);
   std::vector<std::string> automatic;
-  add_keys(config, "", keys, automatic);
+  add_keys(config, "", trainer_defaults(is_whole_model(model) ? read_network(Field(model, "model")).hidden : 0), keys,
+           automatic);
   if (!keys.mentions("train_batch_size") && !config.contains("zero_optimization") &&
       !config.contains("train_micro_batch_size_per_gpu"))
     throw InputError("{}: has neither zero_optimization nor a batch size, so it is no DeepSpeed configuration",
@@ -121,7 +144,8 @@ Imported import_deepspeed(std::string_view text, const Source& source, std::opti
           "The file has no sequence length, recomputation or LoRA: batch.seq=N, recompute=full and lora set them."}};
   if (!automatic.empty())
     imported.notes.push_back(
-        fmt::format("These are \"auto\", so the job has defaults, and bf16: {}.", join(automatic, ", ")));
+        fmt::format("These are \"auto\", so the job has the defaults of transformers' Trainer or ours, and bf16: {}.",
+                    join(automatic, ", ")));
   const bool fp16 = keys["fp16.enabled"].flag_or(false);
   const bool open = config["bf16"]["enabled"].text() == "auto" || config["fp16"]["enabled"].text() == "auto";
   const bool bf16 = keys["bf16.enabled"].flag_or(keys["bfloat16.enabled"].flag_or(open));

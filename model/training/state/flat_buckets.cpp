@@ -7,8 +7,7 @@
 
 namespace meshwright::training {
 
-FlatStep::FlatStep(RankState& rank)
-    : rank_(rank), step_context_(rank.step_context), held_(rank.state.buckets.size(), kNone) {
+FlatStep::FlatStep(RankState& rank) : rank_(rank), step_context_(rank.step_context) {
   const Framework& framework = step_context_.framework();
   for (const Bucket& bucket : rank.state.buckets) {
     unfinished_.push_back(bucket.users);
@@ -16,25 +15,6 @@ FlatStep::FlatStep(RankState& rank)
     const bool one_sweep = bucket.zero_stage == 1 && framework.zero1_all_reduce;
     reduces_early_ |= framework.overlap_reduce && !one_sweep && is_trained(bucket.store) && bucket.process_groups.all &&
                       (bucket.zero_stage < 2 || bucket.process_groups.replicas);
-  }
-  hold_reused_weights();
-}
-
-/// Between a layer's two uses, each later layer is gone through twice.
-void FlatStep::hold_reused_weights() {
-  const ModelState& state = rank_.state;
-  std::int64_t distance = 0;
-  for (auto layer = std::ssize(state.code) - 1; layer >= 0 && distance < step_context_.framework().reuse_distance;
-       --layer) {
-    if (state.code[layer] == nullptr) continue;
-    for (int store = 0; store < kStores; ++store) {
-      const std::int32_t index = state.segments[layer][store].bucket;
-      if (index == kNone || state.buckets[index].zero_stage < 3) continue;
-      const std::vector<std::int32_t> read = rank_.stores_at({static_cast<std::int32_t>(layer)}, Port::Kind::kWeights);
-      if (std::ranges::count(read, store) == 0) continue;  // a chunked loss does all in its backward pass
-      if (held_[index] == kNone) held_[index] = rank_.add_weight_slot(state.buckets[index].whole_bytes());
-      distance += 2 * state.code[layer]->store_elements[store];
-    }
   }
 }
 
@@ -110,14 +90,10 @@ void FlatPass::end() {
 void FlatPass::fetch(Visit& visit) {
   for (const std::int32_t store : rank_.stores_at(visit, Port::Kind::kWeights)) {
     const Bucket& bucket = rank_.bucket_of(visit, store);
-    const std::int32_t slot = step_.held_[rank_.segment_of(visit, store).bucket];
     Address whole{bucket.weights};
     if (bucket.zero_stage == 3) {
-      whole = slot != kNone ? pass_.address_of(slot)
-                            : list_.temporary("gathered", bucket.whole_bytes(), BufferKind::kParameter);
-      const bool second_user = bucket.users > 1 && visit.layer != bucket.layer;
-      if (slot == kNone || (visit.pass == Pass::kForward && !second_user))
-        visit.waits.push_back(gather_weights(bucket, whole, {list_, kGatherStream, list_.last_compute()}));
+      whole = list_.temporary("gathered", bucket.whole_bytes(), BufferKind::kParameter);
+      visit.waits.push_back(gather_weights(bucket, whole, {list_, kGatherStream, list_.last_compute()}));
     }
     visit.weights[store] = whole + rank_.segment_of(visit, store).offset * size_of(bucket.dtype);
   }

@@ -31,13 +31,12 @@ class FlatStep : public StepHooks {
  private:
   friend class FlatPass;
 
-  void hold_reused_weights();
   void gather_past(std::int32_t layer, OpList& list);
 
-  /// By bucket: the gather of its updated weights that no layer has waited for yet; the layers whose last gradient is
-  /// still to come; and the slot in which its weights stay from the forward pass to the backward, or kNone.
+  /// By bucket: the gather of its updated weights that no layer has waited for yet, and the layers whose last gradient
+  /// is still to come.
   std::vector<OpIndex> gathers_;
-  std::vector<std::int32_t> unfinished_, held_;
+  std::vector<std::int32_t> unfinished_;
   OpIndex last_reduction_ = kNone;
   bool gathers_early_ = false, reduces_early_ = false;
 };
