@@ -129,6 +129,7 @@ class Command : FlagList {
       add_if(true, "use-megatron-fsdp");
       add("data-parallel-sharding-strategy", parallel_.zero == 2 ? "optim_grads" : "optim_grads_params");
       add("ckpt-format", "fsdp_dtensor");
+      if (framework.fp32_gradients) add("megatron-fsdp-main-grads-dtype", "fp32");
     }
     const bool offloaded = parallel_.offload != Offload::kNone, narrow = job_.optimizer.moments != DType::kFloat32;
     add_if(offloaded, "optimizer-cpu-offload");

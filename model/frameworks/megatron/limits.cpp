@@ -26,14 +26,14 @@ void limit_state(Limits& layout) {
   const TrainJob& job = layout.job;
   const Parallelism& parallel = job.parallel;
   layout.refuse_if(parallel.zero >= 2 && parallel.pp > 1, "parallel.zero",
-                   "with a pipeline it shards the optimiser alone, as zero 1");
+                   "with a pipeline it shards the optimizer alone, as ZeRO 1");
   layout.refuse_if(parallel.zero >= 2 && job.optimizer.kind == Optimizer::Kind::kMuon, "parallel.zero",
                    "Megatron-FSDP has no Muon");
   const bool narrow = job.quantized() && job.framework.fp8_parameters;
   layout.refuse_if(parallel.zero == 0 && (narrow || job.optimizer.moments != DType::kFloat32), "parallel.zero",
-                   "fp8 parameters and 16-bit moments need its distributed optimiser, which is zero 1");
+                   "fp8 parameters and 16-bit moments need its distributed optimizer, which is ZeRO 1");
   if (parallel.offload == Offload::kNone) return;
-  layout.refuse_if(parallel.zero != 1, "parallel.offload", "it offloads the optimiser, at zero 1");
+  layout.refuse_if(parallel.zero != 1, "parallel.offload", "it offloads the optimizer, at ZeRO 1");
   layout.refuse_if(narrow, "parallel.offload", "it does not go with fp8 parameters");
 }
 

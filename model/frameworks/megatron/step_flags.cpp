@@ -53,7 +53,12 @@ Value read_profile(Launch& launch, const Value& parallel) {
   follow("overlap_reduce", flags.has("--overlap-grad-reduce") || zero >= 2, usual.overlap_reduce);
   follow("overlap_gather", flags.has("--overlap-param-gather") || zero >= 2, usual.overlap_gather, zero > 0);
   const bool wide = flags.has("--accumulate-allreduce-grads-in-fp32") || !flags.mentions("--fp16");
-  const bool fp32 = !flags.has("--grad-reduce-in-bf16") && wide;
+  bool fp32 = !flags.has("--grad-reduce-in-bf16") && wide;
+  // It heeds neither of those, and by default sums gradients in the weights' type.
+  if (flags.mentions("--use-megatron-fsdp")) {
+    const Field dtype = flags["--megatron-fsdp-main-grads-dtype"];
+    fp32 = dtype && dtype.choice({"fp32", "auto", "bf16", "fp16"}) == 0;
+  }
   follow("fp32_gradients", fp32, usual.fp32_gradients);
   follow("fused_accumulation", !flags.has("--no-gradient-accumulation-fusion"), usual.fused_accumulation);
   follow("fp8_parameters", flags.has("--fp8-param-gather") || flags.has("--fp4-param-gather"), usual.fp8_parameters);

@@ -4,12 +4,47 @@
 
 // PaddlePaddle 3.3 shards in two ways. `parallelize` reduce-scatters and all-gathers, as the planner's default does.
 // `group_sharded_parallel`, the one that can offload, gives each parameter an owner below stage 3.
+// tests/interop/paddle_training.py holds its bytes against the real step.
 namespace meshwright::training {
 namespace {
+
+/// Stage 3's hooks gather more than the layers read.
+class GroupShardedPass final : public FlatPass {
+ public:
+  using FlatPass::FlatPass;
+
+  void before(std::size_t index) override {
+    const Visit& visit = visits_[index];
+    const std::vector<HeldTensor>& tensors = rank_.state.code[visit.layer]->tensors;
+    if (visit.pass == Pass::kInput && !tensors.empty()) {
+      const Bucket& bucket = rank_.bucket_of(visit, static_cast<std::int32_t>(tensors.back().store));
+      if (rank_.stages.recompute[visit.layer] == Recompute::Kind::kFull) {
+        // The recomputation gathers and releases each weight by itself, and wastes the prefetch of the last.
+        gather_unread(bucket, bucket.elements);
+        gather_unread(bucket, std::min(bucket.elements, elements(tensors.back().whole)));
+      } else if (rank_.stores_at(visit, Port::Kind::kWeights).empty() && is_trained(bucket.store)) {
+        gather_unread(bucket, bucket.elements);  // an embedding
+      }
+    }
+    FlatPass::before(index);
+  }
+
+ private:
+  void gather_unread(Bucket bucket, std::int64_t count) {
+    if (bucket.zero_stage < 3) return;
+    bucket.elements = round_up(count, bucket.process_groups.shards.size);
+    const Address whole = list_.temporary("gathered", bucket.whole_bytes(), BufferKind::kParameter);
+    list_.join({gather_weights(bucket, whole, {list_, kGatherStream, list_.last_compute()})});
+  }
+};
 
 class GroupShardedStep final : public FlatStep {
  public:
   using FlatStep::FlatStep;
+
+  std::unique_ptr<PassHooks> open_pass(const StagePass& pass, std::vector<Visit>& visits, OpList& list) override {
+    return std::make_unique<GroupShardedPass>(*this, pass, visits, list);
+  }
 
  private:
   /// Ranks share a program, so the buckets take turns to have each owner, and every rank keeps the mean share.
@@ -50,11 +85,12 @@ class GroupShardedStep final : public FlatStep {
 
 class Paddle final : public Behaviour {
  public:
-  /// The level `os` runs as `os_g`. Reductions and broadcasts hold the compute stream.
+  /// The level `os` runs as `os_g`. Reductions and broadcasts hold the compute stream, and gradients have the
+  /// weights' type.
   void adapt(TrainJob& job) const override {
     if (!is_group_sharded(job)) return;
     job.parallel.zero = std::max(job.parallel.zero, 2);
-    job.framework.overlap_reduce = job.framework.overlap_gather = false;
+    job.framework.overlap_reduce = job.framework.overlap_gather = job.framework.fp32_gradients = false;
   }
   bool is_runnable(const TrainJob& job) const override { return !is_group_sharded(job); }
   std::unique_ptr<StepHooks> open_step(RankState& rank) const override {

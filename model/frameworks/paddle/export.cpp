@@ -158,7 +158,7 @@ import paddle
 from paddle.distributed.fleet.utils import recompute
 from paddle.distributed.sharding import group_sharded_parallel
 
-sharding = {{"level": "{}", "offload": {}}}
+sharding = {{"level": "{}", "offload": {}, "segment_size": {}}}
 dtype = "{}"
 accumulate_steps = {}
 recomputed = {}
@@ -177,12 +177,12 @@ def parallelize(model, optimizer, scaler=None):
 std::string write_group_sharded(Handover& layout) {
   const TrainJob& job = layout.job;
   layout.notes.push_back(
-      fmt::format("Layers have Hugging Face's names. Your script gives the model{} and the optimiser, and steps after "
+      fmt::format("Layers have Hugging Face's names. Your script gives the model{} and the optimizer, and steps after "
                   "{} batches of {} x {} a rank.",
                   job.lora ? " with its LoRA adapter" : "", job.microbatches(), job.batch.micro, job.batch.seq));
   return fmt::format(kGroupSharded, job.parallel.zero == 3 ? "p_g_os" : "os_g",
-                     job.parallel.offload != Offload::kNone ? "True" : "False", name_of(job.dtype()),
-                     job.microbatches(), literals(recomputed_layers(layout)));
+                     job.parallel.offload != Offload::kNone ? "True" : "False", job.framework.persistent_elements,
+                     name_of(job.dtype()), job.microbatches(), literals(recomputed_layers(layout)));
 }
 
 }  // namespace
@@ -206,7 +206,7 @@ void limit_paddle(Limits& layout) {
   layout.refuse_if(parallel.pp > 1 && schedule_mode(layout).empty(), "pipeline.schedule",
                    "it runs 1f1b, interleaved, zb-h1, and gpipe with one chunk");
   layout.refuse_if(parallel.offload != Offload::kNone && (parallel.zero == 0 || parallel.dp == 1), "parallel.offload",
-                   "it needs ranks to shard over, and zero 1 or more");
+                   "it needs ranks to shard over, and ZeRO 1 or more");
   if (!is_group_sharded(job)) return;
   const std::string_view key = parallel.offload != Offload::kNone ? "parallel.offload"
                                : parallel.tp > 1                  ? "parallel.tp"
@@ -214,7 +214,9 @@ void limit_paddle(Limits& layout) {
   layout.refuse_if(parallel.tp > 1 || parallel.pp > 1, key,
                    "group_sharded_parallel, which offloads, is written for data parallelism alone");
   layout.refuse_if(parallel.zero == 3 && parallel.offload == Offload::kOptimizer, "parallel.offload",
-                   "at zero 3 it offloads the parameters too");
+                   "at ZeRO 3 it offloads the parameters too");
+  layout.refuse_if(parallel.zero < 3 && parallel.offload != Offload::kNone && job.precision != Precision::kFp16,
+                   "parallel.offload", "below ZeRO 3 it offloads only with precision=fp16");
 }
 
 std::string write_paddle(Handover& layout) {
@@ -231,7 +233,7 @@ std::string write_paddle(Handover& layout) {
                   clip > 0 ? fmt::format("ClipGradByGlobalNorm({:g})", clip) : "no clipping", name_of(job.loss)));
   if (is_group_sharded(job)) return write_group_sharded(layout);
   layout.notes.push_back(fmt::format(
-      "Layers have Hugging Face's names. Your script gives the model{}, the optimiser, and batches of {} x {}.",
+      "Layers have Hugging Face's names. Your script gives the model{}, the optimizer, and batches of {} x {}.",
       job.lora ? " with its LoRA adapter" : "", parallel.pp > 1 ? job.batch.global : job.batch.micro * parallel.dp,
       job.batch.seq));
   const std::string tensor = tensor_config(layout), pipeline = pipeline_config(layout);
