@@ -20,6 +20,7 @@ recompute_whole: true
 selective_activation: false
 overlap_pipeline: false
 dispatch_by_node: true
+allocator: caching
 launch_order: false  # its published steps show none of the stalls that bucket after bucket would cause in issue order
 
 # Estimates
@@ -53,4 +54,4 @@ dispatch_multiprocessors: 6.931
 quantize_traffic: 0.611
 optimizer_traffic: 1.887
 sharding_traffic: 2.202
-fragmentation: 0.04145
+fragmentation: 0.031

@@ -15,6 +15,7 @@ supports:
   equal_stages: true
   end_slots: false
 vocabulary_multiple: 1
+persistent_elements: 1e5  # group sharding's segment_size, which then leaves only vectors whole
 fused_accumulation: false
 overlap_gather: false
 overlap_tensor: false
@@ -23,6 +24,8 @@ regather: false
 tensor_pipelining: 0
 portable_attention_slowdown: 1.7
 dispatch_by_node: false
+allocator: exact  # it has its own, not PyTorch's
+fragmentation: 0.04
 
 # Fitted by `./dev accuracy training`
 elementwise_traffic: 6.811

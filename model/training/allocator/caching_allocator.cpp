@@ -23,10 +23,10 @@ constexpr std::int64_t page_of(std::int32_t pool) { return is_small(pool) ? kSma
 CachingAllocator::BlockId CachingAllocator::allocate(std::int64_t bytes, std::int32_t stream) {
   bytes = rounded(std::max<std::int64_t>(bytes, 1), kBlockUnit);
   const std::int32_t pool = 2 * stream + (bytes > kMostSmall ? 1 : 0);
-  const auto found = free_.lower_bound({pool, bytes, 0, 0});
+  const auto found = std::ranges::lower_bound(free_, Key{pool, bytes, 0, 0});
   BlockId id = -1;
-  if (found != free_.end() && std::get<0>(*found) == pool) {
-    id = std::get<3>(*found);
+  if (found != free_.end() && found->pool == pool) {
+    id = found->id;
     free_.erase(found);
   } else {
     if (reserved_ + growth_for(bytes, pool) > capacity_) release_cache();
@@ -37,24 +37,28 @@ CachingAllocator::BlockId CachingAllocator::allocate(std::int64_t bytes, std::in
   if (is_small(pool) || expandable_ ? left >= kBlockUnit : left > kMostSmall) {
     const BlockId rest = split(id, bytes);
     blocks_[rest].is_free = true;
-    free_.insert(key_of(rest));
+    list_free(rest);
   }
   return id;
 }
 
 void CachingAllocator::free(BlockId block) {
   if (const BlockId after = blocks_[block].after; after >= 0 && blocks_[after].is_free) {
-    free_.erase(key_of(after));
+    unlist(after);
     absorb_next(block);
   }
   if (const BlockId before = blocks_[block].before; before >= 0 && blocks_[before].is_free) {
-    free_.erase(key_of(before));
+    unlist(before);
     absorb_next(before);
     block = before;
   }
   blocks_[block].is_free = true;
-  free_.insert(key_of(block));
+  list_free(block);
 }
+
+void CachingAllocator::list_free(BlockId id) { free_.insert(std::ranges::lower_bound(free_, key_of(id)), key_of(id)); }
+
+void CachingAllocator::unlist(BlockId id) { free_.erase(std::ranges::lower_bound(free_, key_of(id))); }
 
 CachingAllocator::BlockId CachingAllocator::add_block(const Block& block) {
   if (unused_.empty()) {
@@ -109,7 +113,7 @@ CachingAllocator::BlockId CachingAllocator::grow(std::int64_t bytes, std::int32_
   }
   const BlockId last = tail->second;
   if (blocks_[last].is_free) {
-    free_.erase(key_of(last));
+    unlist(last);
     blocks_[last].bytes += more;
     return last;
   }
@@ -120,20 +124,20 @@ CachingAllocator::BlockId CachingAllocator::grow(std::int64_t bytes, std::int32_
 
 /// Fixed segments go back only whole. An expandable one gives back every page that is free.
 void CachingAllocator::release_cache() {
-  for (const Key& key : std::set<Key>(free_)) {
-    BlockId id = std::get<3>(key);
+  for (const Key& key : std::vector<Key>(free_)) {
+    BlockId id = key.id;
     const Block block = blocks_[id];
     const std::int64_t page = page_of(block.pool);
     const std::int64_t first = expandable_ ? rounded(block.address, page) : block.address;
     const std::int64_t end = (block.address + block.bytes) / (expandable_ ? page : 1) * (expandable_ ? page : 1);
     if (expandable_ ? first >= end : block.before >= 0 || block.after >= 0) continue;
-    free_.erase(key);
+    unlist(id);
     if (first > block.address) {
       const BlockId front = id;
       id = split(front, first - block.address);
-      free_.insert(key_of(front));
+      list_free(front);
     }
-    if (end < block.address + block.bytes) free_.insert(key_of(split(id, end - first)));
+    if (end < block.address + block.bytes) list_free(split(id, end - first));
     give_back(id);
   }
 }

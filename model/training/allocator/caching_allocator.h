@@ -1,9 +1,8 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <map>
-#include <set>
-#include <tuple>
 #include <vector>
 
 namespace meshwright {
@@ -33,9 +32,17 @@ class CachingAllocator {
     BlockId before = -1, after = -1;
     bool is_free = false;
   };
-  using Key = std::tuple<std::int32_t, std::int64_t, std::int64_t, BlockId>;  // pool, bytes, address
+  struct Key {
+    std::int32_t pool = 0;
+    std::int64_t bytes = 0, address = 0;
+    BlockId id = -1;
+
+    auto operator<=>(const Key&) const = default;
+  };
 
   Key key_of(BlockId id) const { return {blocks_[id].pool, blocks_[id].bytes, blocks_[id].address, id}; }
+  void list_free(BlockId id);
+  void unlist(BlockId id);
   BlockId add_block(const Block& block);
   BlockId split(BlockId id, std::int64_t bytes);
   void absorb_next(BlockId id);
@@ -48,7 +55,7 @@ class CachingAllocator {
   std::int64_t capacity_;
   std::vector<Block> blocks_;
   std::vector<BlockId> unused_;
-  std::set<Key> free_;
+  std::vector<Key> free_;                  // sorted; they are few, so this is quicker than a tree
   std::map<std::int32_t, BlockId> tails_;  // by pool: where its expandable segment ends
   std::int64_t next_address_ = 0, reserved_ = 0, most_reserved_ = 0;
 };
