@@ -49,7 +49,10 @@ void Handover::note_routing() {
   if (job.network->experts() == 0) return;
   if (job.moe.routing == MoeOptions::Routing::kBalanced)
     notes.emplace_back("Routing is forced to be even, as predicted. That is for benchmarks: the model will not learn.");
-  if (job.moe.routing == MoeOptions::Routing::kDropless) {
+  if (job.moe.routing != MoeOptions::Routing::kDropless) return;
+  if (job.moe.imbalance == 1) {
+    notes.emplace_back("The prediction takes routing to be even; moe.imbalance sets the fullest rank's share.");
+  } else {
     notes.push_back(
         fmt::format("The fullest rank is predicted to get {:g} times the mean of the tokens; moe.imbalance "
                     "sets that.",

@@ -11,6 +11,7 @@
 #include "model/base/limits.h"
 #include "model/base/text.h"
 #include "model/frameworks/common/settings.h"
+#include "model/frameworks/torchtitan/own_sizes.h"
 #include "model/frameworks/torchtitan/recipe_keys.h"
 #include "model/nn/network.h"
 
@@ -71,8 +72,26 @@ Settings read_keys(std::string_view text, const Source& source) {
   return keys;
 }
 
+/// A flavor that the recipe builds itself.
+Value read_own_sizes(Settings& keys) {
+  torchtitan::OwnSizes sizes{keys["model.name"].choice({"llama3", "qwen3"}) == 0 ? "llama3" : "qwen3", Value::map(),
+                             Value::map()};
+  for (const std::string_view name : torchtitan::kLayerSizes) {
+    if (const Field size = keys[fmt::format("model.{}", name)]) sizes.layers.set(name, size.integer(1));
+  }
+  sizes.others.set("vocab_size", keys["model.vocab_size"].integer(1));
+  sizes.others.set("enable_weight_tying", keys["model.enable_weight_tying"].flag_or(false));
+  if (const Field theta = keys["model.theta"]) sizes.others.set("theta", theta.number());
+  keys.has("model.flavor");
+  return torchtitan::model_of(sizes);
+}
+
 Value read_model(Settings& keys, const Value& given) {
   if (is_whole_model(given)) return given;
+  if (keys.mentions("model.n_layers")) return read_own_sizes(keys);
+  for (const char* key : {"model.vocab_size", "model.enable_weight_tying"}) {
+    if (keys.mentions(key)) keys[key].fail("it changes the flavor's network; give model=PRESET, or model=config.json");
+  }
   const Value models = *bundled_document("exchange", "torchtitan-models");
   const auto pick = [](const Field& name, const Value& known) -> const Value& {
     try {

@@ -4,6 +4,7 @@
 #include "model/base/text.h"
 #include "model/frameworks/common/targets.h"
 #include "model/frameworks/torchtitan/settings.h"
+#include "model/nn/modules/rotary.h"
 
 // From 0.3 on, torchtitan takes a Python function that returns the trainer's configuration.
 namespace meshwright::exchange {
@@ -14,13 +15,33 @@ using Dispatcher = MoeOptions::Dispatcher;
 
 std::string_view truth(bool value) { return value ? "True" : "False"; }
 
+constexpr std::string_view kResized = R"(
+
+def resized(**options):
+    base, replace = {base}(**options), dataclasses.replace
+    rope = replace(base.layers[0].attention.rope, dim={width}, theta={theta}, scaling={scaling})
+    return replace(
+        base,
+        dim={dim},
+        vocab_size={vocabulary},
+        enable_weight_tying={tied},
+        tok_embeddings=replace(base.tok_embeddings, num_embeddings={vocabulary}, embedding_dim={dim}),
+        layers={builder}(
+            {arguments}rope=rope,
+            {options},
+        ),
+        norm=replace(base.norm, normalized_shape={dim}),
+        lm_head=replace(base.lm_head, in_features={dim}, out_features={vocabulary}{init}),
+    )
+)";
+
 /// The text that the two versions have in common.
 class Recipe {
  protected:
   explicit Recipe(Handover& layout)
       : layout_(layout), job_(layout.job), parallel_(job_.parallel), experts_(job_.network->experts() > 0) {
     check_job(layout);
-    flavor_ = find_flavor(layout, /*may_shorten=*/true);
+    flavor_ = find_flavor(layout, /*may_resize=*/true);
     layout.refuse_if(job_.mtp > 0 && flavor_.name != "deepseek_v3", "mtp", "only its DeepSeek-V3 has that");
     layout.refuse_if(job_.cuda_graphs.any() && !job_.cuda_graphs.full, "cuda_graphs", "it has none and full");
     layout.notes.emplace_back("Set hf_assets_path to your tokenizer's folder, and the dataset to your own.");
@@ -83,6 +104,33 @@ class Recipe {
   }
   bool forces_balance() const { return experts_ && job_.moe.routing == MoeOptions::Routing::kBalanced; }
 
+  /// Defines the function `resized`, a flavor that starts from a built-in one. `module` has the builders of layers,
+  /// `lookup` finds a flavor's function, and `options` are the builder's last arguments.
+  void define_flavor(const std::string& module, std::string_view lookup, std::string_view options) {
+    const Value &layers = flavor_.sizes->layers, &others = flavor_.sizes->others;
+    const nn::Rope& rope = job_.network->find<nn::Rotary>()->rope;
+    const bool llama = flavor_.name == "llama3", tied = others["enable_weight_tying"].flag();
+    const bool scaled = llama && rope.scaling == "llama3";
+    if (!scaled && rope.scaling != "default")
+      layout_.notes.push_back(fmt::format("The recipe leaves out the rope's {} scaling.", rope.scaling));
+    std::string arguments;
+    for (const std::string& key : layers.keys()) arguments += fmt::format("{}={}, ", key, layers[key].integer());
+    const std::int64_t dim = layers["dim"].integer();
+    preamble_ = "import dataclasses\n\n";
+    definitions_ = fmt::format(
+        kResized,
+        fmt::arg("base", fmt::format(fmt::runtime(lookup), experts_ ? "30B-A3B"
+                                                           : !tied  ? "8B"
+                                                           : llama  ? "1B"
+                                                                    : "0.6B")),
+        fmt::arg("width", rope.width), fmt::arg("theta", real(rope.theta)),
+        fmt::arg("scaling", scaled ? "\"llama\", scaling_factor=" + real(rope.factor) : "\"none\""),
+        fmt::arg("dim", dim), fmt::arg("vocabulary", others["vocab_size"].integer()), fmt::arg("tied", truth(tied)),
+        fmt::arg("init", llama ? fmt::format(", param_init={}({})", use(module, "_output_linear_init"), dim) : ""),
+        fmt::arg("builder", use(module, fmt::format("_build_{}{}_layers", flavor_.name, experts_ ? "_moe" : ""))),
+        fmt::arg("arguments", arguments), fmt::arg("options", options));
+  }
+
   std::string text(std::string_view version) {
     use("trainer", "Trainer");
     std::string head = fmt::format(
@@ -91,7 +139,7 @@ class Recipe {
         version, parallel_.ranks(), preamble_);
     for (const auto& [module, names] : imports_)
       head += fmt::format("from {} import {}\n", module, join({names.begin(), names.end()}, ", "));
-    return head + "\n\ndef job() -> Trainer.Config:\n" + body_;
+    return head + definitions_ + "\n\ndef job() -> Trainer.Config:\n" + body_;
   }
 
   Handover& layout_;
@@ -103,7 +151,7 @@ class Recipe {
 
  private:
   std::map<std::string, std::set<std::string>> imports_;
-  std::string body_;
+  std::string definitions_, body_;
 };
 
 class Recipe3 : Recipe {
@@ -167,6 +215,12 @@ class Recipe3 : Recipe {
     std::string options = converters();
     if (has_own_dispatcher()) options += fmt::format(", moe_comm_backend=\"{}\"", name_of(job_.moe.dispatcher));
     if (job_.mtp > 0) options += fmt::format(", num_mtp_layers={}", job_.mtp);
+    if (flavor_.sizes) {
+      const std::string module = "models." + flavor_.name, flavors = use(module, flavor_.name + "_configs");
+      define_flavor(module, flavors + "[\"{}\"]",
+                    experts_ ? R"(**{"moe_comm_backend": "standard", **options})" : "**options");
+      line("{}[\"resized\"] = resized", flavors);
+    }
     line("model = {}(\"{}\"{})", use("models." + flavor_.name, "model_registry"), flavor_.flavor, options);
     if (flavor_.blocks > 0) line("model.model.layers = model.model.layers[:{}]", flavor_.blocks);
     // Every flavor has room for this many positions.
@@ -242,7 +296,16 @@ class Recipe4 : Recipe {
                                    : flavor_.name != "qwen3"             ? 16'384
                                    : flavor_.flavor.starts_with("debug") ? 4096
                                                                          : 40'960;
-    layout_.refuse_if(job_.batch.seq > positions, "batch.seq", fmt::format("its model takes {} at most", positions));
+    if (flavor_.sizes) {
+      const std::string module = fmt::format("models.{}.flavors", flavor_.name);
+      define_flavor(
+          module, use(module, "MODEL_FLAVORS") + "[\"{}\"][0]",
+          fmt::format("attn_backend=\"flex\", enable_sp={}{}", truth(parallel_.sequence_parallel || parallel_.tp == 1),
+                      experts_ ? fmt::format(", enable_ep={}", truth(parallel_.ep > 1)) : ""));
+      line("MODEL_FLAVORS[\"resized\"] = (resized, {})", job_.batch.seq);
+    }
+    layout_.refuse_if(!flavor_.sizes && job_.batch.seq > positions, "batch.seq",
+                      fmt::format("its model takes {} at most", positions));
     layout_.refuse_if(job_.compile, "compile", "it compiles a few regions, and no whole blocks");
     line("model = {}(\"{}\", parallelism=parallelism, seq_len={}, attn_backend=\"flex\"{}{})",
          use("models." + flavor_.name, "build_model_config"), flavor_.flavor, job_.batch.seq, converters(),
@@ -272,7 +335,15 @@ class Recipe4 : Recipe {
 
   std::string attention_map() {
     layout_.refuse_if(parallel_.cp_comm == ContextComm::kRing, "parallel.cp_comm", "it has all_gather and all_to_all");
-    const std::string kind = parallel_.cp_comm == ContextComm::kAllGather ? "AllGatherKV" : "Ulysses";
+    const bool gathers = parallel_.cp_comm == ContextComm::kAllGather;
+    if (flavor_.name == "deepseek_v3") {
+      if (gathers)
+        layout_.notes.emplace_back("It gathers MLA's latents, where the prediction gathers keys and values.");
+      return fmt::format(
+          "inner_attention_map={{{}: {}}}", use("models.common.attention.mla", "MLAAttention"),
+          use("models.common.attention.cp_mla", gathers ? "AllGatherKVMLAFlexAttention" : "UlyssesMLAAttention"));
+    }
+    const std::string kind = gathers ? "AllGatherKV" : "Ulysses";
     return fmt::format("inner_attention_map={{{}: {}}}", use("models.common.attention", "FlexInnerAttention"),
                        use("models.common.attention.cp_attention", kind + "FlexInnerAttention"));
   }
@@ -307,8 +378,6 @@ void limit_torchtitan_4(Limits& layout) {
   layout.refuse_if(job.recompute.kind == Recompute::Kind::kPerOp, "recompute", "it has no per_op");
   layout.refuse_if(job.network->experts() > 0 && job.parallel.ep < job.parallel.tp, "parallel.ep",
                    "it must be at least tp");
-  layout.refuse_if(job.parallel.cp > 1 && job.network->type.starts_with("deepseek"), "parallel.cp",
-                   "this form has none for MLA");
 }
 std::string write_torchtitan_4(Handover& layout) { return Recipe4(layout).write(); }
 

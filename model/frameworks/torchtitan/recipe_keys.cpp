@@ -9,6 +9,7 @@
 #include "model/base/document.h"
 #include "model/base/limits.h"
 #include "model/base/text.h"
+#include "model/frameworks/torchtitan/own_sizes.h"
 
 namespace meshwright::exchange::torchtitan {
 namespace {
@@ -99,6 +100,8 @@ std::string key_of(const std::string& word) {
   return parallel ? "parallelism." + word : "";
 }
 
+bool is_size(std::string_view word) { return std::ranges::count(kLayerSizes, word) > 0; }
+
 /// Classes whose mention settles a key.
 struct Mention {
   std::string_view name, key, value;
@@ -117,6 +120,7 @@ constexpr Mention kMentions[] = {
     {"HybridEPTokenDispatcher", "parallelism.expert_parallel_comm_backend", "hybridep"},
     {"AsyncTensorParallelTransform", "parallelism.enable_async_tensor_parallel", "true"},
     {"UlyssesFlexInnerAttention", "parallelism.context_parallel_rotate_method", "ulysses"},
+    {"UlyssesMLAAttention", "parallelism.context_parallel_rotate_method", "ulysses"},
     {"UlyssesVarlenInnerAttention", "parallelism.context_parallel_rotate_method", "ulysses"},
     {"RoundRobinTokenChoiceTopKRouter", "debug.moe_force_load_balance", "true"},
     {"LoRAConverter", "model.lora", "true"},
@@ -221,7 +225,9 @@ class RecipeReader {
     const std::optional<Value> value = product(at, 0);
     if (value) variables_[word.text] = *value;
     const bool compiles = word.text == "enable" && lower(owner).starts_with("compile");
-    const std::string key = compiles ? "compile.enable" : key_of(word.text);
+    const bool sizes = (owner.starts_with("_build_") && owner.ends_with("_layers") && is_size(word.text)) ||
+                       word.text == "vocab_size" || word.text == "enable_weight_tying" || word.text == "theta";
+    const std::string key = compiles ? "compile.enable" : sizes ? "model." + word.text : key_of(word.text);
     if (key.empty() || none || owner == "Validator" || owner == "validator" || word.text.ends_with("load_balancer"))
       return;
     if (value || !keys_.mentions(key)) set(key, value.value_or("an expression, which is not run"), word.line);
@@ -257,7 +263,7 @@ class RecipeReader {
       if (is(at, ")") && !calls.empty()) calls.pop_back();
       if (token.kind != Token::Kind::kName) continue;
       const bool member = is(at - 1, ".");
-      if (!member && is(at + 1, "(") && functions_.contains(token.text)) walk(token.text);
+      if (!member && !is(at + 1, "=") && functions_.contains(token.text)) walk(token.text);
       if (is(at + 1, "=")) assign(token, member ? tokens_[at - 2].text : calls.empty() ? "" : calls.back(), at + 2);
       mention(at);
     }

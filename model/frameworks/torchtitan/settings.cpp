@@ -35,12 +35,12 @@ void limit_pipeline(Limits& layout) {
   layout.refuse_if(job.network->tied(), "parallel.pp", "it does not tie weights across stages");
   layout.refuse_if(job.mtp > 0, "parallel.pp", "its multi-token prediction has no pipeline");
   layout.avoid_if(layout.has_replicas() && job.parallel.zero > 1 && job.framework.behaviour != "torchtitan",
-                  "parallel.zero", "its pipelines keep gradients whole and reduce them once a step, as zero 1 does");
+                  "parallel.zero", "its pipelines keep gradients whole and reduce them once a step, as ZeRO 1 does");
 }
 
 }  // namespace
 
-Flavor find_flavor(Handover& layout, bool may_shorten) {
+Flavor find_flavor(Handover& layout, bool may_resize) {
   const Value models = *bundled_document("exchange", "torchtitan-models");
   const Network& ours = *layout.job.network;
   std::vector<std::string> known;
@@ -49,14 +49,21 @@ Flavor find_flavor(Handover& layout, bool may_shorten) {
       known.push_back(fmt::format("{} {}", name, flavor));
       Network theirs = read_network(Field(models[name][flavor]));
       const std::int64_t spare = theirs.blocks() - ours.blocks();
-      if (spare < 0 || (spare > 0 && !may_shorten)) continue;
+      if (spare < 0 || (spare > 0 && !may_resize)) continue;
       theirs.layers.erase(theirs.layers.end() - 2 - spare, theirs.layers.end() - 2);
       if (!same_network(theirs, ours)) continue;
       note_constants(layout, theirs);
       return {name, flavor, spare > 0 ? ours.blocks() : 0};
     }
   }
-  layout.refuse_if(true, "model", fmt::format("its models have fixed sizes ({})", join(known, ", ")));
+  if (const std::optional<OwnSizes> sizes = may_resize ? own_sizes_of(ours) : std::nullopt) {
+    const Value model = model_of(*sizes);
+    note_constants(layout, read_network(Field(model)));
+    return {sizes->name, "resized", 0, sizes};
+  }
+  layout.refuse_if(true, "model",
+                   may_resize ? "it has Llama 3's and Qwen3's layers in any size, and DeepSeek's in its own sizes"
+                              : fmt::format("its models have fixed sizes ({})", join(known, ", ")));
   return {};
 }
 
@@ -107,7 +114,7 @@ void limit_layout(Limits& layout) {
   layout.refuse_if(parallel.zero > 0 && parallel.shard % parallel.cp != 0, "parallel.shard",
                    "it must be a multiple of cp");
   layout.refuse_if(parallel.offload == Offload::kOptimizer, "parallel.offload",
-                   "it offloads parameters and optimiser together");
+                   "it offloads parameters and optimizer together");
   const std::int64_t pieces =
       (parallel.sequence_parallel ? parallel.tp : 1) * (parallel.cp > 1 ? 2 * std::int64_t{parallel.cp} : 1);
   layout.refuse_if(job.batch.seq % pieces != 0, parallel.cp > 1 ? "parallel.cp" : "parallel.sequence_parallel",

@@ -4,18 +4,20 @@
 #include <vector>
 
 #include "model/frameworks/common/handover.h"
+#include "model/frameworks/torchtitan/own_sizes.h"
 
 /// What torchtitan's TOML file and its recipes say alike.
 namespace meshwright::exchange::torchtitan {
 
-/// One of its built-in models.
+/// One of its built-in models, or else one in `sizes` of the job's own.
 struct Flavor {
   std::string name, flavor;
   /// The job has only its first so many blocks; 0 for all.
   std::int64_t blocks = 0;
+  std::optional<OwnSizes> sizes;
 };
-/// Adds a refusal if there is none, and a note for each constant that differs.
-Flavor find_flavor(Handover& layout, bool may_shorten);
+/// Adds a refusal if there is none, and a note for each constant that differs. Only a recipe can resize.
+Flavor find_flavor(Handover& layout, bool may_resize);
 
 struct Sharding {
   std::int64_t replicas = 1, shards = 1;

@@ -20,7 +20,7 @@ std::string quoted_entry(std::string_view key, std::string_view word) {
 
 std::string model_tables(Handover& layout) {
   const TrainJob& job = layout.job;
-  const Flavor found = find_flavor(layout, /*may_shorten=*/false);
+  const Flavor found = find_flavor(layout, /*may_resize=*/false);
   layout.refuse_if(found.name == "llama3" && job.network->tied(), "model", "it has no tied Llama");
   layout.refuse_if(job.quantized() && job.precision != Precision::kFp8, "precision", "this form has fp8 alone");
   std::string text = "[model]\n" + quoted_entry("name", found.name) + quoted_entry("flavor", found.flavor);
