@@ -47,3 +47,20 @@ frameworks_environment() {
   python_environment frameworks torchtitan==0.3.0 deepspeed==0.20.3 trl==1.20.0 renderers==0.1.12 grain==0.2.18  # the last two for 0.4
   export DS_ACCELERATOR=cpu HF_HUB_OFFLINE=1 GLOO_SOCKET_IFNAME=lo
 }
+
+# Prints a folder for PYTHONPATH that holds the given packages, without what they depend on.
+python_overlay() {
+  local folder=$cache/python/$1
+  shift
+  if [[ $(cat "$folder/packages" 2>/dev/null) != "$*" ]]; then
+    rm -rf "$folder"
+    python3 -m pip install --quiet --no-deps --ignore-requires-python --target "$folder" "$@" >&2 || return
+    echo "$*" >"$folder/packages"
+  fi
+  echo "$folder"
+}
+
+# Its PyTorch layers run under Python 3.11 too, though later releases ask for 3.12.
+megatron_core() {
+  python_overlay "megatron-core-$1" "megatron-core==$1" einops psutil
+}

@@ -1,6 +1,6 @@
 """DeepSpeed trains a transformers model on two CPU ranks with the JSON that we export, and does what we planned.
 
-Offload is left out, since a CPU cannot tell the two memories apart."""
+A CPU cannot tell the device's memory from the host's, so under offload it is their sum that is compared."""
 
 import json
 import os
@@ -12,7 +12,8 @@ import torch
 import transformers
 from support.checks import passed, scratch_folder
 from support.deepspeed_on_cpu import deepspeed
-from support.recorder import Recorder, check, errors
+from support.recorder import Recorder, errors
+from support.traffic import check
 from torch import distributed as dist
 from torch import multiprocessing
 
@@ -24,8 +25,9 @@ SIZES = {
     "num_attention_heads": 4,
     "vocab_size": 512,
 }
-# Buckets and the reuse distance are scaled down with the model.
+# Buckets and stage 3's limits are scaled down with the model.
 JOB = "framework.preset=deepspeed framework.bucket_bytes=128KiB framework.reuse_distance=1.3e5"
+JOB += " framework.prefetch_parameters=1e4 framework.persistent_elements=100"
 JOB += f" gpus=2 batch.micro={MICRO} batch.seq={SEQ}"
 LAYOUTS = [
     "parallel.zero=0 batch.global=8",
@@ -34,6 +36,13 @@ LAYOUTS = [
     "parallel.zero=2 batch.global=4 recompute=full framework.overlap_reduce=false",
     "parallel.zero=3 batch.global=8",
     "parallel.zero=3 batch.global=4 recompute=full",
+    "parallel.zero=3 batch.global=4 framework.live_parameters=1.3e5",
+    "parallel.zero=3 batch.global=4 framework.live_parameters=5e4 framework.reuse_distance=5e4 recompute=full",
+    "parallel.zero=3 batch.global=4 framework.prefetch_parameters=0 model.tie_word_embeddings=true",
+    "parallel.zero=1 batch.global=8 parallel.offload=optimizer",
+    "parallel.zero=2 batch.global=8 parallel.offload=optimizer",
+    "parallel.zero=3 batch.global=8 parallel.offload=optimizer",
+    "parallel.zero=3 batch.global=8 parallel.offload=parameters",
 ]
 LIMITS = {"bytes": 0.03, "flops": 0.005, "memory": 0.1}
 
@@ -44,13 +53,14 @@ def train(keys: list[str], rank: int) -> Recorder:
     subprocess.run(["meshwright", "export", *keys, "-o", name], check=True, stdout=subprocess.DEVNULL)
     config = json.loads(Path(name).read_text())
     config["optimizer"]["params"] |= {"torch_adam": True, "fused": True}  # its own kernel would need compiling
-    config["zero_optimization"] |= {"stage3_prefetch_bucket_size": 10_000, "stage3_param_persistence_threshold": 100}
+    config["zero_force_ds_cpu_optimizer"] = False
     recorder, losses = Recorder(), []
     torch.manual_seed(0)
     with recorder:
-        model = transformers.LlamaForCausalLM(transformers.LlamaConfig(**SIZES, use_cache=False))
+        tied = "model.tie_word_embeddings=true" in keys
+        model = transformers.LlamaForCausalLM(transformers.LlamaConfig(**SIZES, use_cache=False, tie_word_embeddings=tied))
         if "recompute=full" in keys:
-            model.gradient_checkpointing_enable()
+            model.activation_checkpointing_enable()
         engine = deepspeed.initialize(model=model, model_parameters=model.parameters(), config=config)[0]
         tokens = torch.randint(SIZES["vocab_size"], (MICRO, SEQ))
         for _ in range(3):

@@ -32,6 +32,8 @@ def winners(framework: str, models: list[str], pinned: list[str]) -> Iterator[An
         keys += [f"batch.global={gpus * chance.choice([1, 2])}", f"batch.seq={1024 if model == 'gpt2' else 4096}"]
         if model != "gpt2":
             keys.append(f"model.num_hidden_layers={4 if model == 'deepseek-v3' else chance.choice([8, 12])}")
+        if framework == "torchtitan" and model != "deepseek-v3" and index % 2:
+            keys += ["model.vocab_size=32000", "model.intermediate_size=8192"]  # sizes that it has no flavor for
         for layout in meshwright("search", *keys, "--top", 2)["best"]:
             yield layout["job"]
 

@@ -4,10 +4,9 @@ check() { python3 tests/interop/exported_layouts.py "$@"; }
 
 # Checks a target with the given packages laid over the environment.
 check_with() {
-  local target=$1 folder=$cache/python/$1
-  shift
-  [[ -d $folder ]] || python3 -m pip install --quiet --no-deps --target "$folder" "$@"
-  PYTHONPATH=$folder check "$target"
+  local folder
+  folder=$(python_overlay "$@")
+  PYTHONPATH=$folder check "$1"
 }
 
 python_environment paddle paddlepaddle safetensors setuptools

@@ -14,7 +14,8 @@ from unittest.mock import MagicMock
 
 import torch
 from support.checks import meshwright, scratch_folder
-from support.recorder import Recorder, check, errors
+from support.recorder import Recorder, errors
+from support.traffic import check
 from torch import Tensor
 from torch import distributed as dist
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -25,6 +26,12 @@ def meshwright(*arguments: object) -> Any:
     """Runs a command, and returns its JSON answer."""
     command = ["meshwright", *map(str, arguments), "--json", "--no-store"]
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def free_port() -> int:
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return int(listener.getsockname()[1])
 
 
 def pattern(name: str, shape: Sequence[int], dtype: str) -> list[int]:

@@ -1,17 +1,12 @@
 """Runs the main script again on two of Paddle's CPU ranks, with a task as its argument."""
 
 import os
-import socket
 import subprocess
 import sys
 
+from support.checks import free_port
+
 RANKS = 2
-
-
-def free_port() -> int:
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return int(listener.getsockname()[1])
 
 
 def on_ranks(task: str) -> None:

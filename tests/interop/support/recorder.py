@@ -1,6 +1,5 @@
 """Counts what a step of PyTorch does on one rank, and sets our plan beside it."""
 
-import json
 import weakref
 from collections import Counter
 from pathlib import Path
@@ -15,14 +14,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from support.checks import meshwright
+from support.traffic import bytes_error, resident_host_bytes, ring_share
 
 KINDS = ("all_gather", "reduce_scatter", "all_reduce", "all_to_all", "broadcast", "recv")
-SIZES = {"float32": 4, "int32": 4, "int64": 8, "bfloat16": 2, "float16": 2}
-
-
-def ring_share(kind: str, whole: int, ranks: int) -> int:
-    """What a ring delivers to one rank."""
-    return whole if kind in ("recv", "broadcast") else whole * (ranks - 1) * (2 if kind == "all_reduce" else 1) // ranks
 
 
 class Recorder(TorchDispatchMode):  # type: ignore[misc]
@@ -79,41 +73,14 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         return result
 
 
-def planned_bytes(plan: dict[str, Any]) -> Counter[str]:
-    """What rank 0 receives in a step of a saved plan, by kind and type."""
-    program = plan["programs"][plan["program_of_rank"][0]]
-
-    def walk(ops: list[dict[str, Any]]) -> Counter[str]:
-        received: Counter[str] = Counter()
-        for op in ops:
-            [(action, keys)] = op["do"].items()
-            if action == "call":
-                received += walk(program["routines"][keys["routine"]]["ops"])
-            elif action == "exchange":
-                received["recv "] += sum(transfer[2] for transfer in keys.get("receives", []))
-            elif action == "collective":
-                kind, ranks = keys.get("kind", "all_reduce"), len(plan["groups"][keys["group"]]["lists"][0])
-                received[f"{kind} {keys['dtype']}"] += ring_share(kind, keys["count"] * SIZES[keys["dtype"]], ranks)
-        return received
-
-    return walk(program["sections"][1])
-
-
 def errors(keys: list[str], recorder: Recorder) -> dict[str, float]:
-    """Our figures for the job over the recorded ones, less one. Bytes of a wrong kind or type count as an error."""
+    """Our figures for the job over the recorded ones, less one."""
     flops = meshwright("plan", *keys, "-o", "plan.json")["matmul_flops"]
-    ours, theirs = planned_bytes(json.loads(Path("plan.json").read_text())), recorder.received
     memory = meshwright("sim", *keys)["stage_memory"][0]
     live = sum(memory[kind] for kind in ("parameters", "gradients", "optimizer", "activations"))
+    live += resident_host_bytes(Path("plan.json"))
     return {
-        "bytes": ((ours - theirs).total() + (theirs - ours).total()) / max(1, theirs.total()),
+        "bytes": bytes_error(Path("plan.json"), recorder.received),
         "flops": flops / recorder.flops - 1,
         "memory": live / recorder.peak - 1,
     }
-
-
-def check(name: str, found: dict[str, float], limits: dict[str, float]) -> bool:
-    within = all(abs(found[figure]) <= limit for figure, limit in limits.items())
-    figures = "  ".join(f"{figure} {error:+.1%}" for figure, error in found.items())
-    print(f"{'ok ' if within else 'BAD'} {figures}  {name}", flush=True)
-    return within

@@ -1,6 +1,5 @@
 """torchtitan.train, on CPU ranks. It has no device to monitor there, and FlexAttention has no backward pass."""
 
-import os
 from importlib import import_module
 from typing import Any
 from unittest.mock import MagicMock
@@ -15,10 +14,10 @@ def attend(self: Any, q_BLNH: Tensor, k_BLNH: Tensor, v_BLNH: Tensor, **_: Any) 
     return torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True).transpose(1, 2)
 
 
-if __name__ == "__main__":
+def load() -> Any:
+    """Returns its main function."""
     device = MagicMock(**{"device_count.return_value": 1, "get_device_name.return_value": "CPU"})
     device.get_device_properties().total_memory, device.memory_stats = 2**30, lambda _: {}
-    os.environ["LOCAL_RANK"] = "0"
     vars(import_module("torchtitan.tools.utils")).update(device_type="cpu", device_module=device)
     import_module("torchtitan.distributed.utils").set_pg_timeouts = lambda **_: None  # type: ignore[attr-defined]
     divide = FSDPModule.set_gradient_divide_factor
@@ -28,4 +27,4 @@ if __name__ == "__main__":
     )
     common = import_module("torchtitan.models.common")
     common.FlexAttention.forward, common.decoder.Decoder.get_attention_masks = attend, lambda _, positions: None
-    import_module("torchtitan.train").main()
+    return import_module("torchtitan.train").main

@@ -56,6 +56,16 @@ TEST(Behaviours, DeepSpeedAllReducesBelowStageThree) {
   expect_bytes({"framework=deepspeed", "batch.global=16", "parallel.zero=2"}, kShare * 2 * (2 * 2 + 1) * kAll);
 }
 
+// Elements that DeepSpeed 0.20.3 gathered for a microbatch on two CPU ranks, as `./dev interop deepspeed_step` records.
+TEST(Behaviours, DeepSpeedsPrefetcherRunsAheadAndKeepsWhatItHasPassed) {
+  const Planned job = planned(
+      {"model={model_type: llama, num_hidden_layers: 6, hidden_size: 64, intermediate_size: 192, "
+       "num_attention_heads: 4, vocab_size: 512}",
+       "framework={preset: deepspeed, reuse_distance: 1.3e5, prefetch_parameters: 1e4, persistent_elements: 100}",
+       "gpus=2", "batch.global=2", "batch.seq=32", "parallel.zero=3"});
+  EXPECT_NEAR(static_cast<double>(most_received_bytes(job.plan)) / (487'840 + 385'856), 1, 0.01);
+}
+
 TEST(Behaviours, DeepSpeedsOffloadTakesTwentyBytesAParameterAndPinnedRounding) {
   for (const std::string_view stage : {"parallel.zero=1", "parallel.zero=2", "parallel.zero=3"}) {
     const Planned job = planned({"framework=deepspeed", stage, "parallel.offload=true"});
@@ -86,8 +96,9 @@ TEST(Behaviours, Fp8ParametersHaveNoSixteenBitCopy) {
 }
 
 TEST(Behaviours, PaddlesThirdStageAllReducesWholeGradients) {
-  expect_bytes({"framework={preset: paddle-group-sharded, fp32_gradients: false}", "parallel.zero=3"},
-               kShare * 2 * (2 * kAll - kTable + 2 * kAll));
+  expect_bytes({"framework=paddle-group-sharded", "parallel.zero=3"}, kShare * 2 * (2 * kAll + 2 * kAll));
+  expect_bytes({"framework=paddle-group-sharded", "parallel.zero=3", "recompute=full"},
+               kShare * 2 * (4 * kAll + 32 * (kBlock + 4096 * 14336)));
 }
 
 TEST(Behaviours, EveryLayoutVerifies) {
@@ -101,7 +112,10 @@ TEST(Behaviours, EveryLayoutVerifies) {
                                      {"overlap_reduce", random.chance()},
                                      {"fp8_parameters", random.chance()},
                                      {"bucket_bytes", random.chance() ? 1000 : 1 << 20},
-                                     {"reuse_distance", random.between(0, 3) * 4000}}));
+                                     {"reuse_distance", random.between(0, 3) * 4000},
+                                     {"live_parameters", random.between(0, 3) * 4000},
+                                     {"prefetch_parameters", random.between(0, 2) * 500},
+                                     {"persistent_elements", random.between(0, 2) * 100}}));
     job.set("precision", random.pick(std::vector{"bf16", "fp32", "mxfp8"}));
     job.set("loss", random.pick(std::vector{"plain", "fused", "chunked"}));
     if (random.chance(0.3)) job.set("recompute", "per_op");

@@ -101,6 +101,7 @@ TEST(Exchange, WhateverIsExportedComesBackWithTheSameTimeAndMemory) {
                                       {"", "", "parallel.shard=2"}};
   const std::vector<Words> megatron = {
       {"model={preset: llama-3-8b, num_hidden_layers: 4}", "model={preset: qwen3-30b-a3b, num_hidden_layers: 4}"},
+      {"", "model.hidden_size=1024", "model.vocab_size=32000"},  // sizes that it has no flavor for
       {"", "parallel.ep=2"},
       {"", "parallel.pp=2"},
       {"", "", "pipeline.chunks=2"},
@@ -136,7 +137,8 @@ TEST(Exchange, WhateverIsExportedComesBackWithTheSameTimeAndMemory) {
       {"recompute=none", "recompute=full"},
       {"", "precision=fp16"},
       {"", "batch.micro=2"},
-      {"", "framework.overlap_reduce=false", "framework.bucket_bytes=100MB", "framework.reuse_distance=0"}};
+      {"", "framework.overlap_reduce=false", "framework.bucket_bytes=100MB", "framework.reuse_distance=0",
+       "framework.live_parameters=3e8", "framework.prefetch_parameters=0"}};
   for (auto [target, choices] : {std::pair{"megatron", megatron},
                                  {"torchtitan-0.3", titan},
                                  {"torchtitan-0.4", titan},
@@ -185,14 +187,23 @@ TEST(Exchange, MegatronGetsWhatASoundRunNeeds) {
               Mentions("model", "gpt_neox"));
 }
 
+TEST(Exchange, MegatronFsdpIsToldTheTypeOfItsGradients) {
+  EXPECT_THAT(exported(job_of({"parallel.zero=3"}), "megatron"), Mentions("--megatron-fsdp-main-grads-dtype fp32"));
+}
+
 TEST(Exchange, FineTuningEndsInFlags) {
   const Value job = job_of({"framework=deepspeed", "parallel.zero=3", "recompute=full",
                             "lora={rank: 16, alpha: 32, targets: [q_proj, v_proj]}"});
   EXPECT_THAT(exported(job, "accelerate"),
               Mentions("--num_processes 16", "\"stage\": 3", "--lora_r 16", "--lora_alpha 32",
                        "--lora_target_modules 'q_proj' 'v_proj'", "--gradient_checkpointing true"));
-  EXPECT_THAT(exported(job_of({"framework=paddle", "parallel={zero: 2, offload: true}"}), "paddle"),
+  EXPECT_THAT(exported(job_of({"framework=paddle", "parallel={zero: 2, offload: true}", "precision=fp16"}), "paddle"),
               Mentions("group_sharded_parallel", R"("level": "os_g", "offload": True)"));
+  // Its second stage asserts that it offloads float16.
+  EXPECT_THAT(error_of([] {
+                exported(job_of({"framework=paddle", "parallel={zero: 2, offload: true}"}), "paddle");
+              }),
+              Mentions("parallel.offload", "fp16"));
 }
 
 TEST(Exchange, RefusesEveryKeyThatATargetLacks) {

@@ -198,6 +198,19 @@ TEST(Import, ReadsDeepSpeedsJson) {
               Mentions("ds.json:2", "zero_optimization.stage"));
 }
 
+TEST(Import, FillsDeepSpeedsAutoAsTheTrainerDoes) {
+  const std::string text =
+      R"({"train_micro_batch_size_per_gpu": 1, "sequence_parallel_size": 2, "gradient_clipping": "auto",
+    "bf16": {"enabled": "auto"}, "zero_optimization": {"stage": 3, "reduce_bucket_size": "auto",
+    "stage3_prefetch_bucket_size": "auto", "stage3_param_persistence_threshold": "auto"}})";
+  const Value job = import_deepspeed(text, {"ds.json"}, 8, "llama-3-8b").job;
+  EXPECT_EQ(to_json(job["framework"]), R"({"preset":"deepspeed","bucket_bytes":33554432,)"
+                                       R"("prefetch_parameters":15099494,"persistent_elements":40960})");
+  EXPECT_EQ(job["optimizer"]["clip"].number(), 1);
+  EXPECT_EQ(job["parallel"]["cp"].integer(), 2);
+  EXPECT_EQ(job["batch"]["global"].integer(), 4);
+}
+
 TEST(Import, ReadsOneOfAFilesRecipes) {
   const std::string text = R"(from torchtitan.models.llama3 import model_registry
 def base() -> Trainer.Config:
