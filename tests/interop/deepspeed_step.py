@@ -58,7 +58,9 @@ def train(keys: list[str], rank: int) -> Recorder:
     torch.manual_seed(0)
     with recorder:
         tied = "model.tie_word_embeddings=true" in keys
-        model = transformers.LlamaForCausalLM(transformers.LlamaConfig(**SIZES, use_cache=False, tie_word_embeddings=tied))
+        model = transformers.LlamaForCausalLM(
+            transformers.LlamaConfig(**SIZES, use_cache=False, tie_word_embeddings=tied)
+        )
         if "recompute=full" in keys:
             model.activation_checkpointing_enable()
         engine = deepspeed.initialize(model=model, model_parameters=model.parameters(), config=config)[0]

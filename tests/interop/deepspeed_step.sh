@@ -1,4 +1,4 @@
 # shellcheck shell=bash
 source scripts/common.sh
 frameworks_environment
-python3 tests/interop/deepspeed_step.py
+OMP_NUM_THREADS=1 TORCHDYNAMO_DISABLE=1 python3 tests/interop/deepspeed_step.py

@@ -22,17 +22,14 @@ JOB += (
     f" model.num_hidden_layers=2 model.hidden_size={WIDTH} model.intermediate_size={WIDTH} model.num_attention_heads=2"
 )
 JOB += f" model.vocab_size={VOCABULARY} framework.persistent_elements=1000"
-# `parallelize` cannot shard state on a CPU, where Paddle has no reduce-scatter.
+# On a CPU, Paddle has no reduce-scatter for `parallelize` to shard state with, and no 16-bit matmul.
 LAYOUTS = [
     f"framework.preset=paddle parallel.tp=2 batch.micro={BATCH}",
     f"framework.preset=paddle parallel.dp=2 batch.micro={BATCH // 2} parallel.zero=0",
     "framework.preset=paddle-group-sharded batch.micro=1 parallel.zero=2",
     "framework.preset=paddle-group-sharded batch.micro=1 parallel.zero=3",
     "framework.preset=paddle-group-sharded batch.micro=1 parallel.zero=3 recompute=full",
-    "framework.preset=paddle-group-sharded batch.micro=1 parallel.zero=3 precision=bf16",
-    "framework.preset=paddle-group-sharded batch.micro=1 parallel.zero=2 precision=bf16",
     "framework.preset=paddle batch.micro=1 parallel.zero=3 parallel.offload=parameters",
-    "framework.preset=paddle batch.micro=1 parallel.zero=2 parallel.offload=optimizer precision=fp16",
 ]
 
 
@@ -132,7 +129,7 @@ def train_layouts() -> None:
     for index, layout in enumerate(LAYOUTS):
         exported = runpy.run_path(f"layout{index}.py")
         found = group_sharded_losses(exported) if "sharding" in exported else losses(exported)
-        np.testing.assert_allclose(found, alone, rtol=3e-2 if "16" in layout else 1e-3, err_msg=layout)
+        np.testing.assert_allclose(found, alone, rtol=1e-3, err_msg=layout)
         if dist.get_rank() > 0:
             continue
         if "sharding" in exported:

@@ -10,11 +10,16 @@ namespace {
 
 /// A block, its mixer, its feed-forward part and the activation have no tensors of their own.
 constexpr int kBareCalls = 4;
+/// Nor have the model and its decoder.
+constexpr int kOuterCalls = 2;
 
 class Coordinator {
  public:
   explicit Coordinator(const RankState& rank)
-      : rank_(rank), framework_(rank.step_context.framework()), turns_(2 * rank.state.code.size()) {
+      : rank_(rank),
+        framework_(rank.step_context.framework()),
+        trace_(kOuterCalls),
+        turns_(2 * rank.state.code.size()) {
     const auto layers = static_cast<std::int32_t>(rank.state.code.size());
     std::vector<std::vector<std::int32_t>> calls(layers);
     for (std::int32_t layer = 0; layer < layers; ++layer) {
@@ -87,6 +92,7 @@ class Coordinator {
       if (fresh) tensors_.push_back({segment.bucket, count});
       calls.push_back(entry->second);
     }
+    if (calls.empty()) calls.push_back(kNone);
     return calls;
   }
 
