@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/frameworks/common/held_elements.h"
+
 // At each module's call the coordinator gathers a further bucket of what comes next, whether or not the last one has
 // been used. So it runs ahead until `live_parameters` are whole. A tensor is released after its call, unless the
 // prefetcher has passed its next use, or that lies within `reuse_distance`.
@@ -80,8 +82,7 @@ class Coordinator {
       if (held.parameter->use == Parameter::Use::kBias || held.expert > 0) continue;
       if (held.adapter == 'A') calls.insert(calls.end(), 2, kNone);  // PEFT's wrapper and its dropout
       const Segment& segment = rank_.state.segments[layer][static_cast<int>(held.store)];
-      std::int64_t count = elements(held.whole);
-      if (held.sharded_dim != kNone) count = count / held.whole[held.sharded_dim] * held.count;
+      std::int64_t count = held_elements(held);
       // transformers fuses a layer's experts.
       if (held.expert == 0) count *= held.parameter->experts / rank_.step_context.job.parallel.ep;
       if (count <= framework_.persistent_elements || rank_.state.buckets[segment.bucket].zero_stage < 3) {

@@ -1,4 +1,5 @@
 #include "model/frameworks/common/behaviours.h"
+#include "model/frameworks/common/held_elements.h"
 #include "model/frameworks/paddle/group_sharded.h"
 #include "model/training/state/flat_buckets.h"
 
@@ -21,7 +22,7 @@ class GroupShardedPass final : public FlatPass {
       if (rank_.stages.recompute[visit.layer] == Recompute::Kind::kFull) {
         // The recomputation gathers and releases each weight by itself, and wastes the prefetch of the last.
         gather_unread(bucket, bucket.elements);
-        gather_unread(bucket, std::min(bucket.elements, elements(tensors.back().whole)));
+        gather_unread(bucket, held_elements(tensors.back()));
       } else if (rank_.stores_at(visit, Port::Kind::kWeights).empty() && is_trained(bucket.store)) {
         gather_unread(bucket, bucket.elements);  // an embedding
       }

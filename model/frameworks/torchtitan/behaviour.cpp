@@ -3,6 +3,7 @@
 #include <set>
 
 #include "model/frameworks/common/behaviours.h"
+#include "model/frameworks/common/held_elements.h"
 #include "model/frameworks/torchtitan/fsdp2.h"
 #include "model/plan/kernels.h"
 #include "model/training/state/optimizer.h"
@@ -201,13 +202,26 @@ class Fsdp2Pass final : public PassHooks {
                .label = {visit.layer}});
   }
 
+  std::int64_t largest_tensor(const Bucket& bucket) const {
+    std::map<const Parameter*, std::int64_t> sizes;  // it stacks a layer's experts
+    std::int64_t most = 1;
+    for (const HeldTensor& held : rank_.state.code[bucket.layer]->tensors) {
+      if (&units_.bucket(rank_.state.segments[bucket.layer][static_cast<int>(held.store)].bucket) == &bucket)
+        most = std::max(most, sizes[held.parameter] += held_elements(held));
+    }
+    return most;
+  }
+
   void accumulate(std::int32_t index) {
     const Bucket& bucket = units_.bucket(index);
     Address& sum = units_.gradients[index];
     for (const Address term : std::exchange(terms_[index], {})) {
       Copy add = plain_copy(term, sum, bucket.elements, dtype(), DType::kFloat32);
-      if (!pass_.first_gradient || rank_.stages.split_backward || !reduced_.insert(index).second)
+      if (!pass_.first_gradient || rank_.stages.split_backward || !reduced_.insert(index).second) {
         add.combine = Reduction::kSum;
+        // Autograd widens each parameter's gradient before it adds it.
+        list_.join({}, {term.buffer, new_gradient(largest_tensor(bucket), DType::kFloat32).buffer});
+      }
       list_.add({.action = std::move(add), .label = {bucket.layer}});
     }
   }

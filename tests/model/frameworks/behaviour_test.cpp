@@ -50,6 +50,14 @@ TEST(Behaviours, TorchtitanHoldsAndComputesWhatItsRealStepDoes) {
   }
 }
 
+// Recorded likewise. The peak is where the embedding's gradient is widened, to be added to the earlier microbatches'.
+TEST(Behaviours, TorchtitansPipelineHoldsWhatItsRealStepDoes) {
+  const Planned job = planned({"framework=torchtitan", "model={preset: llama-3-8b, num_hidden_layers: 6}",
+                               "batch={global: 16, seq: 4096}", "parallel={pp: 2, zero: 1}", "pipeline.schedule=gpipe",
+                               "recompute=full"});
+  EXPECT_NEAR(live_bytes(job) / 0x1p20 / 13'489, 1, 0.02);
+}
+
 TEST(Behaviours, DeepSpeedAllReducesBelowStageThree) {
   expect_bytes({"framework=deepspeed", "batch.global=16", "parallel.zero=0"}, kShare * 2 * 2 * kAll);
   expect_bytes({"framework=deepspeed", "batch.global=16", "parallel.zero=1"}, kShare * 2 * (2 + 1) * kAll);
