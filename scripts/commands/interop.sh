@@ -12,11 +12,13 @@ names=("$@")
 failed=()
 for name in "${names[@]}"; do
   echo "== $name"
+  SECONDS=0
   if [[ -f tests/interop/$name.sh ]]; then
     bash -euo pipefail "tests/interop/$name.sh" || failed+=("$name")
   else
     peers_environment
     python3 "tests/interop/$name.py" || failed+=("$name")
   fi
+  echo "$name took $SECONDS s"
 done
 ((${#failed[@]} == 0)) || { echo "failed: ${failed[*]}" >&2; exit 1; }

@@ -56,7 +56,7 @@ def stand_in_for_a_gpu() -> Iterator[None]:
 
     with (
         patch.multiple(paddle, get_device=lambda: "gpu:0", set_device=lambda _: None),
-        patch.multiple(paddle.Tensor, cpu=copy, cuda=copy),
+        patch.multiple(paddle.Tensor, cpu=copy, to=copy),
         patch.multiple(paddle.distributed, **{kind: counted(kind) for kind in ("reduce", "all_reduce", "broadcast")}),
         patch.multiple(optimizer_stage2, core=CoreWithCuda()),
         patch.multiple(stage3, core=CoreWithCuda(), _all_gather=all_gather, _cpu2device=to_device),

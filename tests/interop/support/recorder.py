@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from support.checks import meshwright
-from support.traffic import bytes_error, resident_host_bytes, ring_share
+from support.traffic import bytes_error, pinned_rounding, ring_share
 
 KINDS = ("all_gather", "reduce_scatter", "all_reduce", "all_to_all", "broadcast", "recv")
 
@@ -76,9 +76,10 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 def errors(keys: list[str], recorder: Recorder) -> dict[str, float]:
     """Our figures for the job over the recorded ones, less one."""
     flops = meshwright("plan", *keys, "-o", "plan.json")["matmul_flops"]
-    memory = meshwright("sim", *keys)["stage_memory"][0]
+    answer = meshwright("sim", *keys)
+    memory = answer["stage_memory"][0]
     live = sum(memory[kind] for kind in ("parameters", "gradients", "optimizer", "activations"))
-    live += resident_host_bytes(Path("plan.json"))
+    live += answer.get("host_bytes", 0) - pinned_rounding(Path("plan.json"))
     return {
         "bytes": bytes_error(Path("plan.json"), recorder.received),
         "flops": flops / recorder.flops - 1,

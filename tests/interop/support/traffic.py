@@ -41,11 +41,10 @@ def bytes_error(plan: Path, theirs: Counter[str]) -> float:
     return ((ours - theirs).total() + (theirs - ours).total()) / max(1, theirs.total())
 
 
-def resident_host_bytes(plan: Path) -> int:
-    """What rank 0 offloads, without what pinning rounds it up by."""
+def pinned_rounding(plan: Path) -> int:
+    """What pinning adds to the host's memory, which a CPU has no need of."""
     buffers = json.loads(plan.read_text())["programs"][0]["buffers"]
-    held = [b for b in buffers if b.get("space") == "host" and b.get("lifetime") == "persistent"]
-    return sum(buffer["bytes"] for buffer in held if buffer["name"] != "pinned_rounding")
+    return sum(buffer["bytes"] for buffer in buffers if buffer.get("name") == "pinned_rounding")
 
 
 def check(name: str, found: dict[str, float], limits: dict[str, float]) -> bool:
