@@ -117,8 +117,12 @@ Value CalibrateResult::fit_keys() const {
   if (measured.empty()) return sweeps.empty() ? Value() : keys_of(fit, sweeps);
   Value keys = keys_of(fit, sweeps);
   Value& listed = keys.set("sweeps", Value::list());
-  for (const MeasuredSweep& sweep : sweeps)
-    listed.push(Value::map({{"op", sweep.job["op"]}, {"ranks", sweep.job["ranks"]}, {"results", sweep.results}}));
+  for (const MeasuredSweep& sweep : sweeps) {
+    Value times = Value::list();
+    for (const CollectiveResult& row : sweep.results)
+      times.push(Value::map({{"bytes", row.bytes}, {"time_s", row.time_s}}));
+    listed.push(Value::map({{"op", sweep.job["op"]}, {"ranks", sweep.job["ranks"]}, {"results", times}}));
+  }
   return keys;
 }
 

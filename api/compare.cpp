@@ -5,8 +5,11 @@
 #include "model/base/statistics.h"
 #include "model/base/units.h"
 #include "sim/compare/imported.h"
+#include "sim/compare/mismatch.h"
 #include "sim/kinds/collective.h"
 #include "sim/kinds/train.h"
+#include "sim/store/run_summary.h"
+#include "sim/timeline/projection.h"
 
 namespace meshwright::api {
 namespace {
@@ -21,24 +24,37 @@ std::pair<RunId, RunId> with_its_counterpart(const Store& store, const RunRecord
                    run.mode == "simulated" ? "measurement" : "prediction");
 }
 
-/// On the cluster that the run was stored with, or that its job names.
-Value predicted_rows(const RunRecord& run) {
+/// A key that a prediction needs and an imported sweep's log did not give; null if there is none.
+const char* missing_key(const RunRecord& run) {
   for (const char* key : {"op", "ranks", "bytes"}) {
-    if (run.job.contains(key)) continue;
+    if (!run.job.contains(key)) return key;
+  }
+  return nullptr;
+}
+
+CompareResult compared(LoadedRun first, LoadedRun second) {
+  CompareResult result{first.record, second.record, compare_runs(first, second)};
+  result.loaded.push_back(std::move(first));
+  result.loaded.push_back(std::move(second));
+  return result;
+}
+
+/// On the cluster that the run was stored with, or that its job names.
+std::vector<CollectiveResult> predicted_rows(const RunRecord& run) {
+  if (const char* key = missing_key(run)) {
     throw InputError("run {} has no prediction: its log does not give `{}`; import it again with {}=...", run.id, key,
                      key);
   }
   const Cluster cluster =
       run.cluster.is_map() ? read_cluster(Field(run.cluster), "none") : read_job_cluster(Field(run.job), "dgx-h100");
-  return beside_predictions(run.job, run.summary["results"], cluster);
+  return beside_predictions(run.job, read_summary(run).results, cluster);
 }
 
 SweepErrors errors_of(const RunRecord& run) {
-  const Value results = predicted_rows(run);
+  const std::vector<CollectiveResult> results = predicted_rows(run);
   std::vector<double> errors;
-  for (const Value& row : results.items()) {
-    if (row["time_s"].number() > 0)
-      errors.push_back(std::abs(row["predicted_time_s"].number() / row["time_s"].number() - 1));
+  for (const CollectiveResult& row : results) {
+    if (row.time_s > 0) errors.push_back(std::abs(row.predicted_time_s.value_or(0) / row.time_s - 1));
   }
   const std::string cause = fmt::format(
       "The predictions are off by {:.1f}% at the median and {:.1f}% at most. `calibrate` fits a cluster to such runs.",
@@ -46,7 +62,7 @@ SweepErrors errors_of(const RunRecord& run) {
   return {results, median(errors), cause};
 }
 
-CompareResult beside_job(const LoadedRun& run, const CompareRequest& request, const Context& context) {
+CompareResult beside_job(LoadedRun run, const CompareRequest& request, const Context& context) {
   const RunRecord& record = run.record;
   if (!request.job && !record.job.contains("model")) {
     throw InputError("run {} is a profiler trace; say which job it is of with --job, or name a second run", record.id);
@@ -60,9 +76,9 @@ CompareResult beside_job(const LoadedRun& run, const CompareRequest& request, co
                      job.name, record.kind, format_count(record.ranks, "rank"), job.plan.kind, job.plan.ranks());
   }
   Prediction prediction = predict(job.plan, job.cluster, {.cancel = context.cancel});
-  const LoadedRun predicted{simulated_record(job, prediction), job.plan, std::move(prediction.simulation.trace)};
-  CompareResult result{predicted.record, record, compare_runs(predicted, run)};
-  if (job.plan.kind != "train") return result;
+  CompareResult result =
+      compared({simulated_record(job, prediction), job.plan, std::move(prediction.simulation.trace)}, std::move(run));
+  if (job.plan.description.get_if<TrainingDescription>() == nullptr) return result;
   result.predicted_mfu = model_flops_utilization(job.plan, job.cluster, result.comparison->first_s);
   result.measured_mfu = model_flops_utilization(job.plan, job.cluster, result.comparison->second_s);
   return result;
@@ -81,9 +97,22 @@ CompareResult compare(const CompareRequest& request, const Context& context) {
   if (!request.other && named.mode == "imported") return {.second = named, .sweep = errors_of(named)};
   const auto ids = request.other ? std::pair(named.id, find_run(store, *request.other, context).id)
                                  : with_its_counterpart(store, named);
-  const LoadedRun first = load_run(store, ids.first);
-  const LoadedRun second = load_run(store, ids.second);
-  return {first.record, second.record, compare_runs(first, second)};
+  return compared(load_run(store, ids.first), load_run(store, ids.second));
+}
+
+bool has_prediction(const RunRecord& run) {
+  if (!run.time_s) return false;
+  if (run.mode != "imported") return run.prediction_id.has_value();
+  return is_imported_training(run) ? run.job.contains("model") : missing_key(run) == nullptr;
+}
+
+LoadedRun open_run(RunId id, const Storage& storage) { return load_run(storage.read(), id); }
+
+TraceComparison compare_trace(const Timeline& trace, const Planned& job, const Prediction& prediction) {
+  TraceComparison result{timeline_of(job.plan, prediction.simulation.trace)};
+  result.mismatch = find_mismatch(trace, job.plan, job.cluster, result.predicted);
+  if (result.mismatch.empty()) result.walk = walk_between(result.predicted, trace, &job.plan, &job.cluster);
+  return result;
 }
 
 }  // namespace meshwright::api

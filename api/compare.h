@@ -2,6 +2,7 @@
 
 #include "api/job.h"
 #include "api/storage.h"
+#include "model/collective/results.h"
 #include "sim/compare/comparison.h"
 
 namespace meshwright::api {
@@ -26,7 +27,7 @@ struct CompareRequest {
 
 /// An imported sweep beside the predictions of its sizes.
 struct SweepErrors {
-  Value results;
+  std::vector<CollectiveResult> results;
   double median_error = 0;
   std::string cause;
 
@@ -46,6 +47,8 @@ struct CompareResult {
   std::optional<SweepErrors> sweep;
   /// For a training run beside its job.
   std::optional<double> predicted_mfu, measured_mfu;
+  /// The runs of `comparison` with their plans and timelines, for a front that draws them.
+  std::vector<LoadedRun> loaded;
 
   static void fields(auto& self, auto&& f) {
     f("first_id", self.first && self.first->id != 0 ? std::optional(self.first->id) : std::nullopt);
@@ -59,5 +62,21 @@ struct CompareResult {
 
 /// Sets a stored run beside its prediction, or beside another run, and finds why they differ.
 CompareResult compare(const CompareRequest& request, const Context& context = {});
+
+/// Whether the run was stored with a prediction, or with a job that gives one.
+bool has_prediction(const RunRecord& run);
+
+/// A stored run with its plan and timeline.
+LoadedRun open_run(RunId id, const Storage& storage);
+
+/// A profiler trace beside a prediction, neither of them stored.
+struct TraceComparison {
+  Timeline predicted;
+  /// The walk from the prediction, or else why the trace cannot be of the job.
+  std::optional<Walk> walk;
+  std::string mismatch;
+};
+
+TraceComparison compare_trace(const Timeline& trace, const Planned& job, const Prediction& prediction);
 
 }  // namespace meshwright::api

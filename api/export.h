@@ -30,6 +30,9 @@ struct ExportResult : Exported {
   }
 };
 
+/// The target that the plan is exported to unless the user names one.
+std::string usual_target(const Plan& plan);
+
 /// Writes a layout as a framework takes it.
 ExportResult export_job(const ExportRequest& request, const Context& context = {});
 

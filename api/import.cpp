@@ -18,7 +18,7 @@ RunRecord imported_record(const MeasuredSweep& sweep, const std::string& path) {
   if (ranks > 0) const Fabric must_carry_it(cluster, ranks);
   const std::string stem = path == "-" ? "log" : std::filesystem::path(path).stem().string();
   double seconds = 0;
-  for (const Value& result : sweep.results.items()) seconds += result["time_s"].number();
+  for (const CollectiveResult& result : sweep.results) seconds += result.time_s;
   return {.mode = "imported",
           .name = sweep.job.contains("op") ? fmt::format("{} {}", stem, sweep.job["op"].text()) : stem,
           .kind = "collective",
@@ -28,7 +28,8 @@ RunRecord imported_record(const MeasuredSweep& sweep, const std::string& path) {
           .time_s = seconds,
           .job = sweep.job,
           .cluster = cluster.description,
-          .summary = Value::map({{"time_s", seconds}, {"origin", sweep.origin}, {"results", sweep.results}})};
+          .summary =
+              Value::map({{"time_s", seconds}, {"origin", sweep.origin}, {"results", record::write(sweep.results)}})};
 }
 
 void refuse_unused(const ImportRequest& request, bool traces, bool log) {
@@ -40,8 +41,7 @@ void refuse_unused(const ImportRequest& request, bool traces, bool log) {
 
 ImportResult store_trace(ProfilerTraces traces, const ImportRequest& request, const Context& context) {
   ImportResult result{
-      .trace = import_trace(std::move(traces), request.files.front(), request.job, request.changes, context),
-      .results = {}};
+      .trace = import_trace(std::move(traces), request.files.front(), request.job, request.changes, context)};
   result.ranks = result.trace->record.ranks;
   result.notes = result.trace->notes;
   if (const auto id = request.storage.add(result.trace->record, nullptr, nullptr, result.trace->timeline.get()))
@@ -52,7 +52,7 @@ ImportResult store_trace(ProfilerTraces traces, const ImportRequest& request, co
 ImportResult store_log(const std::string& text, const ImportRequest& request, const Context& context) {
   refuse_unused(request, false, true);
   require_output_file("--output", request.output, request.storage, request.files);
-  ImportResult result{.log = import_log(text, request.files.front(), request.changes, context), .results = {}};
+  ImportResult result{.log = import_log(text, request.files.front(), request.changes, context)};
   ImportedJob job = result.log->job;
   // A Megatron log prints hundreds of arguments that were never given.
   if (result.log->framework == "megatron" && !job.not_modelled.empty()) {
@@ -101,6 +101,7 @@ ImportResult import_runs(const ImportRequest& request, const Context& context) {
   refuse_unused(request, false, false);
   const Value given = with_absolute_paths(request.changes.alone());
   ImportResult result;
+  result.results.emplace();
   for (std::size_t i = 0; i < files.size(); ++i) {
     const std::string& path = files[i];
     const MeasuredFile file = parse_measured(texts[i], path, given);
@@ -110,7 +111,7 @@ ImportResult import_runs(const ImportRequest& request, const Context& context) {
   for (auto& [sweep, record] : result.runs) {
     record.id = request.storage.add(record).value_or(0);
     if (record.id != 0) result.run_ids.push_back(record.id);
-    for (const Value& row : sweep.results.items()) result.results.push(row);
+    result.results->insert(result.results->end(), sweep.results.begin(), sweep.results.end());
   }
   result.ranks = result.runs.front().sweep.listed_ranks;
   return result;

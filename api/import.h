@@ -38,7 +38,8 @@ struct ImportResult {
   std::optional<ImportedLog> log;
 
   std::optional<std::int64_t> ranks;  // that the first file lists
-  Value results = Value::list();      // the rows of all the sweeps
+  /// The rows of all the sweeps.
+  std::optional<std::vector<CollectiveResult>> results;
   std::vector<RunId> run_ids;
   std::vector<std::string> notes;
 

@@ -2,6 +2,7 @@
 
 #include "api/output_file.h"
 #include "model/base/files.h"
+#include "model/nn/network.h"
 #include "model/plan/arithmetic.h"
 #include "model/plan/serialize.h"
 #include "model/plan/traffic.h"
@@ -27,6 +28,15 @@ PlanResult plan(const PlanRequest& request, const Context& context) {
   }
   if (request.output) write_file(*request.output, plan_to_json(made));
   return result;
+}
+
+std::vector<std::string> block_names(const Plan& plan) {
+  const Network network = read_network(Field(plan.job)["model"]);
+  std::vector<std::string> names;
+  for (const Layer& layer : network.layers) {
+    if (layer.is_block()) names.push_back(layer.name);
+  }
+  return names;
 }
 
 }  // namespace meshwright::api

@@ -48,4 +48,7 @@ struct PlanResult {
 /// Plans a job, and verifies the plan.
 PlanResult plan(const PlanRequest& request, const Context& context = {});
 
+/// The layers of a training plan that `pipeline.split_spec` counts.
+std::vector<std::string> block_names(const Plan& plan);
+
 }  // namespace meshwright::api

@@ -21,7 +21,8 @@ SearchOptions options_of(const SearchRequest& request, const Context& context) {
   for (const std::string& keys : request.free) {
     for (const std::string_view key : split(keys, ',')) options.free.emplace_back(key);
   }
-  options.progress = [&context](const SearchProgress& state) {
+  options.progress = [&](const SearchProgress& state) {
+    if (request.watch) request.watch(state);
     const std::string best =
         state.best ? fmt::format("; best {}: {}", format_seconds(state.best->time_s), state.best->name) : "";
     context.progress(

@@ -22,6 +22,8 @@ struct SearchRequest {
   std::optional<std::string> compute;
   Execution execution;
   Storage storage;
+  /// For a front that draws layouts as they are found. It is called as Context::progress is.
+  std::function<void(const SearchProgress&)> watch;
 
   static void fields(auto& self, auto&& f) {
     f("job", self.job);

@@ -11,10 +11,10 @@
 namespace meshwright::api {
 namespace {
 
-Simulated simulate_input(JobInput input, CancelToken cancel) {
+Simulated simulate_input(JobInput input, const SimRequest& request, CancelToken cancel) {
   Simulated run{plan_input(std::move(input), false, cancel)};
   run.prediction = predict(run.job.plan, run.job.cluster, {.cancel = cancel});
-  add_remedy(run.job.plan, run.job.cluster, run.prediction, cancel);
+  if (!request.defers_remedy) add_remedy(run.job.plan, run.job.cluster, run.prediction, cancel);
   run.recv_bytes = most_received_bytes(run.job.plan);
   return run;
 }
@@ -36,9 +36,9 @@ SimResult simulate(const SimRequest& request, const Context& context) {
   JobInput input = request.job.read(context);
   std::optional<JobInput> changed;
   if (!request.vs.empty()) apply_overrides(changed.emplace(input), request.vs);
-  SimResult result{simulate_input(std::move(input), context.cancel)};
+  SimResult result{simulate_input(std::move(input), request, context.cancel)};
   if (changed) {
-    result.vs = simulate_input(std::move(*changed), context.cancel);
+    result.vs = simulate_input(std::move(*changed), request, context.cancel);
     result.vs->changes = request.vs;
   }
   const PlannedJob& last = result.vs ? result.vs->job : result.job;
@@ -48,6 +48,10 @@ SimResult simulate(const SimRequest& request, const Context& context) {
   store(request.storage, result);
   if (result.vs) store(request.storage, *result.vs);
   return result;
+}
+
+std::optional<Remedy> find_remedy(const Simulated& simulated, const Context& context) {
+  return cheapest_remedy(simulated.job.plan, simulated.job.cluster, context.cancel);
 }
 
 }  // namespace meshwright::api

@@ -2,6 +2,7 @@
 
 #include "api/job.h"
 #include "api/storage.h"
+#include "sim/kinds/train.h"
 
 namespace meshwright::api {
 
@@ -11,6 +12,8 @@ struct SimRequest {
   std::vector<std::string> vs;
   std::optional<std::string> trace;  // a file for ui.perfetto.dev
   Storage storage;
+  /// For a front that shows the prediction first, and then calls find_remedy.
+  bool defers_remedy = false;
 
   static void fields(auto& self, auto&& f) {
     f("job", self.job);
@@ -49,5 +52,8 @@ struct SimResult : Simulated {
 
 /// Predicts what a job costs, and why. For a training job that does not fit, it looks for a remedy.
 SimResult simulate(const SimRequest& request, const Context& context = {});
+
+/// The cheapest changes with which a training job fits; nothing if no simple ones do.
+std::optional<Remedy> find_remedy(const Simulated& simulated, const Context& context = {});
 
 }  // namespace meshwright::api

@@ -1,9 +1,6 @@
 #include "report/checkpoint.h"
 
 #include "cli/request.h"
-#include "model/base/text.h"
-#include "model/base/units.h"
-#include "report/style.h"
 
 namespace meshwright::cli {
 namespace {
@@ -25,15 +22,7 @@ Outcome convert(const Arguments& arguments) {
   request.changes.overrides = {words.begin() + 3, words.end()};
   Progress line;
   const api::ConversionResult done = api::convert(request, terminal_context(line));
-  std::string text =
-      fmt::format("Wrote {} ({} to {}): {}, {} in {}, in {}\n", report::bold(printable(done.path)), name_of(done.from),
-                  name_of(done.to), format_count(done.tensors, "tensor"), format_bytes(done.bytes),
-                  format_count(done.files, "data file"), format_seconds(done.wall_s));
-  if (done.checksums > 0) text += fmt::format("Checked {}.\n", format_count(done.checksums, "checksum"));
-  for (const std::string& note : done.notes) text += printable(note) + "\n";
-  text += report::overflows_line(done.overflows) + report::names_line("Left behind", done.left_out);
-  text += report::names_line("Not in the source", done.missing) + report::unused_line(done.unused);
-  return {to_value(done), text};
+  return {to_value(done), report::conversion_report(done)};
 }
 
 Outcome run(const Arguments& arguments) {

@@ -10,6 +10,7 @@
 #include "report/style.h"
 #include "report/trace.h"
 #include "sim/compare/imported.h"
+#include "sim/store/run_summary.h"
 
 namespace meshwright::cli {
 namespace {
@@ -51,12 +52,13 @@ std::string comparison_text(const RunRecord& first, const RunRecord& second, con
   const Columns columns{predicted ? "predicted" : fmt::format("run {}", first.id),
                         predicted ? "measured" : fmt::format("run {}", second.id), rows};
   // Of two sweeps, only the sizes that both have count.
-  const auto figures = [](Value summary, double time_s) {
-    if (summary.contains("results")) summary.set("time_s", time_s);
+  const auto figures = [](const RunRecord& run, double time_s) {
+    Value summary = run.summary;
+    if (!read_summary(run).results.empty()) summary.set("time_s", time_s);
     return summary;
   };
-  std::string totals = report::figures_side_by_side(columns.first, figures(first.summary, comparison.first_s),
-                                                    columns.second, figures(second.summary, comparison.second_s));
+  std::string totals = report::figures_side_by_side(columns.first, figures(first, comparison.first_s), columns.second,
+                                                    figures(second, comparison.second_s));
   if (comparison.spread_s > 0)
     totals += fmt::format("  The middle half of the measured steps spans {}.\n", format_seconds(comparison.spread_s));
   return report::joined_paragraphs(
@@ -76,8 +78,9 @@ std::string imported_text(const api::CompareResult& result) {
   const std::string first = predicted ? "predicted" : fmt::format("run {}", result.first->id);
   const std::string second = predicted ? "measured" : fmt::format("run {}", result.second.id);
   const auto figures = [](const RunRecord& run, double time_s, std::optional<double> mfu) {
-    return Value::map(
-        {{"time_s", time_s}, {"mfu", mfu ? Value(*mfu) : Value()}, {"peak_bytes", run.summary["peak_bytes"]}});
+    return Value::map({{"time_s", time_s},
+                       {"mfu", mfu ? Value(*mfu) : Value()},
+                       {"peak_bytes", record::write(read_summary(run).peak_bytes)}});
   };
   const std::optional<Walk>& walk = comparison.walk;
   return report::joined_paragraphs(

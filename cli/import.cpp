@@ -14,21 +14,16 @@
 namespace meshwright::cli {
 namespace {
 
-const Value& largest_result(const MeasuredSweep& sweep) {
-  const auto by_size = [](const Value& a, const Value& b) { return a["bytes"].integer() < b["bytes"].integer(); };
-  return *std::max_element(sweep.results.items().begin(), sweep.results.items().end(), by_size);
-}
-
 std::vector<std::string> table_row(const MeasuredSweep& sweep, const RunRecord& record) {
-  const Value& largest = largest_result(sweep);
+  const CollectiveResult largest = std::ranges::max(sweep.results, {}, &CollectiveResult::bytes);
   return {record.id != 0 ? std::to_string(record.id) : "",
           printable(Field(sweep.job)["op"].text_or("unknown")),
           record.ranks > 0 ? format_count(record.ranks) : "unknown",
           printable(record.cluster_name),
           std::to_string(sweep.results.size()),
-          format_bytes(largest["bytes"].integer()),
-          format_seconds(largest["time_s"].number()),
-          largest["busbw"].is_null() ? "" : format_bytes_per_second(largest["busbw"].number())};
+          format_bytes(largest.bytes),
+          format_seconds(largest.time_s),
+          largest.busbw ? format_bytes_per_second(*largest.busbw) : ""};
 }
 
 Outcome import_job(const Arguments& arguments, const Words& words) {

@@ -1,8 +1,8 @@
 #include "report/sweep.h"
 
+#include "api/sweep_axis.h"
 #include "cli/request.h"
 #include "model/base/text.h"
-#include "model/job/job.h"
 #include "report/style.h"
 
 namespace meshwright::cli {
@@ -10,27 +10,9 @@ namespace {
 
 constexpr std::size_t kRowsShown = 100, kRowsShownBesideFile = 10;
 
-/// key=a,b or key=[a,b]
-std::pair<std::string, std::vector<Value>> axis_of(const Field& word) {
-  const std::string text = word.text();
-  if (!is_override(text)) word.fail("'{}' is not key=values; put the job before --vary", text);
-  const std::string key = text.substr(0, text.find('=')), values = text.substr(key.size() + 1);
-  const auto parsed = [&](const std::string& list) {
-    Value holder;
-    try {
-      apply_override(holder, "values=" + list);
-    } catch (const FieldError& error) {
-      api::refuse_option(key, error.cause);
-    }
-    return holder["values"].items();
-  };
-  const std::vector<Value> items = parsed("[" + values + "]");
-  return {key, items.size() == 1 && items[0].is_list() ? items[0].items() : items};
-}
-
 Outcome sweep(const Arguments& arguments) {
   auto request = job_request<api::SweepRequest>(arguments);
-  for (const Field& word : arguments["--vary"].items()) request.grid.push_back(axis_of(word));
+  for (const Field& word : arguments["--vary"].items()) request.grid.push_back(api::read_sweep_axis(word));
   Progress line;
   const api::SweepResult result = api::sweep(request, terminal_context(line));
   return {to_value(result), report::sweep_table(result, request.output ? kRowsShownBesideFile : kRowsShown) +

@@ -2,10 +2,10 @@
 meshwright_sources(sources models)
 add_library(meshwright_window_models STATIC ${sources})
 meshwright_target(meshwright_window_models)
-target_link_libraries(meshwright_window_models PUBLIC meshwright_sim)
+target_link_libraries(meshwright_window_models PUBLIC meshwright_reports)
 
 # Objects and not an archive, so that the linker keeps the resources.
-meshwright_sources(sources app editor paint views window)
+meshwright_sources(sources app dialogs editor paint views window)
 add_library(meshwright_window OBJECT ${sources} resources/resources.qrc)
 meshwright_target(meshwright_window)
 set_target_properties(meshwright_window PROPERTIES AUTOMOC ON AUTORCC ON)

@@ -25,10 +25,10 @@ constexpr std::string_view kUsage = R"(Design a layout, see what it does, and se
 
 Usage: meshwright-gui [JOB] [key=value ...] [options]
 
-JOB is a job file, an example's name, a config.json, a training log or a run database.
-Profiler traces, as files or a folder, may come beside it.
+JOB is a job file, an example's name, a config.json, a framework's script or settings, a training log,
+a checkpoint or a run database. Profiler traces, as files or a folder, may come beside it.
 
-  --view NAME        mesh, reshard, pipeline, timeline, memory, traffic, search, runs or trace
+  --view NAME        mesh, reshard, pipeline, timeline, memory, traffic, search, sweep, runs or trace
   --export FILE      Write the view's picture as .png or .svg, and exit. Needs no display
   --screenshot FILE  The same for the whole window, as .png
   --size WxH         The window's size; 1366x768 at first
@@ -46,7 +46,7 @@ void open_words(MainWindow& window, const QStringList& words) {
     const std::string word = given.toStdString();
     if (is_override(word) && !QFile::exists(given)) {
       assignments.push_back(word);
-    } else if (Opened opened = open_file(word); !opened.database.empty()) {
+    } else if (Opened opened = api::open_file(word); !opened.database.empty()) {
       window.open(opened);
     } else if (!opened.traces.empty()) {
       traces.push_back(opened.traces.front());
@@ -57,6 +57,10 @@ void open_words(MainWindow& window, const QStringList& words) {
   if (!traces.empty()) window.open({.traces = traces});
   if (!job && assignments.empty()) return;
   if (!job) job = {.name = "job"};
+  if (!job->settings.empty()) {
+    return window.open(
+        api::open_settings({.file = job->settings, .from = job->settings_from, .changes = {.overrides = assignments}}));
+  }
   const std::string as_saved = job->text;
   for (const std::string& each : assignments)
     job->text = with_key(job->text, each.substr(0, each.find('=')), each.substr(each.find('=') + 1));
@@ -77,15 +81,14 @@ void write_pictures(MainWindow& window, const QCommandLineParser& parser) {
   Background::settle();
   if (parser.isSet("export")) {
     if (const std::optional<Failure>& failure = workspace.failure()) {
-      throw InputError("{}{}: {}{}", workspace.path().empty() ? workspace.name() : workspace.path(),
-                       failure->line > 0 ? fmt::format(":{}", failure->line) : "",
-                       failure->key.empty() ? "" : failure->key + ": ", failure->cause);
+      throw InputError("{}{}: {}", workspace.path().empty() ? workspace.name() : workspace.path(),
+                       failure->line > 0 ? fmt::format(":{}", failure->line) : "", failure->text());
     }
     const View& view = window.current_view();
     if (!workspace.analysis() && !workspace.trace() && !view.failure() && view.objectName() != "runs")
       throw InputError("--export: give a job to draw");
     if (parser.isSet("view") && view.objectName() != parser.value("view").toLower())
-      throw InputError("--view: {} does not apply to a {} job", option(parser, "view"), workspace.kind());
+      throw InputError("--view: {} does not apply to this job", option(parser, "view"));
     if (view.failure()) throw InputError(view.failure()->cause);
     window.export_picture(option(parser, "export"));
   }

@@ -75,4 +75,16 @@ std::string inspection_report(const api::Inspection& checkpoint, bool every_tens
                      names_line("Other items", checkpoint.items), fault_lines(checkpoint.faults, every_tensor));
 }
 
+std::string conversion_report(const api::ConversionResult& done) {
+  std::string text =
+      fmt::format("Wrote {} ({} to {}): {}, {} in {}, in {}\n", bold(printable(done.path)), name_of(done.from),
+                  name_of(done.to), format_count(done.tensors, "tensor"), format_bytes(done.bytes),
+                  format_count(done.files, "data file"), format_seconds(done.wall_s));
+  if (done.checksums > 0) text += fmt::format("Checked {}.\n", format_count(done.checksums, "checksum"));
+  for (const std::string& note : done.notes) text += printable(note) + "\n";
+  text += overflows_line(done.overflows) + names_line("Left behind", done.left_out);
+  text += names_line("Not in the source", done.missing) + unused_line(done.unused);
+  return text;
+}
+
 }  // namespace meshwright::report

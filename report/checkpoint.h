@@ -8,6 +8,7 @@
 namespace meshwright::report {
 
 std::string inspection_report(const api::Inspection& checkpoint, bool every_tensor);
+std::string conversion_report(const api::ConversionResult& done);
 
 /// "Title: a, b, c", cut short if there are many; nothing if there are none.
 std::string names_line(const std::string& title, const std::vector<std::string>& names);

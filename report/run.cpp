@@ -112,8 +112,7 @@ std::string run_report(const api::RunResult& run) {
   const std::string losses = training && training->losses ? losses_line(*training->losses) : "";
   return joined_paragraphs(
              {headline(run.job) + "\n" + backend_line(run), figures(run),
-              collective ? results_table(record::write(collective->results)) : "",
-              links ? links_table(links->link_times) : "",
+              collective ? results_table(collective->results) : "", links ? links_table(links->link_times) : "",
               losses + check_line(run.figures) + overflows_line(run.overflows) + unused_line(run.job.plan.unused),
               next_steps(run)}) +
          (run.saved ? saved_lines(*run.saved) : "");

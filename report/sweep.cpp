@@ -10,10 +10,15 @@
 
 namespace meshwright::report {
 
-std::string sweep_table(const api::SweepResult& result, std::size_t most_rows) {
-  const std::vector<std::string> varied(result.columns.begin(), result.columns.begin() + result.varied);
+std::vector<std::string> main_figures(const api::SweepResult& result) {
   std::vector<std::string> figures = {"time_s", "tokens_per_s", "mfu", "bubble", "busbw", "peak_bytes", "fits"};
   std::erase_if(figures, [&](const std::string& key) { return std::ranges::count(result.columns, key) == 0; });
+  return figures;
+}
+
+std::string sweep_table(const api::SweepResult& result, std::size_t most_rows) {
+  const std::vector<std::string> varied(result.columns.begin(), result.columns.begin() + result.varied);
+  const std::vector<std::string> figures = main_figures(result);
   std::vector<std::vector<std::string>> rows = {varied};
   rows[0].insert(rows[0].end(), figures.begin(), figures.end());
   for (const Value& row : result.rows) {

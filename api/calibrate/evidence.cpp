@@ -5,14 +5,16 @@
 #include "model/base/document.h"
 #include "model/cluster/description.h"
 #include "model/job/job.h"
+#include "sim/store/run_summary.h"
 #include "sim/store/store.h"
 
 namespace meshwright::api {
 namespace {
 
 void add_stored_run(const Store& store, const RunRecord& run, const Value& given, Evidence& evidence) {
-  const bool computed = run.summary["compute"].text() == "real";
-  if ((!run.summary.contains("results") && !computed) || run.mode == "simulated" || !run.failure.empty()) {
+  const RunSummary summary = read_summary(run);
+  const bool computed = summary.compute == "real";
+  if ((summary.results.empty() && !computed) || run.mode == "simulated" || !run.failure.empty()) {
     throw InputError("run {} measured neither a collective nor real kernels: it is a {} {} run", run.id,
                      run.failure.empty() ? run.mode : "failed", run.kind);
   }
@@ -21,7 +23,7 @@ void add_stored_run(const Store& store, const RunRecord& run, const Value& given
   if (!job["cluster"].is_text() && !job["cluster"].contains("preset") && run.mode == "executed")
     set_dotted_key(job, "cluster.preset", "local");
   apply_given(job, given);
-  if (!computed) return evidence.sweeps.push_back({origin, job, run.summary["results"]});
+  if (!computed) return evidence.sweeps.push_back({origin, job, summary.results});
   std::optional<Plan> plan = store.plan(run.id);
   if (!plan) throw InputError("{} was stored without its plan", origin);
   evidence.runs.push_back(

@@ -62,7 +62,7 @@ class Gatherer {
  private:
   Value job_in(const std::string& path) const {
     Value job = JobSource{path, request_.changes}.read(context_).job;
-    if (job_kind(Field(job)).name != "train")
+    if (!job_kind(Field(job)).trains)
       throw InputError("{}: a framework is fitted to training jobs, and this is none", path);
     return job;
   }

@@ -7,6 +7,7 @@
 #include "model/base/bundled.h"
 #include "model/base/text.h"
 #include "sim/compare/imported.h"
+#include "sim/store/run_summary.h"
 
 namespace meshwright::api {
 namespace {
@@ -34,9 +35,9 @@ LoadedRun read_run(const RegressRequest& request, const Changes& changes, const 
 /// The newest of the same name, else the newest. The profiler slows a job, so traces are held against traces.
 RunId baseline_of(const RunRecord& run, const Store& store, const std::string& label, const std::string& path) {
   std::optional<RunId> newest;
-  for (const RunRecord& other : store.list({.label = label, .kind = "train", .mode = "imported"})) {
+  for (const RunRecord& other : store.list({.label = label, .kind = run.kind, .mode = "imported"})) {
     if (label.empty() || other.id == run.id || other.backend != run.backend) continue;
-    if (store.get(other.id).summary["failed_baseline"].text() == label) continue;
+    if (read_summary(store.get(other.id)).marks.failed_baseline == label) continue;
     if (other.name == run.name) return other.id;
     if (!newest) newest = other.id;
   }
@@ -83,7 +84,7 @@ SuiteResult gate_imported_run(const RegressRequest& request, const Context& cont
   SuiteResult result{name, "", request.baseline ? "baseline " + *request.baseline : "",
                      judge({name, run.job, tolerance}, reference ? &*reference : nullptr, attempts)};
   if (request.storage.no_store) return result;
-  if (!all_passed(result.findings)) run.summary.set("failed_baseline", *request.baseline);
+  if (!all_passed(result.findings)) add_marks(run, {.failed_baseline = *request.baseline});
   if (run.id != 0) {
     request.storage.write().update(run.id, run.failure, run.summary);
   } else {

@@ -8,6 +8,7 @@
 #include "model/base/units.h"
 #include "model/job/job.h"
 #include "sim/kinds/kinds.h"
+#include "sim/store/run_summary.h"
 
 namespace meshwright::api {
 namespace {
@@ -107,9 +108,9 @@ class SuiteRun {
     std::optional<RunId> same_name;
     for (const RunRecord& run : store.list({.label = baseline_, .name = job.name, .kind = kind, .mode = mode})) {
       if (!run.failure.empty() || baseline_.empty()) continue;
-      const Value summary = store.get(run.id).summary;
-      if (summary["failed_baseline"].text() == baseline_) continue;
-      if (summary["suite"].text() == suite_.name) return run.id;
+      const SuiteMarks marks = read_summary(store.get(run.id)).marks;
+      if (marks.failed_baseline == baseline_) continue;
+      if (marks.suite == suite_.name) return run.id;
       if (!same_plan && run.plan_hash == job.hash) same_plan = run.id;
       if (!same_name) same_name = run.id;
     }
@@ -151,8 +152,7 @@ class SuiteRun {
 
   // What baseline_of needs to know of a run.
   void mark(RunRecord& run, const std::vector<Finding>& findings) const {
-    run.summary.set("suite", suite_.name);
-    if (!baseline_.empty() && !all_passed(findings)) run.summary.set("failed_baseline", baseline_);
+    add_marks(run, {suite_.name, all_passed(findings) ? "" : baseline_});
   }
 
   std::vector<Finding> check(const SuiteCase& job, std::optional<RunId> baseline) {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "model/base/error.h"
+#include "api/context.h"
 
 namespace meshwright::gui {
 
@@ -14,6 +14,8 @@ struct Failure {
   std::string cause;
   std::string key;
   int line = 0;
+
+  std::string text() const { return key.empty() ? cause : key + ": " + cause; }
 };
 
 /// Runs work off the window's thread. Only the newest counts: starting more cancels the work before it and drops its
@@ -34,6 +36,19 @@ class Background {
     start_posting(
         [work = std::move(work), done = std::move(done)](CancelToken token, const Post& post) {
           post([done, result = std::make_shared<decltype(work(token))>(work(token))] { done(std::move(*result)); });
+        },
+        std::move(failed));
+  }
+  /// The same for `work(const api::Context&)`, whose progress reaches `progressed` on the window's thread.
+  template <typename Request, typename Done>
+  void request(Request work, Done done, std::function<void(const Failure&)> failed,
+               std::function<void(const api::Progress&)> progressed) {
+    start_posting(
+        [work = std::move(work), done = std::move(done), progressed = std::move(progressed)](CancelToken token,
+                                                                                             const Post& post) {
+          const api::Context context{
+              token, [&](const api::Progress& state) { post([progressed, state] { progressed(state); }); }};
+          post([done, result = std::make_shared<decltype(work(context))>(work(context))] { done(std::move(*result)); });
         },
         std::move(failed));
   }

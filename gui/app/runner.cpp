@@ -12,9 +12,30 @@ namespace {
 
 constexpr int kGraceMilliseconds = 3000;
 
-Value parse_answer(const QByteArray& output) {
+/// The keys of `meshwright run --json` that the window shows.
+struct Answer {
+  qint64 run_id = 0;
+  double time_s = 0, predicted_time_s = 0;
+  std::optional<std::string> check;
+  std::string check_detail, error;
+
+  static void fields(auto& self, auto&& f) {
+    f("run_id", self.run_id);
+    f("time_s", self.time_s);
+    f("predicted_time_s", self.predicted_time_s);
+    f("check", self.check);
+    f("check_detail", self.check_detail);
+    f("error", self.error);
+  }
+};
+
+/// Empty if the program died before it answered.
+Answer read_answer(const QByteArray& output) {
   try {
-    return parse_json(output.toStdString(), {});
+    const Value printed = parse_json(output.toStdString(), {});
+    Answer answer;
+    record::read_members([&](std::string_view key) { return Field(printed)[key]; }, answer);
+    return answer;
   } catch (const InputError&) {
     return {};
   }
@@ -71,20 +92,19 @@ void Runner::read_progress() {
 void Runner::finish() {
   grace_.stop();
   read_progress();
-  const Value answer = parse_answer(process_.readAllStandardOutput());
-  const qint64 run = answer["run_id"].integer();
+  const Answer answer = read_answer(process_.readAllStandardOutput());
+  const qint64 run = answer.run_id;
   if (run == 0 && cancelled_) {
     Q_EMIT ended(0, false, "The run was cancelled.");
   } else if (run == 0) {
-    const QString cause = answer["error"].is_text() ? qt(answer["error"].text()) : last_line_;
+    const QString cause = answer.error.empty() ? last_line_ : qt(answer.error);
     Q_EMIT ended(0, true, cause.isEmpty() ? "It ended without a result." : cause);
-  } else if (answer["check"].text() == "failed") {
-    Q_EMIT ended(run, true, qt("The check failed: " + answer["check_detail"].text()));
+  } else if (answer.check && process_.exitCode() != 0) {
+    Q_EMIT ended(run, true, qt("The check failed: " + answer.check_detail));
   } else {
     Q_EMIT ended(run, false,
-                 qt(fmt::format("Run {}: measured {}, predicted {}{}.", run, format_seconds(answer["time_s"].number()),
-                                format_seconds(answer["predicted_time_s"].number()),
-                                answer["check"].is_text() ? "; the check passed" : "")));
+                 qt(fmt::format("Run {}: measured {}, predicted {}{}.", run, format_seconds(answer.time_s),
+                                format_seconds(answer.predicted_time_s), answer.check ? "; the check passed" : "")));
   }
 }
 

@@ -5,33 +5,29 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "api/import.h"
 #include "gui/app/strings.h"
-#include "gui/models/step_lanes.h"
 #include "model/base/document.h"
 #include "model/base/files.h"
-#include "model/base/text.h"
+#include "model/base/syntax_error.h"
 #include "model/job/job.h"
-#include "sim/kinds/kinds.h"
-#include "sim/store/store.h"
 
 namespace meshwright::gui {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kSourceName = "job";
+using SharedTrace = std::shared_ptr<const api::ImportedTrace>;
 
-/// A syntax error has its line only in its text, as "job:3: ...".
-Failure located(Failure failure) {
-  const std::vector<std::string_view> parts = split(failure.cause, ':');
-  if (parts.size() < 3 || parts[0] != kSourceName || !parse_integer(parts[1])) return failure;
-  const std::string_view rest = std::string_view(failure.cause).substr(kSourceName.size() + parts[1].size() + 2);
-  return {std::string(trim(rest)), "", static_cast<int>(*parse_integer(parts[1]))};
+SharedTrace read_trace(const std::vector<std::string>& paths, const api::Context& context) {
+  api::ImportResult read = api::import_runs({.files = paths, .storage = {.no_store = true}}, context);
+  if (!read.trace) throw InputError("{}: this is no profiler trace", paths.front());
+  return std::make_shared<const api::ImportedTrace>(std::move(*read.trace));
 }
 
 }  // namespace
 
-Workspace::Workspace() : database_(Store::default_path()) {
+Workspace::Workspace() : database_(api::Storage().path()) {
   document_.setDocumentLayout(new QPlainTextDocumentLayout(&document_));
   connect(&document_, &QTextDocument::contentsChanged, this, [this] {
     // Highlighting counts as a change too.
@@ -48,8 +44,7 @@ void Workspace::open(const Opened& file) {
   if (!file.traces.empty()) return open_trace(file.traces);
   name_ = file.name;
   path_ = file.path;
-  kind_.clear();
-  job_ = {};
+  draft_ = {};
   analysis_.reset();
   failure_.reset();
   selection_ = {};
@@ -67,22 +62,36 @@ void Workspace::open_trace(const std::vector<std::string>& paths) {
   trace_reader_.cancel();
   Q_EMIT trace_changed();
   if (trace_paths_.empty()) return;
-  trace_reader_.start([paths](CancelToken cancel) { return std::make_shared<const OpenTrace>(paths, cancel); },
-                      [this](std::shared_ptr<const OpenTrace> trace) {
-                        trace_ = std::move(trace);
-                        Q_EMIT trace_changed();
-                      },
-                      [this](const Failure& failure) {
-                        trace_failure_ = failure;
-                        Q_EMIT trace_changed();
-                      });
+  trace_reader_.request([paths](const api::Context& context) { return read_trace(paths, context); },
+                        [this](SharedTrace trace) {
+                          trace_ = std::move(trace);
+                          Q_EMIT said("");
+                          Q_EMIT trace_changed();
+                        },
+                        [this](const Failure& failure) {
+                          trace_failure_ = failure;
+                          Q_EMIT trace_changed();
+                        },
+                        [this](const api::Progress& progress) { Q_EMIT said(qt(progress.status)); });
+}
+
+void Workspace::store_trace() {
+  const auto say = [this](const std::string& text) { Q_EMIT said(qt(text)); };
+  trace_storer_.request([request = api::ImportRequest{.files = trace_paths_, .storage = storage()}](
+                            const api::Context& context) { return api::import_runs(request, context).run_ids.at(0); },
+                        [this, say](RunId run) {
+                          say(fmt::format("Stored as run {}.", run));
+                          Q_EMIT runs_changed(run);
+                        },
+                        [say](const Failure& failure) { say("The trace was not stored: " + failure.text()); },
+                        [say](const api::Progress& progress) { say(progress.status); });
 }
 
 void Workspace::save(const std::string& path) {
   const bool moves = fs::path(path).parent_path() != folder();
   // Relative paths would point elsewhere from another folder. The parsed job is good only while it is current.
-  if (moves && !failure_ && !planning_ && !(with_absolute_paths(job_) == job_))
-    replace_text(to_yaml(with_absolute_paths(job_)));
+  if (moves && !failure_ && !planning_ && !(with_absolute_paths(job()) == job()))
+    replace_text(to_yaml(with_absolute_paths(job())));
   write_file(path, text());
   path_ = path;
   name_ = fs::path(path).stem();
@@ -126,34 +135,39 @@ void Workspace::parse() {
   parsed_text_ = text();
   planning_ = true;
   Q_EMIT progressed();
-  const Source source{std::string(kSourceName), folder()};
-  background_.start([text = parsed_text_, source](CancelToken) { return parse_document(text, source); },
-                    [this](Value job) {
-                      job_ = std::move(job);
-                      analyse();
-                    },
-                    [this](const Failure& failure) { fail(located(failure)); });
+  const auto work = [this, text = parsed_text_, source = Source{"job", folder()}](CancelToken cancel,
+                                                                                  const Background::Post& post) {
+    api::Draft draft;
+    try {
+      draft = api::read_draft(text, source);
+    } catch (const SyntaxError& error) {
+      throw FieldError(source.name, error.line, "", error.cause);
+    }
+    post([this, draft] { take_draft(draft); });
+    post([this, analysis = std::make_shared<const Analysis>(draft.job, cancel)] { take_analysis(analysis); });
+  };
+  background_.start_posting(work, [this](const Failure& failure) { fail(failure); });
 }
 
-void Workspace::analyse() {
-  try {
-    kind_ = job_kind(Field(job_)).name;
-  } catch (const InputError&) {
-    // Planning reports it. The form stays as it is while a kind is being typed.
+void Workspace::take_draft(api::Draft draft) {
+  // The form stays as it is while a kind is being typed.
+  if (draft.kind == nullptr && draft_.kind != nullptr) {
+    draft_.job = std::move(draft.job);
+  } else {
+    draft_ = std::move(draft);
   }
-  background_.start([job = job_](CancelToken cancel) { return std::make_shared<const Analysis>(job, cancel); },
-                    [this](SharedAnalysis analysis) {
-                      analysis_ = std::move(analysis);
-                      failure_.reset();
-                      planning_ = false;
-                      const Rank kept = analysis_->traced.has(selection_.rank) ? selection_.rank : kNone;
-                      selection_ = {.rank = kept, .window = TimeWindow(analysis_->time_s())};
-                      Q_EMIT analysed();
-                      Q_EMIT progressed();
-                      Q_EMIT selected();
-                    },
-                    [this](const Failure& failure) { fail(failure); });
   Q_EMIT parsed();
+}
+
+void Workspace::take_analysis(SharedAnalysis analysis) {
+  analysis_ = std::move(analysis);
+  failure_.reset();
+  planning_ = false;
+  const Rank kept = analysis_->traced.has(selection_.rank) ? selection_.rank : kNone;
+  selection_ = {.rank = kept, .window = TimeWindow(analysis_->time_s())};
+  Q_EMIT analysed();
+  Q_EMIT progressed();
+  Q_EMIT selected();
 }
 
 void Workspace::fail(Failure failure) {

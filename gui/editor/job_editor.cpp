@@ -14,15 +14,13 @@
 #include <QStyle>
 #include <QSyntaxHighlighter>
 #include <QTextBlock>
+#include <algorithm>
 
 #include "gui/app/strings.h"
 #include "gui/paint/theme.h"
-#include "model/nn/network.h"
 
 namespace meshwright::gui {
 namespace {
-
-constexpr std::string_view kPreset = ".preset", kPlacements = ".placements";
 
 class YamlHighlighter : public QSyntaxHighlighter {
  public:
@@ -56,21 +54,6 @@ QLabel* make_error_label(const QString& name) {
   label->setWordWrap(true);
   label->hide();
   return label;
-}
-
-/// `cluster: dgx-h100` stands for `cluster.preset`, and stays that short where it can.
-std::string shortest_key(const Value& job, const std::string& key) {
-  const std::string parent = key.substr(0, key.find('.'));
-  return (key.ends_with(kPreset) || key.ends_with(kPlacements)) && !job[parent].is_map() ? parent : key;
-}
-
-/// Nothing for a model that cannot be read: its error comes with the analysis.
-std::optional<bool> has_experts(const Value& model) {
-  try {
-    return read_network(Field(model, "model")).experts() > 0;
-  } catch (const InputError&) {
-    return std::nullopt;
-  }
 }
 
 }  // namespace
@@ -108,14 +91,15 @@ JobEditor::JobEditor(Workspace& workspace)
   column->addWidget(scroller_, 100);
   column->addWidget(yaml_, 1);
   column->addWidget(text_error_);
-  build_form("");
+  build_form();
   connect(&workspace, &Workspace::parsed, this, [this] { show_job(); });
+  connect(&workspace, &Workspace::analysed, this, [this] { show_defaults(); });
   connect(&workspace, &Workspace::progressed, this, [this] { show_failure(); });
 }
 
-void JobEditor::build_form(const std::string& kind) {
-  form_kind_ = kind;
+void JobEditor::build_form() {
   controls_.clear();
+  sections_.clear();
   auto* form = new QWidget;
   form->setObjectName("form");
   grid_ = new QGridLayout(form);
@@ -123,17 +107,20 @@ void JobEditor::build_form(const std::string& kind) {
   grid_->setHorizontalSpacing(8);
   grid_->setVerticalSpacing(2);
   for (int column = 0; column < kFormColumns; ++column) grid_->setColumnStretch(column, 1);
-  for (const FormField& field : form_fields(kind)) {
+  for (const FormField& field : workspace_.form()) {
     QWidget* input = make_input(field);
     input->setParent(form);
     input->setObjectName(qt(field.key));
     input->setAccessibleName(qt(field.caption));
-    input->setToolTip(as_tooltip(field.help));
     input->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
     QLabel* caption = make_label("caption", field.is_flag ? "" : qt(field.caption));
     caption->setContentsMargins(1, 5, 0, 0);
     caption->setParent(form);
     controls_.push_back({field, caption, input});
+    if (field.section.empty() || sections_.contains(field.section)) continue;
+    QLabel* heading = sections_[field.section] = make_label("section", qt(field.section).toUpper());
+    heading->setContentsMargins(1, 14, 0, 0);
+    heading->setParent(form);
   }
   more_ = new QCheckBox("Show more keys", form);
   more_->setObjectName("more keys");
@@ -150,29 +137,38 @@ void JobEditor::build_form(const std::string& kind) {
 }
 
 void JobEditor::arrange_form() {
-  const FormContext context{workspace_.job(), has_experts_, more_->isChecked()};
+  const bool wants_more = more_->isChecked();
   std::vector<Control*> shown;
-  bool has_conditions = false;
   for (Control& control : controls_) {
     const FormField& field = control.field;
     // A field must not vanish under the hand that has just emptied it.
-    const bool shows = field.applies == nullptr || field.applies(context) ||
-                       !value_at(context.job, field.key).is_null() || control.input->hasFocus();
+    const bool shows = field.use == FormField::Use::kUsual || (field.use == FormField::Use::kRare && wants_more) ||
+                       !value_at(workspace_.job(), field.key).is_null() || control.input->hasFocus();
     for (QWidget* widget : {static_cast<QWidget*>(control.caption), control.input}) {
       grid_->removeWidget(widget);
       widget->setVisible(shows);
     }
     if (shows) shown.push_back(&control);
-    has_conditions = has_conditions || field.applies != nullptr;
   }
+  for (const auto& [name, heading] : sections_) {
+    grid_->removeWidget(heading);
+    heading->setVisible(wants_more &&
+                        std::ranges::count(shown, name, [](const Control* each) { return each->field.section; }) > 0);
+  }
+  const auto opens_section = [&](std::size_t at) {
+    return wants_more && at > 0 && shown[at]->field.section != shown[at - 1]->field.section;
+  };
+
   // Three rows of the grid for each of the form: captions, inputs, and room for an error.
   int row = 0, column = 0;
   for (std::size_t at = 0; at < shown.size(); ++at) {
     Control& control = *shown[at];
-    const bool ends_row =
-        at + 1 == shown.size() || column + control.field.columns + shown[at + 1]->field.columns > kFormColumns;
+    if (opens_section(at)) grid_->addWidget(sections_.at(control.field.section), row++, 0, 1, kFormColumns);
+    const bool ends_row = at + 1 == shown.size() || opens_section(at + 1) ||
+                          column + control.field.columns + shown[at + 1]->field.columns > kFormColumns;
     const int span = ends_row ? kFormColumns - column : control.field.columns;
     control.row = row;
+    if (control.field.is_flag) control.caption->hide();
     grid_->addWidget(control.caption, row, column, 1, span);
     grid_->addWidget(control.input, row + 1, column, 1, span);
     column = ends_row ? 0 : column + span;
@@ -180,7 +176,9 @@ void JobEditor::arrange_form() {
   }
   grid_->removeWidget(more_);
   grid_->addWidget(more_, row, 0, 1, kFormColumns);
-  more_->setVisible(has_conditions);
+  more_->setVisible(wants_more || std::ranges::any_of(controls_, [](const Control& each) {
+                      return each.field.use == FormField::Use::kRare;
+                    }));
   show_failure();
 }
 
@@ -206,32 +204,45 @@ QWidget* JobEditor::make_input(const FormField& field) {
 }
 
 void JobEditor::assign(const FormField& field, const QString& text) {
-  const std::string parent = field.key.substr(0, field.key.find('.'));
   // A model that is given by its keys has no preset to lay them over: a name replaces it.
-  const bool replaces =
-      field.key.ends_with(kPreset) && !workspace_.job()[parent].contains("preset") && parent == "model";
-  workspace_.assign({(replaces ? parent : shortest_key(workspace_.job(), field.key)) + "=" + text.toStdString()});
+  const bool replaces = field.key == "model.preset" && !workspace_.job()["model"].contains("preset");
+  workspace_.assign({(replaces ? "model" : shortest_key(workspace_.job(), field.key)) + "=" + text.toStdString()});
 }
 
 void JobEditor::show_job() {
   const Value& job = workspace_.job();
-  const std::string kind =
-      workspace_.kind() == "reshard" && job["src"].contains("layout") ? "model reshard" : workspace_.kind();
-  if (kind == "train" && job["model"] != model_) {
-    model_ = job["model"];
-    has_experts_ = has_experts(model_).value_or(has_experts_);
+  const Form& form = workspace_.form();
+  if (std::ranges::equal(
+          controls_, form, {}, [](const Control& control) { return control.field.key; }, &FormField::key)) {
+    for (std::size_t at = 0; at < form.size(); ++at) controls_[at].field = form[at];
+    arrange_form();
+  } else {
+    build_form();
   }
-  kind == form_kind_ ? arrange_form() : build_form(kind);
   for (const auto& [field, caption, input, row] : controls_) {
     const Value& value = value_at(job, field.key);
+    const QString text = qt(inline_yaml(value));
+    // A long value shows whole here.
+    const std::string setting = field.key + (text.isEmpty() ? "" : ": " + inline_yaml(value));
+    input->setToolTip(as_tooltip(field.help.empty() ? setting : setting + "\n" + field.help));
     if (auto* flag = qobject_cast<QCheckBox*>(input)) flag->setChecked(value.flag());
     auto* box = qobject_cast<QComboBox*>(input);
     if (box == nullptr || (box->hasFocus() && box->lineEdit()->isModified())) continue;
-    const QString text = qt(inline_yaml(value));
     box->setCurrentIndex(box->findText(text));
     box->setEditText(text);
     box->lineEdit()->setCursorPosition(0);
-    if (field.key == "model.preset") box->lineEdit()->setPlaceholderText(job["model"].is_map() ? "see the YAML" : "");
+  }
+}
+
+void JobEditor::show_defaults() {
+  const TrainingDescription* training =
+      workspace_.analysis() ? workspace_.analysis()->described<TrainingDescription>() : nullptr;
+  for (const Control& control : controls_) {
+    auto* box = qobject_cast<QComboBox*>(control.input);
+    if (box == nullptr) continue;
+    std::string used = training != nullptr ? inline_yaml(value_at(training->layout, control.field.key)) : "";
+    if (control.field.key == "model.preset" && workspace_.job()["model"].is_map()) used = "see the YAML";
+    box->lineEdit()->setPlaceholderText(qt(used.empty() ? control.field.fallback : used));
   }
 }
 
@@ -269,8 +280,8 @@ void JobEditor::show_failure() {
     if (failure->line > 0) marks << mark;
   }
   yaml_->setExtraSelections(marks);
-  scroller_->setMaximumHeight(grid_->hasHeightForWidth() ? grid_->totalHeightForWidth(width())
-                                                         : grid_->totalSizeHint().height());
+  scroller_->setMaximumHeight(grid_->hasHeightForWidth() ? grid_->totalHeightForWidth(width()) + 2
+                                                         : grid_->totalSizeHint().height() + 2);
 }
 
 bool JobEditor::eventFilter(QObject* watched, QEvent* event) {

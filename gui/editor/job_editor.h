@@ -1,10 +1,10 @@
 #pragma once
 
 #include <QWidget>
+#include <map>
 #include <vector>
 
 #include "gui/app/workspace.h"
-#include "gui/editor/form_fields.h"
 
 class QCheckBox;
 class QGridLayout;
@@ -27,12 +27,14 @@ class JobEditor : public QWidget {
     int row = 0;
   };
 
-  void build_form(const std::string& kind);
+  void build_form();
   /// Shows the fields that apply, in full rows.
   void arrange_form();
   QWidget* make_input(const FormField& field);
   void assign(const FormField& field, const QString& text);
   void show_job();
+  /// Greys in the values that the plan took for keys that the job leaves out.
+  void show_defaults();
   void show_failure();
   const Control* control_for(const std::string& key) const;
   bool eventFilter(QObject* watched, QEvent* event) override;
@@ -44,9 +46,7 @@ class JobEditor : public QWidget {
   QPlainTextEdit* yaml_;
   QLabel* field_error_ = nullptr;
   QLabel* text_error_;
-  std::string form_kind_;
-  Value model_;
-  bool has_experts_ = false;
+  std::map<std::string, QLabel*> sections_;
   std::vector<Control> controls_;
 };
 

@@ -44,9 +44,12 @@ std::string TracedPlan::class_name(int rank_class) const {
 
 Analysis::Analysis(const Value& given_job, CancelToken cancel)
     : job(given_job),
-      planned(plan_on_cluster(job, false, cancel)),
-      prediction(predict(planned.plan, planned.cluster, {.cancel = cancel})),
-      traced(planned.plan, prediction.simulation.trace) {}
+      simulated(
+          api::simulate({.job = source_of(job), .storage = {.no_store = true}, .defers_remedy = true},
+                        {.cancel = cancel, .warn = [this](const std::string& line) { warnings.push_back(line); }})),
+      traced(plan(), simulated.prediction.simulation.trace) {}
+
+api::JobSource source_of(const Value& job) { return {.document = job.is_null() ? Value::map() : job}; }
 
 std::string short_ranks(const std::vector<Rank>& ranks) {
   constexpr std::size_t kLongest = 24;

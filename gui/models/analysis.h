@@ -5,10 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "api/simulate.h"
 #include "model/plan/flatten.h"
 #include "model/plan/membership.h"
-#include "sim/predict/planning.h"
-#include "sim/predict/prediction.h"
 
 namespace meshwright::gui {
 
@@ -59,8 +58,8 @@ struct Analysis {
   /// Throws InputError or Cancelled.
   Analysis(const Value& given_job, CancelToken cancel);
 
-  const Plan& plan() const { return planned.plan; }
-  const Cluster& cluster() const { return planned.cluster; }
+  const Plan& plan() const { return simulated.job.plan; }
+  const Cluster& cluster() const { return simulated.job.cluster; }
   /// The nodes that the job takes from each NVLink domain: above 1, a domain is a rack.
   int domain_nodes() const {
     return plan().runtime.segment_nodes > 0 ? plan().runtime.segment_nodes : cluster().nvlink.nodes;
@@ -73,16 +72,21 @@ struct Analysis {
   }
   template <typename Struct>
   const Struct* predicted() const {
-    return prediction.figures.get_if<Struct>();
+    return simulated.prediction.figures.get_if<Struct>();
   }
-  const Explanation& explanation() const { return prediction.simulation.explanation; }
-  double time_s() const { return prediction.simulation.time_s; }
+  const Explanation& explanation() const { return simulated.prediction.simulation.explanation; }
+  double time_s() const { return simulated.prediction.simulation.time_s; }
 
   const Value job;
-  const Planned planned;
-  const Prediction prediction;
+  /// About keys that are valid, but unlikely to mean what they say.
+  std::vector<std::string> warnings;
+  /// It has no remedy, which takes longer than an edit should.
+  const api::SimResult simulated;
   const TracedPlan traced;
 };
+
+/// The job as a request takes it.
+api::JobSource source_of(const Value& job);
 
 using SharedAnalysis = std::shared_ptr<const Analysis>;
 

@@ -25,12 +25,12 @@ void add_training(const Analysis& analysis, const TrainingPrediction& training, 
   if (const std::vector<double>& range = training.time_range_s; !range.empty()) {
     figures.front().note = fmt::format("{} to {}", format_seconds(range[0]), format_seconds(range[1]));
     figures.front().range = range;
-    figures.front().help = "About nine real runs in ten lie in this range";
+    figures.front().help = "About nine real runs in ten lie in this range\n" + training.range_basis;
   }
   if (training.measured && training.measured->time_s) {
     const double measured = *training.measured->time_s;
     figures.push_back(
-        {"Measured", format_seconds(measured), format_change(measured, analysis.time_s()) + " predicted", measured});
+        {"Measured", format_seconds(measured), "prediction " + format_change(measured, analysis.time_s()), measured});
   }
   const double rate = training.tokens_per_s, mfu = training.mfu;
   figures.push_back(
@@ -44,6 +44,16 @@ void add_training(const Analysis& analysis, const TrainingPrediction& training, 
                      : spare < 0 ? format_bytes(-spare) + " too much"
                                  : "the host is full",
                      static_cast<double>(need), -1, !fits});
+  figures.back().help = "On the fullest GPU, with the CUDA context and NCCL's buffers";
+  if (const std::vector<std::int64_t>& range = training.peak_range_bytes; !range.empty()) {
+    const std::int64_t low = range[0] + need - training.peak_bytes, high = range[1] + need - training.peak_bytes;
+    figures.back().range = {static_cast<double>(low), static_cast<double>(high)};
+    figures.back().help +=
+        fmt::format("\nAbout nine real runs in ten need {} to {}", format_bytes(low), format_bytes(high));
+  }
+  if (training.measured && training.measured->peak_bytes)
+    figures.back().help += fmt::format("\nThe allocator reserves {}; you measured {}",
+                                       format_bytes(training.peak_bytes), format_bytes(*training.measured->peak_bytes));
   if (!training.budget) return;
   const double days = training.budget->days;
   figures.push_back({short_count(analysis.described<TrainingDescription>()->budget->tokens) + " tokens",
@@ -87,11 +97,19 @@ std::vector<Figure> figures_of(const Analysis& analysis) {
     add_rate(load->read_bytes_per_s, "Read rate", "over all ranks");
   }
   if (const auto* collective = analysis.predicted<CollectiveFigures>())
-    add_rate(collective->results.back().busbw, "Bus bandwidth", "at the largest size");
+    add_rate(collective->results.back().busbw.value_or(0), "Bus bandwidth", "at the largest size");
   const int nodes = analysis.cluster().node_of(ranks - 1) + 1;
   figures.push_back({"Ranks", format_count(ranks), fmt::format("{} × {}", format_count(nodes), analysis.cluster().name),
                      static_cast<double>(ranks)});
   return figures;
+}
+
+std::vector<std::string> notes_of(const Analysis& analysis) {
+  std::vector<std::string> notes = analysis.warnings;
+  if (!analysis.cluster().calibrated) notes.emplace_back("This cluster is not calibrated: run `meshwright calibrate`.");
+  if (const auto* training = analysis.predicted<TrainingPrediction>())
+    notes.insert(notes.end(), training->notes.begin(), training->notes.end());
+  return notes;
 }
 
 std::vector<std::pair<std::string, double>> time_parts(const Analysis& analysis) {

@@ -24,6 +24,9 @@ struct Figure {
 /// The time first.
 std::vector<Figure> figures_of(const Analysis& analysis);
 
+/// What the user should know before trusting the figures: warnings first.
+std::vector<std::string> notes_of(const Analysis& analysis);
+
 /// Where the time goes, in seconds: a rank's step for training, else the critical path.
 std::vector<std::pair<std::string, double>> time_parts(const Analysis& analysis);
 

@@ -1,25 +1,15 @@
 #include "gui/models/job_text.h"
 
 #include <algorithm>
-#include <filesystem>
-#include <fstream>
 #include <span>
 
-#include "model/base/bundled.h"
 #include "model/base/document.h"
-#include "model/base/files.h"
 #include "model/base/text.h"
-#include "model/collective/measured.h"
-#include "model/frameworks/log.h"
 #include "model/job/job.h"
-#include "model/plan/serialize.h"
-#include "sim/kinds/kinds.h"
-#include "sim/profiler/traces.h"
 
 namespace meshwright::gui {
 namespace {
 
-namespace fs = std::filesystem;
 using Keys = std::span<const std::string_view>;
 using Lines = std::vector<std::string>;
 
@@ -120,38 +110,6 @@ void add_assignments(const Value& map, const std::string& prefix, std::string& c
   }
 }
 
-bool is_database(const std::string& path) {
-  std::string start(15, '\0');
-  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
-  return start == "SQLite format 3";
-}
-
-bool is_model_config(const std::string& path, const std::string& text) {
-  if (!path.ends_with(".json")) return false;
-  try {
-    const Value document = parse_document(text, {});
-    return document.contains("model_type") || document.contains("architectures");
-  } catch (const InputError&) {
-    return false;
-  }
-}
-
-Opened job_for_config(const fs::path& config) {
-  return {.name = config.stem() == "config" ? config.parent_path().filename() : config.stem(),
-          .text = "# A starting point for this model. Search finds the fastest layout.\nkind: train\nmodel: " +
-                  flow_yaml(config.string()) +
-                  "\ncluster: dgx-h100\nbatch: {global: 64, micro: 1, seq: 2048}\nparallel: {dp: 8, zero: 1}\n"};
-}
-
-Opened job_for_log(std::string_view log, const std::string& path) {
-  const Imported imported = read_training_log(log, source_of_file(path)).imported;
-  std::string text;
-  for (const std::string& note : imported.notes) {
-    for (const std::string_view line : split(note, '\n')) text += fmt::format("# {}\n", printable(line));
-  }
-  return {.name = path == "-" ? "job" : fs::path(path).stem().string(), .text = text + to_yaml(imported.job)};
-}
-
 }  // namespace
 
 std::string with_key(const std::string& text, std::string_view dotted, std::string_view value) {
@@ -177,6 +135,11 @@ const Value& value_at(const Value& job, std::string_view dotted) {
   return !value.is_map() && (rest == "preset" || rest == "placements") ? value : value_at(value, rest);
 }
 
+std::string shortest_key(const Value& job, const std::string& key) {
+  const std::string parent = key.substr(0, key.find('.'));
+  return (key.ends_with(".preset") || key.ends_with(".placements")) && !job[parent].is_map() ? parent : key;
+}
+
 std::string inline_yaml(const Value& value) {
   if (value.is_null()) return "";
   return value.text().empty() ? flow_yaml(value) : value.text();
@@ -186,50 +149,6 @@ std::string as_command(const Value& job, std::string_view command) {
   std::string line = fmt::format("meshwright {}", command);
   if (job.is_map()) add_assignments(with_absolute_paths(job), "", line);
   return line;
-}
-
-Opened open_file(const std::string& path) {
-  std::error_code ignored;
-  if (path != "-" && !fs::exists(path, ignored)) {
-    if (const auto example = bundled_text("examples", path)) return {.name = path, .text = std::string(*example)};
-    if (path.find_first_of("./") == std::string::npos)
-      throw InputError("{}: there is no such file or example; {}", path, suggest(path, bundled_names("examples")));
-  }
-  const fs::path full = fs::absolute(path, ignored).lexically_normal();
-  if (fs::is_directory(full, ignored)) {
-    if (fs::exists(full / "config.json", ignored)) return job_for_config(full / "config.json");
-    if (holds_profiler_traces(full)) return {.traces = {full}};
-    throw InputError("{}: the folder has no config.json and no profiler trace", path);
-  }
-  const bool is_file = path != "-" && fs::is_regular_file(full, ignored);
-  if (is_file && is_database(path)) return {.database = full};
-  if (is_file && names_profiler_trace(full)) return {.traces = {full}};
-  const bool may_be_long = full.extension() == ".log" || full.extension() == ".out";
-  std::string text = may_be_long ? read_log(path) : read_text_file(path);
-  if (may_be_long || looks_like_training_log(text)) return job_for_log(text, path);
-  if (looks_like_saved_plan(text))
-    return {.name = full.stem(), .text = to_yaml(plan_from_json(text, source_of_file(path)).job)};
-  if (is_model_config(path, text)) return job_for_config(full);
-  return {.name = is_file ? full.stem() : "job", .text = std::move(text), .path = is_file ? full : ""};
-}
-
-std::vector<Example> examples() {
-  std::vector<Example> all;
-  for (const std::string& name : bundled_names("examples")) {
-    const Value job = *bundled_document("examples", name);
-    if (job.contains("jobs")) continue;  // a suite
-    std::vector<std::string> comment;
-    for (const std::string& line : lines_of(*bundled_text("examples", name))) {
-      if (!line.starts_with("# ")) break;
-      comment.push_back(line.substr(2));
-    }
-    all.push_back({name, job_kind(Field(job)).name, join(comment, " ")});
-  }
-  const auto place = [](const Example& example) {
-    return example.kind == "train" ? 0 : example.kind == "reshard" ? 1 : 2;
-  };
-  std::stable_sort(all.begin(), all.end(), [&](const Example& a, const Example& b) { return place(a) < place(b); });
-  return all;
 }
 
 }  // namespace meshwright::gui

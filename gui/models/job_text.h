@@ -15,30 +15,13 @@ std::string with_key(const std::string& text, std::string_view dotted, std::stri
 
 /// Null if there is none. A bare preset or placement list counts as the key that it abbreviates.
 const Value& value_at(const Value& job, std::string_view dotted);
+/// `cluster: dgx-h100` stands for `cluster.preset`, and stays that short where it can.
+std::string shortest_key(const Value& job, const std::string& key);
+
 /// On one line, as a user would type it in a field; empty for null.
 std::string inline_yaml(const Value& value);
 
 /// `meshwright COMMAND key=value ...`, quoted for a POSIX shell, and valid from any folder.
 std::string as_command(const Value& job, std::string_view command);
-
-/// What opening a file comes to.
-struct Opened {
-  std::string name;
-  std::string text;
-  std::string path;                 // where Save writes; empty if the text was made from something else
-  std::string database;             // set instead, for a run database
-  std::vector<std::string> traces;  // or these, for profiler traces
-};
-/// Takes a job, an example's name, a saved plan, a config.json or its folder, a training log, a profiler trace or a
-/// folder of them, or a run database. Throws InputError.
-Opened open_file(const std::string& path);
-
-struct Example {
-  std::string name;
-  std::string kind;
-  std::string about;  // its opening comment
-};
-/// Training first, since most people come for that.
-std::vector<Example> examples();
 
 }  // namespace meshwright::gui

@@ -5,8 +5,8 @@
 #include <map>
 #include <set>
 
+#include "api/reshard.h"
 #include "gui/models/memory.h"
-#include "gui/models/reshard.h"
 #include "model/base/units.h"
 #include "model/plan/traffic.h"
 #include "model/reshard/description.h"
@@ -64,8 +64,8 @@ void add_training_axes(const Plan& plan, std::vector<Colouring>& all) {
   }
 }
 
-void add_reshard_axes(const Analysis& analysis, std::vector<Colouring>& all) {
-  const ReshardJob job = reshard_job_of(analysis, {});
+void add_reshard_axes(const Analysis& analysis, CancelToken cancel, std::vector<Colouring>& all) {
+  const ReshardJob job = api::reshard_sides(analysis.simulated.job, {cancel});
   const Rank ranks = analysis.plan().ranks();
   Colouring roles{"Role", std::vector<std::int64_t>(ranks), 0, 0, {"source", "destination", "both"}};
   for (const LocalTensor& local : job.src.locals) roles.values[local.rank] |= 1;
@@ -108,7 +108,7 @@ std::string Colouring::text(std::int64_t value) const {
 std::vector<Colouring> colourings(const Analysis& analysis, CancelToken cancel) {
   std::vector<Colouring> all;
   if (analysis.described<TrainingDescription>()) add_training_axes(analysis.plan(), all);
-  if (analysis.described<ReshardDescription>()) add_reshard_axes(analysis, all);
+  if (analysis.described<ReshardDescription>()) add_reshard_axes(analysis, cancel, all);
   all.push_back(finished({"Bytes received", received_bytes(analysis.plan())}));
   all.push_back(by_memory(analysis, cancel));
   return all;
@@ -136,8 +136,13 @@ std::vector<RankGroup> groups_of(const Analysis& analysis, Rank rank) {
     }
     groups.push_back({plan.groups[id].name, &members, static_cast<int>(nodes.size()), domains.size() > 1});
   }
-  std::stable_sort(groups.begin(), groups.end(),
-                   [](const RankGroup& a, const RankGroup& b) { return a.uses_network < b.uses_network; });
+  for (RankGroup& group : groups) {
+    group.is_part = std::ranges::any_of(groups, [&](const RankGroup& whole) {
+      return whole.name == group.name && whole.members->size() > group.members->size();
+    });
+  }
+  std::ranges::stable_sort(groups, {},
+                           [](const RankGroup& group) { return std::pair(group.is_part, group.uses_network); });
   return groups;
 }
 

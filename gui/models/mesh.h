@@ -31,8 +31,10 @@ struct RankGroup {
   const std::vector<Rank>* members = nullptr;
   int nodes = 0;
   bool uses_network = false;
+  /// A larger group has its name, as when DeepEP sends between nodes and then within each.
+  bool is_part = false;
 };
-/// Each distinct group that the rank is in, the most local first.
+/// Each distinct group that the rank is in, the most local first and the parts last.
 std::vector<RankGroup> groups_of(const Analysis& analysis, Rank rank);
 
 /// Racks in rows, each a grid of its nodes, and each node a grid of its GPUs, as large as an area allows. Where NVLink

@@ -1,10 +1,11 @@
 #include "gui/models/pipeline.h"
 
+#include <algorithm>
 #include <map>
 #include <numeric>
 
+#include "api/plan.h"
 #include "model/base/text.h"
-#include "model/nn/network.h"
 #include "sim/kinds/pipeline.h"
 #include "sim/kinds/train.h"
 
@@ -13,13 +14,11 @@ namespace {
 
 std::vector<StagedLayer> staged_layers(const Analysis& analysis) {
   const TrainingDescription& described = *analysis.described<TrainingDescription>();
-  const Network network = read_network(Field(analysis.job)["model"]);
+  const std::vector<std::string> blocks = api::block_names(analysis.plan());
   std::vector<StagedLayer> layers;
   for (int stage = 0; stage < std::ssize(described.stages); ++stage) {
     for (const std::string& name : described.stages[stage]) {
-      const Layer& layer = network.layers.at(layers.size());
-      layers.push_back(
-          {name, stage, layer.kind == Layer::Kind::kBlock || (layer.kind == Layer::Kind::kOpaque && !layer.aside)});
+      layers.push_back({name, stage, std::ranges::count(blocks, name) > 0});
       for (const GlobalOutput& global : described.globals) {
         if (global.name == name) layers.back().global = &global;
       }

@@ -4,10 +4,7 @@
 #include <set>
 
 #include "model/base/text.h"
-#include "model/job/job.h"
 #include "model/plan/traffic.h"
-#include "model/reshard/description.h"
-#include "model/weights/reshard_job.h"
 
 namespace meshwright::gui {
 namespace {
@@ -142,23 +139,7 @@ bool holds_index_zero(const Region& region, ShownDims dims) {
   return true;
 }
 
-StrategyCost cost_of(const Plan& plan, double time_s) {
-  const std::vector<std::int64_t> received = received_bytes(plan);
-  const auto& described = plan.description.get<ReshardDescription>();
-  return {.name = described.strategy,
-          .time_s = time_s,
-          .received_bytes = *std::max_element(received.begin(), received.end()),
-          .lower_bound_bytes = described.lower_bound_bytes,
-          .scratch_bytes = described.scratch_bytes};
-}
-
 }  // namespace
-
-ReshardJob reshard_job_of(const Analysis& analysis, CancelToken cancel) {
-  const SimulatedCost cost(analysis.cluster(), cancel);
-  const PlanContext context{analysis.cluster(), cost, false, cancel};
-  return read_reshard_job(Field(analysis.job), &context);
-}
 
 ShownDims telling_dims(const ReshardJob& job, TensorId tensor) {
   const Shape& shape = job.tensors[tensor].shape;
@@ -198,28 +179,6 @@ std::vector<ReshardStep> reshard_steps(const TracedPlan& traced, const RankBlock
     steps.push_back(std::move(step));
   }
   return steps;
-}
-
-std::vector<StrategyCost> strategy_costs(const Analysis& analysis, CancelToken cancel) {
-  std::vector<StrategyCost> costs;
-  for (const Strategy strategy : {Strategy::kDirect, Strategy::kCollectives, Strategy::kPaddle}) {
-    const std::string name(name_of(strategy));
-    if (analysis.described<ReshardDescription>()->strategy == name) {
-      costs.push_back(cost_of(analysis.plan(), analysis.time_s()));
-      continue;
-    }
-    Value job = analysis.job;
-    job.set("strategy", name);
-    try {
-      const Planned planned = plan_on_cluster(job, false, cancel);
-      costs.push_back(cost_of(planned.plan, simulate_seconds(planned.plan, planned.cluster, cancel)));
-    } catch (const FieldError& error) {
-      costs.push_back({name, error.cause});
-    } catch (const InputError& error) {
-      costs.push_back({name, error.what()});
-    }
-  }
-  return costs;
 }
 
 }  // namespace meshwright::gui

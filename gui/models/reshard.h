@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "api/reshard.h"
 #include "gui/models/traffic_matrix.h"
-#include "model/reshard/reshard_job.h"
 
 namespace meshwright::gui {
 
@@ -22,8 +22,6 @@ struct ShownDims {
   int columns = kNone;
 };
 
-/// Both sides of an analysed reshard.
-ReshardJob reshard_job_of(const Analysis& analysis, CancelToken cancel);
 /// The dims that either side cuts, where it can.
 ShownDims telling_dims(const ReshardJob& job, TensorId tensor);
 std::vector<Tile> tiles_of(const Arrangement& side, TensorId tensor, ShownDims dims);
@@ -38,16 +36,5 @@ struct ReshardStep {
   OpRef example;
 };
 std::vector<ReshardStep> reshard_steps(const TracedPlan& traced, const RankBlocks& blocks, CancelToken cancel);
-
-struct StrategyCost {
-  std::string name;
-  std::string refusal;  // why it cannot plan this job
-  double time_s = 0;
-  std::int64_t received_bytes = 0;
-  std::int64_t lower_bound_bytes = 0;
-  std::int64_t scratch_bytes = 0;
-};
-/// Plans and simulates the job under each strategy but auto.
-std::vector<StrategyCost> strategy_costs(const Analysis& analysis, CancelToken cancel);
 
 }  // namespace meshwright::gui

@@ -4,10 +4,9 @@
 #include <cmath>
 #include <limits>
 
+#include "api/compare.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
-#include "model/training/job/measured.h"
-#include "sim/compare/mismatch.h"
 #include "sim/timeline/projection.h"
 
 namespace meshwright::gui {
@@ -47,13 +46,6 @@ void fill_row(StepLanes::Row& row, const StepSpan& step, Nanoseconds zero) {
 }
 
 }  // namespace
-
-OpenTrace::OpenTrace(const std::vector<std::string>& paths, CancelToken cancel) {
-  ProfilerTraces traces = read_profiler_traces(paths, cancel);
-  report = report_on(traces, nullptr);
-  notes = std::move(traces.notes);
-  timeline = std::make_shared<const meshwright::Timeline>(std::move(traces.timeline));
-}
 
 std::vector<Rank> ranks_to_draw(const meshwright::Timeline& timeline, std::optional<Rank> slow) {
   std::vector<Rank> ranks;
@@ -97,15 +89,13 @@ Walk walk_through(const Named<double>& parts) {
   return walk;
 }
 
-BesideTrace::BesideTrace(const SharedAnalysis& analysis, const std::shared_ptr<const OpenTrace>& trace) {
+BesideTrace::BesideTrace(const SharedAnalysis& analysis, const std::shared_ptr<const api::ImportedTrace>& trace) {
+  const TrainingPrediction* training = analysis ? analysis->predicted<TrainingPrediction>() : nullptr;
   SharedTimeline planned;
-  if (analysis && analysis->plan().kind == "train")
-    planned = std::make_shared<const meshwright::Timeline>(
-        timeline_of(analysis->plan(), analysis->prediction.simulation.trace));
   if (!trace) {
-    const std::optional<double> measured_s =
-        planned ? read_measured_step(Field(analysis->job)["measured"]).time_s : std::nullopt;
+    const std::optional<double> measured_s = training && training->measured ? training->measured->time_s : std::nullopt;
     if (!measured_s) return;
+    planned = std::make_shared<const meshwright::Timeline>(timeline_of(analysis->plan(), analysis->traced.trace));
     steps.emplace_back("predicted", analysis->time_s(), planned, ranks_to_draw(*planned, std::nullopt));
     steps.emplace_back("measured", *measured_s);
     const double change_s = *measured_s - analysis->time_s();
@@ -114,10 +104,15 @@ BesideTrace::BesideTrace(const SharedAnalysis& analysis, const std::shared_ptr<c
     verdict = "A log gives only the step's time. Drop a profiler trace of this job to see where the difference lies.";
     return;
   }
-  if (planned) mismatch = find_mismatch(*trace->timeline, analysis->plan(), analysis->cluster(), *planned);
-  predicted = planned && mismatch.empty();
-  walk = predicted ? walk_between(*planned, *trace->timeline, &analysis->plan(), &analysis->cluster())
-                   : walk_through(trace->report.breakdown);
+  walk = walk_through(trace->report.breakdown);
+  if (training != nullptr) {
+    api::TraceComparison beside =
+        api::compare_trace(*trace->timeline, analysis->simulated.job, analysis->simulated.prediction);
+    planned = std::make_shared<const meshwright::Timeline>(std::move(beside.predicted));
+    mismatch = beside.mismatch;
+    predicted = beside.walk.has_value();
+    walk = beside.walk.value_or(walk);
+  }
   verdict = predicted ? walk.cause + " " + walk.advice : join(trace->report.findings, " ");
   const std::vector<Rank> ranks = ranks_to_draw(*trace->timeline, predicted ? walk.slow_rank : trace->report.slow_rank);
   if (predicted) steps.emplace_back("predicted", walk.first_s, planned, ranks);

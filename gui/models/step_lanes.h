@@ -5,24 +5,14 @@
 #include <string>
 #include <vector>
 
+#include "api/import/training_runs.h"
 #include "gui/models/timeline.h"
-#include "sim/compare/trace_report.h"
 #include "sim/compare/walk.h"
 
 /// A profiler trace, and the prediction or the run that stands beside it.
 namespace meshwright::gui {
 
 using SharedTimeline = std::shared_ptr<const meshwright::Timeline>;
-
-/// It never changes, so any thread may read it.
-struct OpenTrace {
-  /// Throws InputError or Cancelled.
-  OpenTrace(const std::vector<std::string>& paths, CancelToken cancel);
-
-  SharedTimeline timeline;
-  TraceReport report;
-  std::vector<std::string> notes;
-};
 
 /// The most typical step of a timeline, for some of its ranks, from time zero.
 struct StepLanes {
@@ -50,7 +40,7 @@ std::vector<Rank> ranks_to_draw(const meshwright::Timeline& timeline, std::optio
 /// What the trace view draws.
 struct BesideTrace {
   /// Either may be null. Without a trace, the job's `measured` time stands for it.
-  BesideTrace(const SharedAnalysis& analysis, const std::shared_ptr<const OpenTrace>& trace);
+  BesideTrace(const SharedAnalysis& analysis, const std::shared_ptr<const api::ImportedTrace>& trace);
 
   std::vector<StepLanes> steps;
   /// From the prediction; else the trace's own parts, from zero.

@@ -104,8 +104,11 @@ class MemoryView : public TimeView {
         entries.push_back({name, colour_of(name)});
     }
     const Device& device = data_->analysis->cluster().device;
-    scene.heading(area, "Peak memory", fmt::format("{} holds {}", device.name, format_bytes(device.memory_bytes)),
-                  entries);
+    scene.heading(
+        area, "Peak memory",
+        fmt::format("{}{} holds {}", bars.size() > 1 && workspace_.describes<TrainingDescription>() ? "by stage; " : "",
+                    device.name, format_bytes(device.memory_bytes)),
+        entries);
     const QRectF names = cut_bottom(area, 18), plot = area.adjusted(kGutter, 8, 0, 0);
     const auto capacity = static_cast<double>(device.memory_bytes),
                most = static_cast<double>(data_->fullest().total + data_->fullest().above);
@@ -134,8 +137,11 @@ class MemoryView : public TimeView {
             fmt::format("\nlikely {} to {}", format_bytes(bar.total - bar.below), format_bytes(bar.total + bar.above));
       }
       const bool crosses = high < capacity && y_of(high) - 16 < y_of(capacity);
-      scene.label({slot.left(), y_of(crosses ? capacity : high) - 16, pitch, 15}, format_bytes(bar.total),
-                  below > capacity ? theme().bad : theme().text);
+      const QRectF above(slot.left(), y_of(crosses ? capacity : high) - 16, pitch, 15);
+      const std::string total = format_bytes(bar.total);
+      const QColor ink = below > capacity ? theme().bad : theme().text;
+      // The axis has the unit.
+      if (!scene.label(above, total, ink)) scene.label(above, total.substr(0, total.find(' ')), ink, 10);
       const QRectF name(slot.left(), names.top(), pitch, names.height());
       if (pitch < 52 || !scene.label(name, bar.name, theme().muted))
         scene.label(name, bar.name.substr(bar.name.find(' ') + 1), theme().muted, 10);

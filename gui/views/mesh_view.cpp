@@ -98,7 +98,7 @@ class MeshView : public View {
     if (selected() != kNone) entries = {{fmt::format("rank {}", selected()), theme().text}};
     for (std::size_t at = 0; selected() != kNone && at < std::min(groups.size(), kMostGroupsListed); ++at) {
       const std::string name = "its " + groups[at].name + " group";
-      if (name != entries.back().name) entries.push_back({name, colour_of(groups[at].name)});
+      if (!groups[at].is_part && name != entries.back().name) entries.push_back({name, colour_of(groups[at].name)});
     }
     std::string place = "in " + format_count(analysis().cluster().node_of(ranks - 1) + 1, "node");
     if (analysis().domain_nodes() > 1)
@@ -207,7 +207,9 @@ class MeshView : public View {
       QRectF entry = cut_top(panel, 55).adjusted(0, 0, 0, -7);
       scene.fill(cut_left(entry, 12).adjusted(0, 2, -8, 0), colour_of(group.name), 2);
       scene.text(cut_top(entry, 17),
-                 fmt::format("{} group of {}", group.name, format_count(std::ssize(*group.members))), {.bold = true});
+                 fmt::format("{} {} of {}", group.name, group.is_part ? "subgroup" : "group",
+                             format_count(std::ssize(*group.members))),
+                 {.bold = true});
       scene.text(cut_top(entry, 16), "ranks " + short_ranks(*group.members), muted());
       scene.text(entry,
                  group.nodes == 1 ? "inside one node"

@@ -7,6 +7,7 @@
 #include "gui/views/view.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
+#include "sim/kinds/pipeline.h"
 
 namespace meshwright::gui {
 namespace {
@@ -25,7 +26,12 @@ double cost_of(const StagedLayer& layer) { return layer.forward_s + layer.backwa
 /// Layers on stages, and the schedule.
 class PipelineView : public TimeView {
  public:
-  explicit PipelineView(Workspace& workspace) : TimeView(workspace, "pipeline", {"train", "pipeline"}) {}
+  explicit PipelineView(Workspace& workspace) : TimeView(workspace, "pipeline") {}
+
+  bool applies() const override {
+    return workspace_.describes<TrainingDescription>() || workspace_.describes<PipelineDescription>();
+  }
+  Precedence precedence() const override { return Precedence::kThisPlan; }
 
  private:
   void forget() override { data_.reset(); }
@@ -179,7 +185,7 @@ class PipelineView : public TimeView {
     const bool chunked = schedule().stages() > schedule().ranks();
     if (chunked) entries.push_back({"a later chunk", faded(colour_of("forward"), 0.58)});
     scene.heading(area, "Schedule",
-                  fmt::format("{}, {} microbatches, bubble {}", picture().schedule_name,
+                  fmt::format("{}, {} microbatches, bubble {} on the busiest rank", picture().schedule_name,
                               format_count(schedule().microbatches), format_percent(picture().bubble)),
                   entries);
     cut_bottom(area, 20);

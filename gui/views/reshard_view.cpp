@@ -15,13 +15,15 @@
 namespace meshwright::gui {
 namespace {
 
+using api::StrategyCost;
+
 constexpr int kMostBlocks = 24;
 constexpr double kStrategiesHeight = 118;
 
 struct ReshardData {
   ReshardData(const SharedAnalysis& shared, CancelToken cancel)
       : analysis(shared),
-        job(reshard_job_of(*shared, cancel)),
+        job(api::reshard_sides(shared->simulated.job, {cancel})),
         blocks(shared->plan().ranks(), kMostBlocks),
         steps(reshard_steps(shared->traced, blocks, cancel)) {
     for (const ReshardStep& step : steps) {
@@ -39,7 +41,7 @@ struct ReshardData {
 /// A tensor before and after, the transfers between, and what each strategy would cost.
 class ReshardView : public View {
  public:
-  explicit ReshardView(Workspace& workspace) : View(workspace, "reshard", {"reshard"}) {
+  explicit ReshardView(Workspace& workspace) : View(workspace, "reshard") {
     tensor_->setObjectName("tensor");
     tensor_->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
     tensor_->setMinimumContentsLength(14);
@@ -57,6 +59,9 @@ class ReshardView : public View {
     connect(step_, &QSlider::valueChanged, this, [this] { changed(); });
   }
 
+  bool applies() const override { return workspace_.describes<ReshardDescription>(); }
+  Precedence precedence() const override { return Precedence::kThisPlan; }
+
  private:
   void forget() override {
     data_.reset();
@@ -68,12 +73,15 @@ class ReshardView : public View {
   void refresh(const SharedAnalysis& analysis) override {
     costs_.clear();
     changed();
-    comparer_.start([analysis](CancelToken cancel) { return strategy_costs(*analysis, cancel); },
-                    [this](std::vector<StrategyCost> costs) {
-                      costs_ = std::move(costs);
-                      changed();
-                    },
-                    on_failure());
+    comparer_.start(
+        [analysis](CancelToken cancel) {
+          return api::compare_strategies(analysis->simulated.job, analysis->time_s(), {cancel});
+        },
+        [this](std::vector<StrategyCost> costs) {
+          costs_ = std::move(costs);
+          changed();
+        },
+        on_failure());
     derive(data_, analysis, [this] {
       QStringList names;
       for (const Tensor& tensor : data_->job.tensors) names << qt(tensor.name);

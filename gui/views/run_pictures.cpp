@@ -4,11 +4,10 @@
 #include <cctype>
 #include <cmath>
 
+#include "api/runs.h"
 #include "gui/paint/lanes.h"
 #include "gui/views/trace_pictures.h"
 #include "model/base/units.h"
-#include "sim/regress/reports.h"
-#include "sim/store/store.h"
 #include "sim/timeline/projection.h"
 
 namespace meshwright::gui {
@@ -22,9 +21,10 @@ QColor first_colour() { return theme().faint; }
 QColor second_colour() { return series_colour(5); }
 
 std::string name_in_pair(const RunPair& pair, std::size_t at) {
+  if (pair.sweep) return at == 0 ? "predicted" : "measured";
   const RunRecord& record = pair.runs[at]->run.record;
-  if (pair.runs.back()->run.record.prediction_id == pair.runs[0]->run.record.id)
-    return at == 0 ? "predicted" : "measured";
+  const RunId first = pair.runs[0]->run.record.id;
+  if (first == 0 || pair.runs.back()->run.record.prediction_id == first) return at == 0 ? "predicted" : "measured";
   return fmt::format("run {}", record.id);
 }
 
@@ -90,11 +90,8 @@ void draw_differences(Scene& scene, QRectF area, std::string_view title, const s
 
 void draw_traces(Scene& scene, QRectF area, const RunPair& pair) {
   const QRectF right = cut_right(area, area.width() * 0.44).adjusted(22, 0, 0, 0);
-  const RunRecord& last = pair.runs.back()->run.record;
-  const std::vector<Value>& findings = last.summary["findings"].items();
-  const std::string verdict = pair.comparison    ? pair.comparison->cause
-                              : findings.empty() ? ""
-                                                 : findings.front().text();
+  const std::vector<std::string>& findings = pair.summary.findings;
+  const std::string verdict = pair.comparison ? pair.comparison->cause : findings.empty() ? "" : findings.front();
   cut_top(area, scene.paragraph({area.topLeft(), QSizeF(area.width(), 48)}, verdict) + 4);
   scene.legend(area, step_legend(pair.steps));
   area.adjust(0, 4, 0, -18);
@@ -104,10 +101,17 @@ void draw_traces(Scene& scene, QRectF area, const RunPair& pair) {
   if (pair.comparison && pair.comparison->walk)
     return draw_walk(scene, right, *pair.comparison->walk, pair.steps.front().title, pair.steps.back().title);
   if (pair.comparison) return;
-  Named<double> parts;
-  const Value& breakdown = last.summary["breakdown"];
-  for (const std::string& name : breakdown.keys()) parts.emplace_back(name, breakdown[name].number());
-  draw_walk(scene, right, walk_through(parts), "", pair.steps.back().title);
+  draw_walk(scene, right, walk_through(pair.summary.breakdown), "", pair.steps.back().title);
+}
+
+void draw_sweep(Scene& scene, QRectF area, const RunPair& pair) {
+  std::vector<Difference> sizes;
+  for (const CollectiveResult& row : pair.sweep->results)
+    sizes.push_back({format_bytes(row.bytes), {.own_s = row.predicted_time_s.value_or(0)}, {.own_s = row.time_s}});
+  std::ranges::reverse(sizes);
+  draw_differences(scene, cut_right(area, area.width() * 0.6).adjusted(22, 0, 0, 0), "By size", sizes, pair);
+  scene.heading(area, "Measured against predicted");
+  scene.paragraph(area, pair.sweep->cause);
 }
 
 }  // namespace
@@ -118,27 +122,41 @@ ShownRun::ShownRun(LoadedRun loaded, CancelToken cancel) : run(std::move(loaded)
   timeline.emplace(*traced, cancel);
 }
 
-RunPair::RunPair(const std::string& database, const std::vector<RunId>& ids, CancelToken cancel) {
-  const Store store(database, Store::Access::kRead);
-  for (const RunId id : ids) runs.push_back(std::make_unique<ShownRun>(load_run(store, id), cancel));
-  const RunRecord& record = runs[0]->run.record;
-  if (ids.size() == 1 && record.prediction_id && record.time_s)
-    runs.insert(runs.begin(), std::make_unique<ShownRun>(load_run(store, *record.prediction_id), cancel));
-  if (runs.size() == 2) comparison = compare_runs(runs[0]->run, runs[1]->run);
+RunPair::RunPair(const api::Storage& storage, const std::vector<RunId>& ids, CancelToken cancel) {
+  api::CompareRequest request{.run = std::to_string(ids.front()), .storage = storage};
+  if (ids.size() > 1) request.other = std::to_string(ids.back());
+  api::CompareResult result;
+  try {
+    if (request.other || api::has_prediction(api::show_run({request.run, storage}).record))
+      result = api::compare(request, {cancel});
+  } catch (const InputError& error) {
+    if (request.other) throw;
+    problem = error.what();
+  }
+  if (result.loaded.empty()) result.loaded.push_back(api::open_run(ids.front(), storage));
+  for (LoadedRun& run : result.loaded) runs.push_back(std::make_unique<ShownRun>(std::move(run), cancel));
+  comparison = std::move(result.comparison);
+  sweep = std::move(result.sweep);
+  const RunRecord& last = runs.back()->run.record;
+  summary = read_summary(last);
+  if (last.mode == "suite") suite = suite_result_from(last);
+
   if (std::ranges::all_of(runs, [](const auto& shown) { return shown->run.imported.ranks.empty(); })) return;
   for (const auto& shown : runs) {
     LoadedRun& run = shown->run;
     const auto timeline = std::make_shared<const meshwright::Timeline>(shown->traced ? timeline_of(*run.plan, run.trace)
                                                                                      : std::move(run.imported));
     const std::optional<Rank> slow = comparison ? comparison->slow_rank : std::nullopt;
-    steps.emplace_back(fmt::format("run {}", run.record.id), run.record.time_s.value_or(0), timeline,
+    steps.emplace_back(name_in_pair(*this, steps.size()), run.record.time_s.value_or(0), timeline,
                        ranks_to_draw(*timeline, slow));
   }
 }
 
 void draw_runs(Scene& scene, QRectF area, const RunPair& pair) {
   const RunRecord& last = pair.runs.back()->run.record;
+  if (!pair.problem.empty()) scene.text(cut_top(area, 20), "No prediction: " + pair.problem, {theme().bad});
   if (!pair.steps.empty()) return draw_traces(scene, area, pair);
+  if (pair.sweep) return draw_sweep(scene, area, pair);
   if (!pair.comparison) {
     if (!last.failure.empty()) return scene.message(area, fmt::format("Run {} failed", last.id), last.failure);
     scene.heading(area, fmt::format("Run {}: {}", last.id, last.name), "Ctrl-click a second run to compare them");
@@ -155,6 +173,7 @@ void draw_runs(Scene& scene, QRectF area, const RunPair& pair) {
   draw_timelines(scene, area, pair);
   const double kinds =
       std::min(right.height() * 0.42, 34 + kDifferenceRow * static_cast<double>(comparison.kinds.size()));
+  if (!comparison.sizes.empty()) return draw_differences(scene, right, "By size", comparison.sizes, pair);
   const std::vector<Difference>& details = comparison.op_by_op ? comparison.ops : comparison.labels;
   if (!comparison.kinds.empty())
     draw_differences(scene, cut_top(right, details.empty() ? right.height() : kinds), "By kind of op", comparison.kinds,
@@ -163,8 +182,7 @@ void draw_runs(Scene& scene, QRectF area, const RunPair& pair) {
     draw_differences(scene, right, comparison.op_by_op ? "Ops that differ most" : "By stage and phase", details, pair);
 }
 
-void draw_verdicts(Scene& scene, QRectF area, const RunRecord& suite, int first) {
-  SuiteResult result = suite_result_from(suite);
+void draw_verdicts(Scene& scene, QRectF area, SuiteResult result, int first) {
   std::vector<Finding>& findings = result.findings;
   const auto failures =
       std::stable_partition(findings.begin(), findings.end(), [](const Finding& f) { return !f.passed; }) -

@@ -5,6 +5,7 @@
 #include <QTableView>
 #include <algorithm>
 
+#include "api/runs.h"
 #include "gui/app/strings.h"
 #include "gui/app/table_model.h"
 #include "gui/views/run_pictures.h"
@@ -12,7 +13,7 @@
 #include "model/base/document.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
-#include "sim/store/store.h"
+#include "sim/compare/imported.h"
 
 namespace meshwright::gui {
 namespace {
@@ -88,7 +89,8 @@ class RunsView : public View {
 
   void load(RunId wanted) {
     wanted_ = wanted;
-    lister_.start([path = workspace_.database()](CancelToken) { return Store(path, Store::Access::kRead).list(); },
+    lister_.start([storage = workspace_.storage()](
+                      CancelToken cancel) { return api::list_runs({.storage = storage}, {cancel}).runs; },
                   [this](std::vector<RunRecord> runs) {
                     clear_failure();
                     show_runs(std::move(runs), std::exchange(wanted_, 0));
@@ -163,20 +165,18 @@ class RunsView : public View {
       if (trend_.size() < kLongestTrend) trend_.insert(trend_.begin(), &run);
       paired = run.prediction_id.value_or(paired);
     }
-    loader_.start(
-        [path = workspace_.database(), ids = chosen_ids()](CancelToken cancel) {
-          return std::make_shared<const RunPair>(path, ids, cancel);
-        },
-        [this](std::shared_ptr<const RunPair> pair) {
-          pair_ = std::move(pair);
-          open_->setEnabled(shown().job.is_map() && shown().mode != "suite" &&
-                            (shown().kind != "train" || shown().job.contains("model") || shown().mode != "imported"));
-          changed();
-        },
-        [this](const Failure& failure) {
-          problem_ = failure.cause;
-          changed();
-        });
+    loader_.start([storage = workspace_.storage(), ids = chosen_ids()](
+                      CancelToken cancel) { return std::make_shared<const RunPair>(storage, ids, cancel); },
+                  [this](std::shared_ptr<const RunPair> pair) {
+                    pair_ = std::move(pair);
+                    open_->setEnabled(shown().job.is_map() && !pair_->suite &&
+                                      (!is_imported_training(shown()) || api::has_prediction(shown())));
+                    changed();
+                  },
+                  [this](const Failure& failure) {
+                    problem_ = failure.cause;
+                    changed();
+                  });
   }
 
   const RunRecord& shown() const { return pair_->runs.back()->run.record; }
@@ -195,9 +195,9 @@ class RunsView : public View {
     if (!pair_)
       return scene.message(*area, chosen().empty() ? "Select a run" : "Working…",
                            model_->rowCount({}) == 0 ? "None passes the filter." : "");
-    if (shown().mode == "suite") {
-      const double rows = kVerdictRow * static_cast<double>(shown().summary["verdicts"].size() + 2);
-      return draw_verdicts(scene, *area, shown(), static_cast<int>(scrolled(scene, *area, rows) / kVerdictRow));
+    if (pair_->suite) {
+      const double rows = kVerdictRow * static_cast<double>(pair_->suite->findings.size() + 2);
+      return draw_verdicts(scene, *area, *pair_->suite, static_cast<int>(scrolled(scene, *area, rows) / kVerdictRow));
     }
     if (trend_.size() > 1) {
       draw_trend(scene, cut_right(*area, area->width() * 0.26).adjusted(22, 0, 0, 0), trend_, shown().id,

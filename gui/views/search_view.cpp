@@ -7,15 +7,14 @@
 #include <cmath>
 #include <set>
 
+#include "api/search.h"
 #include "gui/app/strings.h"
 #include "gui/app/table_model.h"
-#include "gui/views/export_dialog.h"
+#include "gui/dialogs/tasks.h"
 #include "gui/views/view.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
-#include "model/job/job.h"
 #include "sim/kinds/train.h"
-#include "sim/search/search.h"
 
 namespace meshwright::gui {
 namespace {
@@ -23,15 +22,21 @@ namespace {
 /// Layouts slower than this many times the best are listed, but would squash the plot.
 constexpr double kSlowestPlotted = 2.5;
 
+std::string range_text(const FoundLayout& layout) {
+  const std::vector<double>& range = layout.time_range_s;
+  return range.empty() ? "" : fmt::format("{} to {}", format_seconds(range.front()), format_seconds(range.back()));
+}
+
 /// Searches the layouts of a training job, and plots time against memory as they come.
 class SearchView : public View {
  public:
   explicit SearchView(Workspace& workspace)
-      : View(workspace, "search", {"train"}),
+      : View(workspace, "search"),
         model_(new TableModel(columns(), this)),
-        table_(make_table(model_, "layouts", {92, 76, 70, 90, 90})) {
+        table_(make_table(model_, "layouts", {88, 136, 72, 66, 66, 86, 86})) {
     gpus_->setObjectName("gpus");
-    gpus_->setFixedWidth(80);
+    gpus_->setFixedWidth(110);
+    gpus_->setToolTip("A number, or a list to search each of: [64, 128]");
     scope_->addItems({"Every layout", "Only keys that the job leaves open"});
     start_->setObjectName("start search");
     export_->setObjectName("export layout");
@@ -47,12 +52,16 @@ class SearchView : public View {
     table_->sortByColumn(0, Qt::AscendingOrder);
     connect(start_, &QPushButton::clicked, this, [this] { running_ ? stop() : search(); });
     connect(gpus_, &QLineEdit::returnPressed, this, [this] { search(); });
-    connect(export_, &QPushButton::clicked, this, [this] { show_export_dialog(this, workspace_.analysis()); });
+    connect(export_, &QPushButton::clicked, this,
+            [this] { show_task(this, workspace_, export_task(workspace_.analysis())); });
     for (const auto signal : {&QTableView::clicked, &QTableView::activated})
       connect(table_, signal, this, [this](const QModelIndex& index) { adopt(model_->item_at(index.row())); });
     connect(&workspace, &Workspace::progressed, this, [this] { follow_job(); });
   }
   ~SearchView() override { stop(); }
+
+  // A job that leaves keys open may have no plan of its own.
+  bool applies() const override { return workspace_.kind() != nullptr && workspace_.kind()->trains; }
 
  private:
   std::vector<TableModel::Column> columns() {
@@ -63,10 +72,13 @@ class SearchView : public View {
     };
     return {
         {"Step time", [this](int at) { return format_seconds(found_[at].time_s); }, time},
+        {"Likely range", [this](int at) { return range_text(found_[at]); }, time},
         {"vs best",
          [this](int at) { return at == best_ ? "best" : format_change(found_[best_].time_s, found_[at].time_s); },
          time},
         {"MFU", [this](int at) { return format_percent(found_[at].mfu); }, [this](int at) { return found_[at].mfu; }},
+        {"GPUs", [this](int at) { return format_count(found_[at].gpus()); },
+         [this](int at) { return static_cast<double>(found_[at].gpus()); }},
         bytes("Reserved", &FoundLayout::peak_bytes),
         bytes("Spare", &FoundLayout::spare_bytes),
         {"Layout", [this](int at) { return found_[at].name; }}};
@@ -125,25 +137,26 @@ class SearchView : public View {
     started_ = true;
     stopped_ = std::make_shared<std::atomic<bool>>(false);
     set_running(true);
-    const auto work = [this, job = workspace_.job(), gpus = gpus_->text().trimmed().toStdString(),
-                       all = scope_->currentIndex() == 0,
-                       stopped = stopped_](CancelToken, const Background::Post& post) {
-      Value wanted = job;
-      if (!gpus.empty()) apply_override(wanted, "gpus=" + gpus);
-      SearchOptions options{.cancel = CancelToken(*stopped)};
-      if (all) options.free = {"all"};
-      options.progress = [&](const SearchProgress& progress) { post([this, progress] { take_progress(progress); }); };
-      post([this, result = search_layouts(wanted, options)] { take_result(result); });
+    several_clusters_ = workspace_.job()["cluster"].is_list();
+    api::SearchRequest asked{.job = source_of(workspace_.job())};
+    if (const QString gpus = gpus_->text().trimmed(); !gpus.isEmpty())
+      asked.job.changes.overrides = {"gpus=" + gpus.toStdString()};
+    if (scope_->currentIndex() == 0) asked.free = {"all"};
+    const auto work = [this, asked, stopped = stopped_](CancelToken, const Background::Post& post) {
+      api::SearchRequest request = asked;
+      request.watch = [&](const SearchProgress& progress) { post([this, progress] { take_progress(progress); }); };
+      post([this, result = api::search(request, {CancelToken(*stopped)}).found] { take_result(result); });
     };
     searcher_.start_posting(work, [this](const Failure& failure) {
       set_running(false);
-      on_failure()({(failure.key.empty() ? "" : failure.key + ": ") + failure.cause});
+      on_failure()({failure.text()});
     });
   }
 
   void add_layouts(const std::vector<FoundLayout>& layouts) {
     model_->show([&] {
-      for (const FoundLayout& layout : layouts) {
+      for (FoundLayout layout : layouts) {
+        if (several_clusters_) layout.name += ", on " + inline_yaml(layout.job["cluster"]);
         if (!names_.insert(layout.name).second) continue;
         if (best_ == kNone || layout.time_s < found_[best_].time_s) best_ = static_cast<int>(found_.size());
         found_.push_back(layout);
@@ -172,8 +185,8 @@ class SearchView : public View {
     std::vector<std::string> assignments;
     std::set<std::string> keys(layout.keys().begin(), layout.keys().end());
     keys.insert(workspace_.job().keys().begin(), workspace_.job().keys().end());
-    for (const std::string key : {"gpus", "batch", "parallel", "pipeline", "recompute"}) {
-      if (keys.contains(key)) assignments.push_back(key + "=" + inline_yaml(layout[key]));
+    for (const std::string& key : keys) {
+      if (layout[key] != workspace_.job()[key]) assignments.push_back(key + "=" + inline_yaml(layout[key]));
     }
     workspace_.assign(assignments);
   }
@@ -190,8 +203,10 @@ class SearchView : public View {
     const std::string state = running_                        ? "Searching"
                               : result_ && !result_->complete ? "Stopped"
                                                               : "Time against memory";
-    const std::vector<LegendEntry> entries = {
-        {"best for its memory", series_colour(0)}, {"others", theme().faint}, {"the open job", series_colour(1)}};
+    const std::vector<LegendEntry> entries = {{"best for its memory", series_colour(0)},
+                                              {"the winner's range", faded(series_colour(0), 0.35)},
+                                              {"others", theme().faint},
+                                              {"the open job", series_colour(1)}};
     scene.heading(*area, state,
                   fmt::format("{} of {} settled, {} simulated", format_count(progress_.covered),
                               format_count(progress_.layouts, "layout"), format_count(progress_.simulated)),
@@ -290,6 +305,11 @@ class SearchView : public View {
       scene.line(place(from.peak_bytes, from.time_s), place(to.peak_bytes, to.time_s), faded(series_colour(0), 0.6),
                  1.5);
     }
+    if (!best.time_range_s.empty()) {
+      const QPointF upper = place(best.peak_bytes, std::min(best.time_range_s.back(), high));
+      scene.line(place(best.peak_bytes, std::max(best.time_range_s.front(), low)), upper, faded(series_colour(0), 0.35),
+                 5);
+    }
     for (const int at : edge) dot(at, series_colour(0), at == best_ ? 5.5 : 4);
     if (!open || !open->predicted<TrainingPrediction>()) return;
     const QPointF own = place(open->predicted<TrainingPrediction>()->peak_bytes, open->time_s());
@@ -301,7 +321,7 @@ class SearchView : public View {
   int best_ = kNone, chosen_ = kNone;
   SearchProgress progress_;
   std::optional<SearchResult> result_;
-  bool started_ = false, running_ = false;
+  bool started_ = false, running_ = false, several_clusters_ = false;
   std::shared_ptr<std::atomic<bool>> stopped_;
   TableModel* model_;
   QTableView* table_;

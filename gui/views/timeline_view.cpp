@@ -14,6 +14,7 @@
 #include "gui/views/view.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
+#include "sim/kinds/load.h"
 
 namespace meshwright::gui {
 namespace {
@@ -53,6 +54,11 @@ class TimelineView : public TimeView {
     connect(query_, &QLineEdit::returnPressed, this, [this] { go_to_next_found(); });
     connect(critical_, &QCheckBox::toggled, this, [this] { emphasize(); });
     connect(arrows_, &QCheckBox::toggled, this, [this] { update(); });
+  }
+
+  // Reading from disks shows nowhere else.
+  Precedence precedence() const override {
+    return workspace_.describes<LoadDescription>() ? Precedence::kThisPlan : Precedence::kLast;
   }
 
  private:

@@ -20,7 +20,14 @@ class TraceView : public TimeView {
   }
 
   bool applies() const override {
-    return !workspace_.trace_paths().empty() || !workspace_.job()["measured"]["time"].is_null();
+    const TrainingPrediction* training =
+        workspace_.analysis() ? workspace_.analysis()->predicted<TrainingPrediction>() : nullptr;
+    return !workspace_.trace_paths().empty() ||
+           (training != nullptr && training->measured && training->measured->time_s);
+  }
+  Precedence precedence() const override {
+    return !workspace_.analysis() || workspace_.describes<TrainingDescription>() ? Precedence::kMeasurement
+                                                                                 : Precedence::kLast;
   }
 
  private:
@@ -77,8 +84,11 @@ class TraceView : public TimeView {
     scene.heading(area, data_->predicted ? "From predicted to measured" : "Where a rank's step goes",
                   format_change(walk.first_s, walk.second_s));
     draw_walk(scene, area, walk, data_->predicted ? "predicted" : "", "measured");
-    if (workspace_.trace())
-      scene.link(cut_bottom(words, 18), "close", "Close the trace", [this] { workspace_.open_trace({}); });
+    if (workspace_.trace()) {
+      QRectF links = cut_bottom(words, 18);
+      cut_left(links, scene.link(links, "store", "Store it as a run", [this] { workspace_.store_trace(); }) + 18);
+      scene.link(links, "close", "Close the trace", [this] { workspace_.open_trace({}); });
+    }
     const auto say = [&](const std::string& text, const TextStyle& style) {
       if (words.height() > 14) scene.clipped(words, [&] { cut_top(words, scene.paragraph(words, text, style) + 8); });
     };

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
 
 #include "gui/models/traffic_matrix.h"
 #include "gui/views/view.h"
@@ -16,16 +17,26 @@ constexpr std::size_t kMostCommunications = 6;
 
 struct TrafficData {
   TrafficData(const SharedAnalysis& shared, CancelToken cancel)
-      : analysis(shared), matrix(shared->traced, kMostBlocks, cancel) {}
+      : analysis(shared), matrix(shared->traced, kMostBlocks, cancel) {
+    // Each kind's busiest link leads, or many alike would push the other kinds out of sight.
+    std::set<std::string> kinds;
+    for (const Explanation::Link& link : shared->explanation().links) {
+      const bool leads = kinds.insert(link.kind).second;
+      links.insert(leads ? links.begin() + std::ssize(kinds) - 1 : links.end(), &link);
+    }
+  }
 
   SharedAnalysis analysis;
   TrafficMatrix matrix;
+  std::vector<const Explanation::Link*> links;
 };
 
 /// Who sends to whom, how loaded the links are, and what limits each kind of communication.
 class TrafficView : public TimeView {
  public:
   explicit TrafficView(Workspace& workspace) : TimeView(workspace, "traffic") {}
+
+  Precedence precedence() const override { return Precedence::kAnyPlan; }
 
  private:
   void forget() override { data_.reset(); }
@@ -163,7 +174,7 @@ class TrafficView : public TimeView {
                           [&](const LegendEntry& e) { return e.name == row.algorithm; });
     };
     for (const CollectiveResult& row : rows) {
-      most = std::max(most, 1.05 * row.busbw);
+      most = std::max(most, 1.05 * row.busbw.value_or(0));
       if (entry_of(row) == entries.end()) entries.push_back({row.algorithm, series_colour(std::ssize(entries))});
     }
     scene.heading(area, "Bus bandwidth", "by message size", entries);
@@ -175,21 +186,22 @@ class TrafficView : public TimeView {
       const CollectiveResult& row = rows[at];
       const QRectF slot(plot.left() + at * pitch, plot.top(), pitch, plot.height());
       const std::string size = format_bytes(row.bytes);
-      scene.fill(slot.adjusted(pitch * 0.14, std::min(plot.height() - 2, (1 - row.busbw / most) * plot.height()),
-                               -pitch * 0.14, 0),
-                 entry_of(row)->colour, 2);
+      scene.fill(
+          slot.adjusted(pitch * 0.14, std::min(plot.height() - 2, (1 - row.busbw.value_or(0) / most) * plot.height()),
+                        -pitch * 0.14, 0),
+          entry_of(row)->colour, 2);
       if (at % stride == 0)
         scene.text({slot.center().x() - 30, plot.bottom() + 2, 60, 16}, size, muted(Qt::AlignHCenter, 10));
       scene.add(
           {.area = slot,
            .tip = says(fmt::format("{} in {}\nbus bandwidth {}\n{}, limited by {}", size, format_seconds(row.time_s),
-                                   format_bytes_per_second(row.busbw), row.algorithm, row.limit))});
+                                   format_bytes_per_second(row.busbw.value_or(0)), row.algorithm, row.limit))});
     }
   }
 
   void draw_links(Scene& scene, QRectF area) {
     constexpr double kNames = 200, kMeans = 46;
-    const std::vector<Explanation::Link>& links = explanation().links;
+    const std::vector<const Explanation::Link*>& links = data_->links;
     scene.heading(area, "Link load", "over the step, and its mean",
                   {{"10%", load_colour(0.1)}, {"50%", load_colour(0.5)}, {"100% of capacity", load_colour(1)}});
     const auto count = static_cast<double>(links.size());
@@ -198,7 +210,7 @@ class TrafficView : public TimeView {
     const auto first = static_cast<std::size_t>(std::ceil(scrolled(scene, area, pitch * count) / pitch));
     begin_time_plot(scene, area.adjusted(kNames, 0, -kMeans, 0));
     for (std::size_t at = first; at < links.size() && area.height() >= pitch; ++at) {
-      const Explanation::Link& link = links[at];
+      const Explanation::Link& link = *links[at];
       QRectF row = cut_top(area, pitch), name = cut_left(row, kNames).adjusted(0, 0, -8, 0);
       scene.add(
           {.area = name,

@@ -25,8 +25,7 @@ int key_by_place(const QKeyEvent& event) {
 
 }  // namespace
 
-View::View(Workspace& workspace, const QString& name, std::vector<std::string> kinds)
-    : workspace_(workspace), kinds_(std::move(kinds)), page_(new QWidget) {
+View::View(Workspace& workspace, const QString& name) : workspace_(workspace), page_(new QWidget) {
   setObjectName(name);
   setAccessibleName(name + " view");
   setMinimumSize(480, 160);
@@ -49,13 +48,11 @@ View::View(Workspace& workspace, const QString& name, std::vector<std::string> k
   connect(&workspace, &Workspace::progressed, this, qOverload<>(&QWidget::update));
 }
 
-bool View::applies() const { return kinds_.empty() || std::count(kinds_.begin(), kinds_.end(), workspace_.kind()) > 0; }
-
 void View::showEvent(QShowEvent* /*event*/) { catch_up(); }
 
 void View::catch_up() {
   const SharedAnalysis& analysis = workspace_.analysis();
-  if (!stale_ || !isVisible() || !analysis || !applies() || analysis->plan().kind != workspace_.kind()) return;
+  if (!stale_ || !isVisible() || !analysis || !applies()) return;
   stale_ = false;
   failure_.reset();
   refresh(analysis);

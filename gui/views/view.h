@@ -14,10 +14,13 @@ namespace meshwright::gui {
 /// A tab of the window: one picture of the workspace, below any controls of its own.
 class View : public Canvas {
  public:
-  /// `kinds` are the kinds of job that it applies to; none for all.
-  View(Workspace& workspace, const QString& name, std::vector<std::string> kinds = {});
+  View(Workspace& workspace, const QString& name);
 
-  virtual bool applies() const;
+  /// Whether the workspace holds what it draws.
+  virtual bool applies() const { return true; }
+  /// Of the views that apply, a job opens in the one with the highest.
+  enum class Precedence : std::uint8_t { kLast, kAnyPlan, kThisPlan, kMeasurement };
+  virtual Precedence precedence() const { return Precedence::kLast; }
   /// The picture with its controls.
   QWidget* page() const { return page_; }
   /// Why there is no picture, if work for it failed.
@@ -60,7 +63,6 @@ class View : public Canvas {
  private:
   void catch_up();
 
-  std::vector<std::string> kinds_;
   QWidget* page_;
   QBoxLayout* tools_ = nullptr;
   bool stale_ = true;
@@ -104,6 +106,7 @@ View* make_timeline_view(Workspace& workspace);
 View* make_memory_view(Workspace& workspace);
 View* make_traffic_view(Workspace& workspace);
 View* make_search_view(Workspace& workspace);
+View* make_sweep_view(Workspace& workspace);
 View* make_runs_view(Workspace& workspace);
 View* make_trace_view(Workspace& workspace);
 

@@ -13,8 +13,10 @@
 #include <QStackedWidget>
 #include <QStatusBar>
 #include <QTabBar>
+#include <algorithm>
 
 #include "gui/app/strings.h"
+#include "gui/dialogs/tasks.h"
 #include "gui/editor/job_editor.h"
 #include "gui/views/view.h"
 #include "gui/window/run_button.h"
@@ -23,12 +25,11 @@
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/base/version.h"
-#include "sim/profiler/traces.h"
 
 namespace meshwright::gui {
 namespace {
 
-constexpr int kMessageMilliseconds = 12'000;
+constexpr int kMessageMilliseconds = 12'000, kEditorWidth = 340;
 
 constexpr const char* kKeys = R"(<table cellspacing="5">
 <tr><th colspan="2" align="left">Any picture</th></tr>
@@ -55,11 +56,6 @@ void add_action(QMenu* menu, const QString& text, const QKeySequence& keys, Func
   QObject::connect(action, &QAction::triggered, menu, function);
 }
 
-std::string first_view_for(const std::string& kind) {
-  if (kind == "train" || kind == "pipeline") return "pipeline";
-  return kind == "reshard" ? "reshard" : kind == "load" ? "timeline" : "traffic";
-}
-
 }  // namespace
 
 MainWindow::MainWindow() : screens_(new QStackedWidget), splitter_(new QSplitter) {
@@ -70,7 +66,7 @@ MainWindow::MainWindow() : screens_(new QStackedWidget), splitter_(new QSplitter
   splitter_->addWidget(make_results());
   splitter_->setStretchFactor(1, 1);
   splitter_->setCollapsible(1, false);
-  splitter_->setSizes({316, 1050});
+  splitter_->setSizes({kEditorWidth, 1026});
   screens_->addWidget(new StartPage([this](const std::string& path) { open_path(path); }));
   screens_->addWidget(splitter_);
   setCentralWidget(screens_);
@@ -80,8 +76,8 @@ MainWindow::MainWindow() : screens_(new QStackedWidget), splitter_(new QSplitter
           [this](const QString& text) { statusBar()->setVisible(!text.isEmpty()); });
   connect(&workspace_, &Workspace::said, this,
           [this](const QString& text) { statusBar()->showMessage(text, kMessageMilliseconds); });
-  connect(&workspace_, &Workspace::parsed, this, &MainWindow::show_tabs);
-  connect(&workspace_, &Workspace::trace_changed, this, &MainWindow::show_tabs);
+  for (const auto signal : {&Workspace::analysed, &Workspace::progressed, &Workspace::trace_changed})
+    connect(&workspace_, signal, this, &MainWindow::show_tabs);
   connect(&workspace_, &Workspace::open_wanted, this, &MainWindow::open);
   connect(&workspace_, &Workspace::view_wanted, this, [this](const QString& name) { show_view(name.toStdString()); });
   connect(&workspace_.document(), &QTextDocument::modificationChanged, this, &MainWindow::show_title);
@@ -108,12 +104,12 @@ QWidget* MainWindow::make_results() {
   tabs_->setExpanding(false);
   pages_ = new QStackedWidget;
   for (const auto make : {make_mesh_view, make_reshard_view, make_pipeline_view, make_timeline_view, make_memory_view,
-                          make_traffic_view, make_search_view, make_runs_view, make_trace_view}) {
+                          make_traffic_view, make_search_view, make_sweep_view, make_runs_view, make_trace_view}) {
     View* view = views_.emplace_back(make(workspace_));
     tabs_->addTab(view->objectName().left(1).toUpper() + view->objectName().mid(1));
+    tabs_->setTabVisible(tabs_->count() - 1, view->applies());
     pages_->addWidget(view->page());
   }
-  tabs_->setTabVisible(tabs_->count() - 1, false);
   connect(tabs_, &QTabBar::currentChanged, pages_, &QStackedWidget::setCurrentIndex);
   connect(tabs_, &QTabBar::tabBarClicked, this, [this](int index) {
     if (index >= 0) show_view(views_[index]->objectName().toStdString());
@@ -146,6 +142,10 @@ void MainWindow::make_menus() {
   add_action(file, "&Save", QKeySequence::Save, [this] { save(false); });
   add_action(file, "Save &as…", {"Ctrl+Shift+S"}, [this] { save(true); });
   file->addSeparator();
+  add_action(file, "&Import a framework's settings…", {}, [this] { show_task(this, workspace_, import_task()); });
+  add_action(file, "Export to a &framework…", {"Ctrl+Shift+E"}, [this] {
+    if (const SharedAnalysis analysis = current_analysis()) show_task(this, workspace_, export_task(analysis));
+  });
   add_action(file, "&Export the picture…", {"Ctrl+E"}, [this] { ask_to_export(); });
   file->addSeparator();
   add_action(file, "&Quit", {"Ctrl+Q"}, [this] { close(); });
@@ -167,6 +167,7 @@ void MainWindow::make_menus() {
   add_action(run, "Run and &check the result", {}, [this] { run_->run({"--check"}); });
   add_action(run, "Run with &timed compute", {}, [this] { run_->run({"--compute", "timed"}); });
 
+  make_tools_menu();
   add_action(menuBar()->addMenu("&Help"), "&Keys", {"?"}, [this] {
     auto* box = new QMessageBox(QMessageBox::NoIcon, qt(fmt::format("meshwright {}: keys", version())), kKeys,
                                 QMessageBox::Close, this);
@@ -175,17 +176,42 @@ void MainWindow::make_menus() {
   });
 }
 
+void MainWindow::make_tools_menu() {
+  QMenu* menu = menuBar()->addMenu("&Tools");
+  const auto checkpoint = [this] {
+    const SharedAnalysis& analysis = workspace_.analysis();
+    return analysis ? analysis->plan().job["checkpoint"].text() : std::string();
+  };
+  add_action(menu, "Full &report", {"Ctrl+I"}, [this] {
+    if (const SharedAnalysis analysis = current_analysis()) show_task(this, workspace_, report_task(analysis));
+  });
+  add_action(menu, "C&alibrate to your own runs…", {},
+             [this] { show_task(this, workspace_, calibrate_task(workspace_.storage())); });
+  menu->addSeparator();
+  add_action(menu, "&Inspect a checkpoint…", {},
+             [this, checkpoint] { show_task(this, workspace_, inspect_task(checkpoint())); });
+  add_action(menu, "&Convert a checkpoint…", {},
+             [this, checkpoint] { show_task(this, workspace_, convert_task(checkpoint())); });
+}
+
+SharedAnalysis MainWindow::current_analysis() {
+  if (workspace_.analysis() && !workspace_.failure() && !workspace_.is_planning()) return workspace_.analysis();
+  Q_EMIT workspace_.said(workspace_.is_planning() ? "The job is still being planned."
+                                                  : "That needs a job without errors.");
+  return nullptr;
+}
+
 void MainWindow::make_view_menu() {
   QMenu* menu = menuBar()->addMenu("&View");
   for (int index = 0; index < std::ssize(views_); ++index) {
-    add_action(menu, tabs_->tabText(index), {QString("Ctrl+%1").arg(index + 1)}, [this, view = views_[index]] {
+    add_action(menu, tabs_->tabText(index), {QString("Ctrl+%1").arg((index + 1) % 10)}, [this, view = views_[index]] {
       if (view->applies()) return show_view(view->objectName().toStdString());
-      Q_EMIT workspace_.said("That view does not apply to this kind of job.");
+      Q_EMIT workspace_.said("That view does not apply to this job.");
     });
   }
   menu->addSeparator();
   add_action(menu, "Show or hide the &editor", {"Ctrl+B"}, [this] {
-    splitter_->setSizes({splitter_->sizes()[0] > 0 ? 0 : 316, width() - 316});
+    splitter_->setSizes({splitter_->sizes()[0] > 0 ? 0 : kEditorWidth, width() - kEditorWidth});
   });
   add_action(menu, "Light or &dark", {"Ctrl+D"}, [] {
     apply_theme(!theme().dark);
@@ -194,6 +220,7 @@ void MainWindow::make_view_menu() {
 }
 
 void MainWindow::open(const Opened& opened) {
+  if (!opened.settings.empty()) return show_task(this, workspace_, import_task(opened.settings, opened.settings_from));
   const bool is_database = !opened.database.empty();
   if (!is_database && opened.traces.empty() && !may_lose_edits()) return;
   if (is_database || !opened.path.empty()) StartPage::remember(is_database ? opened.database : opened.path);
@@ -203,22 +230,35 @@ void MainWindow::open(const Opened& opened) {
   // A database or a trace alone has no job to edit or sum up.
   for (QWidget* part : {splitter_->widget(0), findChild<QWidget*>("summary")})
     part->setVisible(!workspace_.name().empty());
+  current_view().setFocus();
   if (is_database) show_view("runs");
   if (!opened.traces.empty()) show_view("trace");
   show_title();
 }
 
 void MainWindow::open_path(std::string path) {
-  if (path.empty())
-    path = QFileDialog::getOpenFileName(
-               this, "Open", qt(workspace_.folder()),
-               "Jobs, configs, traces, logs and runs (*.yaml *.yml *.json *.gz *.log *.out *.db);;All files (*)")
-               .toStdString();
-  try {
-    if (!path.empty()) open(open_file(path));
-  } catch (const std::exception& error) {
-    show_problem(this, "That cannot be opened", error.what());
-  }
+  if (path.empty()) path = QFileDialog::getOpenFileName(this, "Open", qt(workspace_.folder())).toStdString();
+  if (!path.empty()) open_paths({path});
+}
+
+void MainWindow::open_paths(const std::vector<std::string>& paths) {
+  opener_.start(
+      [paths](CancelToken cancel) {
+        std::vector<Opened> all;
+        Opened traces;
+        for (const std::string& path : paths) {
+          cancel.check();
+          Opened opened = api::open_file(path);
+          opened.traces.empty() ? all.push_back(std::move(opened)) : traces.traces.push_back(opened.traces.front());
+        }
+        if (all.size() > 1) throw InputError("Open one job or database at a time; traces may come with it.");
+        if (!traces.traces.empty()) all.push_back(std::move(traces));
+        return all;
+      },
+      [this](const std::vector<Opened>& all) {
+        for (const Opened& opened : all) open(opened);
+      },
+      [this](const Failure& failure) { show_problem(this, "That cannot be opened", qt(failure.text())); });
 }
 
 bool MainWindow::save(bool ask_where) {
@@ -256,21 +296,28 @@ void MainWindow::show_view(const std::string& name) {
   if (found == names.end()) throw InputError("--view: there is no view '{}'; {}", name, suggest(name, names));
   view_chosen_ = true;
   screens_->setCurrentWidget(splitter_);
-  tabs_->setCurrentIndex(static_cast<int>(found - names.begin()));
+  const auto index = static_cast<int>(found - names.begin());
+  if (!tabs_->isTabVisible(index)) tabs_->setTabVisible(index, true);
+  tabs_->setCurrentIndex(index);
   current_view().setFocus();
 }
 
 void MainWindow::show_tabs() {
+  // What applies is known once there is a plan, or an error.
+  if (workspace_.is_planning()) return;
   const bool picks = !view_chosen_ || !current_view().applies();
+  QWidget* typing_in = splitter_->widget(0)->isAncestorOf(focusWidget()) ? focusWidget() : nullptr;
+  if (picks) {
+    const auto standing = [](const View* view) { return std::pair(view->applies(), view->precedence()); };
+    show_view(std::ranges::max(views_, {}, standing)->objectName().toStdString());
+    // A job that opens with an error has yet to show what suits it.
+    view_chosen_ = workspace_.analysis() != nullptr || !workspace_.failure();
+  }
   for (int index = 0; index < std::ssize(views_); ++index) {
     // Setting it again would cancel the layout that an earlier change asked for.
     if (tabs_->isTabVisible(index) != views_[index]->applies()) tabs_->setTabVisible(index, views_[index]->applies());
   }
-  if (!picks) return;
-  QWidget* typing_in = view_chosen_ ? focusWidget() : nullptr;
-  const bool measured = views_.back()->applies() && (workspace_.kind() == "train" || workspace_.name().empty());
-  show_view(measured ? "trace" : first_view_for(workspace_.kind()));
-  if (typing_in != nullptr) typing_in->setFocus();
+  if (picks && typing_in != nullptr) typing_in->setFocus();
 }
 
 void MainWindow::show_title() {
@@ -311,23 +358,11 @@ void MainWindow::dragEnterEvent(QDragEnterEvent* event) {
 }
 
 void MainWindow::dropEvent(QDropEvent* event) {
-  // Each rank's trace is a file, and their job or log may come with them.
-  Opened traces;
-  std::string other;
-  try {
-    for (const QUrl& url : event->mimeData()->urls()) {
-      const std::string path = url.toLocalFile().toStdString();
-      if (!path.empty() && QFileInfo(qt(path)).isFile() && names_profiler_trace(path)) {
-        traces.traces.push_back(path);
-      } else if (other.empty()) {
-        other = path;
-      }
-    }
-  } catch (const std::exception& error) {
-    return show_problem(this, "That cannot be opened", error.what());
+  std::vector<std::string> paths;
+  for (const QUrl& url : event->mimeData()->urls()) {
+    if (url.isLocalFile()) paths.push_back(url.toLocalFile().toStdString());
   }
-  if (!other.empty()) open_path(other);
-  if (!traces.traces.empty()) open(traces);
+  open_paths(paths);
 }
 
 }  // namespace meshwright::gui

@@ -34,8 +34,13 @@ class MainWindow : public QMainWindow {
   QWidget* make_results();
   void make_menus();
   void make_view_menu();
-  /// Asks for a file if the path is empty, and reports any problem.
+  void make_tools_menu();
+  /// Asks for a file if the path is empty.
   void open_path(std::string path);
+  /// In the background, and it reports any problem. Each rank's trace is a file, and their job may come with them.
+  void open_paths(const std::vector<std::string>& paths);
+  /// Null, after saying why, unless the job as it stands has a result.
+  SharedAnalysis current_analysis();
   bool save(bool ask_where);
   bool may_lose_edits();
   void ask_to_export();
@@ -53,8 +58,9 @@ class MainWindow : public QMainWindow {
   QStackedWidget* pages_ = nullptr;
   RunButton* run_ = nullptr;
   std::vector<View*> views_;
-  /// Until someone picks a view, a job opens in the one that suits its kind.
+  /// Until someone picks a view, a job opens in the one that suits its plan.
   bool view_chosen_ = false;
+  Background opener_;
 };
 
 }  // namespace meshwright::gui

@@ -15,17 +15,10 @@ namespace {
 constexpr int kMostRecent = 8;
 constexpr double kSideWidth = 300, kCardWidth = 250, kGap = 12;
 
-/// Each kind's emblem as rows of cells: a digit is a colour of the series.
-const std::vector<std::string_view>& emblem_of(const std::string& kind) {
-  static const std::vector<std::string_view> kTrain = {"0000", "1111", "2222", "3333"},
-                                             kReshard = {"0011", "0011", "2233", "2233"},
-                                             kPipeline = {"00 1", " 001", " 011", "  01"},
-                                             kTraffic = {"5   ", " 5 3", "  5 ", " 3 5"};
-  return kind == "train" ? kTrain : kind == "reshard" ? kReshard : kind == "pipeline" ? kPipeline : kTraffic;
-}
+using Emblem = decltype(JobKind::emblem);
+constexpr Emblem kLogo = {"0011", "0011", "2233", "2233"};
 
-void draw_emblem(Scene& scene, QPointF corner, const std::string& kind, double cell) {
-  const std::vector<std::string_view>& rows = emblem_of(kind);
+void draw_emblem(Scene& scene, QPointF corner, const Emblem& rows, double cell) {
   for (int row = 0; row < 4; ++row) {
     for (int column = 0; column < 4; ++column) {
       const char mark = rows[row][column];
@@ -78,7 +71,7 @@ void StartPage::draw_side(Scene& scene, QRectF area) {
   scene.line(area.topRight(), area.bottomRight(), theme().line);
   area.adjust(26, 24, -24, -20);
   const QRectF title = cut_top(area, 34);
-  draw_emblem(scene, title.topLeft() + QPointF(0, 3), "reshard", 7);
+  draw_emblem(scene, title.topLeft() + QPointF(0, 3), kLogo, 7);
   scene.text(title.adjusted(38, 0, 0, 0), "meshwright", {.size = 22, .bold = true});
   cut_top(area, 8);
   cut_top(area, scene.paragraph(
@@ -90,7 +83,8 @@ void StartPage::draw_side(Scene& scene, QRectF area) {
   scene.fill(target, scene.is_hovered("open") ? theme().tint : theme().paper, 8);
   scene.outline(target, theme().accent, 1, 8);
   scene.text(target.adjusted(0, 16, 0, -62), "Open or drop a file", {theme().accent, 14, true, Qt::AlignHCenter});
-  scene.paragraph(target.adjusted(18, 46, -18, 0), "A job, a Hugging Face config.json, or a run database",
+  scene.paragraph(target.adjusted(18, 46, -18, 0),
+                  "A job, a config.json, a training script, log or trace, a checkpoint, or runs",
                   muted(Qt::AlignHCenter, 12));
   scene.add({.area = target, .id = "open", .click = [this](QPointF) { open_(""); }});
 
@@ -107,16 +101,16 @@ void StartPage::draw_side(Scene& scene, QRectF area) {
   }
 }
 
-void StartPage::draw_card(Scene& scene, QRectF card, const Example& example) {
+void StartPage::draw_card(Scene& scene, QRectF card, const api::Example& example) {
   const bool hovered = scene.is_hovered(example.name);
   scene.fill(card, hovered ? theme().tint : theme().paper, 8);
   scene.outline(card, hovered ? theme().accent : theme().line, 1, 8);
   scene.add({.area = card, .id = example.name, .click = [this, name = example.name](QPointF) { open_(name); }});
   card.adjust(14, 13, -12, -8);
   QRectF head = cut_top(card, 34);
-  draw_emblem(scene, cut_left(head, 43).topLeft(), example.kind, 8);
+  draw_emblem(scene, cut_left(head, 43).topLeft(), example.kind->emblem, 8);
   scene.text(cut_top(head, 17), example.name, {.size = 13, .bold = true});
-  scene.text(head, example.kind, muted());
+  scene.text(head, example.kind->name, muted());
   scene.paragraph(card.adjusted(0, 7, 0, 0), example.about, muted(Qt::AlignLeft, 12));
 }
 

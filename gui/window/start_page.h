@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "gui/models/job_text.h"
+#include "api/open.h"
 #include "gui/paint/canvas.h"
 
 namespace meshwright::gui {
@@ -20,10 +20,10 @@ class StartPage : public Canvas {
  private:
   void draw(Scene& scene) override;
   void draw_side(Scene& scene, QRectF area);
-  void draw_card(Scene& scene, QRectF card, const Example& example);
+  void draw_card(Scene& scene, QRectF card, const api::Example& example);
 
   std::function<void(const std::string&)> open_;
-  std::vector<Example> examples_ = examples();
+  std::vector<api::Example> examples_ = api::examples();
 };
 
 }  // namespace meshwright::gui

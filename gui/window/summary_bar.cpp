@@ -3,14 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "gui/dialogs/tasks.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
 
 namespace meshwright::gui {
 namespace {
 
-constexpr int kHeight = 112;
-constexpr double kNarrowestParts = 230;
+constexpr int kHeight = 114;
+constexpr double kNarrowestParts = 200;
 
 }  // namespace
 
@@ -38,14 +39,13 @@ void SummaryBar::take_result() {
     seeks_remedy_ = false;
     changed();
   };
-  background_.start(
-      [analysis](CancelToken cancel) { return cheapest_remedy(analysis->plan(), analysis->cluster(), cancel); }, offer,
-      [offer](const Failure&) { offer(std::nullopt); });
+  background_.start([analysis](CancelToken cancel) { return api::find_remedy(analysis->simulated, {cancel}); }, offer,
+                    [offer](const Failure&) { offer(std::nullopt); });
 }
 
 void SummaryBar::draw(Scene& scene) {
   QRectF area = scene.bounds.adjusted(16, 10, -16, -4);
-  draw_verdict(scene, cut_bottom(area, 30));
+  draw_verdict(scene, cut_bottom(area, 28));
   if (figures_.empty()) {
     scene.text(area, workspace_.is_planning() ? "Planning…" : "No result yet", muted(Qt::AlignLeft, 22));
     return;
@@ -85,7 +85,7 @@ void SummaryBar::draw_figure(Scene& scene, QRectF area, const Figure& figure) co
     return track.left() + track.width() * std::clamp(value / figure.number - 0.5, 0.0, 1.0);
   };
   scene.fill(track, theme().line, 2);
-  scene.fill(QRectF(QPointF(x_of(figure.range[0]), track.top()), QPointF(x_of(figure.range[1]), track.bottom())),
+  scene.fill(QRectF(QPointF(x_of(figure.range[0]), track.top()), QPointF(x_of(figure.range[1]) + 2, track.bottom())),
              theme().accent, 2);
 }
 
@@ -106,7 +106,7 @@ void SummaryBar::draw_parts(Scene& scene, QRectF area) const {
     scene.fill(piece.adjusted(0, 0, -1, 0), colour_of(name), 2);
     scene.add({.area = piece,
                .tip = says(fmt::format("{}: {}, {}", name, format_seconds(seconds), format_percent(seconds / total)))});
-    if (seconds / total >= 0.01 && entries.size() < 5)
+    if (seconds / total >= 0.01 && entries.size() < (area.width() < 300 ? 4U : 5U))
       entries.push_back({fmt::format("{} {:.0f}%", name, 100 * seconds / total), colour_of(name)});
     left = piece.right();
   }
@@ -116,7 +116,7 @@ void SummaryBar::draw_parts(Scene& scene, QRectF area) const {
 void SummaryBar::draw_verdict(Scene& scene, QRectF row) {
   const SharedAnalysis& analysis = workspace_.analysis();
   if (const std::optional<Failure>& failure = workspace_.failure()) {
-    const std::string text = (failure->key.empty() ? "" : failure->key + ": ") + failure->cause;
+    const std::string text = failure->text();
     cut_left(row, scene.text(row, analysis ? "Out of date until the job is mended." : "The job needs mending.",
                              {theme().bad, 12, true}) +
                       6);
@@ -124,29 +124,34 @@ void SummaryBar::draw_verdict(Scene& scene, QRectF row) {
     return scene.add({.area = row, .tip = says(text)});
   }
   if (!analysis) return;
+  const std::vector<std::string> notes = notes_of(*analysis);
+  const std::string more =
+      notes.empty() ? "Full report" : fmt::format("Full report, {}", format_count(std::ssize(notes), "note"));
+  scene.link(cut_right(row, scene.width_of(more) + 2), "report", more,
+             [this] { show_task(this, workspace_, report_task(workspace_.analysis())); });
+  cut_right(row, 16);
   if (overflows_) return draw_remedy(scene, row);
-  std::string text = analysis->explanation().bottleneck;
-  if (const auto* training = analysis->predicted<TrainingPrediction>()) {
-    // The breakdown says where the time goes, and the critical path's other shares beside it would only confuse.
-    text = training->range_basis;
-    for (const std::string& note : training->notes) text += " " + note;
-  }
-  if (!analysis->cluster().calibrated) text += " This cluster is not calibrated: run `meshwright calibrate`.";
-  const bool one_line = scene.width_of(text) <= row.width();
-  scene.paragraph(row.adjusted(0, one_line ? 7 : 0, 0, 2), text);
-  scene.add({.area = row, .tip = says(one_line ? "" : text)});
+  // For training the breakdown says where the time goes, and the critical path's other shares would only confuse.
+  const auto* training = analysis->predicted<TrainingPrediction>();
+  const std::string& usual = training != nullptr ? training->range_basis : analysis->explanation().bottleneck;
+  const std::string& text = notes.empty() ? usual : notes.front();
+  const QColor ink = analysis->warnings.empty() ? theme().text : theme().bad;
+  scene.width_of(text) <= row.width() ? scene.text(row, text, {ink})
+                                      : scene.paragraph(row.adjusted(0, 2, 0, 4), text, {ink, 11});
+  scene.add({.area = row, .tip = says(notes.empty() ? usual : join(notes, "\n\n"))});
 }
 
 void SummaryBar::draw_remedy(Scene& scene, QRectF row) {
   cut_left(row, scene.text(row, "Does not fit.", {theme().bad, 12, true}) + 6);
   if (!remedy_) {
-    scene.text(row, seeks_remedy_ ? "Looking for the cheapest change that does…"
+    scene.text(row, seeks_remedy_ ? "Looking for the cheapest change that fits…"
                                   : "No simple change mends that. The search view tries every layout.");
     return;
   }
-  cut_left(row, scene.text(row, fmt::format("The cheapest change that does takes {} a step:",
+  cut_left(row, scene.text(row, fmt::format("The cheapest change that fits takes {} per step:",
                                             format_seconds(remedy_->time_s))) +
                     6);
+  scene.add({.area = row, .tip = says(join(remedy_->changes, "\n"))});
   scene.link(row, "remedy", "apply " + join(remedy_->changes, " "),
              [this, changes = remedy_->changes] { workspace_.assign(changes); });
 }

@@ -3,7 +3,6 @@
 #include "gui/app/workspace.h"
 #include "gui/models/figures.h"
 #include "gui/paint/canvas.h"
-#include "sim/search/remedy.h"
 
 namespace meshwright::gui {
 

@@ -14,6 +14,7 @@
 #include "model/base/error.h"
 #include "model/base/files.h"
 #include "model/base/json_document.h"
+#include "model/base/syntax_error.h"
 #include "model/base/text.h"
 
 namespace meshwright {
@@ -78,9 +79,7 @@ class TreeBuilder : public YAML::EventHandler {
     return deepest;
   }
 
-  [[noreturn]] void fail(int line, const std::string& cause) const {
-    throw InputError("{}:{}: {}", source_->name, line, cause);
-  }
+  [[noreturn]] void fail(int line, const std::string& cause) const { throw SyntaxError(source_->name, line, cause); }
   [[noreturn]] void refuse_nesting(const YAML::Mark& mark) const {
     const bool keyed = !open_.empty() && open_.front().key;
     fail(mark.line + 1, fmt::format("{}nested too deeply; the limit is {} levels",
@@ -205,8 +204,8 @@ Value parse_document(std::string_view text, const Source& source) {
       if (documents > limits::kNesting) throw InputError("{}: not valid YAML or JSON", source.name);
     }
   } catch (const YAML::Exception& error) {
-    throw InputError("{}:{}: not valid YAML or JSON: {}{}", source.name, error.mark.line + 1, error.msg,
-                     indentation_hint(text));
+    throw SyntaxError(source.name, error.mark.line + 1,
+                      fmt::format("not valid YAML or JSON: {}{}", error.msg, indentation_hint(text)));
   }
   return builder.take();
 }

@@ -114,11 +114,12 @@ void set_results(MeasuredSweep& sweep, const std::vector<std::pair<std::int64_t,
   if (job["op"] && !op) job["op"].fail("'{}' is not a collective that nccl-tests time", job["op"].text());
   const auto ranks = static_cast<Rank>(job["ranks"].integer_or(0, 1, limits::kRanks));
   std::set<std::int64_t> sizes;
-  sweep.results = Value::list();
+  sweep.results.clear();
   for (const auto& [bytes, seconds] : times) {
-    Value& row = sweep.results.push(result_row(op.value_or(kSendRecv), std::max(ranks, 1), bytes, seconds));
-    if (!op) row.set("op", Value());
-    if (!op || ranks == 0) row.set("busbw", Value());
+    CollectiveResult& row =
+        sweep.results.emplace_back(result_row(op.value_or(kSendRecv), std::max(ranks, 1), bytes, seconds));
+    if (!op) row.op.reset();
+    if (!op || ranks == 0) row.busbw.reset();
     if (bytes > 0) sizes.insert(bytes);
   }
   if (!sizes.empty()) sweep.job.set("bytes", Value::list(sizes));

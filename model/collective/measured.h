@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "model/base/value.h"
+#include "model/collective/results.h"
 
 namespace meshwright {
 
@@ -13,7 +14,7 @@ struct MeasuredSweep {
   std::string origin;  // file:line
   /// A `kind: collective` job. It lacks `op` or `ranks` where the log does not tell them.
   Value job;
-  Value results;  // as in results.h, in the log's order
+  std::vector<CollectiveResult> results;  // in the log's order
   std::optional<std::int64_t> listed_ranks;
 };
 

@@ -16,15 +16,15 @@ struct NamedLayout {
   std::unique_ptr<WeightLayout> (*make)(Arranger&, const PlanContext*);
 };
 
-const NamedLayout& layout_named(const Field& name) {
+const std::vector<NamedLayout>& layouts() {
   static const std::vector<NamedLayout> kLayouts = {
       {"hf", hugging_face_layout}, {"fsdp2", fsdp2_layout},   {"megatron", megatron_layout},
       {"vllm", vllm_layout},       {"sglang", sglang_layout}, {"meshwright", training_layout},
   };
-  std::vector<std::string> names;
-  for (const NamedLayout& layout : kLayouts) names.push_back(layout.name);
-  return kLayouts[name.choice(names)];
+  return kLayouts;
 }
+
+const NamedLayout& layout_named(const Field& name) { return layouts()[name.choice(model_layout_names())]; }
 
 /// Sets of layers, of which those in one have the same parameters, types and sites.
 std::vector<std::vector<std::size_t>> alike_layers(const ModelWeights& weights, const std::vector<ModelSide>& sides,
@@ -76,6 +76,12 @@ void add_layers(Arranger& arranger, WeightLayout& layout, const std::vector<std:
 }
 
 }  // namespace
+
+std::vector<std::string> model_layout_names() {
+  std::vector<std::string> names;
+  for (const NamedLayout& layout : layouts()) names.push_back(layout.name);
+  return names;
+}
 
 bool names_model_layout(const Field& side) { return side.value().is_map() && (side["layout"] || side["parallel"]); }
 

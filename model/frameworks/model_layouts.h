@@ -10,6 +10,8 @@
 /// that any two can be intersected. docs/weight-refresh.md gives the keys.
 namespace meshwright {
 
+std::vector<std::string> model_layout_names();
+
 /// Whether one side of a job names a whole-model layout.
 bool names_model_layout(const Field& side);
 

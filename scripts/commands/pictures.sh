@@ -27,4 +27,5 @@ shoot timeline 1 llama-70b batch.global=64 pipeline.schedule=1f1b pipeline.chunk
 shoot memory 1 mixtral batch.global=128 --view memory
 shoot traffic 1 mixtral --view traffic --theme dark
 shoot search 1 mixtral --view search
+shoot sweep 1 mixtral --view sweep --theme dark
 shoot runs 1 pipeline --view runs

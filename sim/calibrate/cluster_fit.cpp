@@ -109,12 +109,12 @@ class Model {
     const Field root(sweep.job);
     const CollectiveJob& job = jobs_.emplace_back(read_collective_job(root));
     ranks_per_node_.push_back(ranks_per_node(root["ranks_per_node"], cluster_));
-    for (const Value& result : sweep.results.items()) {
-      if (result["bytes"].integer() == 0 || result["time_s"].number() <= 0 || job.ranks == 1) continue;
-      const std::int64_t bytes = job.whole_size(result["bytes"].integer());
+    for (const CollectiveResult& result : sweep.results) {
+      if (result.bytes == 0 || result.time_s <= 0 || job.ranks == 1) continue;
+      const std::int64_t bytes = job.whole_size(result.bytes);
       const auto position = std::lower_bound(job.sizes.begin(), job.sizes.end(), bytes) - job.sizes.begin();
       const bool left_out = job.sizes.size() >= kLeaveOutEvery && position % kLeaveOutEvery == 1;
-      samples_.push_back({jobs_.size() - 1, bytes, result["time_s"].number(), left_out});
+      samples_.push_back({jobs_.size() - 1, bytes, result.time_s, left_out});
     }
   }
 

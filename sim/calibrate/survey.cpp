@@ -256,10 +256,11 @@ class Surveyor {
       job.set("bytes", bytes);
       return collective_plan(read_collective_job(Field(job)));
     };
-    Value sizes = Value::list(), results = Value::list();
+    Value sizes = Value::list();
+    std::vector<CollectiveResult> results;
     for (const auto& [bytes, seconds] : sweep(plan_of, 256 * job["ranks"].integer())) {
       sizes.push(bytes);
-      results.push(Value::map({{"bytes", bytes}, {"time_s", seconds}}));
+      results.push_back({.bytes = bytes, .time_s = seconds});
     }
     job.set("bytes", sizes);
     result_.sweeps.push_back({fmt::format("{} on {} ranks", job["op"].text(), job["ranks"].integer()), job, results});

@@ -16,6 +16,7 @@
 #include "sim/compare/imported.h"
 #include "sim/compare/op_links.h"
 #include "sim/compare/sizes.h"
+#include "sim/store/run_summary.h"
 #include "sim/store/store.h"
 
 namespace meshwright {
@@ -162,8 +163,7 @@ LoadedRun load_run(const Store& store, RunId id) {
 }
 
 double spread_of(const RunRecord& run) {
-  std::vector<double> steps;
-  for (const Value& step : run.summary["step_times_s"].items()) steps.push_back(step.number());
+  const std::vector<double> steps = read_summary(run).step_times_s;
   return quantile(steps, 0.75) - quantile(steps, 0.25);
 }
 

@@ -5,16 +5,18 @@
 #include <algorithm>
 #include <numeric>
 
+#include "sim/store/run_summary.h"
+
 namespace meshwright {
 
 void note_expert_load(const RunRecord& run, Comparison& comparison) {
   constexpr double kWorthSaying = 1.05;
-  std::vector<double> tokens;
-  for (const Value& count : run.summary["expert_tokens"].items()) tokens.push_back(count.number());
+  const RunSummary summary = read_summary(run);
+  const std::vector<double>& tokens = summary.expert_tokens;
   if (tokens.empty()) return;
   const auto fullest = std::ranges::max_element(tokens);
   comparison.fullest_rank = static_cast<Rank>(fullest - tokens.begin());
-  comparison.imbalance = run.summary["imbalance"].number();
+  comparison.imbalance = summary.imbalance.value_or(1);
   if (*comparison.imbalance < kWorthSaying) return;
   comparison.cause += fmt::format(
       " The router is uneven: the experts of rank {} got {:.0f} tokens a layer and microbatch, where the mean is "

@@ -3,6 +3,7 @@
 #include "model/base/units.h"
 #include "sim/compare/diagnosis.h"
 #include "sim/compare/mismatch.h"
+#include "sim/kinds/kinds.h"
 #include "sim/timeline/projection.h"
 
 namespace meshwright {
@@ -32,7 +33,7 @@ Walk walk_from_plan(const LoadedRun& first, const LoadedRun& second) {
 
 }  // namespace
 
-bool is_imported_training(const RunRecord& run) { return run.mode == "imported" && run.kind == "train"; }
+bool is_imported_training(const RunRecord& run) { return run.mode == "imported" && kind_named(run.kind).trains; }
 
 void compare_imported(const LoadedRun& first, const LoadedRun& second, Comparison& comparison) {
   if (!has_timeline(first) || !has_timeline(second)) {

@@ -10,6 +10,7 @@
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "sim/compare/diagnosis.h"
+#include "sim/store/run_summary.h"
 
 namespace meshwright {
 namespace {
@@ -20,17 +21,16 @@ constexpr double kSameWithin = 0.05;
 // A log may repeat a size.
 std::map<std::int64_t, std::vector<double>> times_by_size(const RunRecord& run) {
   std::map<std::int64_t, std::vector<double>> times;
-  for (const Value& row : run.summary["results"].items()) {
-    if (row["bytes"].integer() > 0 && row["time_s"].number() > 0)
-      times[row["bytes"].integer()].push_back(row["time_s"].number());
+  for (const CollectiveResult& row : read_summary(run).results) {
+    if (row.bytes > 0 && row.time_s > 0) times[row.bytes].push_back(row.time_s);
   }
   return times;
 }
 
 std::string unlike(const RunRecord& first, const RunRecord& second) {
   const auto op_of = [](const RunRecord& run) {
-    const std::vector<Value>& rows = run.summary["results"].items();
-    return rows.empty() || !rows[0]["op"].is_text() ? std::string("an unknown op") : rows[0]["op"].text();
+    const std::vector<CollectiveResult> rows = read_summary(run).results;
+    return (rows.empty() ? std::nullopt : rows[0].op).value_or("an unknown op");
   };
   const auto describe = [&](const RunRecord& run) {
     return run.ranks > 0 ? fmt::format("{} on {}", op_of(run), format_count(run.ranks, "rank")) : op_of(run);

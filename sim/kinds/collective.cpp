@@ -15,10 +15,10 @@ std::string limit_of(const Alone& alone, const Fabric& fabric) {
   return few_channels ? "NCCL's channels to one peer" : fabric.link_name(alone.busiest);
 }
 
-void explain(Value& row, const CollectiveJob& job, std::int64_t bytes, const Fabric& fabric) {
+void explain(CollectiveResult& row, const CollectiveJob& job, std::int64_t bytes, const Fabric& fabric) {
   const Alone alone = run_alone(fabric, job.op, job.ranks, bytes, {job.dtype, job.reduction});
-  row.set("algorithm", alone.algorithm);
-  row.set("limit", limit_of(alone, fabric));
+  row.algorithm = alone.algorithm;
+  row.limit = limit_of(alone, fabric);
 }
 
 double simulated_seconds(CollectiveJob job, std::int64_t bytes, Cluster cluster) {
@@ -34,10 +34,10 @@ CollectiveFigures predicted(const Plan& plan, const Cluster& cluster, const Simu
   const bool sweep = job.sizes.size() > 1;
   std::vector<CollectiveResult> results;
   for (const std::int64_t bytes : job.sizes) {
-    Value row =
+    CollectiveResult row =
         result_row(job.op, job.ranks, bytes, sweep ? simulated_seconds(job, bytes, cluster) : simulation.time_s);
     explain(row, job, bytes, fabric);
-    results.push_back(read_record<CollectiveResult>(Field(row)));
+    results.push_back(std::move(row));
   }
   if (sweep) return {.results = std::move(results)};
   const CollectiveResult& only = results.front();
@@ -45,10 +45,7 @@ CollectiveFigures predicted(const Plan& plan, const Cluster& cluster, const Simu
 }
 
 CollectiveFigures measured(const Plan& plan, const Cluster& cluster, const Observed& run) {
-  const Value rows = beside_predictions(plan.job, measured_results(plan, run.trace), cluster);
-  CollectiveFigures figures;
-  record::read(Field(rows), figures.results);
-  return figures;
+  return {.results = beside_predictions(plan.job, measured_results(plan, run.trace), cluster)};
 }
 
 // Each size gets a verdict of its own, or the largest would hide the others.
@@ -63,6 +60,16 @@ std::vector<JobKind::Part> one_for_each_size(const Value& job) {
   return parts;
 }
 
+Form form(const Value& /*job*/) {
+  const std::vector<std::string> ops = {"all_reduce", "all_gather", "reduce_scatter", "all_to_all",
+                                        "broadcast",  "reduce",     "send_recv"};
+  return {{"op", "Operation", 3, "", ops},
+          cluster_field(3),
+          {"bytes", "Size", 6, "", {"1MiB", "1GiB", "1KiB..4GiB"}, "One size, or a range"},
+          {"ranks", "Ranks", 3, "", usual_degrees()},
+          {"ranks_per_node", "Ranks per node", 3, "all", {"1", "2", "4", "8"}}};
+}
+
 }  // namespace
 
 JobKind collective_kind() {
@@ -74,18 +81,20 @@ JobKind collective_kind() {
           .measured = measured,
           .check = JobKind::Check::kMadeUpValues,
           .takes_launched_ranks = true,
-          .parts = one_for_each_size};
+          .parts = one_for_each_size,
+          .form = form};
 }
 
-Value beside_predictions(const Value& job, const Value& results, const Cluster& cluster) {
+std::vector<CollectiveResult> beside_predictions(const Value& job, const std::vector<CollectiveResult>& results,
+                                                 const Cluster& cluster) {
   const CollectiveJob collective = read_collective_job(Field(job));
   const Fabric fabric(cluster, collective.ranks);
-  Value rows = Value::list();
-  for (const Value& result : results.items()) {
-    if (result["bytes"].integer() == 0) continue;
-    const std::int64_t bytes = collective.whole_size(result["bytes"].integer());
-    Value& row = rows.push(result);
-    row.set("predicted_time_s", simulated_seconds(collective, bytes, cluster));
+  std::vector<CollectiveResult> rows;
+  for (const CollectiveResult& result : results) {
+    if (result.bytes == 0) continue;
+    const std::int64_t bytes = collective.whole_size(result.bytes);
+    CollectiveResult& row = rows.emplace_back(result);
+    row.predicted_time_s = simulated_seconds(collective, bytes, cluster);
     explain(row, collective, bytes, fabric);
   }
   return rows;

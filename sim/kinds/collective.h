@@ -2,32 +2,9 @@
 
 #include "model/base/record.h"
 #include "model/cluster/cluster.h"
+#include "model/collective/results.h"
 
 namespace meshwright {
-
-/// One size of a collective job, predicted or measured.
-struct CollectiveResult {
-  std::string op;
-  std::int64_t bytes = 0;
-  double time_s = 0;
-  /// In bytes per second.
-  double algbw = 0;
-  double busbw = 0;
-  std::optional<double> predicted_time_s;  // beside a measured time
-  std::string algorithm;
-  std::string limit;
-
-  static void fields(auto& self, auto&& f) {
-    f("op", self.op);
-    f("bytes", self.bytes);
-    f("time_s", self.time_s);
-    f("algbw", self.algbw);
-    f("busbw", self.busbw);
-    f("predicted_time_s", self.predicted_time_s);
-    f("algorithm", self.algorithm);
-    f("limit", self.limit);
-  }
-};
 
 /// Of a prediction or of a real run.
 struct CollectiveFigures {
@@ -47,6 +24,7 @@ struct CollectiveFigures {
 
 /// The measured `results` of a collective job, each with its predicted_time_s, algorithm and limit on the cluster.
 /// Rows of no bytes are left out.
-Value beside_predictions(const Value& job, const Value& results, const Cluster& cluster);
+std::vector<CollectiveResult> beside_predictions(const Value& job, const std::vector<CollectiveResult>& results,
+                                                 const Cluster& cluster);
 
 }  // namespace meshwright

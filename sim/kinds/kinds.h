@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 #include <string>
@@ -8,6 +9,7 @@
 #include "model/base/record.h"
 #include "model/job/job.h"
 #include "sim/engine/simulate.h"
+#include "sim/kinds/form.h"
 
 /// The one registry of the kinds of job. Each has a file beside this one.
 namespace meshwright {
@@ -68,6 +70,16 @@ struct JobKind {
   /// A suite gives a verdict on each link, not on the total. Its cluster says how many ranks it has by default.
   bool judged_by_link = false;
   std::vector<Part> (*parts)(const Value& job) = nullptr;
+  /// It is a training step: search takes it, and so do a framework's calibration and a profiler trace.
+  bool trains = false;
+
+  /// The job may be half typed, so this never throws.
+  Form (*form)(const Value& job) = [](const Value&) { return Form{cluster_field(kFormColumns)}; };
+  /// What an editor offers to vary first.
+  std::vector<std::string> usual_sweep = {"cluster=dgx-a100,dgx-h100,dgx-b200,gb200-nvl72"};
+  /// For a gallery of examples: where the kind's come, and a picture in rows of cells, where a digit is a colour.
+  int gallery_place = 9;
+  std::array<std::string_view, 4> emblem = {"5   ", " 5 3", "  5 ", " 3 5"};
 };
 
 const std::vector<JobKind>& job_kinds();

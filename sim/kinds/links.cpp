@@ -14,6 +14,10 @@ LinkFigures figures_of(const Plan& plan, const Cluster& cluster, const Run& run)
   return figures;
 }
 
+Form form(const Value& /*job*/) {
+  return {{"bytes", "Size", 3}, {"ranks", "Ranks", 3, "", usual_degrees()}, cluster_field(kFormColumns)};
+}
+
 }  // namespace
 
 JobKind links_kind() {
@@ -23,7 +27,8 @@ JobKind links_kind() {
           .predicted = &figures_of<Simulation>,
           .measured = &figures_of<Observed>,
           .takes_launched_ranks = true,
-          .judged_by_link = true};
+          .judged_by_link = true,
+          .form = form};
 }
 
 }  // namespace meshwright

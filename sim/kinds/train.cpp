@@ -7,6 +7,7 @@
 #include "model/training/job/measured.h"
 #include "model/training/planner.h"
 #include "sim/kinds/kinds.h"
+#include "sim/kinds/train_form.h"
 
 namespace meshwright {
 namespace {
@@ -113,7 +114,12 @@ JobKind train_kind() {
           .description = &read_record<TrainingDescription>,
           .predicted = predicted,
           .measured = measured,
-          .check = JobKind::Check::kOneRank};
+          .check = JobKind::Check::kOneRank,
+          .trains = true,
+          .form = training_form,
+          .usual_sweep = {"batch.micro=1,2,4", "recompute=none,selective,full"},
+          .gallery_place = 0,
+          .emblem = {"0000", "1111", "2222", "3333"}};
 }
 
 double tokens_per_second(const Plan& plan, double step_s) {

@@ -14,6 +14,7 @@
 #include "model/links/links.h"
 #include "sim/engine/simulate.h"
 #include "sim/kinds/kinds.h"
+#include "sim/store/run_summary.h"
 
 namespace meshwright {
 namespace {
@@ -45,8 +46,7 @@ Finding judge_total(const SuiteCase& job, const LoadedRun* reference, const std:
     const bool unsteady = comparison.second_s - comparison.first_s <= comparison.spread_s;
     finding.note =
         unsteady ? "The step times vary widely: something else may be using the machines." : comparison.cause;
-  } else if (before.summary["fits"].flag() && best.record.summary.contains("fits") &&
-             !best.record.summary["fits"].flag()) {
+  } else if (read_summary(before).fits == true && read_summary(best.record).fits == false) {
     finding.passed = false;
     finding.note = "The baseline fitted in memory, and this does not.";
   }
@@ -68,7 +68,7 @@ std::string what_differs(const RunRecord& before, const RunRecord& now) {
     changes.push_back(fmt::format("{} was {}", key, was.size() > kLongestShown ? "different" : was));
   }
   if (changes.empty()) return "The plan has changed.";
-  const std::string& suite = before.summary["suite"].text();
+  const std::string suite = read_summary(before).marks.suite;
   return fmt::format("The baseline, run {}{}, is of a different job: {}.", before.id,
                      suite.empty() ? "" : " of suite " + suite, join(changes, ", "));
 }

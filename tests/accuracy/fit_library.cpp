@@ -19,10 +19,10 @@ Value fit_library(const Value& request) {
   std::vector<MeasuredSweep> sweeps;
   for (Value job : request["sweeps"].items()) {
     const CollectiveOp op = parse_collective_op(job["op"].text()).value_or(CollectiveOp::kAllReduce);
-    Value results = Value::list();
+    std::vector<CollectiveResult> results;
     for (std::size_t i = 0; i < job["bytes"].size(); ++i) {
-      results.push(result_row(op, static_cast<Rank>(job["ranks"].integer()), job["bytes"].items()[i].integer(),
-                              job["time_s"].items()[i].number()));
+      results.push_back(result_row(op, static_cast<Rank>(job["ranks"].integer()), job["bytes"].items()[i].integer(),
+                                   job["time_s"].items()[i].number()));
     }
     job.erase("time_s");
     job.set("kind", "collective");

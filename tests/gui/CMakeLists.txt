@@ -3,7 +3,7 @@ if(NOT TARGET meshwright_window)
   return()
 endif()
 
-add_executable(test_gui driver.cpp models_test.cpp window_test.cpp views_test.cpp trace_view_test.cpp)
+add_executable(test_gui driver.cpp models_test.cpp window_test.cpp views_test.cpp trace_view_test.cpp tasks_test.cpp)
 meshwright_target(test_gui)
 target_compile_options(test_gui PRIVATE -O0)
 target_link_libraries(test_gui PRIVATE meshwright_window test_support Qt6::Test)

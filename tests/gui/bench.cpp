@@ -1,4 +1,4 @@
-// How soon the real window answers: an edit to a 70B job, and a frame of a timeline of a million ops.
+// How soon the real window answers: an edit to a large job, and a frame of a timeline of a million ops.
 #include <fmt/core.h>
 
 #include <QApplication>
@@ -18,6 +18,13 @@
 
 namespace meshwright::gui {
 namespace {
+
+constexpr const char* kLargest = R"(model: deepseek-v3
+gpus: 2048
+batch: {global: 15360, seq: 4096}
+parallel: {pp: 16, ep: 64, zero: 1, sequence_parallel: true}
+recompute: full
+)";
 
 /// Milliseconds. On a busy machine, the CPU time tells more.
 struct Lap {
@@ -48,10 +55,10 @@ void report(std::string_view what, std::vector<Lap> laps, int limit) {
   std::fflush(stdout);
 }
 
-/// Types the two values in turn into a field of an example.
-void time_edits(MainWindow& window, const std::string& example, const char* key, std::array<const char*, 2> values,
+/// Types the two values in turn into a field of a job.
+void time_edits(MainWindow& window, const Opened& job, const char* key, std::array<const char*, 2> values,
                 int limit_ms) {
-  window.open(open_file(example));
+  window.open(job);
   Background::settle();
   auto* field = window.findChild<QComboBox*>(key);
   auto* summary = window.findChild<QWidget*>("summary");
@@ -71,13 +78,13 @@ void time_edits(MainWindow& window, const std::string& example, const char* key,
     window.current_view().repaint();
     to_picture.push_back(timer.lap());
   }
-  report(example + ", from a key to the new figures", to_figures, limit_ms);
+  report(job.name + ", from a key to the new figures", to_figures, limit_ms);
   report("The same, to the new pipeline picture", to_picture, limit_ms);
   window.workspace().document().setModified(false);
 }
 
 void time_frames(MainWindow& window) {
-  Opened job = open_file("llama-70b");
+  Opened job = api::open_file("llama-70b");
   job.text = with_key(job.text, "batch.global", "2560");
   window.open(job);
   window.show_view("timeline");
@@ -115,8 +122,9 @@ int main(int argc, char** argv) {
   apply_theme(false);
   MainWindow window;
   window.show();
-  time_edits(window, "llama-70b", "parallel.pp", {"5", "4"}, 200);
-  time_edits(window, "deepseek-v3", "parallel.zero", {"0", "1"}, 300);
+  time_edits(window, api::open_file("llama-70b"), "parallel.pp", {"5", "4"}, 200);
+  time_edits(window, api::open_file("deepseek-v3"), "parallel.zero", {"0", "1"}, 300);
+  time_edits(window, {.name = "deepseek-v3 on 2,048 GPUs", .text = kLargest}, "parallel.tp", {"2", "1"}, 300);
   time_frames(window);
   Background::drain();
 }

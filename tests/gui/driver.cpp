@@ -33,7 +33,7 @@ Window::Window() {
 }
 
 void Window::open(const std::string& path) {
-  window.open(open_file(path));
+  window.open(api::open_file(path));
   Background::settle();
 }
 

@@ -45,6 +45,8 @@ TEST_F(Dropping, ATraceShowsAloneAndThenBesideItsJob) {
   workspace().assign({"parallel.dp=2"});
   Background::settle();
   EXPECT_FALSE(view.area_of("mismatch").isNull());
+  click(view, "store");
+  EXPECT_EQ(workspace().storage().read().list({.mode = "imported"}).size(), 1);
   click(view, "close");
   EXPECT_NE(window.current_view().objectName(), "trace");
 }

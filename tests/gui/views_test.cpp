@@ -126,12 +126,13 @@ TEST_F(Window, ASearchListsLayoutsThatOpenAndExport) {
   EXPECT_THAT(workspace().text(), HasSubstr("# A small model."));
 
   click(find<QPushButton>("export layout"), {8, 8});
-  EXPECT_THAT(find<QPlainTextEdit>("exported").toPlainText().toStdString(), HasSubstr("--micro-batch-size"));
+  EXPECT_THAT(find<QPlainTextEdit>("answer").toPlainText().toStdString(), HasSubstr("--micro-batch-size"));
 }
 
 TEST_F(Window, EveryKindOfJobDrawsInEveryViewThatApplies) {
   const std::string jobs[] = {
       kSmallTraining,
+      "model: {preset: deepseek-v3, num_hidden_layers: 4}\nmtp: 1\nbatch: {seq: 64}\nparallel: {pp: 2}",
       "model: gpt2\nbatch: {global: 1, seq: 64}",
       "stages: 1\nmicrobatches: 1\ntimes: {forward: 1ms, backward_input: 1ms, backward_weight: 1ms}",
       "shape: []\nmesh: 2\nsrc: P\ndst: R",
@@ -148,7 +149,7 @@ TEST_F(Window, EveryKindOfJobDrawsInEveryViewThatApplies) {
     open_text(job);
     ASSERT_FALSE(workspace().failure()) << workspace().failure()->cause;
     workspace().select(0);
-    for (const char* name : {"mesh", "reshard", "pipeline", "timeline", "memory", "traffic"}) {
+    for (const char* name : {"mesh", "reshard", "pipeline", "timeline", "memory", "traffic", "sweep"}) {
       if (!static_cast<View&>(find<Canvas>(name)).applies()) continue;
       View& view = show(name);
       EXPECT_FALSE(view.failure()) << name << ": " << view.failure()->cause;

@@ -104,7 +104,7 @@ TEST_F(Window, AsksBeforeLosingEditsAndSavesThem) {
   answer(QMessageBox::Save);
   open("pipeline");
   EXPECT_EQ(questions, 2);
-  EXPECT_EQ(workspace().kind(), "pipeline");
+  EXPECT_EQ(workspace().kind()->name, "pipeline");
   EXPECT_THAT(read_file(folder / "job.yaml"), HasSubstr("  pp: 4  # two stages\n"));
   EXPECT_FALSE(find<Canvas>("start").area_of(folder / "job.yaml").isEmpty());
 }
@@ -155,7 +155,7 @@ TEST_F(Window, ADroppedConfigBecomesATrainingJob) {
   QApplication::sendEvent(&window, &drop);
   Background::settle();
   ASSERT_NE(workspace().analysis(), nullptr);
-  EXPECT_EQ(workspace().kind(), "train");
+  EXPECT_EQ(workspace().kind()->name, "train");
   EXPECT_EQ(workspace().path(), "") << "saving must not overwrite the config";
 }
 

@@ -27,7 +27,7 @@ MeasuredFile read(const std::string& text, const std::string& given = "{}") {
   return read_measured(folder.write("test.log", text), yaml(given));
 }
 
-double time_of(const MeasuredSweep& sweep, std::size_t row) { return sweep.results.items().at(row)["time_s"].number(); }
+double time_of(const MeasuredSweep& sweep, std::size_t row) { return sweep.results.at(row).time_s; }
 
 constexpr const char* kHeader = R"(# Collective test starting: reduce_scatter_perf
 # nThread 1 nGpus 1 minBytes 64 maxBytes 4096 step: 2(factor)
@@ -72,10 +72,10 @@ TEST(Logs, MendARowThatNcclBrokeInto) {
 
 TEST(Logs, CutAnywhereGiveOnlyWholeRows) {
   const std::string whole = std::string(kHeader) + kRows + kHeader + kRows;
-  const Value rows = read(whole).sweeps.at(1).results;
+  const std::vector<CollectiveResult> rows = read(whole).sweeps.at(1).results;
   for (std::size_t length = whole.find("4096   512"); length < whole.size(); ++length) {
     for (const MeasuredSweep& sweep : read(whole.substr(0, length)).sweeps) {
-      for (const Value& row : sweep.results.items()) EXPECT_THAT(rows.items(), Contains(row)) << length;
+      for (const CollectiveResult& row : sweep.results) EXPECT_THAT(rows, Contains(row)) << length;
     }
   }
   EXPECT_THAT(read(whole.substr(0, whole.size() - 55)).notes, Contains(HasSubstr("test.log:18: this row is cut off")));
@@ -137,7 +137,7 @@ TEST(Logs, WithNoResultNameALine) {
 
 MeasuredSweep simulated_sweep(const std::string& job) {
   const Planned planned = plan_on_cluster(yaml(job));
-  return {"made up", yaml(job), to_value(predict(planned.plan, planned.cluster))["results"]};
+  return {"made up", yaml(job), predict(planned.plan, planned.cluster).figures.get<CollectiveFigures>().results};
 }
 
 TEST(Calibration, FindsASlowNetworkDespiteAnOutlier) {
@@ -148,7 +148,7 @@ TEST(Calibration, FindsASlowNetworkDespiteAnOutlier) {
                                     "{{bandwidth: 20GB/s, latency: 9us}}}}}}",
                                     op)));
   }
-  sweeps[0].results.push(result_row(CollectiveOp::kAllReduce, 16, std::int64_t{4} << 30, 10));
+  sweeps[0].results.push_back(result_row(CollectiveOp::kAllReduce, 16, std::int64_t{4} << 30, 10));
   const Calibration calibration =
       calibrate_cluster(preset_cluster("dgx-h100"), sweeps, {.keys = {"nic.*", "nvlink.*"}});
   const Field nic = Field(calibration.overrides)["nic"];
@@ -179,8 +179,7 @@ TEST(Calibration, LeavesAloneWhatNoMeasurementTouches) {
 TEST(Calibration, ChecksOnSizesThatItsFitNeverSaw) {
   MeasuredSweep sweep = simulated_sweep("{op: all_gather, ranks: 4, bytes: [1KiB, 2KiB, 4KiB]}");
   const double true_s = time_of(sweep, 1);
-  sweep.results = Value::list(std::vector{
-      sweep.results.items()[0], result_row(CollectiveOp::kAllGather, 4, 2048, 2 * true_s), sweep.results.items()[2]});
+  sweep.results[1] = result_row(CollectiveOp::kAllGather, 4, 2048, 2 * true_s);
   const Calibration calibration = calibrate_cluster(preset_cluster("dgx-h100"), {sweep});
   ASSERT_EQ(calibration.left_out.size(), 1);
   EXPECT_NEAR(calibration.left_out[0].after_s, true_s, 1e-3 * true_s);
@@ -193,10 +192,11 @@ TEST(Presets, MatchThePublishedMeasurements) {
     const std::string source = file.path();
     std::vector<double> large;
     for (const MeasuredSweep& sweep : read_measured(source).sweeps) {
-      const Value rows = beside_predictions(sweep.job, sweep.results, cluster_of_job(sweep.job, false));
-      for (const Value& row : rows.items()) {
-        all.push_back(std::log(row["predicted_time_s"].number() / row["time_s"].number()));
-        if (row["bytes"].integer() >= 256 << 20) large.push_back(all.back());
+      const std::vector<CollectiveResult> rows =
+          beside_predictions(sweep.job, sweep.results, cluster_of_job(sweep.job, false));
+      for (const CollectiveResult& row : rows) {
+        all.push_back(std::log(row.predicted_time_s.value_or(0) / row.time_s));
+        if (row.bytes >= 256 << 20) large.push_back(all.back());
       }
     }
     EXPECT_LT(summarize_errors(large).median, 0.1) << source;

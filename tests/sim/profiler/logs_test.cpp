@@ -99,9 +99,7 @@ TEST(NcclLog, TagsInsideARowAreNoPartOfIt) {
   for (const std::string tag : {"[0]", "[1,0]<stdout>:", "12:"}) {
     const std::string row =
         replaced("@ 1048576 262144 float sum -1@ 1626.5 0.64 1.24 0@ 2302.3 0.46 0.87 0\n", "@", tag);
-    EXPECT_DOUBLE_EQ(parse_measured(row, "log", Value::map()).sweeps.at(0).results.items().at(0)["time_s"].number(),
-                     1626.5e-6)
-        << tag;
+    EXPECT_DOUBLE_EQ(parse_measured(row, "log", Value::map()).sweeps.at(0).results.at(0).time_s, 1626.5e-6) << tag;
   }
 }
 

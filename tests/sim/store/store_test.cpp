@@ -10,8 +10,10 @@
 #include <functional>
 #include <thread>
 
+#include "model/base/document.h"
 #include "model/base/files.h"
 #include "sim/store/export.h"
+#include "sim/store/run_summary.h"
 #include "tests/support/errors.h"
 #include "tests/support/property.h"
 #include "tests/support/temporary_folder.h"
@@ -173,6 +175,20 @@ TEST_F(StoreTest, DeletesAllOfTheRunsOrNone) {
   store.remove({id});
   EXPECT_GT(store.add(record("b")), id);
   EXPECT_EQ(store.list().size(), 1);
+}
+
+TEST(RunSummary, TakesTheKeysThatARunHasAndRefusesAWrongType) {
+  RunRecord run{.id = 7,
+                .summary = parse_json(R"({"fits": false, "later_key": 1, "results": [{"op": null, "bytes": 8}]})", {})};
+  add_marks(run, {.suite = "nightly"});
+  const RunSummary summary = read_summary(run);
+  EXPECT_EQ(summary.fits, false);
+  EXPECT_EQ(summary.peak_bytes, std::nullopt);
+  EXPECT_EQ(summary.results.at(0).bytes, 8);
+  EXPECT_EQ(summary.marks.suite, "nightly");
+  EXPECT_FALSE(run.summary.contains("failed_baseline"));
+  run.summary.set("peak_bytes", "plenty");
+  EXPECT_THAT(error_of([&] { read_summary(run); }), Mentions("run 7.peak_bytes"));
 }
 
 TEST(Export, NamesStayTextInASpreadsheet) {
