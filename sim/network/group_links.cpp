@@ -119,7 +119,9 @@ void GroupLinks::add_network_ring(double bytes, Loads& loads) const {
   };
   for (const Domain domain : domains_) {
     add_domain(kNic, domain);
-    if (!links_->pcie_limits_network()) continue;
+    // Where a domain's own ring runs on PCIe, the hop to the NIC replaces one of its hops, and adds nothing there.
+    const bool rings_on_pcie = domain.size() > 1 && !links_->has_nvswitch() && !mesh_joins(domain);
+    if (!links_->pcie_limits_network() || rings_on_pcie) continue;
     for (const Rank rank : domain) add_both_ways(kPcie, rank, bytes / static_cast<double>(domain.size()), loads);
   }
   if (!links_->has(kSpine)) return;

@@ -22,10 +22,11 @@ bool spine_can_limit(const Cluster& cluster) {
   return cluster.network.oversubscription > 1 || any_degraded(cluster, kSpine);
 }
 
+// Without NVLink, traffic inside the node shares those links, so they count however fast they are.
 bool pcie_can_limit(const Cluster& cluster) {
   return cluster.library == Library::kNccl && cluster.nic.count > 0 &&
          (cluster.pcie.bandwidth < cluster.port_bandwidth() || !cluster.pcie.peer_to_peer ||
-          any_degraded(cluster, kPcie));
+          cluster.nvlink.bandwidth == 0 || any_degraded(cluster, kPcie));
 }
 
 }  // namespace

@@ -64,18 +64,19 @@ TEST(Collectives, NeverTakeLessTimeForMoreBytes) {
 TEST(Collectives, NeverTakeMoreTimeOnAFasterLink) {
   testing::for_all(400, [](testing::Random& random) {
     Cluster cluster = random_cluster(random);
-    // Without NVLink, local and network traffic share PCIe links, which the choice of algorithm does not see.
-    if (cluster.library != Library::kNccl || cluster.nvlink.bandwidth == 0) return;
+    if (cluster.library != Library::kNccl) return;
     const Rank ranks = random.between(2, random.chance() ? 20 : 200);
     const CollectiveOp op = random.pick(kOps);
     const std::int64_t bytes = std::int64_t{1} << random.between(8, 33);
     double& speed =
         *random.pick(std::vector{&cluster.nic.bandwidth, &cluster.nvlink.bandwidth, &cluster.pcie.bandwidth});
     speed /= 16;
+    // Local and remote sends share PCIe links, where a faster one takes from the others and hides less latency.
+    const double slack = (op == kSendRecv || op == kAllToAll) && cluster.nvlink.bandwidth == 0 ? 0.02 : 1e-9;
     double last_s = 1e9;
     for (int step = 0; step < 16; ++step, speed *= 1.5) {
       const double time_s = run_alone(Fabric(cluster, ranks), op, ranks, bytes).seconds();
-      ASSERT_LE(time_s, last_s * (1 + 1e-9))
+      ASSERT_LE(time_s, last_s * (1 + slack))
           << name_of(op) << " of " << bytes << " on " << ranks << " of " << cluster.name << " at " << speed;
       last_s = time_s;
     }

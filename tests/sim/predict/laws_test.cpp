@@ -27,6 +27,21 @@ TEST(Laws, FasterHardwareIsNeverSlower) {
   });
 }
 
+TEST(Laws, AFasterLinkIsNeverSlowerWithoutNvLink) {
+  for_all(10, [](Random& random) {
+    const Value job = changed(random_step(random), {random.chance() ? "cluster=l40s" : "cluster=rtx-4090"});
+    for (const char* key : {"nic", "pcie"}) {
+      double before = std::numeric_limits<double>::infinity();
+      // Past the speed of the other link, where the limit moves from one to the other.
+      for (const int rate : {12, 24, 48, 96}) {
+        const std::string change = fmt::format("cluster.{}.bandwidth={}GB/s", key, rate);
+        const double time_s = answer_for(changed(job, {change})).time_s;
+        EXPECT_LE(time_s, std::exchange(before, time_s) * kReordering) << change << ' ' << to_json(job);
+      }
+    }
+  });
+}
+
 /// Either each rung needs no more memory than the one before, or its answer has a note that holds `reason`.
 void expect_falling_memory(const Value& job, const std::vector<std::string>& rungs, std::string_view reason) {
   std::optional<std::int64_t> before;
