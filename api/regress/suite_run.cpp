@@ -16,6 +16,8 @@ namespace {
 constexpr const char* kUnfinished = "unfinished";
 constexpr int kSteps = 9;
 constexpr int kRanksWithoutLauncher = 4;
+// A link whose slow time does not repeat gets up to this many times the suite's attempts.
+constexpr int kMostRounds = 3;
 
 // Collectives and link tests that name no ranks take those that they were launched on.
 Value on_launched_ranks(Value job, const std::vector<std::string>& hosts, bool measure) {
@@ -191,7 +193,13 @@ class SuiteRun {
       RunRecord& record = attempts.back().record;
       mark(record, findings);
       if (record.id != 0) storage_.write().update(record.id, record.failure, record.summary);
-      if (all_passed(findings) || std::ssize(attempts) == suite_.attempts) return findings;
+      if (all_passed(findings)) return findings;
+      if (std::ssize(attempts) < suite_.attempts) continue;
+      if (slow_links_repeat(job, findings, attempts)) return findings;
+      if (std::ssize(attempts) < std::int64_t{kMostRounds} * suite_.attempts) continue;
+      for (Finding& finding : findings)
+        finding.note += " Its times vary widely: something else may be using the machines.";
+      return findings;
     }
   }
 

@@ -75,10 +75,27 @@ std::string what_differs(const RunRecord& before, const RunRecord& now) {
 
 Cluster cluster_of(const LoadedRun& run) { return read_cluster(Field(run.record.cluster, "cluster"), "local"); }
 
+// The CPU ranks of a host share one loopback device, and differ only in how they were scheduled. The median stands for
+// it.
+std::vector<LinkTime> with_one_loopback_per_host(std::vector<LinkTime> links, const Cluster& cluster) {
+  std::map<int, std::vector<LinkTime>> by_node;
+  for (const LinkTime& link : links) {
+    if (!link.leaves_node) by_node[cluster.node_of(link.rank)].push_back(link);
+  }
+  std::erase_if(links, [](const LinkTime& link) { return !link.leaves_node; });
+  for (auto& [node, ranks] : by_node) {
+    std::ranges::sort(ranks, {}, &LinkTime::seconds);
+    links.emplace_back(ranks[(ranks.size() - 1) / 2]).link = "loopback";
+  }
+  return links;
+}
+
 std::vector<LinkTime> links_of(const LoadedRun& run) {
   if (!run.plan || !kind_named(run.plan->kind).judged_by_link)
     throw InputError("run {} of '{}' is not of a links job", run.record.id, run.record.name);
-  return link_times(*run.plan, run.trace, cluster_of(run));
+  const Cluster cluster = cluster_of(run);
+  std::vector<LinkTime> links = link_times(*run.plan, run.trace, cluster);
+  return cluster.shared_cores > 0 ? with_one_loopback_per_host(std::move(links), cluster) : links;
 }
 
 // Links may differ by design, as in an NVLink mesh. This gives each pair of places in a node its time over that of the
@@ -188,7 +205,7 @@ std::vector<Finding> judge_links(const SuiteCase& job, const LoadedRun* referenc
            "",
            "",
            {},
-           fmt::format("The slowest of {} links.", findings.size())}};
+           findings.size() > 1 ? fmt::format("The slowest of {} links.", findings.size()) : "The only link."}};
 }
 
 }  // namespace
@@ -202,6 +219,20 @@ std::vector<Finding> judge(const SuiteCase& job, const LoadedRun* reference, con
     for (Finding& finding : findings) finding.note += (finding.note.empty() ? "" : " ") + differs;
   }
   return findings;
+}
+
+bool slow_links_repeat(const SuiteCase& job, const std::vector<Finding>& findings,
+                       const std::vector<LoadedRun>& attempts) {
+  if (!kind_named(attempts.front().record.kind).judged_by_link) return true;
+  std::map<std::pair<std::string, std::string>, std::vector<double>> seconds;
+  for (const LoadedRun& attempt : attempts) {
+    for (const LinkTime& link : links_of(attempt)) seconds[{link.host, link.link}].push_back(link.seconds);
+  }
+  return std::ranges::all_of(findings, [&](const Finding& finding) {
+    std::vector<double>& times = seconds[{finding.host, finding.link}];
+    std::ranges::sort(times);
+    return finding.passed || times.size() < 2 || times[1] <= times[0] * (1 + job.tolerance);
+  });
 }
 
 bool all_passed(const std::vector<Finding>& findings) {

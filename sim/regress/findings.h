@@ -30,6 +30,11 @@ struct Finding {
 /// the best attempt counts. A `links` job gets a finding for each link that fails.
 std::vector<Finding> judge(const SuiteCase& job, const LoadedRun* reference, const std::vector<LoadedRun>& attempts);
 
+/// Whether each link that failed took much the same time in its two quickest attempts. A fault repeats, and the delays
+/// of a busy machine do not, so one that did not deserves further attempts. True of other kinds of job.
+bool slow_links_repeat(const SuiteCase& job, const std::vector<Finding>& findings,
+                       const std::vector<LoadedRun>& attempts);
+
 bool all_passed(const std::vector<Finding>& findings);
 /// "passed", "failed" or "error".
 std::string_view status_of(const Finding& finding);
