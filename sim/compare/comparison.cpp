@@ -10,6 +10,7 @@
 #include "model/base/statistics.h"
 #include "model/base/text.h"
 #include "model/plan/flatten.h"
+#include "model/plan/kernels.h"
 #include "model/plan/text.h"
 #include "sim/compare/diagnosis.h"
 #include "sim/compare/expert_load.h"
@@ -48,6 +49,30 @@ std::vector<Difference> listed(Totals totals) {
   return rows;
 }
 
+/// What each op of a class took. The host issues a pass while the device runs it, on a stream of its own, so that
+/// counts only for as long as the compute stream stands still.
+std::vector<TimeSpent> times_of(const std::vector<ExecutedOp>& ops, const TraceTimes& timing, const Trace& trace,
+                                int class_index) {
+  const RankTrace& rank = trace.classes[class_index];
+  std::vector<TimeSpent> times;
+  std::vector<std::size_t> computing, issuing;
+  for (std::size_t op = 0; op < ops.size(); ++op) {
+    times.push_back(timing.spent(class_index, op));
+    const auto* kernel = std::get_if<Kernel>(&ops[op].op->action);
+    if (ops[op].op->stream == 0) computing.push_back(op);
+    if (ops[op].op->stream != 0 && kernel != nullptr && kernel->name == kernels::kHostTime) issuing.push_back(op);
+  }
+  for (const std::size_t op : issuing) {
+    auto beside =
+        std::ranges::partition_point(computing, [&](std::size_t at) { return rank.end[at] <= rank.start[op]; });
+    Nanoseconds hidden = 0;
+    for (; beside != computing.end() && rank.start[*beside] < rank.end[op]; ++beside)
+      hidden += std::min(rank.end[*beside], rank.end[op]) - std::max(rank.start[*beside], rank.start[op]);
+    times[op].own_s = std::max(0.0, times[op].own_s - static_cast<double>(hidden) * 1e-9);
+  }
+  return times;
+}
+
 void add_totals(const LoadedRun& run, TimeSpent Difference::*side, Totals& kinds, Totals& busiest, Totals& labels) {
   const TraceTimes timing(*run.plan, run.trace);
   for (int index = 0; index < std::ssize(run.trace.classes); ++index) {
@@ -55,11 +80,12 @@ void add_totals(const LoadedRun& run, TimeSpent Difference::*side, Totals& kinds
     if (ranks.empty()) continue;
     const double weight = static_cast<double>(ranks.size()) / run.plan->ranks();
     const std::vector<ExecutedOp> ops = executed_ops(run.plan->program_of(ranks.front()));
+    const std::vector<TimeSpent> times = times_of(ops, timing, run.trace, index);
     std::map<std::string, TimeSpent> by_kind;
     std::map<std::pair<int, Phase>, TimeSpent> by_label;
     for (std::size_t op = 0; op < ops.size(); ++op) {
       if (std::holds_alternative<Mark>(ops[op].op->action)) continue;
-      const TimeSpent spent = timing.spent(index, op);
+      const TimeSpent& spent = times[op];
       add(by_kind[std::string(kind_of(*ops[op].op))], spent);
       add(by_label[{ops[op].label.stage, ops[op].label.phase}], spent, weight);
     }
@@ -105,10 +131,12 @@ void join_ops(const LoadedRun& first, const LoadedRun& second, Comparison& resul
     const Rank rank = ranks.front();
     Difference total{.name = (ranks.size() > 1 ? "ranks " : "rank ") + format_ranges(ranks), .rank = rank};
     const std::vector<ExecutedOp> ops = executed_ops(plan.program_of(rank));
+    const std::vector<TimeSpent> earlier = times_of(ops, before, first.trace, classes.first);
+    const std::vector<TimeSpent> later = times_of(ops, after, second.trace, classes.second);
     for (OpIndex index = 0; index < std::ssize(ops); ++index) {
       const Op& op = *ops[index].op;
       if (std::holds_alternative<Mark>(op.action)) continue;
-      const Difference one{"", before.spent(classes.first, index), after.spent(classes.second, index), rank, index};
+      const Difference one{"", earlier[index], later[index], rank, index};
       const bool computes = std::holds_alternative<Kernel>(op.action) || std::holds_alternative<Copy>(op.action);
       add(total.first, computes ? one.first : TimeSpent{.waited_s = one.first.waited_s});
       add(total.second, computes ? one.second : TimeSpent{.waited_s = one.second.waited_s});

@@ -54,11 +54,11 @@ std::string blame_a_kind(const Comparison& comparison, const std::vector<Differe
   }
   const char* direction = change_s > 0 ? "more" : "less";
   if (kind.first.own_s == 0 || kind.second.own_s == 0) {
-    return fmt::format("only the {} has {} ops, which take {} a rank", change_s > 0 ? "second" : "first", kind.name,
+    return fmt::format("only the {} has {} ops, which take {} per rank", change_s > 0 ? "second" : "first", kind.name,
                        format_seconds(std::abs(kind.change_s())));
   }
   if (kind.change_s() / change_s >= kExplains || in_ops / change_s >= kExplains) {
-    return fmt::format("{} ops take {} a rank in place of {}", kind.name, format_seconds(kind.second.own_s),
+    return fmt::format("{} ops take {} per rank in place of {}", kind.name, format_seconds(kind.second.own_s),
                        format_seconds(kind.first.own_s));
   }
   // Where most ranks are idle, the mean hides those that are not.
