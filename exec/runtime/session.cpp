@@ -6,13 +6,16 @@
 
 #include "exec/patience.h"
 #include "exec/runtime/backends.h"
+#include "exec/runtime/host_memory.h"
 #include "exec/runtime/hub/fit.h"
 #include "exec/runtime/hub/measured_trace.h"
 #include "exec/runtime/hub/ranks.h"
 #include "exec/runtime/hub/steps.h"
 #include "exec/runtime/rank/serve.h"
+#include "model/base/limits.h"
 #include "model/base/units.h"
 #include "model/plan/flatten.h"
+#include "model/plan/memory.h"
 #include "model/plan/serialize.h"
 #include "model/plan/series.h"
 
@@ -98,6 +101,20 @@ bool share_a_device(const std::vector<Value>& needs, const std::vector<std::stri
   return false;
 }
 
+// Hundreds of processes would take minutes to start, only to find that together they outgrow the machine.
+void require_room_on_this_host(const Plan& plan) {
+  const std::optional<std::int64_t> free = free_host_bytes();
+  if (!free) return;
+  std::vector<Value> of_program, needs;
+  for (const Program& program : plan.programs) {
+    of_program.push_back(Value::map(
+        {{"shares_host_memory", true}, {"device_bytes", peak_memory(program).total()}, {"free_device_bytes", *free}}));
+  }
+  for (const std::int32_t program : plan.program_of_rank) needs.push_back(of_program[program]);
+  if (const auto misfit = find_misfit(needs, std::vector<std::string>(needs.size(), "this machine")))
+    throw RunError("{}; `sim` predicts a job without running it", *misfit);
+}
+
 void execute(Hub& hub, const Plan& plan, const RunOptions& options, Measurement& result) {
   const Rank ranks = plan.ranks();
   const auto tell = [&](const std::string& status) {
@@ -146,6 +163,7 @@ Measurement Session::run(const Plan& plan, const RunOptions& options) {
   // A launcher may show each rank only its own device.
   const BackendChoice choice = choose_backend(ranks_->options.backend, launcher().empty() ? count : 1);
   Measurement result{.backend = choice.library->name, .backend_reason = choice.reason};
+  if (launcher().empty() && result.backend == "cpu" && count <= limits::kLocalRanks) require_room_on_this_host(plan);
   Hub& hub = ranks_->hub_for(count);
   const Interrupts interrupts;
   ranks_->prepare_for(result.backend, count);
