@@ -5,7 +5,7 @@ model: gpt2
 dtype: float32
 src: {mesh: "dp=2,tp=2"}
 dst: {mesh: "tp=3"}
-# Training cuts for tp first, and then cuts dim 0 over dp. GPT-2 stores its matrices as [in, out], and c_attn holds
+# Training shards for tp first, and then shards dim 0 over dp. GPT-2 stores its matrices as [in, out], and c_attn holds
 # queries, keys and values side by side, so a rank takes a share of each.
 tensors:
   - {name: "*.c_attn.weight", src: "S0, Shard(1, split_factor=3)", dst: "Shard(1, split_factor=3)"}

@@ -1,4 +1,4 @@
-# Four ranks' partial gradients are averaged, cast and cut unevenly over three other ranks, in 256 KiB of scratch.
+# Four ranks' partial gradients are averaged, cast and sharded unevenly over three other ranks, in 256 KiB of scratch.
 kind: reshard
 shape: [1000, 512]
 src: {mesh: 0-3, placements: [P(avg)], dtype: float32}

@@ -1,4 +1,4 @@
-# Real training of a small DeepSeek-V3 on eight ranks of this machine, from a seed: meshwright run ... --check
+# Real training of a small DeepSeek-V3 on eight ranks of this machine, from a seed. Give it to `run --check`.
 kind: train
 model:
   model_type: deepseek_v3

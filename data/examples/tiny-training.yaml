@@ -1,4 +1,4 @@
-# Real training on eight ranks of this machine, with weights and tokens from a seed: meshwright run ... --check
+# Real training on eight ranks of this machine, with weights and tokens from a seed. Give it to `run --check`.
 kind: train
 model:
   model_type: llama
