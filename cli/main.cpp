@@ -16,6 +16,8 @@ namespace {
 
 constexpr int kBadInput = 2;
 constexpr int kRunFailed = 3;
+/// They take the database's options only so that a script can give every command the same.
+constexpr std::string_view kNeverStore[] = {"plan", "sweep", "export", "compare", "checkpoint", "devices", "help"};
 
 bool print(const std::string& text) {
   return std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0;
@@ -38,6 +40,8 @@ int main(int argc, char** argv) {
   try {
     const auto invocation = cli::parse_command_line(argc, argv);
     if (!invocation) return 0;
+    if (invocation->arguments.has("--label") && std::ranges::count(kNeverStore, invocation->command->name) > 0)
+      fmt::print(stderr, "warning: --label changes nothing, as {} stores no run\n", invocation->command->name);
     const cli::Outcome outcome = invocation->command->run(invocation->arguments);
     if (!print(json ? to_json(outcome.json) + "\n" : outcome.text))
       return fail("cannot write the output", kRunFailed, false);

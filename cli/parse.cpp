@@ -51,7 +51,9 @@ void refuse_unknown_names(int argc, char** argv) {
   for (int i = 2; i < argc && std::string_view(argv[i]) != "--"; ++i) {
     const std::string name(split(argv[i], '=').front());
     if (name.starts_with("--") && std::find(names.begin(), names.end(), name) == names.end()) {
-      throw InputError("{} has no option {}; {}", chosen->name, name, suggest(name, names));
+      const bool takes_job = chosen->words.starts_with("[JOB]");
+      throw InputError("{} has no option {}; {}{}", chosen->name, name, suggest(name, names),
+                       takes_job ? " (a job's own keys take no dashes, as in parallel.tp=4)" : "");
     }
   }
 }

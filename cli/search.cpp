@@ -1,10 +1,9 @@
 #include "report/search.h"
 
+#include "api/export.h"
 #include "cli/request.h"
 #include "model/base/text.h"
-#include "model/frameworks/export.h"
 #include "model/job/job.h"
-#include "model/training/job/framework.h"
 #include "report/style.h"
 
 namespace meshwright::cli {
@@ -17,11 +16,14 @@ std::string next_step(const std::optional<std::string>& path, const FoundLayout*
   if (!path)
     return report::faint("-o best.yaml saves the winner as a job, for `meshwright sim` and `meshwright export`.") +
            "\n";
-  const std::string framework = read_framework(Field(winner->job)["framework"], "megatron-core").name;
-  const std::string next = has_export_target(framework)
-                               ? fmt::format("`meshwright export {}` gives it to your framework", *path)
-                               : fmt::format("`meshwright export` has no target for the framework {}", framework);
-  return report::faint(printable(fmt::format("Wrote {}. {}.", *path, next))) + "\n";
+  // The layout suits the framework, but that may have no such model, or no target at all.
+  std::string next = fmt::format("`meshwright export {}` gives it to your framework.", *path);
+  try {
+    api::export_job({.job = {.document = winner->job}});
+  } catch (const InputError& error) {
+    next = fmt::format("It cannot be exported as it is: {}", error.what());
+  }
+  return report::faint(printable(fmt::format("Wrote {}. {}", *path, next))) + "\n";
 }
 
 Outcome search(const Arguments& arguments) {

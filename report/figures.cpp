@@ -29,7 +29,7 @@ Figure figure_of(std::string key, const Value& value) {
   if (!value.is_number()) {
     text = value.flag() ? "yes" : "no";
   } else if (without("_per_s")) {
-    key += " a second";
+    key += " per second";
     text = format_count(std::llround(number));
   } else if (without("_s")) {
     text = format_seconds(number);
@@ -42,6 +42,8 @@ Figure figure_of(std::string key, const Value& value) {
   } else {
     text = std::abs(number) >= 1000 ? format_count(std::llround(number)) : fmt::format("{:.4g}", number);
   }
+  if (key == "mfu") key = "MFU";
+  if (key == "tflops_per_gpu") key = "TFLOP/s per GPU";
   std::replace(key.begin(), key.end(), '_', ' ');
   return {printable(key), text, number};
 }
@@ -55,13 +57,20 @@ std::vector<Figure> figures_of(const Value& summary) {
     if (value.is_number() || value.type() == Value::Type::kBool) figures.push_back(figure_of(key, value));
     for (std::size_t part = 0; key == "breakdown" && part < value.keys().size(); ++part) {
       const std::string& name = value.keys()[part];
-      figures.push_back(figure_of("in " + name + (name.ends_with("_s") ? "" : "_s"), value.items()[part]));
+      figures.push_back(figure_of("  " + part_of_step(name) + "_s", value.items()[part]));
     }
   }
   return figures;
 }
 
 }  // namespace
+
+std::string part_of_step(const std::string& name) {
+  if (name == "compute" || name == "optimizer") return name;
+  if (name == "bubble") return "bubble and other waiting";
+  if (name == "framework") return "waiting for the framework";
+  return name == "host" ? "exposed host transfers" : fmt::format("exposed {} communication", printable(name));
+}
 
 std::string figure_text(const std::string& key, const Value& value) { return figure_of(key, value).text; }
 

@@ -14,4 +14,7 @@ std::string figure_table(const Value& summary);
 std::string figures_side_by_side(const std::string& first_name, const Value& first, const std::string& second_name,
                                  const Value& second);
 
+/// What a key of a step's `breakdown` stands for.
+std::string part_of_step(const std::string& name);
+
 }  // namespace meshwright::report

@@ -46,7 +46,7 @@ std::string figures(const api::RunResult& run) {
                                   : fmt::format("median of {} steps, {} to {}", steps.size(),
                                                 format_seconds(fastest->seconds), format_seconds(slowest->seconds))}};
   if (const auto* training = run.figures.own.get_if<TrainingMeasurement>()) {
-    rows.push_back({"tokens a second",
+    rows.push_back({"tokens per second",
                     format_count(std::llround(run.prediction.figures.get<TrainingPrediction>().tokens_per_s)),
                     format_count(std::llround(training->tokens_per_s))});
   }

@@ -10,7 +10,7 @@
 namespace meshwright::report {
 namespace {
 
-/// Steps of different sizes compare only by their tokens a second.
+/// Steps of different sizes compare only by their tokens per second.
 std::string verdict_of(const api::Simulated& before, const api::Simulated& after) {
   const auto* training = before.prediction.figures.get_if<TrainingPrediction>();
   const auto* new_training = after.prediction.figures.get_if<TrainingPrediction>();
@@ -20,7 +20,7 @@ std::string verdict_of(const api::Simulated& before, const api::Simulated& after
   if (training && new_training && training->tokens_per_s > 0 && new_training->tokens_per_s > 0 &&
       tokens(before) != tokens(after)) {
     const double percent = 100 * (new_training->tokens_per_s / training->tokens_per_s - 1);
-    return fmt::format("changes a step from {} to {}, and gives {} tokens a second", format_count(tokens(before)),
+    return fmt::format("changes a step from {} to {}, and gives {} tokens per second", format_count(tokens(before)),
                        format_count(tokens(after), "token"),
                        percent >= 0.05    ? good(fmt::format("{:.1f}% more", percent))
                        : percent <= -0.05 ? bad(fmt::format("{:.1f}% fewer", -percent))
@@ -28,17 +28,24 @@ std::string verdict_of(const api::Simulated& before, const api::Simulated& after
   }
   const double from = before.prediction.simulation.time_s;
   const double to = after.prediction.simulation.time_s;
-  return to < from   ? good(fmt::format("saves {} a step", format_seconds(from - to)))
-         : to > from ? bad(fmt::format("costs {} a step", format_seconds(to - from)))
+  return to < from   ? good(fmt::format("saves {} per step", format_seconds(from - to)))
+         : to > from ? bad(fmt::format("costs {} per step", format_seconds(to - from)))
                      : "leaves the time as it is";
 }
 
 std::string difference_text(const api::Simulated& before, const api::Simulated& after) {
   const auto figures = [](const api::Simulated& run) { return api::simulated_record(run.job, run.prediction).summary; };
   const auto* training = after.prediction.figures.get_if<TrainingPrediction>();
+  // What the change itself brings up, such as a key that does nothing.
+  const auto* earlier = before.prediction.figures.get_if<TrainingPrediction>();
+  std::string notes;
+  for (const std::string& note : training&& earlier ? training->notes : std::vector<std::string>()) {
+    if (std::ranges::count(earlier->notes, note) == 0) notes += printable(note) + "\n";
+  }
   return figures_side_by_side("as given", figures(before), "changed", figures(after)) +
          fmt::format("\n{} {}{}.\n", printable(join(after.changes, " ")), verdict_of(before, after),
-                     training && !training->fits ? ", and " + bad("does not fit in memory") : "");
+                     training && !training->fits ? ", and " + bad("does not fit in memory") : "") +
+         notes;
 }
 
 }  // namespace

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <set>
 
 #include "model/base/table.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/training/footprint.h"
+#include "report/figures.h"
 #include "report/style.h"
 #include "sim/kinds/train.h"
 
@@ -37,7 +37,7 @@ std::string layout_text(const Value& layout) {
   const Value& recompute = layout["recompute"];
   if (recompute.contains("modules")) parts.emplace_back("some modules recomputed");
   if (recompute.contains("layers"))
-    parts.push_back(format_count(recompute["layers"].integer(), "block") + " a stage recomputed");
+    parts.push_back(format_count(recompute["layers"].integer(), "block") + " per stage recomputed");
   if (recompute.is_text() && recompute.text() != "none") parts.push_back(recompute.text() + " recomputation");
   return join(parts, ", ");
 }
@@ -108,16 +108,16 @@ std::string memory_table(const TrainingFootprint& footprint) {
 }
 
 std::string verdict(const TrainingFootprint& footprint, const Cluster& cluster) {
-  const std::string where = footprint.live.size() > 1 ? fmt::format(" on stage {}", footprint.fullest) : "";
+  const std::string where = footprint.live.size() > 1 ? fmt::format(" on pipeline rank {}", footprint.fullest) : "";
   std::string need = format_bytes(footprint.peak_bytes());
   if (footprint.overhead_bytes > 0)
     need += fmt::format(" and {} for CUDA and NCCL", format_bytes(footprint.overhead_bytes));
   need += ", of " + format_bytes(cluster.device.memory_bytes);
-  if (footprint.host_bytes > 0) need += fmt::format("; {} a rank on the host", format_bytes(footprint.host_bytes));
+  if (footprint.host_bytes > 0) need += fmt::format("; {} per rank on the host", format_bytes(footprint.host_bytes));
   if (footprint.fits())
     return fmt::format("{} with {} to spare{}: {}.\n", good("Fits"), format_bytes(footprint.spare_bytes), where, need);
   if (footprint.spare_bytes >= 0)
-    return fmt::format("{}: {} a rank too much in host memory: {}.\n", bad("Does not fit"),
+    return fmt::format("{}: {} per rank too much in host memory: {}.\n", bad("Does not fit"),
                        format_bytes(-footprint.spare_host_bytes), need);
   return fmt::format("{}: {} too much{}: {}.\n", bad("Does not fit"), format_bytes(-footprint.spare_bytes), where,
                      need);
@@ -128,24 +128,17 @@ std::string remedy_text(const std::optional<Remedy>& remedy, std::int64_t ranks)
     return "No simple change makes it fit. `meshwright search` tries every layout, and finds the fewest GPUs that "
            "do.\n";
   const std::int64_t needed = remedy->ranks;
-  return fmt::format("The cheapest change that fits: {} ({} a step, {}{}).\n", bold(join(remedy->changes, " ")),
+  return fmt::format("The cheapest change that fits: {} ({} per step, {}{}).\n", bold(join(remedy->changes, " ")),
                      format_seconds(remedy->time_s), format_bytes(remedy->peak_bytes),
                      needed == ranks ? "" : ", on " + format_count(needed, "GPU"));
 }
 
 std::string breakdown_table(Named<double> parts, double step_s) {
-  static const std::map<std::string, std::string> kMeanings = {{"compute", "compute"},
-                                                               {"bubble", "bubble and other waiting"},
-                                                               {"optimizer", "optimizer"},
-                                                               {"framework", "waiting for the framework"},
-                                                               {"host", "exposed host transfers"}};
   std::ranges::stable_sort(parts, std::greater(), &Named<double>::value_type::second);
   Rows rows = {{"a rank's step", "", ""}};
   for (const auto& [name, seconds] : parts) {
     if (seconds <= 0) continue;
-    rows.push_back(
-        {kMeanings.contains(name) ? kMeanings.at(name) : fmt::format("exposed {} communication", printable(name)),
-         format_seconds(seconds), fmt::format("{:.1f}%", 100 * seconds / step_s)});
+    rows.push_back({part_of_step(name), format_seconds(seconds), fmt::format("{:.1f}%", 100 * seconds / step_s)});
   }
   return "\n" + format_table(rows, "lrr");
 }
@@ -153,8 +146,9 @@ std::string breakdown_table(Named<double> parts, double step_s) {
 std::string measured_text(const BesideMeasured& measured) {
   std::vector<std::string> parts;
   if (measured.time_s) {
-    parts.push_back(fmt::format("{} a step, MFU {:.1f}% (the prediction is {:+.1f}%)", format_seconds(*measured.time_s),
-                                100 * measured.mfu.value_or(0), 100 * measured.time_error.value_or(0)));
+    parts.push_back(fmt::format("{} per step, MFU {:.1f}% (the prediction is {:+.1f}%)",
+                                format_seconds(*measured.time_s), 100 * measured.mfu.value_or(0),
+                                100 * measured.time_error.value_or(0)));
   }
   if (measured.peak_bytes)
     parts.push_back(fmt::format("{} reserved (the prediction is {:+.1f}%)", format_bytes(*measured.peak_bytes),
@@ -189,10 +183,10 @@ std::string train_sim_report(const Planned& planned, const Prediction& predictio
       {"MFU", fmt::format("{:.1f}% of the {} peak, counted as in PaLM: attention in full, without recomputation",
                           100 * figures.mfu, described.precision == "fp32" ? "fp32" : "bf16")});
   if (!figures.time_range_s.empty()) {
-    rows.push_back(
-        {"likely range", fmt::format("{} to {} a step, and a peak of {} to {}", format_seconds(figures.time_range_s[0]),
-                                     format_seconds(figures.time_range_s[1]), format_bytes(figures.peak_range_bytes[0]),
-                                     format_bytes(figures.peak_range_bytes[1]))});
+    rows.push_back({"likely range",
+                    fmt::format("{} to {} per step, and a peak of {} to {}", format_seconds(figures.time_range_s[0]),
+                                format_seconds(figures.time_range_s[1]), format_bytes(figures.peak_range_bytes[0]),
+                                format_bytes(figures.peak_range_bytes[1]))});
   }
   if (figures.measured) rows.push_back({"measured", measured_text(*figures.measured)});
   if (const std::optional<BudgetCost>& budget = figures.budget) {

@@ -126,7 +126,7 @@ std::string training_status(const Plan& plan, const StepResult& step) {
   const auto loss = loss_of(step);
   if (loss && !std::isfinite(*loss))
     throw RunError("the loss of step {} is {}, which is not finite", step.index + 1, *loss);
-  return fmt::format("{}, {} tokens a second", loss ? fmt::format(", loss {:.4f}", *loss) : "",
+  return fmt::format("{}, {} tokens per second", loss ? fmt::format(", loss {:.4f}", *loss) : "",
                      format_count(std::llround(tokens_per_second(plan, step.seconds))));
 }
 

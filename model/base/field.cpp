@@ -75,6 +75,7 @@ Field Field::operator[](std::string_view key) const {
 }
 
 void Field::allow_only(const std::vector<std::string>& keys) const {
+  if (*this && !value_->is_map()) expected(fmt::format("a map with the keys {}", join(keys, ", ")));
   const std::vector<Field> given = entries();
   std::vector<bool> seen(keys.size());
   for (std::size_t i = 0; i < given.size(); ++i) {

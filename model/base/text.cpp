@@ -28,6 +28,17 @@ std::size_t typo_distance(std::string_view a, std::string_view b) {
   return cost[a.size()][b.size()];
 }
 
+/// Whether `part` stands in `name` as whole words, as h100 does in dgx-h100.
+bool has_words(std::string_view name, std::string_view part) {
+  const auto spaced = [](std::string_view text) {
+    std::string words = " " + lower(text) + " ";
+    std::ranges::replace_if(
+        words, [](char c) { return c == '-' || c == '_'; }, ' ');
+    return words;
+  };
+  return spaced(name).find(spaced(part)) != std::string::npos;
+}
+
 template <typename Number>
 std::optional<Number> parse_whole(std::string_view text) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
@@ -127,8 +138,14 @@ bool glob_matches(std::string_view pattern, std::string_view text) {
 }
 
 std::string suggest(std::string_view wrong, const std::vector<std::string>& known) {
-  constexpr std::size_t kLongestCompared = 200, kMostListed = 24;
+  constexpr std::size_t kLongestCompared = 200, kMostListed = 40, kMostOffered = 4, kShortestPart = 3;
   const std::string typed = lower(wrong.substr(0, kLongestCompared));
+  // A short name is one typo from many others: h100 is nearer to h800 than to dgx-h100.
+  std::vector<std::string> longer;
+  for (const std::string& name : known) {
+    if (typed.size() >= kShortestPart && has_words(name, typed)) longer.push_back("'" + name + "'");
+  }
+  if (!longer.empty() && longer.size() <= kMostOffered) return fmt::format("did you mean {}?", join(longer, " or "));
   const std::string* nearest = nullptr;
   std::size_t least = std::max<std::size_t>(2, typed.size() / 3 + 1);
   for (const std::string& name : known) {
@@ -137,6 +154,9 @@ std::string suggest(std::string_view wrong, const std::vector<std::string>& know
       least = distance;
       nearest = &name;
     }
+  }
+  for (const std::string& name : known) {
+    if (nearest == nullptr && name.size() >= kShortestPart && typed.starts_with(lower(name))) nearest = &name;
   }
   if (nearest != nullptr) return fmt::format("did you mean '{}'?", *nearest);
   if (known.size() <= kMostListed) return "the choices are " + join(known, ", ");

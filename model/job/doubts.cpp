@@ -13,9 +13,9 @@ struct Plausible {
   std::string_view keys, unit, example;
   double least, most;
 };
-constexpr Plausible kHardware[] = {{"*bandwidth", "bytes a second", "400Gb/s or 50GB/s", 1e6, 1e30},
-                                   {"read", "bytes a second", "20GB/s", 1e6, 1e30},
-                                   {"write", "bytes a second", "10GB/s", 1e6, 1e30},
+constexpr Plausible kHardware[] = {{"*bandwidth", "bytes per second", "400Gb/s or 50GB/s", 1e6, 1e30},
+                                   {"read", "bytes per second", "20GB/s", 1e6, 1e30},
+                                   {"write", "bytes per second", "10GB/s", 1e6, 1e30},
                                    {"memory", "bytes", "80GiB", 1e6, 1e30},
                                    {"*latency", "seconds", "5us", 0, 0.5},
                                    {"launch", "seconds", "5us", 0, 0.5},
@@ -43,6 +43,15 @@ void doubt_units(const Value& cluster, std::vector<std::string>& doubts) {
     }
     return key != "efficiency";  // these are shares
   });
+}
+
+/// Why no traffic of the job can cross the link, or empty if some may.
+std::string why_unused(const DegradedLink& link, const Cluster& cluster, Rank ranks) {
+  const bool network = link.kind == LinkKind::kNic || link.kind == LinkKind::kSpine;
+  const int nodes = cluster.node_of(ranks - 1) + 1;
+  if (link.node >= nodes) return "the job has " + format_count(nodes, "node");
+  if (network && cluster.domain_of(ranks - 1) == 0) return "the job does not use the network";
+  return link.kind == LinkKind::kLoopback && cluster.shared_cores == 0 ? "the cluster has no such link" : "";
 }
 
 }  // namespace
@@ -75,6 +84,15 @@ std::vector<std::string> doubts_about(const Value& job, const Cluster& cluster, 
     if (slow.rank >= ranks)
       doubts.push_back(fmt::format("cluster.slow_devices: rank {} changes nothing, as the job has {}", slow.rank,
                                    format_count(ranks, "rank")));
+  }
+  for (const DegradedLink& link : cluster.degraded_links) {
+    if (const std::string why = why_unused(link, cluster, ranks); !why.empty())
+      doubts.push_back(fmt::format("cluster.degraded_links: {} of node {} changes nothing, as {}", name_of(link.kind),
+                                   link.node, why));
+  }
+  for (const auto& [key, library] : {std::pair{"nccl", Library::kNccl}, {"gloo", Library::kGloo}}) {
+    if (job["cluster"].contains(key) && cluster.library != library)
+      doubts.push_back(fmt::format("cluster.{0} changes nothing, as cluster.library is not {0}", key));
   }
   const std::int64_t under_leaf = std::int64_t{cluster.network.nodes_per_leaf} * cluster.devices_per_node;
   if (job["cluster"]["network"].contains("oversubscription") && cluster.network.oversubscription > 1 &&

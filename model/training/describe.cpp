@@ -106,6 +106,12 @@ std::vector<std::string> device_notes(const TrainJob& job, const Cluster& cluste
     all.push_back(fmt::format("The cluster does not give its GPU's {}, so these are borrowed from {}.",
                               join(borrowed.keys, ", "), borrowed.preset));
   }
+  if (cluster.description["device"].contains("kernels") && !device.kernel_rates) {
+    all.push_back(
+        fmt::format("cluster.device.kernels are rates of meshwright's own kernels, so they price only real runs and "
+                    "framework=meshwright. For {}, set cluster.device.efficiency.",
+                    job.framework.name));
+  }
   const bool needs_blackwell = job.precision == Precision::kMxFp8 || job.precision == Precision::kNvFp4;
   const Generation generation = device.tuning->generation;
   if (job.quantized() && device.fp8_flops <= device.fp16_flops) {

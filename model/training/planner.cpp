@@ -8,6 +8,7 @@
 #include "model/training/describe.h"
 #include "model/training/description.h"
 #include "model/training/job/data_files.h"
+#include "model/training/job/key_advice.h"
 #include "model/training/rank_program.h"
 #include "model/training/state/bindings.h"
 #include "model/training/unsupported.h"
@@ -118,10 +119,11 @@ Plan plan_train_job(const Field& job, const PlanContext& context) {
   if (const std::optional<LayoutFault> fault = find_layout_fault(read)) refuse(job, *fault);
   Plan plan = plan_training(read, context);
   check_data_files(job, read, plan);
-  if (const std::vector<std::string> keys = unsupported_keys(read, pipeline_of(plan)); !keys.empty()) {
-    plan.description.get<TrainingDescription>().notes.push_back(
-        fmt::format("As its profile has it, {} cannot run this choice of {}.", read.framework.name, join(keys, ", ")));
-  }
+  auto& described = plan.description.get<TrainingDescription>();
+  for (std::string& note : idle_key_notes(job, read, std::ssize(described.stages)))
+    described.notes.push_back(std::move(note));
+  for (const std::string& key : unsupported_keys(read, pipeline_of(plan)))
+    described.notes.push_back(unsupported_note(read, key));
   return plan;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "model/base/text.h"
 #include "model/pipeline/schedule.h"
 #include "model/training/description.h"
 #include "model/training/job/supports.h"
@@ -29,6 +30,26 @@ std::vector<std::string> unsupported_keys(const TrainJob& job, const PlannedPipe
   if (job.parallel.pp > 1 && lists(schedule_names()) && !lists(supports.schedules))
     keys.emplace_back("pipeline.schedule");
   return keys;
+}
+
+std::string unsupported_note(const TrainJob& job, const std::string& key) {
+  const Supports supports = read_supports(job.framework);
+  const bool pipelined = job.parallel.pp > 1;
+  std::vector<std::string> values;
+  if (key == "parallel.zero") {
+    for (const std::int32_t stage : pipelined ? supports.pipeline_zero : supports.zero)
+      values.push_back(std::to_string(stage));
+  }
+  if (key == "parallel.cp_comm") values = supports.cp_comm;
+  if (key == "pipeline.schedule") values = supports.schedules;
+  if (key == "recompute") {
+    values = supports.recompute;
+    std::ranges::replace(values, "layers", "{layers: N}");
+  }
+  std::string advice = values.empty() ? "" : "; it takes " + join(values, ", ");
+  if (key == "parallel.zero" && pipelined && !values.empty()) advice += " with a pipeline";
+  if (key == "parallel.sequence_parallel" && !job.parallel.sequence_parallel) advice = "; with this tp it needs true";
+  return fmt::format("{} cannot run this choice of {}{}.", job.framework.name, key, advice);
 }
 
 }  // namespace meshwright

@@ -17,11 +17,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
+[[noreturn]] void refuse_model(const std::string& path) {
+  throw InputError("{0} is a model, not a job; give it as a key, as in model={0} gpus=8", path);
+}
+
 // A saved plan may be far larger than a job, and says what it is at its start.
 std::string read_job_text(const std::string& path) {
   std::error_code ignored;
   if (path != "-" && (!fs::exists(path, ignored) || fs::is_directory(path, ignored))) {
     if (const auto example = bundled_text("examples", path)) return std::string(*example);
+    if (bundled_text("models", path) || fs::exists(fs::path(path) / "config.json", ignored)) refuse_model(path);
     if (path.find_first_of("./") == std::string::npos && !fs::exists(path, ignored)) {
       throw InputError("{}: there is no such file or example; {}", path, suggest(path, bundled_names("examples")));
     }
@@ -51,6 +56,7 @@ JobInput parse_job_input(std::string_view text, const Source& source) {
 
 JobInput load_job_input(const std::string& path) {
   JobInput input = parse_job_input(read_job_text(path), source_of_file(path));
+  if (input.job.contains("model_type")) refuse_model(path);
   if (path != "-") input.name = fs::path(path).stem();
   return input;
 }

@@ -171,7 +171,8 @@ class ChoiceReader {
 void settle_batch(const Field& job, Choices& choices) {
   if (job["batch"]["global"]) return;
   set_dotted_key(choices.rest, "batch.global", choices.gpus);
-  choices.notes.push_back(fmt::format("The job gives no batch.global, so it is {}: a sequence a GPU.", choices.gpus));
+  choices.notes.push_back(
+      fmt::format("The job gives no batch.global, so it is {}: one sequence per GPU.", choices.gpus));
 }
 
 }  // namespace

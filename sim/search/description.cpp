@@ -60,6 +60,7 @@ std::string name_of_choices(const Value& choices) {
 
 std::string part_name(const std::string& part) {
   if (part == "compute" || part == "optimizer") return part == "compute" ? "compute" : "the optimizer";
+  if (part == "framework") return "waiting for the framework";
   return part == "bubble" ? "waiting" : fmt::format("exposed {} traffic", part);
 }
 
@@ -119,7 +120,7 @@ std::string explain_lead(const LayoutSpace& space, const Candidate& winner, cons
     other.push_back(phrase(key, theirs[key]));
   }
   const std::string change =
-      own.empty() ? "With its own cut" : fmt::format("With {} in place of {}", join(own, ", "), join(other, ", "));
+      own.empty() ? "With its own split" : fmt::format("With {} in place of {}", join(own, ", "), join(other, ", "));
   const double lead_s = second["time_s"].number() - first["time_s"].number();
   if (lead_s <= 0) return change + ", the winner is as fast as the runner-up and needs no more memory.";
   return fmt::format("{}, the winner is {} ahead of the runner-up: it spends {}.", change, format_seconds(lead_s),

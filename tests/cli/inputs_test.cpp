@@ -62,6 +62,10 @@ TEST(DoubtfulInput, StillRunsAndIsNamed) {
       {"cluster.nic.latency=2", "nic.latency is 2 without a unit"},
       {"cluster.slow_devices=[{rank: 9, slowdown: 2}]", "rank 9 changes nothing"},
       {"cluster.device={name: X1, tflops: {bf16: 500}}", "same shares of peak as those of dgx-h100"},
+      {"cluster.degraded_links=[{link: nvlink, node: 3, speed: 50%}]", "nvlink of node 3 changes nothing"},
+      {"cluster.degraded_links=[{link: nic, node: 0, speed: 50%}]", "the job does not use the network"},
+      {"cluster.degraded_links=[{link: loopback, node: 0, speed: 50%}]", "the cluster has no such link"},
+      {"cluster.gloo.hop=1ms", "cluster.gloo changes nothing"},
       {"cluster.network.oversubscription=4", "oversubscription changes nothing"}};
   for (const auto& [change, warning] : cases) {
     const Finished finished = run_meshwright({"sim", "model=gpt2", change, "--no-store"});
@@ -156,7 +160,7 @@ TEST(TrainJobs, AreToldWhichTargetTakesThem) {
 
 TEST(TrainJobs, OfDifferentBatchesCompareByTokensASecond) {
   const Finished finished = run_meshwright({"sim", "model=gpt2", "gpus=2", "--no-store", "--vs", "gpus=1"});
-  EXPECT_THAT(finished.out, HasSubstr("fewer tokens a second"));
+  EXPECT_THAT(finished.out, HasSubstr("fewer tokens per second"));
 }
 
 TEST(TrainJobs, AreToldWhatTheirFrameworkCannotRun) {

@@ -8,6 +8,7 @@
 #include "model/nn/read_options.h"
 #include "model/pipeline/schedule.h"
 #include "model/training/job/data_files.h"
+#include "model/training/job/key_advice.h"
 #include "model/training/job/lora.h"
 #include "model/training/job/measured.h"
 #include "model/training/job/trained_network.h"
@@ -30,7 +31,7 @@ std::int32_t read_degree(const Field& field, std::int32_t fallback = 1) {
 std::int32_t read_zero(const Field& field) {
   if (!field) return 0;
   if (parse_number(field.text())) return static_cast<std::int32_t>(field.integer(0, 3));
-  return static_cast<std::int32_t>(field.choice({"none", "os", "os_g", "p_g_os"}));
+  return static_cast<std::int32_t>(field.choice({"0", "1", "2", "3", "none", "os", "os_g", "p_g_os"}) % 4);
 }
 
 Offload read_offload(const Field& field, std::int32_t zero) {
@@ -48,37 +49,6 @@ std::int32_t implied_pipeline_ranks(const Field& pipeline) {
   if (!counts && !spec.is_map()) return 1;
   const auto stages = static_cast<std::int32_t>(spec.size() + (counts ? 0 : 1));
   return std::max(1, stages / read_schedule(pipeline, 1, 1).stages());
-}
-
-void refuse_misplaced_keys(const Field& job) {
-  for (const std::string_view dotted : {"parallel.dp",
-                                        "parallel.tp",
-                                        "parallel.pp",
-                                        "parallel.cp",
-                                        "parallel.ep",
-                                        "parallel.etp",
-                                        "parallel.zero",
-                                        "parallel.sequence_parallel",
-                                        "parallel.offload",
-                                        "parallel.cp_comm",
-                                        "parallel.offload_activations",
-                                        "moe.dispatcher",
-                                        "moe.routing",
-                                        "moe.imbalance",
-                                        "batch.global",
-                                        "batch.micro",
-                                        "batch.seq",
-                                        "pipeline.schedule",
-                                        "pipeline.chunks",
-                                        "pipeline.split_spec",
-                                        "pipeline.global_spec",
-                                        "optimizer.lr",
-                                        "data.weights",
-                                        "data.tokens",
-                                        "data.steps"}) {
-    const Field given = job[dotted.substr(dotted.find('.') + 1)];
-    if (given) given.fail("unknown key; did you mean '{}'?", dotted);
-  }
 }
 
 Parallelism read_parallelism(const Field& job, const Framework& framework) {

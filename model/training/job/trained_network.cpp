@@ -30,8 +30,6 @@ void read_trained_network(const Field& field, TrainJob& job) {
     if (field[key] && nn::is_traced(network))
       network.notes.push_back(fmt::format("{} does not choose a traced model's kernels: change the module.", key));
   }
-  if (const Field etp = field["parallel"]["etp"]; network.experts() == 0 && etp.value().integer() > 1)
-    network.notes.emplace_back("parallel.etp changes nothing: the model has no experts.");
   job.network = std::make_shared<const Network>(std::move(network));
 }
 
