@@ -85,5 +85,5 @@ def moe_figures() -> str:
 
 
 if __name__ == "__main__":
-    print(moe_figures())
     replace_figures("search-llama", llama_figures())
+    replace_figures("search-moe", moe_figures())
