@@ -1,12 +1,14 @@
 """Tables and pictures for notebooks, as HTML and SVG that need no script or library."""
 
 import html
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-_WIDTH = 640
-_MARGIN = 150
-_COLOURS = ("#397AF2", "#E38A42", "#4EA5B7", "#E889AB", "#9B86E8", "#6BB65B", "#C85308", "#8A8F98")
+_BAR_WIDTH = 480
+_LETTER_WIDTH = 7
+_LONGEST_LABEL = 16  # that stands before its bar; longer ones stand above
+_COLOURS = ("#397AF2", "#E38A42", "#4EA5B7", "#E889AB", "#9B86E8", "#6BB65B", "#C85308", "#8A8F98", "#D9B41C", "#1F7A5C", "#A3497F", "#7FB2F7")
 
 
 def seconds(time: float) -> str:
@@ -61,41 +63,46 @@ def _text(x: float, y: float, words: str, anchor: str = "start", weight: str = "
     return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}" font-weight="{weight}">{html.escape(words)}</text>'
 
 
-def _svg(title: str, height: float, parts: Sequence[str], width: int = _WIDTH) -> str:
+def _swatch(x: float, y: float, width: float, height: float, colour: str, tip: str) -> str:
+    place = f'x="{x:.1f}" y="{y}" width="{width:.1f}" height="{height}"'
+    return f'<rect {place} fill="{colour}"><title>{html.escape(tip)}</title></rect>'
+
+
+def _svg(title: str, width: float, height: float, parts: Sequence[str]) -> str:
     return (
-        f'<div><svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height:.0f}" font-size="12" '
+        f'<div><svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height:.0f}" '
+        f'viewBox="0 0 {width:.0f} {height:.0f}" style="max-width:100%;height:auto" font-size="12" '
         f'font-family="sans-serif" fill="currentColor">{_text(0, 14, title, weight="bold")}{"".join(parts)}</svg></div>'
     )
 
 
 def bars(title: str, unit: str, rows: Mapping[str, Mapping[str, float]], limit: float | None = None) -> str:
     """A stacked bar for each row. `unit` is a key whose ending gives it, and `limit` draws a line."""
-    names = list(dict.fromkeys(name for row in rows.values() for name, amount in row.items() if amount > 0))
+    # A part that is empty keeps its colour, so that pictures of different jobs agree.
+    colours = dict(zip(dict.fromkeys(name for row in rows.values() for name in row), itertools.cycle(_COLOURS)))
+    names = [name for name in colours if any(row.get(name, 0) > 0 for row in rows.values())]
     if not names:
         return ""
-    margin = min(420, max(60, 7 * max(map(len, rows)) + 10))
-    scale = (_WIDTH - _MARGIN) / max([limit or 0, *(sum(row.values()) for row in rows.values())])
+    longest = max(map(len, rows))
+    above = longest > _LONGEST_LABEL
+    margin = 0 if above else max(60, _LETTER_WIDTH * longest + 10)
+    scale = _BAR_WIDTH / max([limit or 0, *(sum(row.values()) for row in rows.values())])
     parts, y = [], 24
     for label, row in rows.items():
-        parts.append(_text(margin - 8, y + 13, label, "end"))
-        x = float(margin)
-        for index, name in enumerate(names):
+        parts.append(_text(0, y + 11, label) if above else _text(margin - 8, y + 13, label, "end"))
+        x, y = float(margin), y + 16 * above
+        for name in names:
             width = max(row.get(name, 0), 0) * scale
-            tip = html.escape(f"{name}: {cell(unit, row.get(name, 0))}")
-            parts.append(
-                f'<rect x="{x:.1f}" y="{y}" width="{width:.1f}" height="17" fill="{_COLOURS[index % len(_COLOURS)]}">'
-                f"<title>{tip}</title></rect>"
-            )
+            parts.append(_swatch(x, y, width, 17, colours[name], f"{name}: {cell(unit, row.get(name, 0))}"))
             x += width
         parts.append(_text(x + 6, y + 13, cell(unit, sum(row.values()))))
         y += 21
     if limit:
         x = margin + limit * scale
-        parts.append(f'<path d="M{x:.1f} 20V{y}" stroke="#D33" stroke-dasharray="4 3"/>')
-        parts.append(_text(x, 14, f"capacity {cell(unit, limit)}", "middle"))
+        parts.append(f'<path d="M{x:.1f} 20V{y}" stroke="#D33" stroke-width="2" stroke-dasharray="4 3"/>')
+        parts.append(_text(max(x, _LETTER_WIDTH * len(title) + 90), 14, f"capacity {cell(unit, limit)}", "middle"))
     x = float(margin)
-    for index, name in enumerate(names if len(names) > 1 else ()):
-        parts.append(f'<rect x="{x:.1f}" y="{y + 4}" width="10" height="10" fill="{_COLOURS[index % len(_COLOURS)]}"/>')
-        parts.append(_text(x + 14, y + 13, name))
-        x += 26 + 6.5 * len(name)
-    return _svg(title, y + 22, parts, max(round(x), margin + _WIDTH - _MARGIN + 90))
+    for name in names if list(colours) != [""] else ():
+        parts += [_swatch(x, y + 4, 10, 10, colours[name], name), _text(x + 14, y + 13, name)]
+        x += 26 + _LETTER_WIDTH * len(name)
+    return _svg(title, max(x, margin + _BAR_WIDTH + 90, _LETTER_WIDTH * longest), y + 22, parts)

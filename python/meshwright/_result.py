@@ -104,4 +104,5 @@ class Result:
     def _repr_html_(self) -> str:
         rows = self._rows()
         words = f"<details><summary>Report</summary><pre>{html.escape(self._text)}</pre></details>"
-        return self._figures() + _pictures.table(rows, _MOST_ROWS_SHOWN) + (words if self._text else "")
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._keys.get("notes") or ())
+        return self._figures() + _pictures.table(rows, _MOST_ROWS_SHOWN) + notes + (words if self._text else "")

@@ -20,14 +20,25 @@ class PlanResult(_keys.PlanKeys):
 class SimResult(_keys.SimKeys):
     """A prediction: `time_s`, `bottleneck`, and for training `fits`, `mfu`, `breakdown` and `stage_memory`."""
 
+    def _rows(self) -> list[dict[str, Any]]:
+        rows = super()._rows()
+        if remedy := self._keys.get("remedy"):
+            rows[0]["remedy"] = " ".join(remedy["changes"])
+        return rows
+
     def _figures(self) -> str:
         keys = self._keys
+        jobs = {"step": keys}
+        if other := keys.get("vs"):
+            jobs[", ".join(other["changes"])] = other
         if "breakdown" not in keys:
-            return _pictures.bars("On the critical path", "_s", {"step": keys["critical_path"]["parts"]})
+            paths = {name: job["critical_path"]["parts"] for name, job in jobs.items()}
+            return _pictures.bars("On the critical path", "_s", paths)
         stages = keys["stage_memory"]
         shown = sorted({*range(0, len(stages), -(-len(stages) // _MOST_BARS)), keys["fullest_stage"]})
         capacity = sum(stages[keys["fullest_stage"]].values()) + keys["spare_bytes"]
-        return _pictures.bars("Where a rank's step goes", "_s", {"step": keys["breakdown"]}) + _pictures.bars(
+        steps = {name: job["breakdown"] for name, job in jobs.items() if "breakdown" in job}
+        return _pictures.bars("Where a rank's step goes", "_s", steps) + _pictures.bars(
             "Memory at the peak", "bytes", {f"stage {index}": stages[index] for index in shown}, capacity
         )
 
@@ -47,7 +58,7 @@ class SweepResult(_keys.SweepKeys):
     def _figures(self) -> str:
         varied = self._keys["columns"][: self._keys["columns"].index("valid")]
         usable = sorted((row for row in self.rows if row.valid and row.get("fits", True)), key=lambda row: row.time_s)
-        rows = {", ".join(f"{key}={row[key]}" for key in varied): {"time": row.time_s} for row in usable[:_MOST_BARS]}
+        rows = {", ".join(f"{key}={row[key]}" for key in varied): {"": row.time_s} for row in usable[:_MOST_BARS]}
         return _pictures.bars("The fastest that fit", "_s", rows)
 
 
@@ -58,7 +69,7 @@ class SearchResult(_keys.SearchKeys):
         return [{**row["layout"], **scalars(row)} for row in self._keys.get("measured") or self._keys["best"]]
 
     def _figures(self) -> str:
-        rows = {row["name"]: {"time": row["time_s"]} for row in self._keys["best"][:_MOST_BARS]}
+        rows = {row["name"]: {"": row["time_s"]} for row in self._keys["best"][:_MOST_BARS]}
         return _pictures.bars("Step time", "_s", rows)
 
 
@@ -66,7 +77,7 @@ class RunResult(_keys.RunKeys):
     """A real run: `time_s` beside `predicted_time_s`, `check`, and `run_id` for `compare`."""
 
     def _figures(self) -> str:
-        rows = {"predicted": {"time": self.predicted_time_s}, "measured": {"time": self.time_s}}
+        rows = {"predicted": {"": self.predicted_time_s}, "measured": {"": self.time_s}}
         return _pictures.bars("Step time", "_s", rows)
 
 
