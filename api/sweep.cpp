@@ -56,6 +56,9 @@ Value row_of(JobInput input, Value settings, CancelToken cancel) {
   } catch (const InputError& error) {
     figures = Value::map({{"valid", false}, {"reason", error.what()}});
   }
+  // A described model is too long for a cell.
+  if (settings.contains("model") && settings["model"].contains("layers") && settings["model"].contains("name"))
+    settings.set("model", Value(settings["model"]["name"]));
   // A key of the grid, such as a collective's ranks, keeps the value that was given.
   for (std::size_t i = 0; i < figures.size(); ++i) {
     if (!settings.contains(figures.keys()[i])) settings.append(figures.keys()[i], figures.items()[i]);
@@ -82,10 +85,15 @@ SweepResult sweep(const SweepRequest& request, const Context& context) {
   require_output_file("--output", request.output, request.storage, request.job.words());
   // The grid may hold the very keys that make the job's kind plain.
   JobSource source = request.job;
-  if (!source.path && source.document.is_null()) {
+  if (!source.path) {
     for (const auto& [key, values] : request.grid) source.changes.keys.set(key, values.front());
   }
-  const JobInput base = source.read(context);
+  JobInput base = source.read(context);
+  if (!source.path) {
+    // Those first values must not stay, or they would merge with the later ones.
+    base.job = source.document.is_null() ? Value::map() : source.document;
+    request.job.changes.apply_to(base.job);
+  }
   for (const auto& [key, values] : request.grid) require_changeable(base, key);
 
   SweepResult result{.rows = std::vector<Value>(points), .varied = std::ssize(request.grid)};
