@@ -3,7 +3,7 @@ set(missing)
 foreach(entry libfmt-dev:fmt/core.h libcli11-dev:CLI/CLI.hpp nlohmann-json3-dev:nlohmann/json.hpp
         libyaml-cpp-dev:yaml-cpp/yaml.h libsqlitecpp-dev:SQLiteCpp/Database.h libsqlite3-dev:sqlite3.h libzstd-dev:zstd.h
         libxxhash-dev:xxhash.h libeigen3-dev:Eigen/Core libgloo-dev:gloo/context.h libopenblas-dev:cblas.h
-        libpugixml-dev:pugixml.hpp libdeflate-dev:libdeflate.h libtomlplusplus-dev:toml++/toml.h)
+        libpugixml-dev:pugixml.hpp libdeflate-dev:libdeflate.h libtomlplusplus-dev:toml++/toml.h zlib1g-dev:zlib.h)
   string(REPLACE ":" ";" entry ${entry})
   list(GET entry 0 package)
   list(GET entry 1 header)
