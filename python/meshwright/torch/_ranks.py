@@ -19,6 +19,11 @@ def whole_group(group: Any) -> Any:
     return dist.group.WORLD if group is None else group
 
 
+def uses_gloo(group: Any, device_type: str) -> bool:
+    """A group may have a back end for each type of device."""
+    return f"{device_type}:gloo" in str(dist.get_backend_config(group)).split(",")
+
+
 def gathered(work: Callable[[], Value], group: Any) -> list[Value]:
     """Every rank's result. If the work fails on any, all raise the first one's error."""
     own: tuple[Any, ...]
@@ -41,7 +46,7 @@ def gathered(work: Callable[[], Value], group: Any) -> list[Value]:
 
 def all_have(number: int, group: Any) -> bool:
     """Whether every rank has this number, and it is positive. It costs one small all-reduce."""
-    device = "cpu" if "gloo" in str(dist.get_backend(group)) else torch.accelerator.current_accelerator()
+    device = "cpu" if "cpu:" in str(dist.get_backend_config(group)) else torch.accelerator.current_accelerator()
     extremes = torch.tensor([number, -number], device=device)
     dist.all_reduce(extremes, dist.ReduceOp.MAX, group)
     most, least = extremes.tolist()

@@ -31,16 +31,10 @@ def _local(tensor: Tensor) -> Tensor:
 
 
 def _libraries(meshes: Iterable[DeviceMesh], group: Any) -> dict[tuple[int, ...], Any]:
-    """The caller's groups, by their ranks. Gloo's collectives are slower than its sends, so it has none."""
-    if _is_gloo(group):
-        return {}
+    """The caller's groups, by their ranks."""
     places = {rank: place for place, rank in enumerate(dist.get_process_group_ranks(group))}
     groups = [each for mesh in meshes if mesh.get_coordinate() is not None for each in mesh.get_all_groups()]
     return {tuple(places[rank] for rank in dist.get_process_group_ranks(each)): each for each in [*groups, group]}
-
-
-def _is_gloo(group: Any) -> bool:
-    return str(dist.get_backend(group)) == "gloo"
 
 
 class _Step:
@@ -53,7 +47,7 @@ class _Step:
         spare = _MOST_STAGE if limit is None else limit - self.keys["scratch_bytes"]
         self._stage_bytes = min(max(spare, _LEAST_STAGE), _MOST_STAGE) // 8 * 8
 
-    def bind(self, local: Mapping[str, Tensor], group: Any, libraries: Mapping[tuple[int, ...], Any]) -> Replay:
+    def bind(self, local: Mapping[str, Tensor], group: Any, meshes: Iterable[DeviceMesh]) -> Replay:
         """`local` has a contiguous tensor for each of the plan's arrays, by its name: "src:weight"."""
         devices = {tensor.device for tensor in local.values() if tensor.numel() > 0}
         if len(devices) > 1 or any(device.type == "meta" for device in devices):
@@ -61,7 +55,8 @@ class _Step:
                 "dst", f"a rank's tensors must have memory on one device, found {sorted(map(str, devices))}"
             )
         device = devices.pop() if devices else next((tensor.device for tensor in local.values()), torch.device("cpu"))
-        if device.type != "cpu" and _is_gloo(group):
+        on_gloo = _ranks.uses_gloo(group, device.type)
+        if device.type != "cpu" and on_gloo:
             raise InputError.at("group", f"Gloo cannot send tensors on {device}; give a group of NCCL")
         arrays = []
         for array in self.arrays:
@@ -70,6 +65,8 @@ class _Step:
                 arrays.append(fresh.zero_() if array["name"] else fresh)
             else:
                 arrays.append(local[array["name"]].reshape(-1).view(torch.uint8))
+        # Gloo's collectives are slower than its sends.
+        libraries = {} if on_gloo else _libraries(meshes, group)
         return Replay(self.keys["calls"], arrays, group, libraries, self._stage_bytes)
 
     def check(self, local: Mapping[str, Tensor]) -> None:
@@ -159,10 +156,8 @@ class Transfer:
         planned = {array["name"] for array in self._step.arrays}
         left_out = [name for name, tensor in self._tensors.items() if name not in planned and _local(tensor).numel()]
         self.unused = [name.partition(":")[2] for name in left_out]
-        meshes = {
-            id(each.device_mesh): each.device_mesh for each in self._tensors.values() if isinstance(each, DTensor)
-        }
-        self._libraries = _libraries(meshes.values(), self._group)
+        tensors = (each for each in self._tensors.values() if isinstance(each, DTensor))
+        self._meshes = list({id(each.device_mesh): each.device_mesh for each in tensors}.values())
         self._tensors = {name: tensor for name, tensor in self._tensors.items() if name in planned}
         self._bound: list[Any] | None = None
         self._bind()
@@ -183,7 +178,7 @@ class Transfer:
         # A tensor with gaps goes through a copy without them.
         self._staged = {name: (each, each.contiguous()) for name, each in local.items() if not each.is_contiguous()}
         local.update({name: staged for name, (_, staged) in self._staged.items()})
-        self._replay = self._step.bind(local, self._group, self._libraries)
+        self._replay = self._step.bind(local, self._group, self._meshes)
         self._bound = places
 
     def _bind_everywhere(self) -> None:
@@ -313,7 +308,7 @@ def redistribute(
         shape = next((array["shape"] for array in step.arrays if array["name"] == "dst:tensor"), [0] * x.ndim)
         local = {"src:tensor": source, "dst:tensor": _memory.empty(shape, dtype or x.dtype, source.device)}
         step.check(local)
-        return step.bind(local, group, _libraries((x.device_mesh, mesh or x.device_mesh), group)), local["dst:tensor"]
+        return step.bind(local, group, (x.device_mesh, mesh or x.device_mesh)), local["dst:tensor"]
 
     digest, ready = 0, None
     try:

@@ -12,7 +12,8 @@ import torch.multiprocessing as multiprocessing
 def _rank(rank: int, ranks: int, folder: str, work: Callable[[], None]) -> None:
     torch.set_num_threads(1)
     store = dist.FileStore(f"{folder}/store", ranks)
-    dist.init_process_group("gloo", store=store, rank=rank, world_size=ranks, timeout=datetime.timedelta(seconds=180))
+    timeout = datetime.timedelta(seconds=180)
+    dist.init_process_group("cpu:gloo", store=store, rank=rank, world_size=ranks, timeout=timeout)
     work()
     dist.barrier()
     dist.destroy_process_group()

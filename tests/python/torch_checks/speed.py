@@ -1,6 +1,7 @@
 """The package's speed: a sweep, and live tensors beside DTensor on four Gloo ranks."""
 
 import functools
+import logging
 import statistics
 import time
 from collections.abc import Callable
@@ -115,6 +116,7 @@ def whole_model() -> None:
 
 
 def live_tensors() -> None:
+    logging.disable(logging.WARNING)  # DTensor says that Gloo has no all-to-all
     redistributions()
     whole_model()
 

@@ -190,7 +190,8 @@ def disagreements(mesh: DeviceMesh) -> None:
     raises_everywhere(lambda: mwt.Transfer({"w": x}, {"w": x}, max_scratch=4096 + odd), "max_scratch")
     short = DTensor.from_local(torch.ones(2 - odd, 8), mesh, [Shard(0)], shape=x.shape, stride=x.stride())
     raises_everywhere(lambda: mwt.Transfer({"w": short}, {"w": x}), "but the layout gives it")
-    gapped = torch.zeros(8, 16)[:, ::2]
+    with torch.inference_mode():
+        gapped = torch.zeros(8, 16)[:, ::2]
     move = mwt.Transfer({"w": x}, {"w": gapped})
     move()
     assert gapped.sum() == 64
@@ -205,7 +206,7 @@ def check() -> None:
     meshes = [DeviceMesh("cpu", ranks) for ranks in layouts]
     random_layouts(meshes, 0, CASES)
     passed(f"{CASES} random moves equal full_tensor()")
-    with mock.patch("meshwright.torch._transfer._is_gloo", return_value=False):
+    with mock.patch("meshwright.torch._ranks.uses_gloo", return_value=False):
         random_layouts(meshes[:2], CASES, CASES // 2)
     passed("and through the process groups' own collectives, as on NCCL")
     refresh_after_each_step(meshes[3], meshes[4])
