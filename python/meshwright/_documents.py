@@ -4,7 +4,7 @@ import enum
 import numbers
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 from meshwright._errors import InputError
 
@@ -13,17 +13,6 @@ Job = Path | Mapping[str, Any] | None
 """An example's name, the path of a job or a saved plan, or a job's keys."""
 
 _DEEPEST = 64
-
-
-@runtime_checkable
-class Model(Protocol):
-    """What may stand as a job's `model`, as the result of `meshwright.torch.describe` does."""
-
-    def to_dict(self) -> dict[str, Any]:
-        """The value of the key `model`."""
-
-    def implied_keys(self, job: Mapping[str, Any]) -> dict[str, Any]:
-        """The dotted keys that follow from the model. It raises InputError if the job says otherwise."""
 
 
 def plain(value: object, key: str = "", depth: int = 0) -> Any:
@@ -53,22 +42,9 @@ def plain(value: object, key: str = "", depth: int = 0) -> Any:
     raise InputError.at(key, f"a job cannot hold a {type(value).__name__}")
 
 
-def described_model(job: Job, keys: Mapping[str, Any]) -> Model | None:
-    """The job's model, if it is an object."""
-    model = keys.get("model", job.get("model") if isinstance(job, Mapping) else None)
-    return model if isinstance(model, Model) else None
-
-
 def job_source(job: Job, keys: Mapping[str, Any]) -> dict[str, Any]:
     """The library's JobSource: the job, with `keys` laid over it."""
     if job is not None and not isinstance(job, str | os.PathLike | Mapping):
         raise InputError.at("job", f"expected an example's name, a path or a dict, found a {type(job).__name__}")
-    document = dict(job) if isinstance(job, Mapping) else {}
-    changes = dict(keys)
-    if model := described_model(job, keys):
-        seen = {**document, **changes}
-        if isinstance(document.get("batch"), Mapping) and isinstance(changes.get("batch"), Mapping):
-            seen["batch"] = {**document["batch"], **changes["batch"]}
-        changes.update(model.implied_keys(seen))
-    source = {"document": plain(document)} if isinstance(job, Mapping) else {"path": plain(job)}
-    return {**source, "keys": plain(changes)}
+    source = {"document": plain(job)} if isinstance(job, Mapping) else {"path": plain(job)}
+    return {**source, "keys": plain(keys)}

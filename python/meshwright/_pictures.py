@@ -8,7 +8,20 @@ from typing import Any
 _BAR_WIDTH = 480
 _LETTER_WIDTH = 7
 _LONGEST_LABEL = 16  # that stands before its bar; longer ones stand above
-_COLOURS = ("#397AF2", "#E38A42", "#4EA5B7", "#E889AB", "#9B86E8", "#6BB65B", "#C85308", "#8A8F98", "#D9B41C", "#1F7A5C", "#A3497F", "#7FB2F7")
+_COLOURS = (
+    "#397AF2",
+    "#E38A42",
+    "#4EA5B7",
+    "#E889AB",
+    "#9B86E8",
+    "#6BB65B",
+    "#C85308",
+    "#8A8F98",
+    "#D9B41C",
+    "#1F7A5C",
+    "#A3497F",
+    "#7FB2F7",
+)
 
 
 def seconds(time: float) -> str:

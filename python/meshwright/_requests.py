@@ -6,7 +6,7 @@ from typing import Any
 
 from meshwright import _results
 from meshwright._call import call
-from meshwright._documents import Job, Path, described_model, plain
+from meshwright._documents import Job, Path, plain
 from meshwright._errors import InputError
 from meshwright._progress import Progress
 from meshwright._result import Result
@@ -70,12 +70,7 @@ def sweep(
     """
     if not isinstance(grid, Mapping) or not grid:
         raise InputError.at("grid", 'give a dict of keys and their values, such as {"batch.micro": [1, 2]}')
-    values = plain(grid)
-    if model := described_model(job, keys):
-        for key, choices in values.items():
-            for choice in choices if isinstance(choices, list) else ():
-                model.implied_keys({key: choice})
-    return call("sweep", _results.SweepResult, keys, job, progress=progress, grid=values)
+    return call("sweep", _results.SweepResult, keys, job, progress=progress, grid=plain(grid))
 
 
 def search(job: Job = None, /, *, progress: Progress = True, **keys: Any) -> _results.SearchResult:

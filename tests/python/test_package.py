@@ -4,12 +4,16 @@
 # mypy: allow-untyped-decorators, allow-subclassing-any
 
 import csv
+import fcntl
 import json
 import os
 import pickle
+import pty
 import signal
+import struct
 import subprocess
 import sys
+import termios
 import threading
 import time
 from pathlib import Path
@@ -35,6 +39,13 @@ def in_scratch_folder(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
 def command(*words: str) -> Any:
     done = subprocess.run([sys.executable, "-m", "meshwright", *words, "--json"], check=True, stdout=subprocess.PIPE)
     return json.loads(done.stdout)
+
+
+def traced(kind: str = "elementwise") -> dict[str, Any]:
+    """A model as `describe` writes it."""
+    kernels = [{"name": "norm", "kind": kind, "bytes": 1e11}]
+    passes = dict.fromkeys(("forward", "backward_input", "backward_weight"), kernels)
+    return {"name": "net", "seq": 128, "layers": [{"name": "a", "parameters": 8, "output": [8], "kernels": passes}]}
 
 
 def timeless(keys: dict[str, Any]) -> dict[str, Any]:
@@ -104,6 +115,28 @@ def test_a_sweep_is_its_simulations_and_keeps_what_is_invalid() -> None:
     assert command("sweep", "job.json", "--vary", "parallel.tp=1,5", "batch.micro=[1,2]")["rows"] == swept.rows
 
 
+def test_a_sweep_takes_maps_and_described_models_as_values() -> None:
+    swept = mw.sweep({"model": "gpt2"}, {"parallel": [{"tp": 2}, {"dp": 3}]})
+    assert [row.ranks for row in swept] == [2, 3]
+    assert [row.model for row in mw.sweep({"gpus": 2}, {"model": [traced(), "gpt2"]}) if row.valid] == ["net", "gpt2"]
+
+
+def test_a_traced_model_pays_its_frameworks_rate_for_fused_kernels_alone() -> None:
+    def compute_s(kind: str, traffic: float) -> float:
+        framework = {"preset": "fsdp", "elementwise_traffic": traffic}
+        return float(mw.sim(model=traced(kind), framework=framework).breakdown["compute"])
+
+    assert compute_s("elementwise", 3) == pytest.approx(3 * compute_s("memory", 3), rel=0.01)
+    assert compute_s("memory", 1) == compute_s("memory", 3) == compute_s("elementwise", 1)
+
+
+def test_a_traced_model_keeps_its_sequence() -> None:
+    assert mw.plan(model=traced()).layout["batch"]["seq"] == 128
+    with pytest.raises(mw.InputError, match="described at 128 tokens") as raised:
+        mw.sim(model=traced(), batch={"seq": 256})
+    assert raised.value.key == "batch.seq"
+
+
 def test_the_winner_of_a_search_simulates_and_exports() -> None:
     found = mw.search(model="gpt2", gpus=2, batch={"global": 4, "seq": 128}, top=3)
     assert len(found.to_pandas()) == 3
@@ -129,6 +162,23 @@ def test_ctrl_c_cancels_and_leaves_the_package_working() -> None:
     with pytest.raises(KeyboardInterrupt):
         mw.run(RESHARD, iters=1_000_000, backend="cpu", progress=press)
     assert mw.run(RESHARD, check=True, backend="cpu").check == "passed"
+
+
+def test_a_terminal_gets_a_bar_that_fits_and_ctrl_c_ends_the_call() -> None:
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 40, 0, 0))
+    program = "import signal, meshwright; signal.signal(signal.SIGINT, signal.default_int_handler); "
+    program += "meshwright.sweep('llama-70b', {'batch.seq': range(1, 8000)})"
+    with subprocess.Popen([sys.executable, "-c", program], stderr=theirs) as process:
+        os.close(theirs)
+        shown = b""
+        while shown.count(b"\r") < 2:
+            shown += os.read(ours, 4096)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(timeout=60) == -signal.SIGINT
+    os.close(ours)
+    bar = shown.split(b"\r")[1].removeprefix(b"\033[K")
+    assert bar.startswith(b"[") and len(bar) == 39
 
 
 def test_other_threads_run_during_a_call() -> None:

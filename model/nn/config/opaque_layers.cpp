@@ -140,6 +140,7 @@ Network read_opaque_network(const Field& model) {
   }
   Opaque::Costs shared{.micro = model["micro"].integer_or(1, 1, kMostTokens)};
   if (model["dtype"]) shared.dtype = read_dtype(model["dtype"]);
+  model["seq"].integer_or(1, 1, kMostTokens);  // a job reads it from the config
   Network network{.name = "network", .config = model.value()};
   std::vector<Layer>& layers = network.layers;
   std::vector<std::optional<bool>> stated_aside;
@@ -155,7 +156,7 @@ Network read_opaque_network(const Field& model) {
       stated_aside.push_back(entry["aside"] ? std::optional(entry["aside"].flag()) : std::nullopt);
     }
   }
-  model.allow_only({"name", "layers", "micro", "dtype"});
+  model.allow_only({"name", "layers", "micro", "seq", "dtype"});
   double parameters = 0;
   for (const Layer& layer : layers) {
     parameters += static_cast<double>(layer.parameter_count());

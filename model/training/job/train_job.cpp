@@ -94,6 +94,13 @@ Batch read_batch(const Field& field, const Parallelism& parallel, const Network&
   batch.global = field["global"].integer_or(batch.micro * parallel.dp * parallel.pp, 1, kMostSequences);
   batch.seq = field["seq"].integer_or(positions > 0 ? std::min(positions, kDefaultPositions) : kDefaultPositions, 1,
                                       kMostPositions);
+  // Layers whose costs are for one length hold for no other. With samples of one token, as images are, any will do.
+  if (!network.is_language_model() && network.config.contains("seq")) {
+    const std::int64_t stated = Field(network.config, "model")["seq"].integer(1, kMostPositions);
+    if (!field["seq"]) batch.seq = stated;
+    if (stated > 1 && batch.seq != stated)
+      field["seq"].fail("the model was described at {} tokens; describe it at {}", stated, batch.seq);
+  }
   batch.documents = field["documents"].integer_or(0, 1, kMostPositions);
   if (batch.documents > 0 && !network.is_language_model())
     field["documents"].fail("a network given layer by layer has no attention to keep within them");

@@ -30,6 +30,9 @@ void read_trained_network(const Field& field, TrainJob& job) {
     if (field[key] && nn::is_traced(network))
       network.notes.push_back(fmt::format("{} does not choose a traced model's kernels: change the module.", key));
   }
+  if (const Value& recompute = field["recompute"].value();
+      nn::is_traced(network) && (recompute == Value("selective") || recompute == Value("per_op")))
+    network.notes.emplace_back("A traced layer is recomputed whole or not at all: selective is none, per_op is full.");
   job.network = std::make_shared<const Network>(std::move(network));
 }
 

@@ -1,9 +1,12 @@
 """Any `nn.Module` as a job's model."""
 
+import contextlib
+import logging
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any
 
 import torch
@@ -114,17 +117,8 @@ class Description:
                 entries.append(entry)
                 for reader in outputs[0].readers if outputs else ():
                     inputs[reader].append((outputs[0].gradient, name))
-        return {"name": self.name, "micro": self.micro, "dtype": dtype_name(self.dtype, "model"), "layers": entries}
-
-    def implied_keys(self, job: Mapping[str, Any]) -> dict[str, Any]:
-        """The keys of a job that follow from the example."""
-        batch = job.get("batch")
-        given = job.get("batch.seq", batch.get("seq") if isinstance(batch, Mapping) else None)
-        if given is None:
-            return {"batch.seq": self.seq or 1}
-        if self.seq is not None and str(given) != str(self.seq):
-            raise InputError.at("batch.seq", f"the model was described at {self.seq} tokens; describe it at {given}")
-        return {}
+        example = {"micro": self.micro, "seq": self.seq or 1, "dtype": dtype_name(self.dtype, "model")}
+        return {"name": self.name, **example, "layers": entries}
 
     def split_spec(self, stages: int, *, to: str = "pytorch", **keys: Any) -> dict[str, Any]:
         """The split into stages whose slowest is fastest, as a framework's pipeline takes it.
@@ -183,12 +177,28 @@ class Description:
 
     def __repr__(self) -> str:
         figures = f"{self.parameters:,} parameters, {self.flops:.3g} FLOPs and {_pictures.size(self.saved_bytes)} saved"
-        return "\n".join([f"{self.name}: {len(self.layers)} layers, {figures} at microbatch {self.micro}", *self.notes])
+        layers = f"{len(self.layers)} layer{'s' * (len(self.layers) > 1)}"
+        return "\n".join([f"{self.name}: {layers}, {figures} at microbatch {self.micro}", *self.notes])
 
     def _repr_html_(self) -> str:
         return _pictures.table([{"": line} for line in repr(self).splitlines()], 9) + _pictures.table(
             self._rows(), _MOST_ROWS_SHOWN
         )
+
+
+@contextlib.contextmanager
+def _as_in_training() -> Iterator[None]:
+    """With gradients and plain operators, whatever the caller has set, and no trace of it left."""
+    log = logging.getLogger("torch._subclasses.fake_tensor")  # it prints each error that it raises
+    was_disabled, log.disabled = log.disabled, True
+    had_onednn = torch._C._get_mkldnn_enabled()
+    torch._C._set_mkldnn_enabled(False)  # its LSTM is one operator, which hides the matmuls
+    try:
+        with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.compiler.set_stance("force_eager"):
+            yield
+    finally:
+        torch._C._set_mkldnn_enabled(had_onednn)
+        log.disabled = was_disabled
 
 
 def _traced(
@@ -203,7 +213,7 @@ def _traced(
     for all_fake in (False, True):
         tracer = Tracer(module, dtype, all_fake)
         try:
-            with torch.random.fork_rng(devices=[]):
+            with _as_in_training():
                 tracer.run(args, kwargs, layers)
             return tracer
         except Exception as error:
@@ -243,9 +253,15 @@ def describe(
     if not tensors or len(tensors[0]) == 0:
         raise InputError.at("inputs", "give an example call with a tensor, whose first dim is the microbatch")
     patterns = [layers] if isinstance(layers, str) else layers
+    module = getattr(module, "_orig_mod", module)  # what torch.compile wraps
+    for pattern in patterns or ():
+        if not any(fnmatchcase(name, pattern) for name, _ in module.named_modules() if name):
+            children = ", ".join(name for name, _ in module.named_children()) or "none"
+            raise InputError.at("layers", f"no submodule matches {pattern!r}; the module's own are {children}")
     tracer = _traced(module, inputs, named_inputs, dtype, patterns)
     notes = [
-        f"{op} (in {layer}) is a custom operator: only its memory traffic, and FLOPs that it registers, are counted."
+        f"{op} (in {layer or tracer.layers[0].name}) has no known cost: "
+        "only its memory traffic, and FLOPs that it registers, are counted."
         for op, layer in tracer.untraced.items()
     ]
     if tracer.unused:

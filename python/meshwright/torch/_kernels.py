@@ -1,6 +1,7 @@
 """What one of PyTorch's operators costs."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,6 +14,10 @@ _MATMULS = {"mm": 0, "bmm": 0, "_scaled_mm": 0, "addmm": 1, "baddbmm": 1}  # whe
 _NO_TRAFFIC = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided", "_unsafe_view", "lift_fresh"}
 _GATHERS = {"embedding", "index", "index_select", "gather", "nll_loss_forward"}
 _SHAPE_ONLY = {"zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full", "fill_", "zero_"}
+_GROUPED_MATMULS = {"_grouped_mm", "_scaled_grouped_mm"}
+_KNOWN_NAMESPACES = ("aten", "prim", "prims", "profiler")
+# Operators whose time is arithmetic, not memory traffic.
+_ARITHMETIC = re.compile(r"mm$|conv(olution|_)|linear$|rnn|lstm|fft|linalg_(?!vector_norm)|dist(_|$)|attention")
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,12 @@ def size_of(tensor: Tensor) -> int:
     return int(math.prod(sizes) * tensor.element_size())
 
 
+def has_known_cost(operator: Any) -> bool:
+    name = operator.overloadpacket.__name__
+    counted = operator.overloadpacket in flop_registry or name in _GROUPED_MATMULS
+    return operator.namespace in _KNOWN_NAMESPACES and (counted or not _ARITHMETIC.search(name))
+
+
 def read_by(name: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> list[tuple[Tensor, int]]:
     """The tensors that an operator reads, and the bytes of each."""
     most = sum(map(size_of, outputs)) if name in _GATHERS else math.inf
@@ -77,6 +88,17 @@ def _convolution(kernel: Kernel, weight: Tensor, grows: str) -> Kernel:
     )
 
 
+def _grouped_matmul(kernel: Kernel, left: Tensor, right: Tensor, result: Tensor) -> Kernel:
+    """The experts of an MoE layer, with the tokens spread evenly over them."""
+    groups = max(len(tensor) if tensor.dim() == 3 else 1 for tensor in (left, right, result))
+    m, n, k = left.shape[-2], right.shape[-1], left.shape[-1]
+    flops = 2 * m * n * k * (groups if left.dim() == right.dim() == 3 else 1)
+    if left.dim() == right.dim() == 2:
+        return replace(kernel, kind="matmul", shape=(groups, m, n, -(-k // groups)), grows="k", flops=flops)
+    rows = m if left.dim() == 3 else -(-m // groups)
+    return replace(kernel, kind="matmul", shape=(groups, rows, n, k), grows="m", flops=flops)
+
+
 def kernels_of(
     operator: Any, args: Sequence[Any], kwargs: dict[str, Any], result: Any, varies: Callable[[Tensor], bool]
 ) -> list[Kernel]:
@@ -92,6 +114,8 @@ def kernels_of(
     count = flop_registry.get(operator.overloadpacket)
     flops = int(count(*args, **kwargs, out_val=result)) if count else 0
     kernel = Kernel(name, grows="batch" if growing else "nothing", flops=flops, bytes=total - fixed, fixed_bytes=fixed)
+    if name in _GROUPED_MATMULS:
+        return [_grouped_matmul(kernel, args[0], args[1], outputs[0])]
     if flops == 0:
         return [kernel]
     if name in _MATMULS:

@@ -17,13 +17,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from meshwright.torch._fusion import Access, Launch, fused
-from meshwright.torch._kernels import Kernel, kernels_of, read_by, size_of, tensors_in
+from meshwright.torch._kernels import Kernel, has_known_cost, kernels_of, read_by, size_of, tensors_in
 
 __all__ = ["PASSES", "Kernel", "Layer", "Output", "Tracer", "layer_modules"]
 
 PASSES = ("forward", "backward_input", "backward_weight")
 _STACKS = (nn.ModuleList, nn.Sequential, nn.ModuleDict)
-_KNOWN_NAMESPACES = ("aten", "prim", "prims", "profiler")
 
 
 @dataclass
@@ -245,7 +244,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc, unused-ignore]
             for storage in map(_storage, outputs):
                 if storage not in self._state:
                     self._made_by[storage] = index if not func.is_view else self._made_by.get(storage, index)
-        if func.namespace not in _KNOWN_NAMESPACES:
+        if not has_known_cost(func):
             self.untraced.setdefault(str(func.overloadpacket), layer.name)
         for kernel in kernels_of(func, args, kwargs or {}, result, self._varies):
             late = for_weights or kernel.grows == "k"
@@ -308,7 +307,7 @@ def _makes_weight_gradient(
 ) -> bool:
     """Whether a backward op sums over the microbatch, to give something of a weight's shape."""
     name = operator.overloadpacket.__name__
-    if name == "embedding_dense_backward":
+    if name == "embedding_dense_backward" or (name == "_grouped_mm" and args[0].dim() == args[1].dim() == 2):
         return True
     if name != "mm" or not all(map(varies, args[:2])):
         return False

@@ -168,6 +168,23 @@ def llama_8b_steps_like_its_family() -> None:
     passed(f"a search of the described Llama finds {found.name}")
 
 
+def hidden_matmuls_are_counted() -> None:
+    batch, steps, experts, inner = 4, 10, 8, 96
+    with torch.inference_mode():
+        lstm = mwt.describe(nn.LSTM(WIDTH, WIDTH, batch_first=True), torch.ones(batch, steps, WIDTH))
+    assert lstm.forward_flops == 2 * batch * steps * 8 * WIDTH**2 and lstm.flops > 2 * lstm.forward_flops, lstm
+    sizes: dict[str, Any] = {"hidden_size": WIDTH, "intermediate_size": inner, "num_local_experts": experts}
+    config = transformers.MixtralConfig(**sizes, num_hidden_layers=1, num_attention_heads=8, vocab_size=100)
+    tokens = torch.zeros(batch, steps, dtype=torch.long)
+    moe = mwt.describe(transformers.MixtralForCausalLM(config), tokens, dtype=torch.bfloat16)
+    kernels = [
+        kernel for layer in moe.layers for kernel in layer.forward + layer.backward_input + layer.backward_weight
+    ]
+    grouped = sum(kernel.flops for kernel in kernels if "grouped" in kernel.name)
+    assert grouped == 6 * batch * steps * config.num_experts_per_tok * 3 * WIDTH * inner, grouped
+    passed("an LSTM's and an MoE's matmuls have their closed forms")
+
+
 def what_cannot_be_traced_is_named() -> None:
     class Branching(nn.Module):
         def forward(self, x: Tensor) -> Tensor:
@@ -218,5 +235,6 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", FutureWarning)
     on_ranks(3, pytorch_pipelines_the_vit)
     counts_are_pytorchs()
+    hidden_matmuls_are_counted()
     what_cannot_be_traced_is_named()
     llama_8b_steps_like_its_family()
