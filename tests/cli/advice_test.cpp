@@ -95,8 +95,8 @@ TEST(NextSteps, SearchOffersAnExportOnlyIfItWorks) {
   const TemporaryFolder folder;
   const std::string best = folder / "best.yaml";
   for (const std::string framework : {"megatron-core", "torchtitan", "nanotron"}) {
-    const Finished found = run_meshwright({"search", "model=llama-3.2-1b", "model.intermediate_size=1024", "gpus=1",
-                                           "framework=" + framework, "--top", "1", "-o", best});
+    const Finished found =
+        run_meshwright({"search", "model=gpt2", "gpus=1", "framework=" + framework, "--top", "1", "-o", best});
     const bool offered = found.out.find("gives it to your framework") != std::string::npos;
     EXPECT_EQ(offered, framework == "megatron-core") << found.out;
     EXPECT_EQ(offered, run_meshwright({"export", best}).status == 0) << found.out;

@@ -38,7 +38,7 @@ TEST_F(OwnRuns, ATraceIsExplainedAloneAndBesideItsJob) {
   EXPECT_NEAR(imported["by_rank"].items().at(0)["communication_s"].number(), 3 * 24.3e-3, 1e-9);
   EXPECT_THAT(ask({"compare", "last"}, 2).err, HasSubstr("--job"));
   EXPECT_THAT(ask({"compare", "last", "--job", job}).out,
-              Mentions("stragglers", "mfu", "rank 1 on node1", "would gain"));
+              Mentions("stragglers", "MFU", "rank 1 on node1", "would gain"));
   EXPECT_THAT(ask({"compare", "last", "--job", job, "parallel.dp=2"}, 2).err, HasSubstr("cannot be of the job"));
   EXPECT_THAT(ask({"compare", "last", "--job", job, "model=llama-3-8b"}, 2).err, HasSubstr("cannot be of the job"));
 }
