@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "model/base/text.h"
 #include "model/frameworks/export.h"
 #include "model/training/job/size_limits.h"
 
@@ -245,8 +246,15 @@ bool MeshLayouts::can_start(const Candidate& candidate, TrainJob& job) {
   job.parallel.sequence_parallel = candidate.sequence_parallel;
   job.batch.micro = candidate.micro;
   job.recompute = candidate.recompute;
+  // A fault names each key that could mend it. The order is never open, and `offload=true` leaves its kind to ZeRO's
+  // stage.
+  const auto is_fixed = [&](std::string_view key) {
+    if (key == "parallel.offload" && choices_.offload.size() > 1)
+      return choices_.is_pinned(key) && choices_.is_pinned("parallel.zero");
+    return choices_.is_pinned(key) || key == "parallel.order";
+  };
   for (const LayoutFault& fault : layout_limits(job, candidate.pipeline->outline.name, candidate.pipeline->chunks)) {
-    if (choices_.is_pinned(fault.key) || fault.key == "parallel.order") continue;  // the order is never open
+    if (std::ranges::all_of(split(fault.key, ','), is_fixed)) continue;
     obstacle_ = fmt::format("{}: {}", fault.key, fault.cause);
     return false;
   }

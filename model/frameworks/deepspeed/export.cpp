@@ -159,14 +159,14 @@ void limit_deepspeed(Limits& layout) {
   const Parallelism& parallel = job.parallel;
   layout.refuse_if(parallel.pp > 1 && !is_under_megatron(job), "parallel.pp",
                    "stages are arguments of PipelineModule, not of the JSON");
-  layout.refuse_if(parallel.pp > 1 && parallel.zero > 1, "parallel.zero", "its pipelines take 0 and 1");
+  layout.refuse_if(parallel.pp > 1 && parallel.zero > 1, "parallel.zero, parallel.pp", "its pipelines take 0 and 1");
   layout.refuse_if(parallel.cp > 1, "parallel.cp", "the model's code sets Ulysses up, not the JSON");
   layout.refuse_if(parallel.ep > 1, "parallel.ep", "this form does not set up its expert layers");
   layout.refuse_if(parallel.tp > 1 && parallel.sequence_parallel, "parallel.sequence_parallel", "AutoTP has none");
   layout.avoid_if(parallel.tp > 1 && !is_under_megatron(job), "parallel.tp",
                   "AutoTP leaves the embedding and the head whole, which takes more than predicted");
   layout.refuse_if(parallel.shard > 0 && parallel.shard != parallel.dp, "parallel.shard", "it shards over all ranks");
-  layout.refuse_if(parallel.offload != Offload::kNone && parallel.zero == 0, "parallel.offload",
+  layout.refuse_if(parallel.offload != Offload::kNone && parallel.zero == 0, "parallel.offload, parallel.zero",
                    "it needs ZeRO 1 or more");
   layout.avoid_if(parallel.zero == 0 && job.precision == Precision::kBf16 && job.framework.fp32_gradients,
                   "parallel.zero", "at stage 0 it sums gradients in bf16, where the prediction has float32");

@@ -18,14 +18,15 @@ void limit_degrees(Limits& layout) {
   if (parallel.pp == 1) return;
   if (layout.schedule != "1f1b" && layout.schedule != "interleaved")
     layout.refuse_if(true, "pipeline.schedule", fmt::format("it runs 1f1b and interleaved, not {}", layout.schedule));
-  layout.refuse_if(layout.chunks > 1 && job.microbatches() % parallel.pp != 0, "pipeline.chunks",
+  layout.refuse_if(layout.chunks > 1 && job.microbatches() % parallel.pp != 0,
+                   "pipeline.chunks, parallel.pp, batch.micro",
                    "its rounds are ours only if pp divides the microbatches");
 }
 
 void limit_state(Limits& layout) {
   const TrainJob& job = layout.job;
   const Parallelism& parallel = job.parallel;
-  layout.refuse_if(parallel.zero >= 2 && parallel.pp > 1, "parallel.zero",
+  layout.refuse_if(parallel.zero >= 2 && parallel.pp > 1, "parallel.zero, parallel.pp",
                    "with a pipeline it shards the optimizer alone, as ZeRO 1");
   layout.refuse_if(parallel.zero >= 2 && job.optimizer.kind == Optimizer::Kind::kMuon, "parallel.zero",
                    "Megatron-FSDP has no Muon");
@@ -51,7 +52,7 @@ void limit_recomputation(Limits& layout) {
 void limit_experts(Limits& layout, const nn::Moe& experts) {
   const TrainJob& job = layout.job;
   const Parallelism& parallel = job.parallel;
-  layout.refuse_if(parallel.tp > 1 && !parallel.sequence_parallel, "parallel.sequence_parallel",
+  layout.refuse_if(parallel.tp > 1 && !parallel.sequence_parallel, "parallel.sequence_parallel, parallel.tp",
                    "experts with tensor parallelism need it");
   layout.refuse_if(experts.config.expert.bias && parallel.expert_tp() > 1,
                    parallel.etp > 0 ? "parallel.etp" : "parallel.ep",

@@ -205,18 +205,18 @@ void limit_paddle(Limits& layout) {
                    "it recomputes whole layers");
   layout.refuse_if(parallel.pp > 1 && schedule_mode(layout).empty(), "pipeline.schedule",
                    "it runs 1f1b, interleaved, zb-h1, and gpipe with one chunk");
-  layout.refuse_if(parallel.offload != Offload::kNone && (parallel.zero == 0 || parallel.dp == 1), "parallel.offload",
-                   "it needs ranks to shard over, and ZeRO 1 or more");
+  const bool offloads = parallel.offload != Offload::kNone;
+  layout.refuse_if(offloads && parallel.zero == 0, "parallel.offload, parallel.zero", "it needs ZeRO 1 or more");
+  layout.refuse_if(offloads && parallel.ranks() == 1, "parallel.offload", "it needs ranks to shard over");
   if (!is_group_sharded(job)) return;
-  const std::string_view key = parallel.offload != Offload::kNone ? "parallel.offload"
-                               : parallel.tp > 1                  ? "parallel.tp"
-                                                                  : "parallel.pp";
-  layout.refuse_if(parallel.tp > 1 || parallel.pp > 1, key,
-                   "group_sharded_parallel, which offloads, is written for data parallelism alone");
+  for (const auto& [key, degree] : {std::pair{"parallel.tp", parallel.tp}, {"parallel.pp", parallel.pp}}) {
+    layout.refuse_if(degree > 1, offloads ? fmt::format("parallel.offload, {}", key) : key,
+                     "group_sharded_parallel, which offloads, is written for data parallelism alone");
+  }
   layout.refuse_if(parallel.zero == 3 && parallel.offload == Offload::kOptimizer, "parallel.offload",
                    "at ZeRO 3 it offloads the parameters too");
-  layout.refuse_if(parallel.zero < 3 && parallel.offload != Offload::kNone && job.precision != Precision::kFp16,
-                   "parallel.offload", "below ZeRO 3 it offloads only with precision=fp16");
+  layout.refuse_if(parallel.zero < 3 && offloads && job.precision != Precision::kFp16, "parallel.offload",
+                   "below ZeRO 3 it offloads only with precision=fp16");
 }
 
 std::string write_paddle(Handover& layout) {

@@ -29,13 +29,14 @@ void limit_pipeline(Limits& layout) {
   }
   const std::int64_t microbatches = job.microbatches(), pp = job.parallel.pp;
   layout.refuse_if((layout.schedule == "dualpipev" || layout.schedule == "1f1b") && microbatches < pp * layout.chunks,
-                   "parallel.pp", "its schedule needs a microbatch for each stage");
+                   "parallel.pp, pipeline.schedule, batch.micro", "its schedule needs a microbatch for each stage");
   layout.refuse_if(layout.schedule == "interleaved" && microbatches % std::max<std::int64_t>(1, microbatches / pp) != 0,
                    "pipeline.schedule", "it needs rounds of equal size");
   layout.refuse_if(job.network->tied(), "parallel.pp", "it does not tie weights across stages");
   layout.refuse_if(job.mtp > 0, "parallel.pp", "its multi-token prediction has no pipeline");
   layout.avoid_if(layout.has_replicas() && job.parallel.zero > 1 && job.framework.behaviour != "torchtitan",
-                  "parallel.zero", "its pipelines keep gradients whole and reduce them once a step, as ZeRO 1 does");
+                  "parallel.zero, parallel.pp",
+                  "its pipelines keep gradients whole and reduce them once a step, as ZeRO 1 does");
 }
 
 }  // namespace
@@ -108,9 +109,9 @@ void limit_layout(Limits& layout) {
   const TrainJob& job = layout.job;
   const Parallelism& parallel = job.parallel;
   layout.refuse_if(!layout.has_order(kUsualOrder), "parallel.order", "it has tp-cp-dp-pp");
-  layout.refuse_if(layout.has_replicas() && parallel.zero == 1 && parallel.pp == 1, "parallel.zero",
+  layout.refuse_if(layout.has_replicas() && parallel.zero == 1 && parallel.pp == 1, "parallel.zero, parallel.pp",
                    "without a pipeline it has 0, 2 and 3");
-  layout.refuse_if(parallel.zero == 0 && parallel.cp > 1, "parallel.zero", "it always shards over cp");
+  layout.refuse_if(parallel.zero == 0 && parallel.cp > 1, "parallel.zero, parallel.cp", "it always shards over cp");
   layout.refuse_if(parallel.zero > 0 && parallel.shard % parallel.cp != 0, "parallel.shard",
                    "it must be a multiple of cp");
   layout.refuse_if(parallel.offload == Offload::kOptimizer, "parallel.offload",

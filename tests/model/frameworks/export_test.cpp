@@ -165,6 +165,9 @@ TEST(Exchange, WhatSearchOffersCanBeExported) {
                           {"framework=fsdp",
                            "model={preset: qwen3-32b, num_hidden_layers: 28, hidden_size: 1024, intermediate_size: "
                            "3072, num_attention_heads: 16, tie_word_embeddings: true}"},
+                          {"framework=paddle", "parallel.offload=true"},
+                          {"framework=torchtitan", "parallel.offload=true"},
+                          {"framework=megatron-core", "parallel.zero=3"},
                           {"lora.targets=[q_proj]"}}) {
     Value job = job_of(keys);
     for (const char* key : {"gpus=8", "batch.global=8"}) apply_override(job, key);
