@@ -28,9 +28,12 @@ def winners(framework: str, models: list[str], pinned: list[str]) -> Iterator[An
     chance = random.Random(framework)
     for index in range(SEARCHES):
         model, gpus = chance.choice(models), chance.choice([8, 16])
-        keys = [f"framework={framework}", f"model.preset={model}", f"gpus={gpus}", *pinned[index % len(pinned)].split()]
+        fixed, whole = pinned[index % len(pinned)], framework == "fsdp"  # a TOML file cannot shorten a model
+        if whole:
+            model, gpus = "llama-3-8b" if "pp" in fixed else model, 2 * gpus  # nor has its Qwen3 a pipeline
+        keys = [f"framework={framework}", f"model.preset={model}", f"gpus={gpus}", *fixed.split()]
         keys += [f"batch.global={gpus * chance.choice([1, 2])}", f"batch.seq={1024 if model == 'gpt2' else 4096}"]
-        if model != "gpt2":
+        if model != "gpt2" and not whole:
             keys.append(f"model.num_hidden_layers={4 if model == 'deepseek-v3' else chance.choice([8, 12])}")
         if framework == "torchtitan" and model != "deepseek-v3" and index % 2:
             keys += ["model.vocab_size=32000", "model.intermediate_size=8192"]  # sizes that it has no flavor for
@@ -136,7 +139,7 @@ FOR_TORCHTITAN = [keys for keys in PINNED if "zero" not in keys] + ["parallel.of
 # The profile to search for, its models, the keys that its searches take in turn, and the check.
 TARGETS: dict[str, tuple[str, list[str], list[str], Callable[[Path, Any], None]]] = {
     "megatron": ("megatron-core", DENSE + SPARSE + OTHERS, [*PINNED, "precision=fp8"], check_megatron),
-    "torchtitan": ("fsdp", [*DENSE, "qwen3-30b-a3b"], FOR_TORCHTITAN, check_torchtitan_toml),
+    "torchtitan": ("fsdp", ["llama-3-8b", "qwen3-32b", "qwen3-30b-a3b"], FOR_TORCHTITAN, check_torchtitan_toml),
     "torchtitan-0.3": ("torchtitan", DENSE + SPARSE, FOR_TORCHTITAN, check_torchtitan_3),
     "torchtitan-0.4": ("torchtitan", DENSE + SPARSE, [f"recompute=none {k}" for k in PINNED[:4]], check_torchtitan_4),
     "deepspeed": ("deepspeed", DENSE + OTHERS, ["", "parallel.zero=3", "parallel.offload=true"], check_deepspeed),
@@ -151,9 +154,9 @@ def main(target: str) -> None:
     for count, job in enumerate(winners(framework, models, pinned), start=1):
         Path("job.json").write_text(json.dumps(job))
         path = Path(f"layout{count}.py")  # where it is a module, each needs a name of its own
-        path.write_text(meshwright("export", "job.json", "--to", target)["text"])
-        import_module("importlib").invalidate_caches()
         try:
+            path.write_text(meshwright("export", "job.json", "--to", target)["text"])
+            import_module("importlib").invalidate_caches()
             check(path, meshwright("plan", "job.json"))
         except (Exception, SystemExit):
             print(f"FAILED  {job}\n{traceback.format_exc(limit=-3)}", flush=True)

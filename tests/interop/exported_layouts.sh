@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 source scripts/common.sh
-check() { python3 tests/interop/exported_layouts.py "$@"; }
+status=0
+check() { python3 tests/interop/exported_layouts.py "$@" || status=1; }
 
 # Checks a target with the given packages laid over the environment.
 check_with() {
@@ -21,3 +22,4 @@ if [[ -n ${MEGATRON_LM:-} ]]; then
 else
   echo "skipped Megatron-LM, whose parser is not in its wheel: set MEGATRON_LM to a checkout"
 fi
+exit "$status"
