@@ -16,7 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "meshwright", "tidy")
 TIDY = "clang-tidy-16"
-# Only pip builds these, so clang-tidy borrows the flags of a file that build/ has.
+# Only pip builds these, so build/ has no flags for them.
 EXTENSION = ROOT / "python/native"
 
 
@@ -38,19 +38,18 @@ def fingerprint(source: Path) -> str:
     return digest.hexdigest()
 
 
-def extra_arguments(source: Path) -> list[str]:
+def flags_for(source: Path) -> list[str]:
     if not source.is_relative_to(EXTENSION):
-        return []
+        return ["-p", str(ROOT / "build")]
     folders = (importlib.import_module("nanobind").include_dir(), sysconfig.get_path("include"))
-    return [f"--extra-arg=-isystem{folder}" for folder in folders]
+    return ["--", "-std=c++20", f"-I{ROOT}", *(f"-isystem{folder}" for folder in folders)]
 
 
 def passes(source: Path) -> bool:
     stamp = PASSED / fingerprint(source)
     if stamp.exists():
         return True
-    command = [TIDY, "--quiet", "-p", str(ROOT / "build"), *extra_arguments(source), str(source)]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run([TIDY, "--quiet", str(source), *flags_for(source)], capture_output=True, text=True)
     if done.returncode == 0:
         stamp.touch()
     else:
