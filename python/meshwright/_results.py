@@ -8,6 +8,7 @@ from meshwright import _keys, _pictures
 from meshwright._result import Record, scalars
 
 _MOST_BARS = 16
+_STEP_PARTS = ("compute", "bubble", "optimizer", "framework", "dp", "tp", "pp", "cp", "ep")  # each keeps its colour
 
 
 class PlanResult(_keys.PlanKeys):
@@ -37,7 +38,9 @@ class SimResult(_keys.SimKeys):
         stages = keys["stage_memory"]
         shown = sorted({*range(0, len(stages), -(-len(stages) // _MOST_BARS)), keys["fullest_stage"]})
         capacity = sum(stages[keys["fullest_stage"]].values()) + keys["spare_bytes"]
-        steps = {name: job["breakdown"] for name, job in jobs.items() if "breakdown" in job}
+        steps = {
+            name: dict.fromkeys(_STEP_PARTS, 0.0) | job["breakdown"] for name, job in jobs.items() if "breakdown" in job
+        }
         return _pictures.bars("Where a rank's step goes", "_s", steps) + _pictures.bars(
             "Memory at the peak", "bytes", {f"stage {index}": stages[index] for index in shown}, capacity
         )
