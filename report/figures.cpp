@@ -57,7 +57,7 @@ std::vector<Figure> figures_of(const Value& summary) {
     if (value.is_number() || value.type() == Value::Type::kBool) figures.push_back(figure_of(key, value));
     for (std::size_t part = 0; key == "breakdown" && part < value.keys().size(); ++part) {
       const std::string& name = value.keys()[part];
-      figures.push_back(figure_of("  " + part_of_step(name) + "_s", value.items()[part]));
+      figures.push_back(figure_of("step: " + part_of_step(name) + "_s", value.items()[part]));
     }
   }
   return figures;
