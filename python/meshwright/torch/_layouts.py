@@ -55,8 +55,8 @@ def dtype_name(dtype: torch.dtype, key: str) -> str:
 
 
 def _placements(placements: Sequence[Placement], mesh_shape: Sequence[int], dims: int, key: str) -> tuple[str, ...]:
-    if len(placements) != len(mesh_shape):
-        raise InputError.at(key, f"give one placement for each of the mesh's {len(mesh_shape)} dims")
+    if not isinstance(placements, Sequence) or len(placements) != len(mesh_shape):
+        raise InputError.at(key, f"give a list with one placement for each of the mesh's {len(mesh_shape)} dims")
     dim_of = [each.dim % dims if hasattr(each, "dim") and -dims <= each.dim < dims else None for each in placements]
     words = []
     for axis, placement in enumerate(placements):

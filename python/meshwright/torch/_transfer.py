@@ -298,6 +298,8 @@ def redistribute(
     def view() -> tuple[dict[str, _layouts.Held], dict[str, _layouts.Held], Any]:
         if not isinstance(x, DTensor):
             raise InputError.at("x", f"expected a DTensor, found a {type(x).__name__}")
+        if not isinstance(mesh, DeviceMesh | None):
+            raise InputError.at("mesh", f"expected a DeviceMesh, found a {type(mesh).__name__}; placements come third")
         source = _layouts.laid_out(x.shape, x.dtype, x.device_mesh, x.placements, group, "x")
         layout = (mesh or x.device_mesh, x.placements if placements is None else placements)
         target = _layouts.laid_out(x.shape, dtype or x.dtype, *layout, group, "placements")
