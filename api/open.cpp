@@ -67,7 +67,7 @@ Opened job_for_log(std::string_view log, const std::string& path) {
   read.not_modelled.clear();
   const ImportedJob imported{std::move(read)};
   return {.name = path == "-" ? "job" : fs::path(path).stem().string(),
-          .text = to_yaml(imported.job) + imported.remarks()};
+          .text = imported.remarks() + to_yaml(imported.job)};
 }
 
 Opened open_folder(const fs::path& folder) {
@@ -108,7 +108,7 @@ Opened open_file(const std::string& path) {
 
 Opened open_settings(const ImportJobRequest& request, const Context& context) {
   const ImportedJob imported = import_job(request, context);
-  return {.name = fs::path(request.file).stem(), .text = to_yaml(imported.job) + imported.remarks()};
+  return {.name = fs::path(request.file).stem(), .text = imported.remarks() + to_yaml(imported.job)};
 }
 
 std::vector<Example> examples() {

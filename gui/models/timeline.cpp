@@ -138,7 +138,13 @@ std::vector<Bar> Lane::bars(const TimeWindow& window, int width) const {
     const double into_last = last < slices_.size() ? std::max(0.0, to - static_cast<double>(slices_[last].start)) : 0;
     const double busy = static_cast<double>(busy_before_[last] - busy_before_[first]) + into_last -
                         std::max(0.0, from - static_cast<double>(slice.start));
-    const Slice* shown = &slices_[into_last > step / 2 ? last : (first + last) / 2];
+    // The slice at half of the busy time, so that many short kernels do not outvote a long one.
+    const double half =
+        static_cast<double>(busy_before_[first]) + std::max(0.0, from - static_cast<double>(slice.start)) + busy / 2;
+    const auto past_half = std::partition_point(
+        busy_before_.begin() + first + 1, busy_before_.begin() + std::min(last + 1, slices_.size()),
+        [&](Nanoseconds before) { return static_cast<double>(before) <= half; });
+    const Slice* shown = &slices_[past_half - busy_before_.begin() - 1];
     const int fullness = std::clamp(static_cast<int>(std::ceil(kFullBar * busy / step)), 1, kFullBar);
     Bar* before = bars.empty() ? nullptr : &bars.back();
     if (before != nullptr && !before->whole && before->right == x && before->fullness == fullness &&

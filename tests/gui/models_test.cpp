@@ -70,6 +70,13 @@ TEST(Lane, BarsAgreeWithCountingEveryNanosecond) {
   }
 }
 
+TEST(Lane, APixelTakesTheColourOfWhatFillsMostOfIt) {
+  Lane lane;
+  for (OpIndex op = 0; op < 9; ++op) lane.add({op, op + 1, op, 0});
+  lane.add({9, 100, 9, 1});
+  EXPECT_EQ(lane.bars(TimeWindow(1e-6), 1).at(0).slice->category, 1);
+}
+
 TEST(Timeline, EachSendOfAPipelineReachesTheNextOrPreviousStage) {
   const Analysis analysis = analysis_of(
       "{stages: 3, microbatches: 4, times: {forward: 2ms, backward_input: 2ms, backward_weight: 1ms, transfer: 1ms}}");
