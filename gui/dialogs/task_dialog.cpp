@@ -45,11 +45,11 @@ class TaskDialog : public QDialog {
     auto* buttons = new QDialogButtonBox(QDialogButtonBox::Close);
     copy_ = buttons->addButton("Copy", QDialogButtonBox::ActionRole);
     save_ = buttons->addButton("Save…", QDialogButtonBox::ActionRole);
-    start_ = buttons->addButton(qt(task_.action), QDialogButtonBox::ActionRole);
+    start_ = new QPushButton(qt(task_.action), this);
+    task_.action.empty() ? start_->hide() : buttons->addButton(start_, QDialogButtonBox::ActionRole);
     start_->setObjectName("start task");
     start_->setProperty("role", "primary");
-    start_->setVisible(!task_.action.empty());
-    start_->setDefault(true);
+    start_->setDefault(!task_.action.empty());
     auto* column = new QVBoxLayout(this);
     column->addLayout(form);
     column->addWidget(text_, 1);

@@ -99,8 +99,7 @@ std::vector<Figure> figures_of(const Analysis& analysis) {
   if (const auto* collective = analysis.predicted<CollectiveFigures>())
     add_rate(collective->results.back().busbw.value_or(0), "Bus bandwidth", "at the largest size");
   const int nodes = analysis.cluster().node_of(ranks - 1) + 1;
-  figures.push_back({"Ranks", format_count(ranks), fmt::format("{} × {}", format_count(nodes), analysis.cluster().name),
-                     static_cast<double>(ranks)});
+  figures.push_back({"Ranks", format_count(ranks), "in " + format_count(nodes, "node"), static_cast<double>(ranks)});
   return figures;
 }
 

@@ -114,6 +114,7 @@ void time_frames(MainWindow& window) {
 }  // namespace meshwright::gui
 
 int main(int argc, char** argv) {
+  using namespace meshwright;
   using namespace meshwright::gui;
   const QTemporaryDir home;
   for (const char* variable : {"XDG_CONFIG_HOME", "XDG_RUNTIME_DIR"}) qputenv(variable, home.path().toLocal8Bit());

@@ -117,7 +117,7 @@ TEST_F(Window, ASearchListsLayoutsThatOpenAndExport) {
   const QAbstractItemModelTester tester(table.model(), QAbstractItemModelTester::FailureReportingMode::Fatal);
   View& view = show("search");
   ASSERT_GT(table.model()->rowCount(), 1);
-  EXPECT_EQ(table.model()->index(0, 1).data().toString(), "best");
+  EXPECT_EQ(table.model()->index(0, 2).data().toString(), "best");
   click(*table.viewport(), table.visualRect(table.model()->index(1, 0)).center());
   EXPECT_THAT(find<Canvas>("summary").accessibleName().toStdString(),
               HasSubstr(table.model()->index(1, 0).data().toString().toStdString()));
@@ -146,6 +146,8 @@ TEST_F(Window, EveryKindOfJobDrawsInEveryViewThatApplies) {
                   std::filesystem::current_path().string())};
   for (const std::string& job : jobs) {
     SCOPED_TRACE(job);
+    // A click on a sweep edits the job before.
+    workspace().document().setModified(false);
     open_text(job);
     ASSERT_FALSE(workspace().failure()) << workspace().failure()->cause;
     workspace().select(0);
