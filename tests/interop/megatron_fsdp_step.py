@@ -73,7 +73,8 @@ def record(flags: list[str]) -> Recorder:
         sync_model_each_microbatch=False,
         preproc_state_dict_for_dcp_ckpt=False,
     )
-    with Recorder() as recorder:
+    recorder = Recorder()
+    with recorder:
         for _ in range(2):
             recorder.reset()
             model.zero_grad_buffer()
