@@ -67,8 +67,8 @@ TEST(Behaviours, DeepSpeedAllReducesBelowStageThree) {
 // Elements that DeepSpeed 0.20.3 gathered for a microbatch on two CPU ranks, as `./dev interop deepspeed_step` records.
 TEST(Behaviours, DeepSpeedsPrefetcherRunsAheadAndKeepsWhatItHasPassed) {
   const Planned job = planned(
-      {"model={model_type: llama, num_hidden_layers: 6, hidden_size: 64, intermediate_size: 192, "
-       "num_attention_heads: 4, vocab_size: 512}",
+      {"model={model_type: llama, num_hidden_layers: 6, hidden_size: 64, intermediate_size: 192, vocab_size: 512}",
+       "model.num_attention_heads=4",
        "framework={preset: deepspeed, reuse_distance: 1.3e5, prefetch_parameters: 1e4, persistent_elements: 100}",
        "gpus=2", "batch.global=2", "batch.seq=32", "parallel.zero=3"});
   EXPECT_NEAR(static_cast<double>(most_received_bytes(job.plan)) / (487'840 + 385'856), 1, 0.01);
