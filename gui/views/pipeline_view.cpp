@@ -222,10 +222,15 @@ class PipelineView : public TimeView {
       const TickSpan& span = picture().timetable[row][at];
       const double left = std::max(std::round(x_of(to_seconds(span.start))), area.left());
       const double right = std::min(std::max(std::round(x_of(to_seconds(span.end))), left + 1), area.right());
-      if (right <= drawn_to || right <= left || to_seconds(span.end) < window().begin()) continue;
+      // Passes that take turns, as under moe.overlap, share the row: forward above, backward below.
+      const std::vector<TickSpan>& spans = picture().timetable[row];
+      const bool shares = (at > 0 && spans[at - 1].end > span.start && spans[at - 1].start < span.end) ||
+                          (at + 1 < spans.size() && spans[at + 1].start < span.end && spans[at + 1].end > span.start);
+      if ((right <= drawn_to && !shares) || right <= left || to_seconds(span.end) < window().begin()) continue;
       drawn_to = right;
-      const QRectF cell(left, area.top() + margin, right - left - (right - left >= 7 ? 1 : 0),
-                        area.height() - 2 * margin);
+      QRectF cell(left, area.top() + margin, right - left - (right - left >= 7 ? 1 : 0), area.height() - 2 * margin);
+      if (shares)
+        action.phase == Phase::kForward ? cut_bottom(cell, cell.height() / 2) : cut_top(cell, cell.height() / 2);
       const auto chunk = static_cast<double>(std::find(stages.begin(), stages.end(), action.stage) - stages.begin());
       const QColor colour = faded(colour_of(phase_name(action.phase)),
                                   1 - 0.42 * chunk / std::max(1.0, static_cast<double>(stages.size()) - 1));

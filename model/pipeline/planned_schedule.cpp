@@ -32,6 +32,8 @@ Row read_row(const Plan& plan, Rank rank) {
     const Action action{label.phase, label.stage, label.microbatch};
     if (!row.actions.empty() && row.actions.back() == action) {
       row.kernels.back().last = i;
+    } else if (row.actions.size() > 1 && row.actions.end()[-2] == action) {
+      row.kernels.end()[-2].last = i;  // two passes take turns
     } else if (seen.emplace(action.phase, action.stage, action.microbatch).second) {
       row.actions.push_back(action);
       row.kernels.push_back({recomputed_from, i});

@@ -11,6 +11,7 @@
 
 #include "api/import.h"
 #include "gui/app/strings.h"
+#include "gui/models/pipeline.h"
 #include "model/base/document.h"
 #include "model/base/files.h"
 #include "tests/gui/driver.h"
@@ -127,13 +128,22 @@ TEST_F(Window, TheFormGreysInWhatThePlanTookForAKey) {
   EXPECT_EQ(find<QComboBox>("parallel.dp").lineEdit()->placeholderText(), "4");
 }
 
+TEST(PipelinePicture, PassesThatTakeTurnsEachSpanTheOthersStart) {
+  const Analysis analysis(parse_document(api::open_file("tiny-moe").text, {}), {});
+  const std::vector<TickSpan> last_rank = PipelinePicture(analysis).timetable.back();
+  // After its first forward pass, each backward pass runs beside the next forward one.
+  EXPECT_GT(last_rank.at(1).end, last_rank.at(2).start);
+  EXPECT_LE(last_rank.at(0).end, last_rank.at(1).start);
+}
+
 // A key that is renamed, or a choice that is dropped, must not linger in a form.
 TEST(Forms, EachFieldThatAppliesHasAChoiceThatPlans) {
-  const std::string jobs[] = {
+  const std::string training =
       "{model: {preset: mixtral-8x7b, num_hidden_layers: 2}, precision: fp8, batch: {global: 16, seq: 256}, "
       "parallel: {dp: 2, tp: 2, pp: 2, cp: 2, zero: 1, sequence_parallel: true}, "
-      "budget: {tokens: 1B, failures: {mtbf: 1000h, restart: 1min}}}",
-      "{stages: 2, microbatches: 4, times: {forward: 1ms, backward_input: 1ms, backward_weight: 1ms}}",
+      "budget: {tokens: 1B, failures: {mtbf: 1000h, restart: 1min}}}";
+  const std::string jobs[] = {
+      training, "{stages: 2, microbatches: 4, times: {forward: 1ms, backward_input: 1ms, backward_weight: 1ms}}",
       "{op: all_reduce, bytes: 1MiB, ranks: 8}", "{shape: [8, 8], mesh: 2, src: S0, dst: R}",
       "{model: {preset: mixtral-8x7b, num_hidden_layers: 1}, src: {layout: fsdp2}, dst: {layout: vllm}}"};
   for (const std::string& text : jobs) {
