@@ -25,7 +25,7 @@ std::string missing_kernels(const TrainJob& job) {
 }
 
 /// Only a job that does not ask for real arithmetic keeps these.
-std::string unreal_habit(const TrainJob& job) {
+std::string unreal_behaviour(const TrainJob& job) {
   const std::string_view remedy = "give the job a data key, or plan it with run";
   if (!behaviour_named(job.framework.behaviour).is_runnable(job))
     return fmt::format("the plan keeps its state as {} does; {}", job.framework.name, remedy);
@@ -67,7 +67,7 @@ StepContext without_groups(const TrainJob& job, const Cluster& cluster) {
     step_context.job.framework.vocabulary_multiple = 0;
     step_context.job.framework.dropout = step_context.job.framework.float32_loss = false;
   }
-  if (step_context.is_real()) step_context.timed_only = unreal_habit(step_context.job);
+  if (step_context.is_real()) step_context.timed_only = unreal_behaviour(step_context.job);
   return step_context;
 }
 

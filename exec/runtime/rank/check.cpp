@@ -43,39 +43,39 @@ class Checker {
     for (const BoundRegion& output : call_.outputs()) {
       if (output.binding->terms == 1) check(output, {call_.peers.rank()});
     }
-    for (const auto& [key, team] : partial_teams()) {
-      if (team.own) check(*team.own, team.ranks);
+    for (const auto& [key, group] : partial_groups()) {
+      if (group.own) check(*group.own, group.ranks);
     }
     return Value::map({{"elements", elements_}, {"wrong", wrong_}, {"first", first_}});
   }
 
  private:
-  struct Team {
+  struct PartialGroup {
     std::vector<Rank> ranks;
     std::optional<BoundRegion> own;
   };
 
   // Ranks whose terms reduce to one region. Where terms have replicas, the first of each go together, and so on.
-  std::map<std::tuple<TensorId, Region, int>, Team> partial_teams() const {
-    std::map<std::tuple<TensorId, Region, int>, Team> teams;
+  std::map<std::tuple<TensorId, Region, int>, PartialGroup> partial_groups() const {
+    std::map<std::tuple<TensorId, Region, int>, PartialGroup> groups;
     const std::vector<BoundRegion> own = call_.outputs();
     if (std::all_of(own.begin(), own.end(), [](const BoundRegion& output) { return output.binding->terms == 1; }))
-      return teams;
+      return groups;
     std::map<std::tuple<TensorId, Region, std::int32_t>, int> replicas;
     for (Rank rank = 0; rank < call_.ranks; ++rank) {
       for (const BoundRegion& output : bound_regions(*call_.plan, call_.program->membership, rank,
                                                      {Binding::Role::kOutput, Binding::Role::kState})) {
         const Binding& binding = *output.binding;
         if (binding.terms == 1 || output.held.size == 0) continue;
-        Team& team = teams[{output.id, output.region, replicas[{output.id, output.region, binding.term}]++}];
-        team.ranks.push_back(rank);
-        if (rank == call_.peers.rank()) team.own = output;
+        PartialGroup& group = groups[{output.id, output.region, replicas[{output.id, output.region, binding.term}]++}];
+        group.ranks.push_back(rank);
+        if (rank == call_.peers.rank()) group.own = output;
       }
     }
-    return teams;
+    return groups;
   }
 
-  void check(const BoundRegion& output, const std::vector<Rank>& team) {
+  void check(const BoundRegion& output, const std::vector<Rank>& group) {
     const Binding& binding = *output.binding;
     const Binding origin = call_.values->origin_of(output);
     const std::int64_t size = size_of(binding.dtype);
@@ -86,7 +86,7 @@ class Checker {
       elements_ += std::ssize(got) / size;
       if (origin.terms == 1 && binding.terms == 1) return compare_bits(output, piece, origin.dtype, got);
       compare_numbers(output, piece, origin,
-                      binding.terms == 1 ? std::vector<Value>{got} : call_.peers.all_gather(team, got));
+                      binding.terms == 1 ? std::vector<Value>{got} : call_.peers.all_gather(group, got));
     });
   }
 

@@ -48,7 +48,7 @@ class SectionCheck {
     std::vector<StreamId> last_user(program_.buffers.size(), kNone);
     shared_.resize(program_.buffers.size());
     for (const Op& op : ops_) {
-      lanes_.try_emplace(op.stream, lanes_.size());
+      stream_numbers_.try_emplace(op.stream, stream_numbers_.size());
       for (const OpIndex wait : op.waits) ++awaited_[wait].waiters;
       for_each_address(op, [&](const Address& at) {
         const StreamId before = std::exchange(last_user[at.buffer], op.stream);
@@ -59,7 +59,7 @@ class SectionCheck {
   }
 
   void run() {
-    clocks_.resize(lanes_.size());
+    clocks_.resize(stream_numbers_.size());
     for (index_ = 0; index_ < std::ssize(ops_); ++index_) {
       const Op& op = ops_[index_];
       std::vector<Span> spans = footprint(flat_, rank_, op);
@@ -72,7 +72,7 @@ class SectionCheck {
       for (const Span& span : spans) {
         if (span.writes() && !persistent(span)) written_[span.buffer].add(span.start, span.end());
       }
-      if (lanes_.size() > 1) check_races(op, std::move(spans));
+      if (stream_numbers_.size() > 1) check_races(op, std::move(spans));
     }
   }
 
@@ -138,18 +138,18 @@ class SectionCheck {
   }
 
   void check_races(const Op& op, std::vector<Span> spans) {
-    const std::size_t lane = lanes_[op.stream];
-    Clock& clock = clocks_[lane];
+    const std::size_t stream = stream_numbers_[op.stream];
+    Clock& clock = clocks_[stream];
     for (const OpIndex wait : op.waits) {
       Awaited& awaited = awaited_[wait];
       for (const auto& [other, ended] : awaited.clock) clock[other] = std::max(clock[other], ended);
       if (--awaited.waiters == 0) awaited_.erase(wait);
     }
-    clock[lane] = index_;
+    clock[stream] = index_;
     std::erase_if(spans, [&](const Span& span) { return !shared_[span.buffer]; });
     for (const Span& span : spans) check_ordered(span, clock);
     for (Span& span : spans) {
-      auto& uses = uses_[span.buffer][{lane, span.writes()}];
+      auto& uses = uses_[span.buffer][{stream, span.writes()}];
       uses.push_back({index_, std::move(span)});
     }
     if (const auto awaited = awaited_.find(index_); awaited != awaited_.end()) awaited->second.clock = clock;
@@ -157,9 +157,9 @@ class SectionCheck {
 
   void check_ordered(const Span& span, const Clock& clock) {
     for (const auto& [key, uses] : uses_[span.buffer]) {
-      const auto [lane, writes] = key;
+      const auto [stream, writes] = key;
       if (!writes && !span.writes()) continue;
-      const auto known = clock.find(lane);
+      const auto known = clock.find(stream);
       const OpIndex ended = known == clock.end() ? kNone : known->second;
       for (auto use = uses.rbegin(); use != uses.rend() && use->op > ended; ++use) {
         if (!overlap(use->span, span)) continue;
@@ -175,9 +175,9 @@ class SectionCheck {
   Section section_;
   OpIndex index_ = 0;
   bool computes_ = false;
-  std::unordered_map<StreamId, std::size_t> lanes_;
+  std::unordered_map<StreamId, std::size_t> stream_numbers_;
   std::vector<bool> shared_;   // by buffer: whether several streams use it
-  std::vector<Clock> clocks_;  // by lane
+  std::vector<Clock> clocks_;  // by stream
   std::unordered_map<OpIndex, Awaited> awaited_;
   std::unordered_map<BufferId, ByteSet> written_;
   std::unordered_map<BufferId, std::map<std::pair<std::size_t, bool>, std::vector<Use>>> uses_;
