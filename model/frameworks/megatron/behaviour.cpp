@@ -12,13 +12,12 @@ class MegatronStep final : public FlatStep {
 
  private:
   /// MXFP8's scales run along rows and along columns, so its weights are gathered in 16 bits, and quantised after.
-  OpIndex regather(const Bucket& bucket, Lane lane) override {
+  OpIndex regather(const Bucket& bucket, OnStream on) override {
     const DType wide = step_context_.job.dtype();
-    if (step_context_.job.precision != Precision::kMxFp8 || bucket.dtype == wide)
-      return FlatStep::regather(bucket, lane);
+    if (step_context_.job.precision != Precision::kMxFp8 || bucket.dtype == wide) return FlatStep::regather(bucket, on);
     Program& program = rank_.program;
-    Chain chain(bucket, lane);
-    const Address whole = lane.list.temporary("gathered", bucket.elements * size_of(wide), BufferKind::kParameter);
+    Chain chain(bucket, on);
+    const Address whole = on.list.temporary("gathered", bucket.elements * size_of(wide), BufferKind::kParameter);
     const Address own = shard_within(whole, bucket, wide, program);
     chain.add(plain_copy(weight_shard(bucket, program), own, bucket.shard(), bucket.dtype, wide));
     chain.collective(CollectiveKind::kAllGather, bucket.process_groups.shards, own, whole, bucket.elements, wide);

@@ -54,8 +54,8 @@ class GroupShardedStep final : public FlatStep {
   }
 
   /// Stage 3 all-reduces the whole gradient, and keeps a slice.
-  OpIndex scatter(const Bucket& bucket, Address whole, Lane lane) override {
-    Chain chain(bucket, lane);
+  OpIndex scatter(const Bucket& bucket, Address whole, OnStream on) override {
+    Chain chain(bucket, on);
     const ProcessGroup& process_group = bucket.process_groups.shards;
     if (process_group && bucket.zero_stage < 3) {
       chain.add(Collective{.kind = CollectiveKind::kReduce,
@@ -71,8 +71,8 @@ class GroupShardedStep final : public FlatStep {
     return add_to_shard(bucket, shard_within(whole, bucket, bucket.gradient_dtype, rank_.program), chain);
   }
 
-  OpIndex regather(const Bucket& bucket, Lane lane) override {
-    Chain chain(bucket, lane);
+  OpIndex regather(const Bucket& bucket, OnStream on) override {
+    Chain chain(bucket, on);
     chain.add(Collective{.kind = CollectiveKind::kBroadcast,
                          .group = bucket.process_groups.shards.group,
                          .from = {bucket.weights},

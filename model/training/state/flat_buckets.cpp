@@ -62,11 +62,11 @@ void FlatStep::update(const ProcessGroup& tied, OpList& list) {
   }
 }
 
-OpIndex FlatStep::scatter(const Bucket& bucket, Address whole, Lane lane) {
-  return scatter_gradient(bucket, whole, lane);
+OpIndex FlatStep::scatter(const Bucket& bucket, Address whole, OnStream on) {
+  return scatter_gradient(bucket, whole, on);
 }
 
-OpIndex FlatStep::regather(const Bucket& bucket, Lane lane) { return gather_weights(bucket, {bucket.weights}, lane); }
+OpIndex FlatStep::regather(const Bucket& bucket, OnStream on) { return gather_weights(bucket, {bucket.weights}, on); }
 
 void FlatPass::before(std::size_t visit) {
   place_weights(visit);

@@ -19,9 +19,9 @@ class FlatStep : public StepHooks {
 
  protected:
   /// From stage 2 on: adds one microbatch's whole gradient to the ranks' shards.
-  virtual OpIndex scatter(const Bucket& bucket, Address whole, Lane lane);
+  virtual OpIndex scatter(const Bucket& bucket, Address whole, OnStream on);
   /// Below stage 3: gives every rank the updated weights.
-  virtual OpIndex regather(const Bucket& bucket, Lane lane);
+  virtual OpIndex regather(const Bucket& bucket, OnStream on);
   /// Updates the weights from gradients that have been reduced.
   void update(const ProcessGroup& tied, OpList& list);
 

@@ -2,12 +2,12 @@
 
 namespace meshwright::training {
 
-OpIndex gather_weights(const Bucket& bucket, Address whole, Lane lane) {
+OpIndex gather_weights(const Bucket& bucket, Address whole, OnStream on) {
   const DType dtype = bucket.dtype;
-  Chain chain(bucket, lane);
-  Address own = weight_shard(bucket, lane.list.program());
+  Chain chain(bucket, on);
+  Address own = weight_shard(bucket, on.list.program());
   if (bucket.zero_stage == 3 && (chain.on_host(bucket.weights) || !bucket.process_groups.shards)) {
-    const Address inside = shard_within(whole, bucket, dtype, lane.list.program());
+    const Address inside = shard_within(whole, bucket, dtype, on.list.program());
     chain.add(plain_copy(own, inside, bucket.shard(), dtype, dtype));
     own = inside;
   }
@@ -28,24 +28,24 @@ OpIndex add_to_shard(const Bucket& bucket, Address own, Chain& chain) {
   return chain.last();
 }
 
-OpIndex scatter_gradient(const Bucket& bucket, Address whole, Lane lane) {
+OpIndex scatter_gradient(const Bucket& bucket, Address whole, OnStream on) {
   const DType dtype = bucket.gradient_dtype;
-  Chain chain(bucket, lane);
-  Address own = shard_within(whole, bucket, dtype, lane.list.program());
+  Chain chain(bucket, on);
+  Address own = shard_within(whole, bucket, dtype, on.list.program());
   chain.collective(CollectiveKind::kReduceScatter, bucket.process_groups.shards, whole, own, bucket.elements, dtype);
   return add_to_shard(bucket, own, chain);
 }
 
-OpIndex reduce_gradient(const StepContext& step_context, const Bucket& bucket, Lane lane) {
+OpIndex reduce_gradient(const StepContext& step_context, const Bucket& bucket, OnStream on) {
   const DType dtype = bucket.gradient_dtype;
-  const Address whole{bucket.gradient}, own = gradient_shard(bucket, lane.list.program());
+  const Address whole{bucket.gradient}, own = gradient_shard(bucket, on.list.program());
   if (bucket.store == Store::kPartialGradient) {
     // On the compute stream, so that the layers' own collectives never queue behind the reduction below.
-    Chain terms(bucket, {lane.list});
+    Chain terms(bucket, {on.list});
     terms.all_reduce(step_context.process_groups.tensor, whole, bucket.elements, dtype);
-    lane.after = terms.last();
+    on.after = terms.last();
   }
-  Chain chain(bucket, lane);
+  Chain chain(bucket, on);
   if (chain.on_host(bucket.gradient)) return kNone;
   if (bucket.zero_stage == 1 && step_context.framework().zero1_all_reduce) {
     chain.all_reduce(bucket.process_groups.all, whole, bucket.elements, dtype);

@@ -7,22 +7,22 @@
 namespace meshwright::training {
 
 /// Where ops go, and what the first of them waits for.
-struct Lane {
+struct OnStream {
   OpList& list;
   StreamId stream = kComputeStream;
   OpIndex after = kNone;
 };
 
-/// A bucket's ops, one after another on a lane.
+/// A bucket's ops, one after another on a stream.
 class Chain {
  public:
-  Chain(const Bucket& bucket, const Lane& lane) : lane_(lane), label_{.name = bucket.layer} {}
+  Chain(const Bucket& bucket, const OnStream& on) : on_(on), label_{.name = bucket.layer} {}
 
-  OpList& list() const { return lane_.list; }
+  OpList& list() const { return on_.list; }
   OpIndex last() const { return last_; }
-  bool on_host(BufferId buffer) const { return lane_.list.program().buffers[buffer].space == Space::kHost; }
+  bool on_host(BufferId buffer) const { return on_.list.program().buffers[buffer].space == Space::kHost; }
   void add(decltype(Op::action) action) {
-    last_ = lane_.list.add({std::move(action), lane_.stream, {last_ == kNone ? lane_.after : kNone}, label_});
+    last_ = on_.list.add({std::move(action), on_.stream, {last_ == kNone ? on_.after : kNone}, label_});
   }
   void collective(CollectiveKind kind, const ProcessGroup& process_group, Address from, Address to, std::int64_t count,
                   DType dtype) {
@@ -33,7 +33,7 @@ class Chain {
   }
 
  private:
-  Lane lane_;
+  OnStream on_;
   Label label_;
   OpIndex last_ = kNone;
 };
@@ -42,12 +42,12 @@ class Chain {
 inline bool is_regathered(const Bucket& bucket) { return bucket.process_groups.shards && bucket.zero_stage < 3; }
 
 /// Fills `whole` with the bucket's weights. Below ZeRO 3 that is its own buffer.
-OpIndex gather_weights(const Bucket& bucket, Address whole, Lane lane);
+OpIndex gather_weights(const Bucket& bucket, Address whole, OnStream on);
 /// From ZeRO 2 on: adds one microbatch's whole gradient to the ranks' shards.
-OpIndex scatter_gradient(const Bucket& bucket, Address whole, Lane lane);
+OpIndex scatter_gradient(const Bucket& bucket, Address whole, OnStream on);
 /// Its second half, once `own` holds the sum over the shard group.
 OpIndex add_to_shard(const Bucket& bucket, Address own, Chain& chain);
 /// After the last microbatch: leaves the sum over all ranks in this rank's shard.
-OpIndex reduce_gradient(const StepContext& step_context, const Bucket& bucket, Lane lane);
+OpIndex reduce_gradient(const StepContext& step_context, const Bucket& bucket, OnStream on);
 
 }  // namespace meshwright::training
