@@ -11,8 +11,8 @@ device:
   tflops: {fp64: 19.5, fp32: 19.5, bf16: 312}           # vendor, dense; there is no fp8
   multiprocessors: 108             # vendor
   efficiency:                      # of large kernels; stas00/ml-engineering's best matmul is 87%
-    matmul: 0.8743                 # fitted
-    attention: 0.6113              # fitted
+    matmul: 0.8805                 # fitted
+    attention: 0.618               # fitted
     memory: 0.85                   # estimate
   group: 4us                       # as on B200
   host_slowdown: 1.2               # estimate

@@ -10,19 +10,19 @@ device:
   tflops: {fp64: 37, fp32: 75, bf16: 2250, fp8: 4500, fp4: 9000} # vendor, dense
   multiprocessors: 148             # vendor
   efficiency:                      # sustained; stas00/ml-engineering's best matmul is 78%
-    matmul: 0.5352                 # fitted
-    attention: 0.49                # fitted
-    memory: 0.6417                 # fitted
-    fp8: 0.9277                    # fitted
-    mxfp8: 0.9146                  # fitted
-    nvfp4: 0.8482                  # fitted
-    fp8_attention: 0.5945          # fitted
+    matmul: 0.5401                 # fitted
+    attention: 0.4917              # fitted
+    memory: 0.6808                 # fitted
+    fp8: 0.9278                    # fitted
+    mxfp8: 0.9065                  # fitted
+    nvfp4: 0.8371                  # fitted
+    fp8_attention: 0.5759          # fitted
     wide_attention: 0.78           # from data/measurements/b200-kernels.csv
-  softmax_share: 0.9348            # fitted
+  softmax_share: 1                 # fitted
   group: 4.5us                     # from data/measurements/b200-kernels.csv
-  burst: 0.2154                    # fitted
+  burst: 0.1972                    # fitted
   introduced: 2025-01
-  early_slowdown: 0.3906           # fitted
+  early_slowdown: 0.4196           # fitted
 host: {name: Xeon 8570}
 nvlink: {bandwidth: 900GB/s}       # vendor: 18 links of 50 GB/s
 nccl: blackwell

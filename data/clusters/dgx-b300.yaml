@@ -7,8 +7,8 @@ device:
   memory: 274540MiB                # nvidia-smi's 275040 MiB, less about 500 that CUDA does not see
   tflops: {fp64: 1.2, fp4: 13500}  # vendor, dense
   efficiency:
-    matmul: 0.6335                 # fitted
-    attention: 0.569               # fitted
+    matmul: 0.6359                 # fitted
+    attention: 0.57                # fitted
 host: {name: Xeon 6776P}
 pcie: {bandwidth: 128GB/s}         # gen 6 x16
 nic: {bandwidth: 800Gb/s}          # vendor

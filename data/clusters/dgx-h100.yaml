@@ -11,14 +11,14 @@ device:
   tflops: {fp64: 67, fp32: 67, bf16: 989, fp8: 1979}    # vendor, dense
   multiprocessors: 132             # vendor
   efficiency:                      # of large kernels; stas00/ml-engineering's best matmul is 80%
-    matmul: 0.753                  # fitted
-    attention: 0.5724              # fitted
+    matmul: 0.765                  # fitted
+    attention: 0.5792              # fitted
     memory: 0.85                   # estimate
-    fp8: 0.9471                    # fitted
-    blockwise: 0.8015              # fitted
-    wide_attention: 0.9877         # fitted
+    fp8: 0.9414                    # fitted
+    blockwise: 0.7985              # fitted
+    wide_attention: 1              # fitted
     fp8_attention: 0.65            # estimate
-  power_exponent: 0.3623           # fitted
+  power_exponent: 0.3492           # fitted
   group: 4us                       # as on B200
   launch: 4us                      # estimate
   kernel: 2us                      # estimate

@@ -10,9 +10,9 @@ device:
   tflops: {fp64: 40, fp32: 80, bf16: 2500, fp8: 5000, fp4: 10000} # vendor, dense
   multiprocessors: 152             # vendor
   efficiency:                      # sustained; stas00/ml-engineering's best matmul is 73%
-    matmul: 0.6883                 # fitted
-    attention: 0.5657              # fitted
-  host_slowdown: 1.443             # fitted
+    matmul: 0.6964                 # fitted
+    attention: 0.5684              # fitted
+  host_slowdown: 1.452             # fitted
 host: {name: Grace, memory: 240GiB, memory_bandwidth: 190GB/s}    # estimates for half of a Grace CPU
 nvlink: {nodes: 18}
 pcie: {bandwidth: 225GB/s, devices_per_socket: 2}       # NVLink-C2C: 450 GB/s each way for two GPUs

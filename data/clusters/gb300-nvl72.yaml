@@ -7,6 +7,6 @@ device:
   memory: 283708MiB                # nvidia-smi's 284208 MiB, less about 500 that CUDA does not see
   tflops: {fp64: 1.4, fp4: 15000}  # vendor, dense
   efficiency:
-    matmul: 0.7532                 # fitted
-    attention: 0.6441              # fitted
+    matmul: 0.7621                 # fitted
+    attention: 0.6445              # fitted
 nic: {bandwidth: 800Gb/s}          # vendor

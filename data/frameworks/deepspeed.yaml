@@ -38,8 +38,8 @@ expert_issue: 9us
 count_wait: 0.4ms
 
 # Fitted by `./dev accuracy training`
-elementwise_traffic: 8.495
-op_issue: 42.96us
-straggling: 0.007554
-kernel_slowdown: 1.004
-sharding_traffic: 4.066
+elementwise_traffic: 8.806
+op_issue: 42.97us
+straggling: 0.006153
+kernel_slowdown: 0.9965
+sharding_traffic: 4.136

@@ -23,11 +23,11 @@ block_issue: 2ms
 optimizer_traffic: 1.5
 
 # Fitted by `./dev accuracy training`
-logit_traffic: 13.71
-portable_attention_slowdown: 1.7
-biased_attention_slowdown: 1.716
-straggling: 0.01355
-elementwise_traffic: 1.535
-sharding_traffic: 21.33
-kernel_slowdown: 1.039
-quantize_traffic: 1.93
+logit_traffic: 13.57
+portable_attention_slowdown: 1.712
+biased_attention_slowdown: 1.726
+straggling: 0.01446
+elementwise_traffic: 1.565
+sharding_traffic: 21.79
+kernel_slowdown: 1.04
+quantize_traffic: 1.878

@@ -17,7 +17,7 @@ bucket_bytes: 1GB
 zero1_all_reduce: true
 
 # Fitted by `./dev accuracy training`
-tensor_network_delay: 5.034ms
+tensor_network_delay: 5.025ms
 score_traffic: 1
 kernel_slowdown: 1.058
 data_network_slowdown: 4

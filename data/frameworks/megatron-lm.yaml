@@ -30,10 +30,10 @@ communicator_bytes: 300MiB
 block_issue: 2ms
 
 # Fitted by `./dev accuracy training`
-logit_traffic: 55.14
-optimizer_traffic: 1.07
-microbatch_overhead: 0.3679ms
+logit_traffic: 55.27
+optimizer_traffic: 1.06
+microbatch_overhead: 0.3742ms
 elementwise_traffic: 1
-score_traffic: 1.738
-straggling: 0.003154
-kernel_slowdown: 1.021
+score_traffic: 1.754
+straggling: 0.003692
+kernel_slowdown: 1.022

@@ -26,15 +26,15 @@ communicator_bytes: 300MiB
 block_issue: 2.5ms
 
 # Fitted by `./dev accuracy training`
-elementwise_traffic: 3.235
-logit_bytes: 5.084
-logit_traffic: 47.44
-optimizer_traffic: 2.584
-fragmentation: 0.06643
+elementwise_traffic: 3.482
+logit_bytes: 5.093
+logit_traffic: 47.63
+optimizer_traffic: 2.62
+fragmentation: 0.06639
 pipelined_tensor_issue: 2.157ms
-tensor_network_latency: 0.4486ms
-portable_attention_slowdown: 1.74
-straggling: 0.01596
-extra_activation_bytes: 10.67
+tensor_network_latency: 0.4503ms
+portable_attention_slowdown: 1.731
+straggling: 0.01473
+extra_activation_bytes: 10.66
 cached_collective_bytes: 101.7
-collective_issue: 193.4us
+collective_issue: 193.5us

@@ -28,6 +28,6 @@ allocator: exact  # it has its own, not PyTorch's
 fragmentation: 0.04
 
 # Fitted by `./dev accuracy training`
-elementwise_traffic: 6.811
-kernel_slowdown: 0.9829
-sharding_traffic: 5.288
+elementwise_traffic: 6.882
+kernel_slowdown: 0.9839
+sharding_traffic: 5.32

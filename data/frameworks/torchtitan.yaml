@@ -37,11 +37,11 @@ dispatch_nic_efficiency: 0.9
 tensor_multiprocessors: 8
 
 # Fitted by `./dev accuracy training`
-elementwise_traffic: 3.712
-compiled_traffic: 1.6
-quantize_traffic: 1.375
-sharding_traffic: 1.719
-straggling: 0.03475
-kernel_slowdown: 0.9575
-portable_attention_slowdown: 2.119
-tensor_pipelining: 0.4695
+elementwise_traffic: 3.719
+compiled_traffic: 1.665
+quantize_traffic: 1.318
+sharding_traffic: 1.697
+straggling: 0.03833
+kernel_slowdown: 0.9535
+portable_attention_slowdown: 2.117
+tensor_pipelining: 0.4891
