@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/export.h"
 #include "api/output_file.h"
 #include "api/run/hosts.h"
 #include "model/base/text.h"
@@ -81,6 +82,16 @@ void measure_best(Session& session, const SearchRequest& request, const JobInput
   std::ranges::stable_sort(measured, {}, &MeasuredLayout::measured_time_s);
 }
 
+/// The layout suits the framework, but that may have no such model.
+void note_if_not_exportable(SearchAnswer& answer) {
+  if (answer.winner() == nullptr || !answer.found.complete || !has_export_target(answer.found.framework)) return;
+  try {
+    export_job({.job = {.document = answer.winner()->job}});
+  } catch (const InputError& error) {
+    answer.found.notes.push_back(fmt::format("The winner cannot be exported as it is: {}", error.what()));
+  }
+}
+
 /// `session` is null unless the best are to be measured.
 SearchAnswer answer_with(Session* session, const SearchRequest& request, const Context& context) {
   const SearchOptions options = options_of(request, context);
@@ -93,6 +104,7 @@ SearchAnswer answer_with(Session* session, const SearchRequest& request, const C
   SearchAnswer answer =
       jobs.size() > 1 ? search_each(jobs, options) : SearchAnswer{search_layouts(jobs.front(), options)};
   if (session && answer.found.complete) measure_best(*session, request, input, context, answer);
+  if (!session) note_if_not_exportable(answer);
   if (request.output && answer.winner() != nullptr) write_job_file(*request.output, answer.winner()->job);
   return answer;
 }

@@ -20,8 +20,8 @@ std::string next_step(const std::optional<std::string>& path, const FoundLayout*
   std::string next = fmt::format("`meshwright export {}` gives it to your framework.", *path);
   try {
     api::export_job({.job = {.document = winner->job}});
-  } catch (const InputError& error) {
-    next = fmt::format("It cannot be exported as it is: {}", error.what());
+  } catch (const InputError&) {
+    next = fmt::format("`meshwright sim {}` explains it.", *path);
   }
   return report::faint(printable(fmt::format("Wrote {}. {}", *path, next))) + "\n";
 }

@@ -129,6 +129,16 @@ TEST(TwoPredictions, DoNotBlameHostTimeThatKernelsHide) {
   EXPECT_GT(compared("framework.block_issue=1s"), 0.9);
 }
 
+TEST(SearchAdvice, SaysWhenTheFrameworkHasNoSuchModel) {
+  const auto notes_for = [](const std::string& model) {
+    return to_json(run_meshwright({"search", model, "model.num_hidden_layers=2", "framework=torchtitan", "gpus=2",
+                                   "batch.global=2", "batch.seq=512", "--json"})
+                       .json()["notes"]);
+  };
+  EXPECT_THAT(notes_for("model=gemma-3-27b"), HasSubstr("cannot be exported"));
+  EXPECT_THAT(notes_for("model=llama-3-8b"), Not(HasSubstr("cannot be exported")));
+}
+
 TEST(LinkTests, TakeAHostsLoopbackAsOneLink) {
   const TemporaryFolder folder;
   const std::string suite = folder.write("suite.yaml", "jobs: [{name: l, kind: links, bytes: 4KiB, ranks: 4}]");
