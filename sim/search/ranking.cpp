@@ -34,8 +34,8 @@ struct Ranking::Question {
   bool rules_out(const Bound& bound) const { return bound.time_s > most_s || bound.peak_bytes > most_bytes; }
 };
 
-Ranking::Ranking(const LayoutSpace& space, const SearchOptions& options, int threads)
-    : space_(space), options_(options), threads_(threads), known_(space.candidates().size()) {
+Ranking::Ranking(const LayoutSpace& space, const SearchOptions& options, Simulations& simulations)
+    : space_(space), options_(options), simulations_(simulations), known_(space.candidates().size()) {
   progress_.layouts = std::ssize(known_);
 }
 
@@ -69,6 +69,15 @@ void Ranking::examine(std::size_t index, Question& question) {
   attempt(index, [&](const TrainJob& job) {
     if (!known.bound) known.bound = options_.prune ? space_.close_bound_of(candidate) : candidate.bound;
     if (is_out({known.bound->time_s, known.peak_bytes.value_or(known.bound->peak_bytes)})) return;
+    const std::string keys = to_json(layout_keys(job));
+    std::unique_lock lock(mutex_);
+    if (const auto before = simulations_.find(keys); before != simulations_.end()) {
+      known.peak_bytes = static_cast<double>(before->second.peak_bytes);
+      known.time_s = before->second.time_s;
+      lock.unlock();
+      return note(index, question, before->second);
+    }
+    lock.unlock();
     const Plan plan = plan_of(space_, job, options_.cancel);
     const TrainingFootprint footprint = training_footprint(plan, space_.cluster());
     const bool fits =
@@ -76,7 +85,10 @@ void Ranking::examine(std::size_t index, Question& question) {
     known.peak_bytes = fits ? static_cast<double>(footprint.peak_bytes()) : kAny;
     if (!fits || is_out({known.bound->time_s, *known.peak_bytes})) return;
     known.time_s = space_.cost().step_seconds(plan);
-    note(index, question, describe(space_, candidate, plan, footprint, *known.time_s));
+    const FoundLayout layout = describe(space_, candidate, plan, footprint, *known.time_s);
+    note(index, question, layout);
+    lock.lock();
+    simulations_.emplace(keys, layout);
   });
 }
 
@@ -119,7 +131,7 @@ std::vector<Trial> Ranking::fastest(int count, double most_bytes, double most_s)
            candidates.begin();
   };
   std::int64_t examined = 0;
-  share_out(candidates.size(), threads_, [&](std::size_t index) {
+  share_out(candidates.size(), options_.threads, [&](std::size_t index) {
     options_.cancel.check();
     if (options_.prune && candidates[index].bound.time_s > question.most_s) return false;
     examine(index, question);
@@ -145,7 +157,7 @@ std::optional<Trial> Ranking::smallest() {
   });
   // A layout that overflows the host is as far from fitting as one that overflows the device by as much.
   std::pair<double, std::size_t> nearest = {kAny, 0};
-  share_out(std::min(order.size(), kMostMisses), threads_, [&](std::size_t place) {
+  share_out(std::min(order.size(), kMostMisses), options_.threads, [&](std::size_t place) {
     attempt(order[place], [&](const TrainJob& job) {
       const Plan plan = plan_of(space_, job, options_.cancel);
       const TrainingFootprint footprint = training_footprint(plan, space_.cluster());

@@ -13,6 +13,9 @@
 namespace meshwright::search {
 
 /// A layout of the space, as planned and simulated.
+/// Layouts of one job that fit, by their keys.
+using Simulations = std::map<std::string, FoundLayout>;
+
 struct Trial {
   const Candidate* candidate = nullptr;
   FoundLayout layout;
@@ -22,7 +25,8 @@ struct Trial {
 /// before leaves it a chance, and what has been worked out serves later questions.
 class Ranking {
  public:
-  Ranking(const LayoutSpace& space, const SearchOptions& options, int threads);
+  /// It takes layouts from `simulations` rather than simulate them again, and adds its own.
+  Ranking(const LayoutSpace& space, const SearchOptions& options, Simulations& simulations);
 
   /// The `count` fastest of those that fit with a peak of at most `most_bytes`, in a time of at most `most_s`.
   std::vector<Trial> fastest(int count, double most_bytes = kAny, double most_s = kAny);
@@ -57,7 +61,7 @@ class Ranking {
 
   const LayoutSpace& space_;
   const SearchOptions& options_;
-  int threads_;
+  Simulations& simulations_;
   /// By candidate. One thread at a time works on each.
   std::vector<Known> known_;
 

@@ -45,7 +45,8 @@ std::optional<FoundLayout> best_on(Choices choices, std::int64_t gpus, const Clu
   options.prune = true;
   choices.gpus = gpus;
   const LayoutSpace space(choices, cluster, options.threads, options.cancel);
-  const std::vector<Trial> best = Ranking(space, options, options.threads).fastest(1);
+  Simulations simulations;
+  const std::vector<Trial> best = Ranking(space, options, simulations).fastest(1);
   if (best.empty() || options.cancel.requested()) return std::nullopt;
   return best.front().layout;
 }
@@ -70,7 +71,8 @@ std::optional<FoundLayout> on_fewest_gpus(Choices choices, Cluster cluster, cons
 }
 
 /// The best of the commonest layouts, found in a small part of the time. It is the first to be shown.
-std::optional<FoundLayout> scout(Choices choices, const Cluster& cluster, SearchOptions options) {
+std::optional<FoundLayout> scout(Choices choices, const Cluster& cluster, SearchOptions options,
+                                 Simulations& simulations) {
   const bool is_narrow = !choices.micro.empty() && !choices.cp.empty();
   if (!options.prune || is_narrow || choices.gpus < kFewestScoutedGpus) return std::nullopt;
   if (choices.micro.empty()) choices.micro = {1, 4};
@@ -83,7 +85,7 @@ std::optional<FoundLayout> scout(Choices choices, const Cluster& cluster, Search
     };
   }
   const LayoutSpace space(choices, cluster, options.threads, options.cancel);
-  const std::vector<Trial> best = Ranking(space, options, options.threads).fastest(1);
+  const std::vector<Trial> best = Ranking(space, options, simulations).fastest(1);
   return best.empty() ? std::nullopt : std::optional(best.front().layout);
 }
 
@@ -153,7 +155,8 @@ void answer(const LayoutSpace& space, Ranking& ranking, const SearchOptions& opt
   if (best.size() > 1) result.why = explain_lead(space, *best[0].candidate, *best[1].candidate, options.cancel);
 }
 
-SearchResult search_within(const Choices& choices, const Cluster& cluster, const SearchOptions& options) {
+SearchResult search_within(const Choices& choices, const Cluster& cluster, const SearchOptions& options,
+                           Simulations& simulations) {
   const LayoutSpace space(choices, cluster, options.threads, options.cancel);
 
   SearchResult result{.cluster = cluster.name,
@@ -161,7 +164,7 @@ SearchResult search_within(const Choices& choices, const Cluster& cluster, const
                       .gpus = choices.gpus,
                       .layouts = std::ssize(space.candidates()),
                       .notes = choices.notes};
-  Ranking ranking(space, options, options.threads);
+  Ranking ranking(space, options, simulations);
   try {
     answer(space, ranking, options, result);
   } catch (const Cancelled&) {
@@ -185,8 +188,9 @@ SearchResult search_within(const Choices& choices, const Cluster& cluster, const
 
 /// A cutoff stands only if the whole top list lies within it.
 SearchResult search_after_scouting(Choices choices, const Cluster& cluster, SearchOptions options) {
-  const std::optional<FoundLayout> known = scout(choices, cluster, options);
-  if (!known) return search_within(choices, cluster, options);
+  Simulations simulations;
+  const std::optional<FoundLayout> known = scout(choices, cluster, options, simulations);
+  if (!known) return search_within(choices, cluster, options, simulations);
   if (const auto show = options.progress) {
     options.progress = [show, &known](SearchProgress progress) {
       if (!progress.best || known->time_s < progress.best->time_s) progress.best = known;
@@ -194,13 +198,13 @@ SearchResult search_after_scouting(Choices choices, const Cluster& cluster, Sear
     };
   }
   choices.cutoff_s = kFrontReach * known->time_s;
-  SearchResult result = search_within(choices, cluster, options);
+  SearchResult result = search_within(choices, cluster, options, simulations);
   if (!result.complete && (result.best.empty() || known->time_s < result.best.front().time_s))
     result.best.insert(result.best.begin(), *known);
   if (!result.complete || (std::ssize(result.best) == options.top && result.best.back().time_s <= *choices.cutoff_s))
     return result;
   choices.cutoff_s.reset();
-  return search_within(choices, cluster, options);
+  return search_within(choices, cluster, options, simulations);
 }
 
 }  // namespace
