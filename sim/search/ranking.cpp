@@ -79,6 +79,10 @@ void Ranking::examine(std::size_t index, Question& question) {
     }
     lock.unlock();
     const Plan plan = plan_of(space_, job, options_.cancel);
+    // The first rank's live tensors rule out many, and cost far less to find than what the allocator reserves.
+    const Bound live = safe_bound(0, static_cast<double>(peak_memory(plan.programs.front()).total()), job.framework);
+    known.bound->peak_bytes = std::max(known.bound->peak_bytes, live.peak_bytes);
+    if (is_out(*known.bound)) return;
     const TrainingFootprint footprint = training_footprint(plan, space_.cluster());
     const bool fits =
         footprint.fits() && footprint.spare_bytes >= space_.choices().headroom.at_peak(footprint.peak_bytes());

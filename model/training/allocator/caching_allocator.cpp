@@ -23,11 +23,13 @@ constexpr std::int64_t page_of(std::int32_t pool) { return is_small(pool) ? kSma
 CachingAllocator::BlockId CachingAllocator::allocate(std::int64_t bytes, std::int32_t stream) {
   bytes = rounded(std::max<std::int64_t>(bytes, 1), kBlockUnit);
   const std::int32_t pool = 2 * stream + (bytes > kMostSmall ? 1 : 0);
-  const auto found = std::ranges::lower_bound(free_, Key{pool, bytes, 0, 0});
+  if (pool >= std::ssize(free_)) free_.resize(pool + 1);
+  std::vector<Key>& listed = free_[pool];
+  const auto too_small = std::ranges::partition_point(listed, [bytes](const Key& key) { return key.bytes >= bytes; });
   BlockId id = -1;
-  if (found != free_.end() && found->pool == pool) {
-    id = found->id;
-    free_.erase(found);
+  if (too_small != listed.begin()) {
+    id = (too_small - 1)->id;
+    listed.erase(too_small - 1);
   } else {
     if (reserved_ + growth_for(bytes, pool) > capacity_) release_cache();
     id = grow(bytes, pool);
@@ -56,9 +58,15 @@ void CachingAllocator::free(BlockId block) {
   list_free(block);
 }
 
-void CachingAllocator::list_free(BlockId id) { free_.insert(std::ranges::lower_bound(free_, key_of(id)), key_of(id)); }
+void CachingAllocator::list_free(BlockId id) {
+  std::vector<Key>& listed = free_[blocks_[id].pool];
+  listed.insert(std::ranges::lower_bound(listed, key_of(id), std::greater()), key_of(id));
+}
 
-void CachingAllocator::unlist(BlockId id) { free_.erase(std::ranges::lower_bound(free_, key_of(id))); }
+void CachingAllocator::unlist(BlockId id) {
+  std::vector<Key>& listed = free_[blocks_[id].pool];
+  listed.erase(std::ranges::lower_bound(listed, key_of(id), std::greater()));
+}
 
 CachingAllocator::BlockId CachingAllocator::add_block(const Block& block) {
   if (unused_.empty()) {
@@ -124,7 +132,9 @@ CachingAllocator::BlockId CachingAllocator::grow(std::int64_t bytes, std::int32_
 
 /// Fixed segments go back only whole. An expandable one gives back every page that is free.
 void CachingAllocator::release_cache() {
-  for (const Key& key : std::vector<Key>(free_)) {
+  std::vector<Key> cached;
+  for (const std::vector<Key>& listed : free_) cached.insert(cached.end(), listed.rbegin(), listed.rend());
+  for (const Key& key : cached) {
     BlockId id = key.id;
     const Block block = blocks_[id];
     const std::int64_t page = page_of(block.pool);

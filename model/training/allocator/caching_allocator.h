@@ -33,14 +33,13 @@ class CachingAllocator {
     bool is_free = false;
   };
   struct Key {
-    std::int32_t pool = 0;
     std::int64_t bytes = 0, address = 0;
     BlockId id = -1;
 
     auto operator<=>(const Key&) const = default;
   };
 
-  Key key_of(BlockId id) const { return {blocks_[id].pool, blocks_[id].bytes, blocks_[id].address, id}; }
+  Key key_of(BlockId id) const { return {blocks_[id].bytes, blocks_[id].address, id}; }
   void list_free(BlockId id);
   void unlist(BlockId id);
   BlockId add_block(const Block& block);
@@ -55,7 +54,8 @@ class CachingAllocator {
   std::int64_t capacity_;
   std::vector<Block> blocks_;
   std::vector<BlockId> unused_;
-  std::vector<Key> free_;                  // sorted; they are few, so this is quicker than a tree
+  /// By pool, largest first: the small blocks, which come and go most, then move few others.
+  std::vector<std::vector<Key>> free_;
   std::map<std::int32_t, BlockId> tails_;  // by pool: where its expandable segment ends
   std::int64_t next_address_ = 0, reserved_ = 0, most_reserved_ = 0;
 };
