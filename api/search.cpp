@@ -26,9 +26,11 @@ SearchOptions options_of(const SearchRequest& request, const Context& context) {
     if (request.watch) request.watch(state);
     const std::string best =
         state.best ? fmt::format("; best {}: {}", format_seconds(state.best->time_s), state.best->name) : "";
-    context.progress(
-        {fmt::format("{} of {}{}", format_count(state.covered), format_count(state.layouts, "layout"), best),
-         state.covered, state.layouts});
+    const std::string done =
+        state.on_front
+            ? fmt::format("looking for layouts that need less memory, {} simulated", format_count(state.simulated))
+            : fmt::format("{} of {}", format_count(state.covered), format_count(state.layouts, "layout"));
+    context.progress({done + best, state.covered, state.layouts});
   };
   return options;
 }

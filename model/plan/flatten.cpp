@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "model/base/error.h"
 #include "model/base/limit_error.h"
@@ -36,27 +37,49 @@ void list_ops(const Program& program, const std::vector<Op>& ops, const Label& o
 
 class Flattener {
  public:
-  Flattener(const Program& program, Program& flat, Section section)
-      : program_(program), flat_(flat), out_(flat.ops(section)) {
+  /// `flat` gains a buffer of the lifetime `locals` for each local one of each call. It may be the program itself.
+  Flattener(const Program& program, Program& flat, Lifetime locals) : program_(program), flat_(flat), locals_(locals) {}
+
+  std::vector<Op> of_section(Section section) {
+    out_.reserve(executed_length(program_, section));
     Frame top;
-    expand(program.ops(section), top, {}, {});
+    expand(program_.ops(section), top, {}, {});
+    return std::move(out_);
+  }
+
+  std::vector<Op> of_call(const Call& call, const Label& label) {
+    Frame top;
+    for (const Address& argument : call.arguments) top[argument.buffer] = {argument.buffer};
+    enter(call, top, label, {});
+    return std::move(out_);
   }
 
  private:
-  // A set of flat ops, with only the latest of each stream kept: waiting for it covers the others.
-  using Frontier = std::map<StreamId, OpIndex>;
+  // A set of flat ops, with only the latest of each stream kept: waiting for it covers the others. It is sorted.
+  using Frontier = std::vector<std::pair<StreamId, OpIndex>>;
   using Frame = std::map<BufferId, Address>;
 
+  /// Returns whether the op is later than any of its stream in the set.
+  static bool include(Frontier& into, StreamId stream, OpIndex index) {
+    const auto place = std::ranges::lower_bound(into, std::pair(stream, kNone));
+    if (place == into.end() || place->first != stream) {
+      into.emplace(place, stream, index);
+      return true;
+    }
+    return std::exchange(place->second, std::max(place->second, index)) < index;
+  }
+
   static void include(Frontier& into, const Frontier& more) {
-    for (const auto& [stream, index] : more) into[stream] = std::max(into[stream], index);
+    for (const auto& [stream, index] : more) include(into, stream, index);
   }
 
   // Returns what must have ended for all of `ops` to have ended.
   Frontier expand(const std::vector<Op>& ops, Frame& frame, const Label& outer, const Frontier& gate) {
     std::vector<Frontier> ends;
-    Frontier all = gate;
+    ends.reserve(ops.size());
+    Frontier all = gate, after;
     for (const Op& op : ops) {
-      Frontier after = gate;
+      after = gate;
       include(after, tails_[op.stream]);
       for (const OpIndex wait : op.waits) include(after, ends[wait]);
       const auto* call = std::get_if<Call>(&op.action);
@@ -88,10 +111,7 @@ class Flattener {
     flat.waits.clear();
     Frontier& seen = waited_[op.stream];
     for (const auto& [stream, index] : after) {
-      const auto known = seen.find(stream);
-      if (stream == op.stream || (known != seen.end() && known->second >= index)) continue;
-      flat.waits.push_back(index);
-      seen[stream] = index;
+      if (stream != op.stream && include(seen, stream, index)) flat.waits.push_back(index);
     }
     out_.push_back(std::move(flat));
     return {{op.stream, static_cast<OpIndex>(out_.size() - 1)}};
@@ -99,15 +119,16 @@ class Flattener {
 
   Address resolve(const Address& address, Frame& frame) {
     if (address.buffer == kNone) return address;
-    Buffer buffer = program_.buffers[address.buffer];
-    if (buffer.lifetime != Lifetime::kLocal && buffer.lifetime != Lifetime::kArgument) return address;
-    if (!frame.contains(address.buffer)) {
-      if (buffer.lifetime == Lifetime::kArgument)
-        throw InputError("argument {} is used outside its routine", buffer.name);
-      buffer.lifetime = Lifetime::kTransient;
-      frame[address.buffer] = {flat_.add_buffer(std::move(buffer))};
+    const Lifetime lifetime = program_.buffers[address.buffer].lifetime;
+    if (lifetime != Lifetime::kLocal && lifetime != Lifetime::kArgument) return address;
+    const auto [entry, fresh] = frame.try_emplace(address.buffer);
+    if (fresh) {
+      Buffer buffer = program_.buffers[address.buffer];
+      if (lifetime == Lifetime::kArgument) throw InputError("argument {} is used outside its routine", buffer.name);
+      buffer.lifetime = locals_;
+      entry->second = {flat_.add_buffer(std::move(buffer))};
     }
-    const Address& base = frame[address.buffer];
+    const Address& base = entry->second;
     return {base.buffer, sum_of(base.shift, address.shift), base.offset + address.offset};
   }
 
@@ -120,7 +141,8 @@ class Flattener {
 
   const Program& program_;
   Program& flat_;
-  std::vector<Op>& out_;
+  Lifetime locals_;
+  std::vector<Op> out_;
   std::map<StreamId, Frontier> tails_;   // the last op or call of each stream
   std::map<StreamId, Frontier> waited_;  // what each stream has already waited for
 };
@@ -146,11 +168,13 @@ std::vector<ExecutedOp> executed_ops(const Program& program, Section section) {
 
 Program flatten(const Program& program) {
   Program flat{.buffers = program.buffers, .shifts = program.shifts, .bindings = program.bindings};
-  for (const Section section : kSections) {
-    flat.ops(section).reserve(executed_length(program, section));
-    const Flattener flattener(program, flat, section);
-  }
+  for (const Section section : kSections)
+    flat.ops(section) = Flattener(program, flat, Lifetime::kTransient).of_section(section);
   return flat;
+}
+
+std::vector<Op> inline_call(Program& program, const Call& call, const Label& label) {
+  return Flattener(program, program, Lifetime::kLocal).of_call(call, label);
 }
 
 }  // namespace meshwright

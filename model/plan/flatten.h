@@ -23,4 +23,7 @@ std::vector<ExecutedOp> executed_ops(const Program& program, Section section = S
 /// and the order that calls impose becomes plain waits. The program's own buffers and shifts keep their ids.
 Program flatten(const Program& program);
 
+/// The executed ops of one call, to stand in a new routine of the same program, which gains their local buffers.
+std::vector<Op> inline_call(Program& program, const Call& call, const Label& label);
+
 }  // namespace meshwright

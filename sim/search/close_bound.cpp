@@ -4,9 +4,10 @@
 #include <limits>
 #include <set>
 
-#include "model/pipeline/timetable.h"
+#include "model/pipeline/pairing.h"
 #include "model/training/rank_program.h"
 #include "model/training/rehearsal.h"
+#include "sim/search/pair_bound.h"
 
 namespace meshwright::search {
 namespace {
@@ -29,6 +30,10 @@ struct SpanBound {
 struct RankBound {
   Rehearsal rehearsal;
   std::vector<SpanBound> spans;
+  std::vector<double> op_seconds;
+  std::vector<const OpsBound*> layers;  // by routine
+  /// By the spans of a forward and a backward pass that run as one.
+  std::map<std::pair<std::int32_t, std::int32_t>, double> pair_seconds;
   double clock_s = 0;
   /// From the end of its last pass to the end of its step.
   double finish_s = 0;
@@ -132,35 +137,51 @@ class CloseBound {
     }
     for (RankBound& rank : ranks_) price(rank);
     add_hops();
+    if (step_context_.overlaps_dispatch()) paired_ = time_in_pairs(stages_.schedule, stages_.times);
     run_schedule();
     for (const RankBound& rank : ranks_) seconds_ = std::max(seconds_, rank.clock_s + rank.finish_s);
     return safe_bound(seconds_, bytes, step_context_.framework());
   }
 
  private:
-  std::vector<double> seconds_of(const Rehearsal& rehearsal) {
-    std::vector<double> routines, seconds;
-    for (const LayerPass& called : rehearsal.routines) {
-      const auto [entry, fresh] = layer_seconds_.try_emplace(called);
+  void price_ops(RankBound& rank) {
+    const Program& program = rank.rehearsal.program;
+    for (const LayerPass& called : rank.rehearsal.routines) {
+      const auto [entry, fresh] = layers_.try_emplace(called);
       if (fresh) entry->second = lower_bounds_.of_ops(called.first->ops[static_cast<int>(called.second)]);
-      routines.push_back(entry->second);
+      rank.layers.push_back(&entry->second);
     }
-    seconds.reserve(rehearsal.program.ops().size());
-    for (const Op& op : rehearsal.program.ops()) {
+    rank.op_seconds.reserve(program.ops().size());
+    for (const Op& op : program.ops()) {
       const auto* call = std::get_if<Call>(&op.action);
-      seconds.push_back(call != nullptr ? routines[call->routine] : lower_bounds_.of_op(op, &rehearsal.program));
+      rank.op_seconds.push_back(call != nullptr ? rank.layers[call->routine]->path_s
+                                                : lower_bounds_.of_op(op, &program));
+    }
+  }
+
+  /// Of passes that may run as a pair, only the compute stream's ops are sure to follow each other.
+  std::vector<double> seconds_in_sequence(const RankBound& rank) const {
+    std::vector<double> seconds = rank.op_seconds;
+    for (const Rehearsal::Span& span : rank.rehearsal.spans) {
+      if (span.written_out || !step_context_.overlaps_dispatch()) continue;
+      for (OpIndex index = span.start; index < span.end; ++index) {
+        const Op& op = rank.rehearsal.program.ops()[index];
+        if (const auto* call = std::get_if<Call>(&op.action)) seconds[index] = rank.layers[call->routine]->compute_s;
+        if (op.stream != kComputeStream) seconds[index] = 0;
+      }
     }
     return seconds;
   }
 
   void price(RankBound& rank) {
+    price_ops(rank);
     const std::vector<Op>& ops = rank.rehearsal.program.ops();
-    const std::vector<double> seconds = seconds_of(rank.rehearsal), tails = find_tails(ops, seconds);
+    const std::vector<double> seconds = seconds_in_sequence(rank), tails = find_tails(ops, seconds);
     std::vector<double> leads(ops.size()), ends(ops.size());
     find_ends(ops, seconds, 0, static_cast<OpIndex>(ops.size()), 0, leads);
     for (const Rehearsal::Span& span : rank.rehearsal.spans) {
       // A pass that is written out may have begun on other streams before its turn, and go on there after it.
-      find_ends(ops, seconds, span.start, span.end, span.written_out ? kLongAgo : 0, ends);
+      find_ends(ops, rank.op_seconds, span.start, span.end, span.written_out ? kLongAgo : 0, ends);
       SpanBound& bound = rank.spans.emplace_back(SpanBound{ends[span.done], 0, leads[span.done], tails[span.start]});
       for (OpIndex index = span.start; index < span.end; ++index) {
         if (!span.written_out || ops[index].stream == kComputeStream)
@@ -188,27 +209,50 @@ class CloseBound {
     }
   }
 
+  /// When the action's input is on its rank, if it has been sent.
+  std::optional<double> arrival_of(const Action& action, ActionTable<double>& results) const {
+    const bool forward = action.phase == Phase::kForward;
+    const double hop_s = (forward ? input_hop_s_ : gradient_hop_s_)[action.stage];
+    if (hop_s == kNotYet || action.phase == Phase::kBackwardWeight) return 0;
+    const double sent_s = results[{action.phase, action.stage + (forward ? -1 : 1), action.microbatch}];
+    return sent_s == kNotYet ? std::nullopt : std::optional(sent_s + hop_s);
+  }
+
+  /// Of the rank's next action and the one after it, if they run as one call.
+  std::optional<double> next_pair_seconds(std::int32_t index) {
+    RankBound& rank = ranks_[index];
+    if (paired_.empty() || !starts_pair(paired_[index], rank.next)) return std::nullopt;
+    const Rehearsal& rehearsal = rank.rehearsal;
+    const std::int32_t forward = rehearsal.span_of[rank.next], backward = rehearsal.span_of[rank.next + 1];
+    if (rehearsal.spans[forward].written_out || rehearsal.spans[backward].written_out) return std::nullopt;
+    const auto [entry, fresh] = rank.pair_seconds.try_emplace({forward, backward});
+    if (fresh)
+      entry->second =
+          pair_seconds(rehearsal, {rank.op_seconds, rank.layers}, rehearsal.spans[forward], rehearsal.spans[backward]);
+    return entry->second;
+  }
+
   /// Runs the rank's actions until one lacks its input. Returns whether any ran.
   bool advance(std::int32_t index, ActionTable<double>& results) {
     RankBound& rank = ranks_[index];
     const std::vector<Action>& row = stages_.schedule.rows[index];
     const std::size_t from = rank.next;
-    for (; rank.next < row.size(); ++rank.next) {
-      const Action& action = row[rank.next];
-      const bool forward = action.phase == Phase::kForward;
-      const double hop_s = (forward ? input_hop_s_ : gradient_hop_s_)[action.stage];
-      double start_s = rank.clock_s;
-      if (hop_s != kNotYet && action.phase != Phase::kBackwardWeight) {
-        const double sent_s = results[{action.phase, action.stage + (forward ? -1 : 1), action.microbatch}];
-        if (sent_s == kNotYet) break;
-        start_s = std::max(start_s, sent_s + hop_s);
+    while (rank.next < row.size()) {
+      const std::optional<double> pair_s = next_pair_seconds(index);
+      const std::size_t end = rank.next + (pair_s ? 2 : 1);
+      const std::optional<double> first = arrival_of(row[rank.next], results),
+                                  second = pair_s ? arrival_of(row[end - 1], results) : first;
+      if (!first || !second) break;
+      const double start_s = std::max({rank.clock_s, *first, *second});
+      for (; rank.next < end; ++rank.next) {
+        const std::int32_t span = rank.rehearsal.span_of[rank.next];
+        const SpanBound& bound = rank.spans[span];
+        const bool rehearsed = rank.rehearsal.spans[span].action == static_cast<std::int32_t>(rank.next);
+        double& result_s = results[row[rank.next]];
+        result_s = std::max(start_s + pair_s.value_or(bound.result_s), rehearsed ? bound.lead_s : 0);
+        rank.clock_s = std::max({rank.clock_s, result_s, start_s + bound.busy_s});
+        if (rehearsed) seconds_ = std::max(seconds_, start_s + bound.tail_s);
       }
-      const std::int32_t span = rank.rehearsal.span_of[rank.next];
-      const SpanBound& bound = rank.spans[span];
-      const bool rehearsed = rank.rehearsal.spans[span].action == static_cast<std::int32_t>(rank.next);
-      results[action] = std::max(start_s + bound.result_s, rehearsed ? bound.lead_s : 0);
-      rank.clock_s = std::max(results[action], start_s + bound.busy_s);
-      if (rehearsed) seconds_ = std::max(seconds_, start_s + bound.tail_s);
     }
     return rank.next > from;
   }
@@ -228,7 +272,9 @@ class CloseBound {
   Stages stages_;
   /// By stage: from the stage before and from the one after, or kNotYet if it does not wait for that.
   std::vector<double> input_hop_s_, gradient_hop_s_;
-  std::map<LayerPass, double> layer_seconds_;
+  std::map<LayerPass, OpsBound> layers_;
+  /// Empty, unless passes run in pairs.
+  Timetable paired_;
   std::vector<RankBound> ranks_;
   double seconds_ = 0;
 };

@@ -31,6 +31,8 @@ LayerBound& LayerBound::operator+=(const LayerBound& other) {
     device_s[pass] += other.device_s[pass];
     host_s[pass] += other.host_s[pass];
   }
+  compute_s += other.compute_s;
+  dispatch_s += other.dispatch_s;
   ops += other.ops;
   held += other.held;
   for (std::size_t i = 0; i < kShardings; ++i) state[i] += other.state[i];
@@ -45,7 +47,10 @@ const LayerBound& LayerBounds::of(std::int32_t index, const Variant& variant, co
   // Each rank makes its rotary table once, at set-up, unless that is a global output.
   if (!fresh || layer.kind == Layer::Kind::kRotary) return bound;
   for (int pass = 0; pass < kPasses; ++pass) {
-    bound.device_s[pass] = lower_bounds_.of_ops(code.ops[pass]);
+    const OpsBound ops = lower_bounds_.of_ops(code.ops[pass]);
+    bound.device_s[pass] = ops.path_s;
+    bound.compute_s += ops.compute_s;
+    bound.dispatch_s += ops.dispatch_s;
     bound.host_s[pass] =
         lower_bounds_.of_wait(issue_seconds(step_context, layer, variant.recompute, code, static_cast<Pass>(pass)));
     for (const Op& op : code.ops[pass]) bound.ops += std::holds_alternative<Mark>(op.action) ? 0 : 1;

@@ -17,6 +17,8 @@ struct LayerBound {
   /// By Pass: the device's time, and the framework's on the host.
   std::array<double, training::kPasses> device_s{};
   std::array<double, training::kPasses> host_s{};
+  /// Of all passes, on two of the streams.
+  double compute_s = 0, dispatch_s = 0;
   double ops = 0;
   /// Bytes that are held from the forward pass to the input gradient.
   double held = 0;
@@ -27,6 +29,11 @@ struct LayerBound {
   /// Of the forward pass, and of the whole backward pass.
   double forward_s() const { return std::max(device_s[0], host_s[0]); }
   double backward_s() const { return std::max(device_s[1] + device_s[2], host_s[1] + host_s[2]); }
+  /// What both passes add to the rank's time. Where they run in pairs, that is three times which pass side by side.
+  std::array<double, 3> microbatch_s(bool paired) const {
+    if (paired) return {compute_s, dispatch_s, host_s[0] + host_s[1] + host_s[2]};
+    return {forward_s() + backward_s()};
+  }
 };
 
 /// Prices each distinct layer once.

@@ -25,8 +25,7 @@ LowerBounds::LowerBounds(const Cluster& cluster, const training::StepContext& st
       pipeline_(step_context.process_groups.pipelines.front()),
       slowdown_(kEndless),
       launch_s_(step_context.framework().runtime.launch_s > 0 ? step_context.framework().runtime.launch_s
-                                                              : cluster.device.launch_s),
-      paired_(step_context.overlaps_dispatch()) {
+                                                              : cluster.device.launch_s) {
   overheads_.program_of_rank.resize(
       std::min<std::int64_t>(step_context.job.parallel.ranks(), cluster.devices_per_node));
   overheads_.runtime.kernel_slowdown =
@@ -98,7 +97,6 @@ double LowerBounds::of_exchange(const Exchange& exchange) const {
 }
 
 double LowerBounds::of_op(const Op& op, const Program* program) const {
-  if (paired_ && op.stream != training::kComputeStream) return 0;
   if (const auto* kernel = std::get_if<Kernel>(&op.action)) {
     const Space space = program != nullptr ? kernel_space(*program, *kernel) : Space::kDevice;
     return planned_kernel_seconds(cluster_, overheads_, *kernel, space) * slowdown_;
@@ -121,19 +119,22 @@ double LowerBounds::of_op(const Op& op, const Program* program) const {
   return exchange != nullptr ? of_exchange(*exchange) : 0;
 }
 
-double LowerBounds::of_ops(std::span<const Op> ops) const {
+OpsBound LowerBounds::of_ops(std::span<const Op> ops) const {
   std::vector<double> ends, streams;
   ends.reserve(ops.size());
-  double last = 0;
+  OpsBound bound;
+  bound.each_s.reserve(ops.size());
   for (const Op& op : ops) {
     if (op.stream >= std::ssize(streams)) streams.resize(op.stream + 1);
     double& clock = streams[op.stream];
     for (const OpIndex wait : op.waits) clock = std::max(clock, ends[wait]);
-    clock += of_op(op);
-    ends.push_back(clock);
-    last = std::max(last, clock);
+    const double seconds = bound.each_s.emplace_back(of_op(op));
+    ends.push_back(clock += seconds);
+    bound.path_s = std::max(bound.path_s, clock);
+    if (op.stream == nn::kComputeStream) bound.compute_s += seconds;
+    if (op.stream == nn::kDispatchStream) bound.dispatch_s += seconds;
   }
-  return last;
+  return bound;
 }
 
 }  // namespace meshwright::search

@@ -11,6 +11,15 @@
 
 namespace meshwright::search {
 
+/// The least times of a layer's ops.
+struct OpsBound {
+  std::vector<double> each_s;
+  /// The longest path through them, by their streams and waits.
+  double path_s = 0;
+  /// What they add to two streams, even beside another microbatch's ops.
+  double compute_s = 0, dispatch_s = 0;
+};
+
 /// The least time that ops can take on the ranks of a mesh's first pipeline: with the links to themselves, no late
 /// peer and a host that is always ahead. Safe to call from many threads.
 class LowerBounds {
@@ -20,8 +29,7 @@ class LowerBounds {
 
   /// Without a program, all memory is the device's.
   double of_op(const Op& op, const Program* program = nullptr) const;
-  /// The longest path through a layer's ops, by their streams and waits.
-  double of_ops(std::span<const Op> ops) const;
+  OpsBound of_ops(std::span<const Op> ops) const;
   /// Between two pipeline ranks.
   double of_hop(std::int32_t from, std::int32_t to, std::int64_t bytes) const;
   /// Of a kernel whose time is given.
@@ -49,8 +57,6 @@ class LowerBounds {
   /// Empty, but for what a kernel's time depends on: the framework's overheads, and the ranks on a node.
   Plan overheads_;
   double launch_s_;
-  /// Two microbatches' passes run as one, so only the compute stream's ops are sure to follow each other.
-  bool paired_;
   mutable std::mutex mutex_;
   mutable std::map<Key, double> known_;
 };

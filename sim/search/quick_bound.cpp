@@ -62,19 +62,20 @@ std::vector<Bound> quick_bounds(const StepContext& step_context, const LowerBoun
                                 std::size_t shardings) {
   const auto microbatches = static_cast<double>(step_context.job.microbatches());
   const std::size_t ranks = step_context.job.parallel.pp;
-  std::vector<double> ends(ranks, -1), ops(ranks), bytes(ranks * shardings);
+  std::vector<double> starts(ranks, -1), ops(ranks), bytes(ranks * shardings);
+  std::vector<std::array<double, 3>> busy(ranks);
   // Frozen layers at the start take no gradient, and so need not wait for one.
   const bool returns = !outline.split_backward && !step_context.job.lora && step_context.network().is_language_model();
   double ahead_s = 0, seconds = 0;
   for (std::size_t stage = 0; stage < stages.size(); ++stage) {
-    LayerBound bound = stages[stage];
+    const LayerBound& bound = stages[stage];
     const std::int32_t rank = outline.rank_of_stage[stage];
-    // Where two passes run as one, the host issues either beside the other's kernels.
-    if (step_context.overlaps_dispatch()) bound.host_s = {};
-    const double work_s = microbatches * (bound.forward_s() + bound.backward_s());
-    ends[rank] = (ends[rank] < 0 ? ahead_s : ends[rank]) + work_s;
+    const std::array<double, 3> work_s = bound.microbatch_s(step_context.overlaps_dispatch());
+    std::ranges::transform(busy[rank], work_s, busy[rank].begin(), std::plus());
+    if (starts[rank] < 0) starts[rank] = ahead_s;
     ops[rank] += microbatches * bound.ops;
-    seconds = std::max({seconds, ahead_s + work_s, ends[rank], lower_bounds.of_issue(ops[rank])});
+    seconds = std::max({seconds, ahead_s + microbatches * std::ranges::max(work_s),
+                        starts[rank] + microbatches * std::ranges::max(busy[rank]), lower_bounds.of_issue(ops[rank])});
     ahead_s += bound.forward_s() + (returns ? bound.backward_s() : 0);
     for (std::size_t i = 0; i < shardings; ++i)
       bytes[i * ranks + rank] += bound.held * outline.in_flight[stage] + bound.state[i];

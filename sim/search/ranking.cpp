@@ -127,6 +127,7 @@ Trial Ranking::trial_of(std::size_t index) const { return {&space_.candidates()[
 std::vector<Trial> Ranking::fastest(int count, double most_bytes, double most_s) {
   const std::vector<Candidate>& candidates = space_.candidates();
   Question question{static_cast<std::size_t>(count), std::min(most_bytes, space_.room_bytes()), most_s};
+  progress_.on_front = most_bytes != kAny;
   for (const auto& [index, layout] : found_) note(index, question, std::nullopt);
   const auto first_out = [&] {
     if (!options_.prune) return std::ssize(candidates);

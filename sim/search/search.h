@@ -61,6 +61,8 @@ struct SearchProgress {
   /// Those that fit and were simulated since the last report.
   std::vector<FoundLayout> fresh;
   std::optional<FoundLayout> best;
+  /// The ranking is done, and layouts that trade time for memory are being looked for.
+  bool on_front = false;
 };
 
 struct SearchOptions {

@@ -34,9 +34,9 @@ ShapeLister::ShapeLister(Mesh mesh, Candidate shape, const std::vector<Sharding>
 Bound ShapeLister::mean_rank() {
   LayerBound all;
   for (const LayerBound* layer : bounds_by_layer(Kind::kNone, false)) all += *layer;
-  if (step_context_.overlaps_dispatch()) all.host_s = {};
   const double ranks = step_context_.job.parallel.pp;
-  const double work_s = static_cast<double>(step_context_.job.microbatches()) * (all.forward_s() + all.backward_s());
+  const double work_s = static_cast<double>(step_context_.job.microbatches()) *
+                        std::ranges::max(all.microbatch_s(step_context_.overlaps_dispatch()));
   const double state = *std::min_element(all.state.begin(), all.state.begin() + std::ssize(shardings_));
   return safe_bound(work_s / ranks, state / ranks, step_context_.framework());
 }

@@ -89,13 +89,43 @@ TEST(Bounds, HoldWithFrozenWeights) {
 
 TEST(Bounds, HoldWhateverTheStepEmits) {
   Random random(0);
-  for (const std::string change :
-       {"mtp=1", "moe.overlap=true", "parallel.offload_activations.layers=1", "optimizer.kind=muon", "loss=chunked",
-        "parallel.cp_comm=all_to_all", "recompute={modules: [moe]}"}) {
+  for (const std::string change : {"mtp=1", "parallel.offload_activations.layers=1", "optimizer.kind=muon",
+                                   "loss=chunked", "parallel.cp_comm=all_to_all", "recompute={modules: [moe]}"}) {
     expect_bounds_hold(
         small_job({"model={preset: qwen3-30b-a3b, num_hidden_layers: 8}", "gpus=16", "batch.global=32", change}),
         random, 25);
   }
+}
+
+Value paired_job(const std::vector<std::string>& changes) {
+  Value job = small_job(
+      {"model={preset: qwen3-30b-a3b, num_hidden_layers: 8}", "gpus=16", "batch.global=64", "moe.overlap=true"});
+  for (const std::string& change : changes) apply_override(job, change);
+  return job;
+}
+
+TEST(Bounds, HoldWherePassesRunInPairs) {
+  testing::for_all(12, [](Random& random) {
+    const auto one_of = [&](const std::vector<std::string>& words) { return random.pick(words); };
+    const Value job =
+        paired_job({one_of({"name=plain", "model={preset: deepseek-v3, num_hidden_layers: 6, n_routed_experts: 16}"}),
+                    "cluster=" + one_of({"dgx-h100", "gb200-nvl72", "{preset: dgx-h100, nic: {count: 1}}"}),
+                    "moe.dispatcher=" + one_of({"alltoall", "deepep"}), "batch.seq=" + one_of({"128", "4096"}),
+                    "parallel.ep=" + one_of({"2", "[4, 8, 16]"}), one_of({"name=plain", "mtp=1", "cuda_graphs=full"})});
+    expect_bounds_hold(job, random, 15);
+  });
+}
+
+TEST(Bounds, CountTheAllToAllsThatAPairCannotHide) {
+  const Value job = paired_job({"parallel={ep: 16, pp: 1, tp: 1, cp: 1, zero: 1, offload: none}",
+                                "batch={global: 512, micro: 1, seq: 4096}", "recompute=none"});
+  const search::Choices choices = search::read_choices(job, {}, false);
+  const Cluster cluster = cluster_of_job(job, false);
+  const search::LayoutSpace space(choices, cluster, 1, {});
+  const search::Candidate& best = space.candidates().front();
+  const double time_s = space.cost().step_seconds(plan_training(space.job_of(best), {cluster, space.cost()}));
+  EXPECT_GT(best.bound.time_s, 0.7 * time_s);
+  EXPECT_GT(space.close_bound_of(best).time_s, 0.9 * time_s);
 }
 
 TEST(Search, CountsTheLayoutsThatItGivesUpAtALimit) {
