@@ -53,7 +53,11 @@ Field Field::child(const Value& value, std::string key) const {
   return field;
 }
 
-std::string Field::dotted(std::string_view key) const { return (key_.empty() ? "" : key_ + ".") + std::string(key); }
+std::string Field::dotted(std::string_view key) const {
+  std::string whole;
+  whole.reserve(key_.size() + 1 + key.size());
+  return std::move(whole.append(key_).append(key_.empty() ? 0 : 1, '.').append(key));
+}
 
 void Field::fail(const std::string& cause) const {
   throw FieldError(located_->source() ? located_->source()->name : "", located_->line(), key_, cause);
@@ -76,19 +80,19 @@ Field Field::operator[](std::string_view key) const {
 
 void Field::allow_only(const std::vector<std::string>& keys) const {
   if (*this && !value_->is_map()) expected(fmt::format("a map with the keys {}", join(keys, ", ")));
-  const std::vector<Field> given = entries();
+  const auto given = [&](std::size_t i) { return child(value_->items()[i], dotted(value_->keys()[i])); };
   std::vector<bool> seen(keys.size());
-  for (std::size_t i = 0; i < given.size(); ++i) {
+  for (std::size_t i = 0; i < value_->items().size(); ++i) {
     const std::string& key = value_->keys()[i];
     const auto known = std::find_if(keys.begin(), keys.end(), [&](const auto& name) { return same_name(name, key); });
     // YAML reads {forward: 0,6ms} as a 0 and a key "6ms".
-    if (known == keys.end() && i > 0 && !given[i] && given[i - 1].value().is_number() &&
+    if (known == keys.end() && i > 0 && !given(i) && given(i - 1).value().is_number() &&
         has_comma_in_number("0," + key)) {
-      given[i - 1].fail("found {},{}; write decimals with a point, and no thousands separator",
-                        to_json(given[i - 1].value()), key);
+      given(i - 1).fail("found {},{}; write decimals with a point, and no thousands separator",
+                        to_json(given(i - 1).value()), key);
     }
-    if (known == keys.end()) given[i].fail("unknown key; {}", suggest(key, keys));
-    if (seen[known - keys.begin()]) given[i].fail("this key is given twice");
+    if (known == keys.end()) given(i).fail("unknown key; {}", suggest(key, keys));
+    if (seen[known - keys.begin()]) given(i).fail("this key is given twice");
     seen[known - keys.begin()] = true;
   }
 }

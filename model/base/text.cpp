@@ -73,6 +73,8 @@ std::string from_utf16(std::string_view bytes, bool big_endian) {
 }
 
 bool is_utf8(std::string_view bytes) {
+  bytes.remove_prefix(std::find_if(bytes.begin(), bytes.end(), [](unsigned char byte) { return byte > 0x7F; }) -
+                      bytes.begin());
   int owed = 0;
   for (const unsigned char byte : bytes) {
     if (((byte & 0xC0) == 0x80) != (owed > 0) || byte > 0xF4 || byte == 0xC0 || byte == 0xC1) return false;
@@ -180,8 +182,9 @@ std::string decode_text(std::string bytes) {
     for (const unsigned char byte : bytes) append_utf8(converted, byte);
     bytes = std::move(converted);
   }
-  std::size_t kept = 0;
-  for (std::size_t at = bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0; at < bytes.size(); ++at) {
+  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
+  std::size_t kept = std::min(bytes.find('\r'), bytes.size());
+  for (std::size_t at = kept; at < bytes.size(); ++at) {
     if (bytes[at] == '\r' && bytes[at + 1] == '\n') continue;
     bytes[kept++] = bytes[at] == '\r' ? '\n' : bytes[at];
   }

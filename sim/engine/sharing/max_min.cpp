@@ -14,37 +14,15 @@ constexpr std::size_t kMostSearched = 128;
 
 bool ties(double a, double b) { return a <= b * kTie && b <= a * kTie; }
 
-std::uint64_t turn_of(double level, std::uint32_t link) {
-  return std::uint64_t{std::bit_cast<std::uint32_t>(static_cast<float>(level))} << 32 | link;
-}
-
-void rise(std::uint64_t* heap, std::size_t hole, std::uint64_t item) {
-  for (; hole > 0 && item < heap[(hole - 1) / 2]; hole = (hole - 1) / 2) heap[hole] = heap[(hole - 1) / 2];
-  heap[hole] = item;
-}
-
-void push(std::vector<std::uint64_t>& heap, std::uint64_t item) {
-  heap.push_back(item);
-  rise(heap.data(), heap.size() - 1, item);
-}
-
-// std::pop_heap chooses each child by a branch, which is taken at random.
-std::uint64_t pop(std::vector<std::uint64_t>& heap) {
-  const std::uint64_t least = heap.front(), last = std::exchange(heap.back(), UINT64_MAX);
-  std::size_t hole = 0;
-  for (std::size_t child = 1; child + 1 < heap.size(); child = 2 * hole + 1) {
-    child += static_cast<std::size_t>(heap[child + 1] < heap[child]);
-    heap[std::exchange(hole, child)] = heap[child];
-  }
-  rise(heap.data(), hole, last);
-  heap.pop_back();
-  return least;
+/// A level as a float's bits, above a link's number.
+MinTree::Key turn_of(double level, std::uint32_t link) {
+  return MinTree::Key{std::bit_cast<std::int32_t>(static_cast<float>(level))} << 32 | link;
 }
 
 }  // namespace
 
 MaxMin::MaxMin(std::span<const double> capacities)
-    : loads_(capacities.size()), levels_(capacities.size() + 1, kUnlimited) {
+    : loads_(capacities.size()), levels_(capacities.size() + 1, kUnlimited), queue_(capacities.size()) {
   links_.reserve(capacities.size());
   for (const double capacity : capacities) links_.push_back({.capacity = capacity});
 }
@@ -64,7 +42,7 @@ void MaxMin::notice(std::int32_t link_id) {
   load.alarm = link.capacity * kTie;
   if (!full && load.others <= load.alarm) return;
   load.alarm = kUnlimited;
-  push(queue_, turn_of(full ? level(link_id) : 0, link_id));
+  queue_.insert(link_id, turn_of(full ? level(link_id) : 0, link_id));
 }
 
 void MaxMin::report_flow(FlowId id) {
@@ -75,17 +53,17 @@ MaxMin::FlowId MaxMin::add(std::span<const Share> shares, double cap) {
   if (free_.empty()) {
     free_.push_back(static_cast<FlowId>(flows_.size()));
     flows_.emplace_back();
-    places_.emplace_back();
   }
   const FlowId id = free_.back();
   free_.pop_back();
-  flows_[id] = {.cap = cap, .shares = shares};
-  std::vector<std::int32_t>& places = places_[id];
-  places.clear();
+  Flow& flow = flows_[id];
+  flow = {.cap = cap, .hops = std::move(flow.hops)};
+  flow.hops.clear();
+  flow.hops.reserve(shares.size());
   for (const Share& share : shares) {
     std::vector<User>& users = links_[share.link].users;
-    users.push_back({share.weight, cap, kAtCap, id, static_cast<std::int32_t>(places.size())});
-    places.push_back(static_cast<std::int32_t>(users.size()) - 1);
+    users.push_back({share.weight, cap, kAtCap, id, static_cast<std::int32_t>(flow.hops.size())});
+    flow.hops.push_back({share.weight, share.link, static_cast<std::int32_t>(users.size()) - 1});
     add_load(share.link, share.weight * cap, cap);
   }
   report_flow(id);
@@ -95,23 +73,26 @@ MaxMin::FlowId MaxMin::add(std::span<const Share> shares, double cap) {
 void MaxMin::remove(FlowId id) {
   const Flow& flow = flows_[id];
   const double rate = rate_of(flow);
-  for (std::size_t i = 0; i < flow.shares.size(); ++i) {
-    const Share& share = flow.shares[i];
-    std::vector<User>& users = links_[share.link].users;
+  for (const Hop& hop : flow.hops) {
+    std::vector<User>& users = links_[hop.link].users;
     const User moved = users.back();
-    users[places_[id][i]] = moved;
-    places_[moved.flow][moved.share] = places_[id][i];
+    users[hop.place] = moved;
+    flows_[moved.flow].hops[moved.hop].place = hop.place;
     users.pop_back();
-    if (share.link == flow.holder) release(id, share);
-    add_load(share.link, share.link == flow.holder ? 0 : -share.weight * rate, 0);
-    if (users.empty()) loads_[share.link].others = loads_[share.link].fastest = 0;  // sheds rounding errors
+    if (hop.link == flow.holder) release(id, hop);
+    add_load(hop.link, hop.link == flow.holder ? 0 : -hop.weight * rate, 0);
+    if (users.empty()) loads_[hop.link].others = loads_[hop.link].fastest = 0;  // sheds rounding errors
   }
   if (flow.reported) std::erase(pending_.flows, id);
   free_.push_back(id);
 }
 
 const MaxMin::Changes& MaxMin::solve() {
-  while (!queue_.empty()) settle(static_cast<std::int32_t>(pop(queue_)));
+  while (queue_.least() != MinTree::kAbsent) {
+    const auto link = static_cast<std::int32_t>(queue_.least());
+    queue_.erase(link);
+    settle(link);
+  }
   std::swap(pending_, changes_);
   pending_.flows.clear();
   pending_.links.clear();
@@ -133,8 +114,8 @@ void MaxMin::settle(std::int32_t link_id) {
     double found = level_with_claims(link_id, link.held == 0 || shared >= link.lowest_cap);
     if (link.held > 0 && shared < link.lowest_cap && found >= link.lowest_cap) found = level_with_claims(link_id, true);
     // A link that has only now filled waits for its turn, as lower ones may yet relieve it.
-    if (level(link_id) == kUnlimited && found < kUnlimited && !queue_.empty() && turn_of(found, 0) > queue_.front()) {
-      return push(queue_, turn_of(found, link_id));
+    if (level(link_id) == kUnlimited && found < kUnlimited && turn_of(found, 0) > queue_.least()) {
+      return queue_.insert(link_id, turn_of(found, link_id));
     }
     regroup(link_id, found);
   }
@@ -205,38 +186,37 @@ void MaxMin::regroup(std::int32_t link_id, double new_level) {
 void MaxMin::move(FlowId id, std::int32_t holder, double rate) {
   Flow& flow = flows_[id];
   const double before = flow.holder == kAtCap ? flow.cap : level(flow.holder);
-  for (std::size_t i = 0; i < flow.shares.size(); ++i) {
-    const Share& share = flow.shares[i];
-    Link& link = links_[share.link];
-    link.users[places_[id][i]].holder = holder;
-    if (share.link == holder) {
+  for (const Hop& hop : flow.hops) {
+    Link& link = links_[hop.link];
+    link.users[hop.place].holder = holder;
+    if (hop.link == holder) {
       ++link.held;
-      link.weight += share.weight;
+      link.weight += hop.weight;
       link.lowest_cap = std::min(link.lowest_cap, flow.cap);
-      loads_[holder].others -= share.weight * before;
+      loads_[holder].others -= hop.weight * before;
       list_spills(holder, id);
-    } else if (share.link == flow.holder) {
-      release(id, share);
-      add_load(share.link, share.weight * rate, rate);
+    } else if (hop.link == flow.holder) {
+      release(id, hop);
+      add_load(hop.link, hop.weight * rate, rate);
     } else {
-      add_load(share.link, share.weight * (rate - before), rate);
+      add_load(hop.link, hop.weight * (rate - before), rate);
     }
   }
   flow.holder = holder;
   report_flow(id);
 }
 
-void MaxMin::release(FlowId id, const Share& share) {
-  Link& link = links_[share.link];
-  link.weight = --link.held > 0 ? link.weight - share.weight : 0;
+void MaxMin::release(FlowId id, const Hop& hop) {
+  Link& link = links_[hop.link];
+  link.weight = --link.held > 0 ? link.weight - hop.weight : 0;
   if (link.held == 0) link.lowest_cap = kUnlimited;
   link.spills_lost = link.spills_lost || link.spills.size() > kMostSearched;
   if (!link.spills_lost) std::erase_if(link.spills, [id](const Spill& spill) { return spill.flow == id; });
 }
 
 void MaxMin::list_spills(std::int32_t link_id, FlowId id) {
-  for (const Share& share : flows_[id].shares) {
-    if (share.link != link_id) links_[link_id].spills.push_back({id, share.link, share.weight});
+  for (const Hop& hop : flows_[id].hops) {
+    if (hop.link != link_id) links_[link_id].spills.push_back({id, hop.link, hop.weight});
   }
 }
 
@@ -250,7 +230,23 @@ void MaxMin::shift(std::int32_t link_id, double new_level) {
   }
   if (ties(new_level, level(link_id))) return;
   const double rise = new_level - std::exchange(levels_[link_id + 1], new_level);
-  for (const Spill& spill : link.spills) add_load(spill.link, spill.weight * rise, new_level);
+  // As add_load() for each, but in batches that are noticed afterwards: which links need that cannot be guessed.
+  Load* const loads = loads_.data();
+  for (std::span<const Spill> left = link.spills; !left.empty();) {
+    const std::size_t count = std::min<std::size_t>(left.size(), 64);
+    std::uint64_t alarmed = 0;
+    for (const Spill& spill : left.first(count)) {
+      Load& load = loads[spill.link];
+      load.others += spill.weight * rise;
+      load.fastest = std::max(load.fastest, new_level);
+      alarmed = 2 * alarmed + static_cast<std::uint64_t>(load.others > load.alarm);
+    }
+    for (; alarmed != 0; alarmed &= alarmed - 1) {
+      const std::int32_t other = left[count - 1 - std::countr_zero(alarmed)].link;
+      if (loads[other].others > loads[other].alarm) notice(other);
+    }
+    left = left.subspan(count);
+  }
 }
 
 }  // namespace meshwright::engine

@@ -6,6 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "sim/engine/sharing/min_tree.h"
+
 namespace meshwright::engine {
 
 /// A flow at rate r takes r * weight of the link's capacity.
@@ -32,7 +34,7 @@ class MaxMin {
 
   explicit MaxMin(std::span<const double> capacities);
 
-  /// `shares` name each link once, and must outlive the flow. `cap` is finite. Ids of removed flows are used again.
+  /// `shares` name each link once. `cap` is finite. Ids of removed flows are used again.
   FlowId add(std::span<const Share> shares, double cap);
   void remove(FlowId id);
   /// Brings the rates up to date. The result covers all since the call before, and lasts until the next call.
@@ -46,9 +48,15 @@ class MaxMin {
  private:
   static constexpr double kUnlimited = std::numeric_limits<double>::infinity();
 
+  /// A flow's share of a link, and its place among the link's users.
+  struct Hop {
+    double weight = 0;
+    std::int32_t link = 0;
+    std::int32_t place = 0;
+  };
   struct Flow {
     double cap = 0;
-    std::span<const Share> shares;
+    std::vector<Hop> hops;
     std::int32_t holder = kAtCap;
     bool reported = false;
   };
@@ -58,7 +66,7 @@ class MaxMin {
     double cap = 0;
     std::int32_t holder = kAtCap;
     FlowId flow = 0;
-    std::int32_t share = 0;
+    std::int32_t hop = 0;
   };
   /// What a held flow takes of another link.
   struct Spill {
@@ -89,8 +97,6 @@ class MaxMin {
     double weight = 0;
     FlowId flow = 0;
   };
-  /// A level as a float's bits, above a link's number: whole numbers compare without a branch.
-  using Turn = std::uint64_t;
 
   double rate_of(const Flow& flow) const { return std::min(flow.cap, level(flow.holder)); }
   void report_flow(FlowId id);
@@ -100,7 +106,7 @@ class MaxMin {
   double level_with_claims(std::int32_t link, bool held_too);
   void regroup(std::int32_t link, double new_level);
   void move(FlowId id, std::int32_t holder, double rate);
-  void release(FlowId id, const Share& share);
+  void release(FlowId id, const Hop& hop);
   void list_spills(std::int32_t link, FlowId id);
   void shift(std::int32_t link, double new_level);
 
@@ -108,10 +114,9 @@ class MaxMin {
   std::vector<Load> loads_;
   std::vector<double> levels_;  // of kAtCap, and then of each link
   std::vector<Flow> flows_;
-  std::vector<std::vector<std::int32_t>> places_;  // of each flow among its links' users
   std::vector<FlowId> free_;
   std::vector<Claim> claims_;
-  std::vector<Turn> queue_;  // a min-heap
+  MinTree queue_;  // of links, by their turns
   Changes pending_, changes_;
 };
 

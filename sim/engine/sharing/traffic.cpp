@@ -9,6 +9,7 @@ void Traffic::schedule(Ticks time, const Route& route, std::int32_t tag) {
   if (free_slots_.empty()) {
     free_slots_.push_back(static_cast<std::int32_t>(flows_.size()));
     flows_.emplace_back();
+    flow_events_.make_room(flows_.size());
   }
   const std::int32_t slot = free_slots_.back();
   free_slots_.pop_back();
@@ -18,14 +19,14 @@ void Traffic::schedule(Ticks time, const Route& route, std::int32_t tag) {
 
 const std::vector<Traffic::Finished>& Traffic::advance() {
   finished_.clear();
-  const auto next_in = [](const IndexedHeap<Ticks>& events) { return events.empty() ? kNever : events.top_key(); };
-  now_ = std::min(next_in(flow_events_), next_in(convoy_events_));
-  while (next_in(convoy_events_) == now_) {
-    finish_leaders(convoys_[convoy_events_.top()]);
-    convoy_events_.erase(convoy_events_.top());
+  now_ = std::min(flow_events_.least(), convoy_events_.least());
+  while (convoy_events_.least() == now_) {
+    const std::int32_t link = convoy_events_.least_item();
+    finish_leaders(convoys_[link]);
+    convoy_events_.erase(link);
   }
-  while (next_in(flow_events_) == now_) {
-    const std::int32_t slot = flow_events_.top();
+  while (flow_events_.least() == now_) {
+    const std::int32_t slot = flow_events_.least_item();
     flow_events_.erase(slot);
     if (!std::exchange(flows_[slot].started, true)) {
       starting_.push_back(slot);
@@ -111,6 +112,7 @@ void Traffic::drop_member(Convoy& convoy, std::int32_t place) {
 void Traffic::change_holder(std::int32_t slot, std::int32_t holder) {
   Flow& flow = flows_[slot];
   if (flow.holder == MaxMin::kAtCap) {
+    flow_events_.set(slot, MinTree::kAbsent);
     flow.bytes_left -= flow.route->cap * to_seconds(now_ - flow.since);
   } else {
     Convoy& convoy = convoys_[flow.holder];
@@ -124,7 +126,6 @@ void Traffic::change_holder(std::int32_t slot, std::int32_t holder) {
     flow_events_.set(slot, later_by(now_, to_ticks(flow.bytes_left / flow.route->cap)));
     return;
   }
-  flow_events_.erase(slot);
   Convoy& convoy = convoys_[holder];
   catch_up(convoy);
   flow.result.contended_link = holder;
@@ -150,7 +151,7 @@ void Traffic::change_rate(std::int32_t link) {
   }
   if (convoy.members.empty()) {
     convoy.rate = 0;
-    convoy_events_.erase(link);
+    convoy_events_.set(link, MinTree::kAbsent);
   } else {
     convoy.rate = solver_.level(link);
     convoy_events_.set(link, later_by(now_, to_ticks((convoy.nearest_goal - convoy.moved) / convoy.rate)));

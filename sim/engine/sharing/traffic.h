@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "sim/engine/sharing/bursts.h"
-#include "sim/engine/sharing/indexed_heap.h"
 #include "sim/engine/sharing/link_history.h"
+#include "sim/engine/sharing/min_tree.h"
 #include "sim/engine/system.h"
 
 namespace meshwright::engine {
@@ -25,11 +25,12 @@ class Traffic {
         bursts_(system),
         history_(history),
         convoys_(system.capacities.size()),
-        uses_(system.capacities.size()) {}
+        uses_(system.capacities.size()),
+        convoy_events_(system.capacities.size()) {}
 
   /// `time` is no earlier than now().
   void schedule(Ticks time, const Route& route, std::int32_t tag);
-  bool idle() const { return flow_events_.empty() && convoy_events_.empty(); }
+  bool idle() const { return free_slots_.size() == flows_.size(); }
   Ticks now() const { return now_; }
   /// Moves to the next moment at which flows start or end, and returns those that end.
   const std::vector<Finished>& advance();
@@ -85,8 +86,8 @@ class Traffic {
   std::vector<Convoy> convoys_;  // these two of each link
   std::vector<Use> uses_;
   std::vector<std::int32_t> free_slots_, slot_of_id_, starting_;
-  IndexedHeap<Ticks> flow_events_;    // a flow's start, or its end at its cap
-  IndexedHeap<Ticks> convoy_events_;  // the first end in each
+  MinTree flow_events_;    // a flow's start, or its end at its cap
+  MinTree convoy_events_;  // the first end in each
   std::vector<Finished> finished_;
 };
 
