@@ -19,3 +19,12 @@ function(meshwright_target target)
   endif()
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:${warnings}>)
 endfunction()
+
+# Adds a static library of the folder's sources. It is position-independent for the Python module's sake, and by default
+# that keeps the compiler from inlining any function that another library could replace.
+function(meshwright_library target)
+  meshwright_sources(sources .)
+  add_library(${target} STATIC ${sources} ${ARGN})
+  meshwright_target(${target})
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+endfunction()

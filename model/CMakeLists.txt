@@ -22,9 +22,7 @@ list(JOIN families "" families)
 file(CONFIGURE OUTPUT families.inc CONTENT "${families}")
 set_source_files_properties(nn/config/family.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 
-meshwright_sources(sources .)
-add_library(meshwright_model STATIC ${sources} bundled_data.cpp)
-meshwright_target(meshwright_model)
+meshwright_library(meshwright_model bundled_data.cpp)
 set_source_files_properties(base/version.cpp PROPERTIES COMPILE_DEFINITIONS MESHWRIGHT_VERSION="${PROJECT_VERSION}")
 # Lets the casts vectorise, which makes them three to six times as fast.
 set_source_files_properties(checkpoint/cast.cpp PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>;-fno-trapping-math")
