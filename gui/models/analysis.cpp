@@ -8,12 +8,26 @@
 namespace meshwright::gui {
 
 TracedPlan::TracedPlan(const Plan& traced_plan, const Trace& its_trace)
-    : plan(traced_plan), trace(its_trace), membership(plan), class_of_(plan.ranks(), kNone) {
-  for (const Program& program : plan.programs) ops_.push_back(executed_ops(program));
+    : plan(traced_plan),
+      trace(its_trace),
+      membership(plan),
+      class_of_(plan.ranks(), kNone),
+      ops_(plan.programs.size()) {
+  std::vector<std::int64_t> lengths;
+  lengths.reserve(plan.programs.size());
+  for (const Program& program : plan.programs) lengths.push_back(executed_length(program));
   for (int index = 0; index < classes(); ++index) {
     for (const Rank rank : trace.classes[index].ranks) class_of_.at(rank) = index;
-    if (trace.classes[index].end.size() > ops(rank_of(index)).size()) throw InputError("the trace is of another plan");
+    if (std::ssize(trace.classes[index].end) > lengths[plan.program_of_rank[rank_of(index)]])
+      throw InputError("the trace is of another plan");
   }
+}
+
+const std::vector<ExecutedOp>& TracedPlan::ops(Rank rank) const {
+  const std::int32_t program = plan.program_of_rank[rank];
+  ProgramOps& listed = ops_[program];
+  std::call_once(listed.once, [&] { listed.ops = executed_ops(plan.programs[program]); });
+  return listed.ops;
 }
 
 std::optional<OpRef> TracedPlan::cause(OpRef ref) const {

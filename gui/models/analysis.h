@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -33,7 +34,7 @@ class TracedPlan {
   /// The rank that stands for a class.
   Rank rank_of(int rank_class) const { return trace.classes[rank_class].ranks.front(); }
   const RankTrace& times(Rank rank) const { return trace.classes[class_of_[rank]]; }
-  const std::vector<ExecutedOp>& ops(Rank rank) const { return ops_[plan.program_of_rank[rank]]; }
+  const std::vector<ExecutedOp>& ops(Rank rank) const;
   const ExecutedOp& at(OpRef ref) const { return ops(ref.rank)[ref.index]; }
 
   std::optional<OpRef> cause(OpRef ref) const;
@@ -49,8 +50,14 @@ class TracedPlan {
   const Membership membership;
 
  private:
+  /// Listed when a view first asks, so that the figures need not wait for millions of ops.
+  struct ProgramOps {
+    std::once_flag once;
+    std::vector<ExecutedOp> ops;
+  };
+
   std::vector<int> class_of_;
-  std::vector<std::vector<ExecutedOp>> ops_;
+  mutable std::vector<ProgramOps> ops_;
 };
 
 /// A job, planned and simulated. It never changes, so any thread may read it.

@@ -27,8 +27,10 @@ SweepTable::SweepTable(api::SweepResult its_result)
   const std::vector<std::string> figures = report::main_figures(result);
   for (const std::string& column : figures) figure_titles.push_back(title_of(column));
   for (const Value& cells : result.rows) {
-    Row row{
-        .reason = cells["reason"].text(), .time_s = cells["time_s"].number(), .fits = cells["fits"] != Value(false)};
+    Row row{.reason = cells["reason"].text(),
+            .notes = cells["notes"].text(),
+            .time_s = cells["time_s"].number(),
+            .fits = cells["fits"] != Value(false)};
     for (const std::string& key : keys) row.settings.push_back(inline_yaml(cells[key]));
     for (const std::string& column : figures)
       row.figures.push_back(cells[column].is_null() ? "" : report::figure_text(column, cells[column]));

@@ -13,6 +13,7 @@ struct SweepTable {
     /// Each varied key's value, and then each figure, as text.
     std::vector<std::string> settings, figures;
     std::string reason;  // why it cannot be planned; empty if it can
+    std::string notes;
     double time_s = 0;
     bool fits = true;
   };

@@ -40,6 +40,7 @@ class SweepView : public View {
       connect(axis.values, &QLineEdit::returnPressed, this, [this] { sweep(); });
     }
     start_->setObjectName("start sweep");
+    save_->setObjectName("save sweep");
     add_tool("", start_);
     add_tool("", save_);
     connect(start_, &QPushButton::clicked, this, [this] { running_ ? stop() : sweep(); });
@@ -191,8 +192,10 @@ class SweepView : public View {
     QRectF bar = draw_cells(scene, area, row.settings, row.figures, {.bold = at == table_->best}).adjusted(0, 7, 0, -7);
     bar.setWidth(std::max(2.0, bar.width() * row.time_s / std::max(table_->slowest_s, 1e-12)));
     scene.fill(bar, at == table_->best ? series_colour(0) : row.fits ? theme().faint : faded(theme().bad, 0.6), 2);
-    scene.add(
-        {.area = area, .id = id, .tip = says(id), .click = [this, changes](QPointF) { workspace_.assign(changes); }});
+    scene.add({.area = area,
+               .id = id,
+               .tip = says(row.notes.empty() ? id : id + "\n" + row.notes),
+               .click = [this, changes](QPointF) { workspace_.assign(changes); }});
   }
 
   std::array<Axis, 2> axes_;

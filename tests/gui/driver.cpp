@@ -2,6 +2,7 @@
 
 #include <QApplication>
 #include <QComboBox>
+#include <QFileDialog>
 #include <QLineEdit>
 #include <QPushButton>
 #include <QSettings>
@@ -87,6 +88,15 @@ void Window::answer(QMessageBox::StandardButton button) {
     if (box == nullptr) return;
     ++questions;
     box->button(button)->click();
+  });
+}
+
+void Window::choose_file(const std::string& path) {
+  QTimer::singleShot(0, &window, [path] {
+    auto* dialog = qobject_cast<QFileDialog*>(QApplication::activeModalWidget());
+    if (dialog == nullptr) return;
+    dialog->findChild<QLineEdit*>("fileNameEdit")->setText(QString::fromStdString(path));
+    static_cast<QDialog*>(dialog)->accept();
   });
 }
 

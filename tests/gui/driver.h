@@ -37,6 +37,8 @@ class Window : public ::testing::Test {
   void type_into(const char* key, const QString& text);
   /// Presses this button of the next question, and counts it in `questions`.
   void answer(QMessageBox::StandardButton button);
+  /// Gives this path to the next file dialog.
+  void choose_file(const std::string& path);
   void wait_for_run();
 
   Workspace& workspace() { return window.workspace(); }

@@ -71,6 +71,19 @@ TEST_F(Tasks, ACheckpointOpensAsALoadAndConverts) {
   EXPECT_TRUE(std::filesystem::exists(folder / "hf/model.safetensors"));
 }
 
+TEST_F(Tasks, AnInspectionCanBeStoppedAndStartedAgain) {
+  choose("Inspect a checkpoint");
+  find<QLineEdit>("Checkpoint").setText("tests/model/checkpoint/fixtures/dcp");
+  auto& button = find<QPushButton>("start task");
+  button.click();
+  ASSERT_EQ(button.text(), "Stop");
+  start();
+  EXPECT_EQ(notes(), "Stopped.");
+  EXPECT_EQ(text(), "");
+  start();
+  EXPECT_THAT(text(), HasSubstr("dcp")) << notes();
+}
+
 TEST_F(Tasks, AMeasuredJobCalibratesAProfile) {
   choose("Calibrate");
   start();
@@ -106,6 +119,25 @@ TEST_F(Window, ASweepKeepsInvalidRowsAndAnotherBecomesTheJob) {
   EXPECT_EQ(workspace().analysis()->plan().ranks(), 2);
   click(view, "parallel.tp=2");
   EXPECT_EQ(workspace().analysis()->plan().ranks(), 4);
+}
+
+TEST_F(Window, ASweepSavesItsRowsUnlessItWasStopped) {
+  open_text(kSmallTraining);
+  show("sweep");
+  find<QLineEdit>("values 0").setText("1, 2");
+  find<QComboBox>("key 1").setEditText("");
+  auto &start = find<QPushButton>("start sweep"), &save = find<QPushButton>("save sweep");
+  start.click();
+  ASSERT_EQ(start.text(), "Stop");
+  click(start, {8, 8});
+  EXPECT_FALSE(save.isEnabled());
+
+  click(start, {8, 8});
+  choose_file(folder / "rows.csv");
+  save.click();
+  const std::string csv = read_file(folder / "rows.csv");
+  EXPECT_THAT(csv, ::testing::StartsWith("batch.micro,"));
+  EXPECT_EQ(std::ranges::count(csv, '\n'), 3);
 }
 
 TEST_F(Window, ASearchTakesAJobThatHasNoPlanOfItsOwn) {
