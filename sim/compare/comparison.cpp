@@ -49,26 +49,35 @@ std::vector<Difference> listed(Totals totals) {
   return rows;
 }
 
-/// What each op of a class took. The host issues a pass while the device runs it, on a stream of its own, so that
-/// counts only for as long as the compute stream stands still.
+/// What each op of a class took. The host issues a pass while the device runs it, and a receive is posted long before
+/// its send, both on streams of their own. Such time counts only while the compute stream stands still, and a wait
+/// once.
 std::vector<TimeSpent> times_of(const std::vector<ExecutedOp>& ops, const TraceTimes& timing, const Trace& trace,
                                 int class_index) {
   const RankTrace& rank = trace.classes[class_index];
   std::vector<TimeSpent> times;
-  std::vector<std::size_t> computing, issuing;
+  std::vector<std::size_t> computing, issuing, waiting;
   for (std::size_t op = 0; op < ops.size(); ++op) {
     times.push_back(timing.spent(class_index, op));
     const auto* kernel = std::get_if<Kernel>(&ops[op].op->action);
     if (ops[op].op->stream == 0) computing.push_back(op);
     if (ops[op].op->stream != 0 && kernel != nullptr && kernel->name == kernels::kHostTime) issuing.push_back(op);
+    if (ops[op].op->stream != 0 && times[op].waited_s > 0) waiting.push_back(op);
   }
-  for (const std::size_t op : issuing) {
-    auto beside =
-        std::ranges::partition_point(computing, [&](std::size_t at) { return rank.end[at] <= rank.start[op]; });
-    Nanoseconds hidden = 0;
-    for (; beside != computing.end() && rank.start[*beside] < rank.end[op]; ++beside)
-      hidden += std::min(rank.end[*beside], rank.end[op]) - std::max(rank.start[*beside], rank.start[op]);
-    times[op].own_s = std::max(0.0, times[op].own_s - static_cast<double>(hidden) * 1e-9);
+  const auto exposed_s = [&](Nanoseconds from, Nanoseconds to) {
+    auto beside = std::ranges::partition_point(computing, [&](std::size_t at) { return rank.end[at] <= from; });
+    Nanoseconds exposed = to - from;
+    for (; beside != computing.end() && rank.start[*beside] < to; ++beside)
+      exposed -= std::min(rank.end[*beside], to) - std::max(rank.start[*beside], from);
+    return static_cast<double>(std::max<Nanoseconds>(exposed, 0)) * 1e-9;
+  };
+  for (const std::size_t op : issuing) times[op].own_s = exposed_s(rank.start[op], rank.end[op]);
+  std::ranges::sort(waiting, {}, [&](std::size_t op) { return std::pair(rank.start[op], op); });
+  Nanoseconds counted = 0;
+  for (const std::size_t op : waiting) {
+    const Nanoseconds from = std::max(counted, rank.start[op]);
+    counted = std::max<Nanoseconds>(from, rank.start[op] + std::llround(times[op].waited_s * 1e9));
+    times[op].waited_s = exposed_s(from, counted);
   }
   return times;
 }

@@ -46,7 +46,7 @@ struct Comparison {
   std::vector<Difference> sizes;   // that two sweeps share; the largest ratio first
   std::vector<Difference> kinds;   // the mean over the ranks
   std::vector<Difference> labels;  // the same, by stage and phase
-  std::vector<Difference> ranks;   // their kernels and copies; `waited_s` is all that they waited
+  std::vector<Difference> ranks;   // their kernels and copies; `waited_s` is how long they stood still for peers
   std::vector<Difference> links;   // the transfers that load each link most
   std::vector<Difference> ops;     // those that differ most
 

@@ -51,6 +51,24 @@ TEST(Comparison, TellsTheSlowRankFromThoseThatWaitedForIt) {
   EXPECT_GT(comparison.kinds[1].second.waited_s, 0.01);
 }
 
+TEST(Comparison, CountsAWaitOnceAndOnlyWhileNothingComputes) {
+  // Two receives are posted at the start, for sends that follow the peer's kernel.
+  Program receiver;
+  receiver.ops().push_back({Kernel{.name = "work", .work = {.seconds = 0.01}}});
+  Program sender = receiver;
+  for (GroupId group = 0; group < 2; ++group) {
+    receiver.ops().push_back({Exchange{group, {}, {{1, {}, 8}}}, 1 + group});
+    sender.ops().push_back({Exchange{group, {{0, {}, 8}}}});
+  }
+  const Plan plan{
+      .programs = {receiver, sender}, .program_of_rank = {0, 1}, .groups = {{"a", {{0, 1}}}, {"b", {{0, 1}}}}};
+  const Comparison comparison =
+      compare_runs(simulated(plan), simulated(plan, "slow_devices: [{rank: 1, slowdown: 3}]"));
+  ASSERT_EQ(comparison.ranks.at(1).rank, 0);
+  EXPECT_NEAR(comparison.ranks[1].first.waited_s, 0, 1e-4);
+  EXPECT_NEAR(comparison.ranks[1].second.waited_s, 0.02, 1e-4);
+}
+
 TEST(Comparison, NamesADegradedLink) {
   const Plan plan = compute_then_exchange();
   const Comparison comparison =
