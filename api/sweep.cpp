@@ -6,7 +6,9 @@
 #include "api/output_file.h"
 #include "model/base/files.h"
 #include "model/base/stopwatch.h"
+#include "model/base/text.h"
 #include "model/base/units.h"
+#include "model/job/doubts.h"
 #include "model/job/job.h"
 #include "sim/search/workers.h"
 #include "sim/store/export.h"
@@ -38,6 +40,13 @@ Value settings_at(const Named<std::vector<Value>>& grid, std::int64_t point, std
   return settings;
 }
 
+void add_numbers(const Value& from, Value& figures) {
+  for (std::size_t i = 0; i < from.keys().size(); ++i) {
+    if (from.items()[i].is_number() || from.items()[i].type() == Value::Type::kBool)
+      figures.set(from.keys()[i], from.items()[i]);
+  }
+}
+
 Value row_of(JobInput input, Value settings, CancelToken cancel) {
   Value figures = Value::map();
   try {
@@ -46,10 +55,13 @@ Value row_of(JobInput input, Value settings, CancelToken cancel) {
     const Prediction prediction = predict(planned.plan, planned.cluster, {.trace = false, .cancel = cancel});
     figures = Value::map({{"valid", true}, {"ranks", planned.plan.ranks()}, {"time_s", prediction.simulation.time_s}});
     const Value own = prediction.figures.value();
-    for (std::size_t i = 0; i < own.size(); ++i) {
-      if (own.items()[i].is_number() || own.items()[i].type() == Value::Type::kBool)
-        figures.set(own.keys()[i], own.items()[i]);
-    }
+    add_numbers(own, figures);
+    add_numbers(own["budget"], figures);
+    if (const Value& goodput = own["budget"]["failures"]["goodput"]; goodput.is_number())
+      figures.set("goodput", goodput);
+    std::vector<std::string> notes = doubts_about(planned.plan.job, planned.cluster, planned.plan.ranks());
+    for (const Value& note : own["notes"].items()) notes.push_back(note.text());
+    if (!notes.empty()) figures.set("notes", join(notes, "\n"));
   } catch (const FieldError& error) {
     figures =
         Value::map({{"valid", false}, {"reason", error.key.empty() ? error.cause : error.key + ": " + error.cause}});
@@ -74,6 +86,7 @@ std::vector<std::string> columns_of(const SweepRequest& request, const std::vect
   for (const auto& [key, values] : request.grid) add(key);
   for (const char* key : {"valid", "reason", "ranks", "time_s"}) add(key);
   for (const Value& row : rows) std::ranges::for_each(row.keys(), add);
+  std::ranges::stable_partition(columns, [](const std::string& key) { return key != "notes"; });
   return columns;
 }
 

@@ -25,7 +25,8 @@ struct SweepRequest {
 };
 
 struct SweepResult {
-  /// The keys of the grid; valid, reason, ranks and time_s; then each number and flag of the kind's prediction.
+  /// The keys of the grid; valid, reason, ranks and time_s; then each number and flag of the kind's prediction; and
+  /// its notes, one to a line.
   std::vector<std::string> columns;
   /// A map for each combination. One that cannot be planned has `valid` off and its `reason`.
   std::vector<Value> rows;
