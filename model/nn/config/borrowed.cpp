@@ -113,7 +113,7 @@ Block sandwiched_block(const Decoder& model, ModulePtr mixer, ModulePtr feed_for
 
 PerBlock rotary_blocks(Decoder& model) {
   const std::int64_t period = model.config["no_rope_layer_interval"].integer_or(4, 1);
-  return model.listed("no_rope_layers", "1", [&](std::int64_t i) { return (i + 1) % period != 0; });
+  return model.listed("no_rope_layers", "1", "0", [&](std::int64_t i) { return (i + 1) % period != 0; });
 }
 
 }  // namespace meshwright::nn

@@ -1,5 +1,8 @@
 #include "model/nn/config/decoder.h"
 
+#include <algorithm>
+
+#include "model/base/text.h"
 #include "model/nn/modules/embedding.h"
 #include "model/nn/modules/head.h"
 
@@ -130,20 +133,29 @@ PerBlock Decoder::each(const std::function<std::int64_t(std::int64_t)>& rule) co
   return all;
 }
 
-PerBlock Decoder::listed(std::string_view key, std::string_view word, const std::function<bool(std::int64_t)>& rule) {
+PerBlock Decoder::listed(std::string_view key, std::string_view word, std::string_view otherwise,
+                         const std::function<bool(std::int64_t)>& rule) {
   const std::vector<Field> words = config[key].items();
+  const auto strange = std::ranges::find_if(
+      words, [&](const Field& given) { return word_of(given) != word && word_of(given) != otherwise; });
+  if (strange != words.end())
+    config.note(fmt::format("{} has '{}', which counts as {}; the other choice is {}.", key, printable(strange->text()),
+                            otherwise, word));
+  if (!words.empty() && std::ssize(words) < blocks)
+    config.note(fmt::format("{} covers {} of the {} layers, and the rest follow the family's pattern.", key,
+                            words.size(), blocks));
   return each([&](std::int64_t i) { return i < std::ssize(words) ? word_of(words[i]) == word : rule(i); });
 }
 
 PerBlock Decoder::windows(const std::function<bool(std::int64_t)>& rule) {
   const std::int64_t window = config.count("sliding_window");
-  PerBlock all = listed("layer_types", "sliding_attention", rule);
+  PerBlock all = listed("layer_types", "sliding_attention", "full_attention", rule);
   for (std::int64_t& slides : all) slides *= window;
   return all;
 }
 
 PerBlock Decoder::routed(const std::function<bool(std::int64_t)>& rule) {
-  PerBlock all = listed("mlp_layer_types", "sparse", rule);
+  PerBlock all = listed("mlp_layer_types", "sparse", "dense", rule);
   for (const Field& dense : config["mlp_only_layers"].items()) {
     if (dense.integer() < blocks) all[dense.integer()] = 0;
   }

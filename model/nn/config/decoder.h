@@ -61,8 +61,10 @@ class Decoder {
   Block block(const Attention::Config& mixer, const Moe::Config& feed_forward) const;
 
   PerBlock each(const std::function<std::int64_t(std::int64_t index)>& rule) const;
-  /// 1 for the blocks that a list of the config calls `word`. The rule stands in where the list is absent or ends.
-  PerBlock listed(std::string_view key, std::string_view word, const std::function<bool(std::int64_t index)>& rule);
+  /// 1 for the blocks that a list of the config calls `word`, and 0 for `otherwise`. The rule stands in where the
+  /// list is absent or ends.
+  PerBlock listed(std::string_view key, std::string_view word, std::string_view otherwise,
+                  const std::function<bool(std::int64_t index)>& rule);
   /// Each block's sliding window, or 0: layer_types or the rule says which have sliding_window.
   PerBlock windows(const std::function<bool(std::int64_t index)>& rule);
   /// 1 for the blocks with experts: as the rule says, less those that the config lists as dense.

@@ -36,32 +36,21 @@ bool is_off(const Value& value) {
   return value.is_null() || (value.is_number() ? value.number() == 0 : !value.is_text() && !value.flag());
 }
 
-/// The families that read this key of the config.
-std::vector<std::string> readers_of(const Value& config, const std::string& key) {
-  std::vector<std::string> readers;
-  for (const Family& family : families()) {
+bool is_of_any_family(const std::string& key) {
+  return std::ranges::any_of(families(), [&](const Family& family) {
     Config plain(Value::map(), defaults_of(family), {}, "");
     family.read(plain);
-    const std::vector<std::string> known = plain.known();
-    const bool reads = std::ranges::any_of(known, [&](const std::string& name) { return same_name(name, key); });
-    if (reads && family.types.front() != config["model_type"].text()) readers.emplace_back(family.types.front());
-  }
-  return readers;
+    return std::ranges::any_of(plain.known(), [&](const std::string& name) { return same_name(name, key); });
+  });
 }
 
-/// A key of another family that is switched off asks for nothing.
-void check_typed_key(const Config& config, const Family& family, const std::string& key) {
-  constexpr std::size_t kMostNamed = 4;
+/// A key of another family only gets a note, since transformers too takes it and does nothing.
+void refuse_misspelt_key(const Config& config, const std::string& key) {
   const Field field = config.whole()[key];
   for (const auto& [other, ours] : kOtherNames) {
     if (same_name(key, other)) field.fail("unknown key; did you mean '{}'?", ours);
   }
-  std::vector<std::string> readers = readers_of(config.whole().value(), key);
-  if (readers.empty()) field.fail("unknown key; {}", suggest(key, config.known()));
-  if (is_off(field.value())) return;
-  readers.resize(std::min(readers.size(), kMostNamed));
-  field.fail("{} models have no such key, so it would change nothing; a model_type such as {} has",
-             family.types.front(), join(readers, ", "));
+  if (!is_of_any_family(key)) field.fail("unknown key; {}", suggest(key, config.known()));
 }
 
 /// The one that leaves the fewest keys unread; then the one whose name begins most alike.
@@ -127,7 +116,7 @@ Network read_config(const Value& given, const std::vector<std::string>& typed, c
   network.notes = config.notes();
   std::vector<std::string> left_out;
   for (const std::string& name : config.unread()) {
-    if (config.is_typed(name)) check_typed_key(config, family, name);
+    if (config.is_typed(name)) refuse_misspelt_key(config, name);
     if (!is_off(given[name])) left_out.push_back(printable(name));
   }
   if (!left_out.empty()) {

@@ -28,7 +28,17 @@ NamedConfig load_named_config(const Field& field) {
   }
   if (!fs::exists(file, ignored)) {
     if (is_folder) field.fail("the folder {} has no config.json", field.path());
-    field.fail("'{}' is neither a preset nor a file; {}", name, suggest(name, bundled_names("models")));
+    // A name on the Hugging Face Hub has an owner before it, and often a maker's name too.
+    const std::string last = lower(fs::path(name).filename().string());
+    std::string nearest;
+    for (const std::string& preset : bundled_names("models")) {
+      if (last.find(preset) != std::string::npos && preset.size() > nearest.size()) nearest = preset;
+    }
+    field.fail("'{}' is neither a preset nor a file; {}{}", name,
+               nearest.empty() ? suggest(last, bundled_names("models")) : fmt::format("did you mean '{}'?", nearest),
+               name.find('/') != std::string::npos && !name.ends_with(".json")
+                   ? " (for a model on the Hugging Face Hub, download its config.json and give the path)"
+                   : "");
   }
   const fs::path whole = fs::absolute(file, ignored).lexically_normal();
   NamedConfig named{load_document(file),
@@ -55,7 +65,7 @@ Value language_model_of(const Value& outer) {
 
 /// `typed` is what the job lays over the config, or null.
 Network read_language_model(Value config, Value typed, const std::string& key) {
-  if (typed["text_config"].is_map() && !config["text_config"].is_map()) std::swap(config, typed);
+  if (typed["text_config"].is_map() && config.size() == 0) std::swap(config, typed);
   if (const Value inner = typed["text_config"]; inner.is_map()) {
     typed.erase("text_config");
     typed.merge(inner);

@@ -10,7 +10,7 @@ PerBlock indexing_blocks(Decoder& model) {
       config["index_topk_pattern"].value().is_text() ? word_of(config["index_topk_pattern"]) : "";
   const std::int64_t period = std::max<std::int64_t>(config.count("index_topk_freq"), 1);
   const std::int64_t offset = config["index_skip_topk_offset"].integer_or(2, 0, kMostLayers);
-  return model.listed("indexer_types", "full", [&](std::int64_t i) {
+  return model.listed("indexer_types", "full", "shared", [&](std::int64_t i) {
     return i < std::ssize(pattern) ? pattern[i] == 'f' : std::max<std::int64_t>(i - offset + 1, 0) % period == 0;
   });
 }

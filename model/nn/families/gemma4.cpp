@@ -69,7 +69,8 @@ Network read_gemma4(Config& config) {
         {.name = "layer_scalar", .use = Parameter::Use::kScale, .shape = {1}, .frozen = true, .buffer = true}};
     return made;
   };
-  PerBlock slides = model.listed("layer_types", "sliding_attention", [](std::int64_t i) { return (i + 1) % 6 != 0; });
+  PerBlock slides = model.listed("layer_types", "sliding_attention", "full_attention",
+                                 [](std::int64_t i) { return (i + 1) % 6 != 0; });
   slides.back() = 0;
   return model.build(block, slides, model.each([&](std::int64_t i) { return i >= first_reuse; }));
 }

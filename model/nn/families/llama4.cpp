@@ -35,7 +35,8 @@ Network read_llama4(Config& config) {
     if (index.integer() < model.blocks) routed[index.integer()] = 1;
   }
   return model.build(block, rotary,
-                     model.listed("layer_types", "chunked_attention", [&](std::int64_t i) { return rotary[i] != 0; }),
+                     model.listed("layer_types", "chunked_attention", "full_attention",
+                                  [&](std::int64_t i) { return rotary[i] != 0; }),
                      routed);
 }
 

@@ -28,9 +28,10 @@ Network read_hybrid(Config& config, bool has_experts, bool fused_inputs) {
         routed && has_experts ? share(Moe(read_experts_with_gated_share(model))) : share(Mlp(model.mlp())));
   };
   const std::int64_t period = config["full_attention_interval"].integer_or(4, 1);
-  return model.build(
-      block, model.listed("layer_types", "linear_attention", [&](std::int64_t i) { return (i + 1) % period != 0; }),
-      has_experts && fused_inputs ? sparse_blocks(model) : PerBlock(model.blocks, 1));
+  return model.build(block,
+                     model.listed("layer_types", "linear_attention", "full_attention",
+                                  [&](std::int64_t i) { return (i + 1) % period != 0; }),
+                     has_experts && fused_inputs ? sparse_blocks(model) : PerBlock(model.blocks, 1));
 }
 
 Network read_next(Config& config) { return read_hybrid(config, true, true); }

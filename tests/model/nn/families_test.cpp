@@ -105,8 +105,11 @@ TEST(Families, AVisionLanguageConfigGivesItsLanguageModel) {
 }
 
 TEST(Families, NoKeyIsIgnoredInSilence) {
-  EXPECT_THAT(error_of([] { read("{preset: llama-3-8b, num_local_experts: 8}"); }),
-              Mentions("model.num_local_experts", "llama models have no such key"));
+  EXPECT_THAT(read("{preset: llama-3-8b, num_local_experts: 8}").notes,
+              Contains(Mentions("change nothing", "num_local_experts")));
+  EXPECT_EQ(read("{preset: gemma-3-27b, text_config: {num_hidden_layers: 2}}").blocks(), 2);
+  EXPECT_THAT(read("{preset: gpt-oss-20b, num_hidden_layers: 3, layer_types: [sliding, full_attention]}").notes,
+              ::testing::AllOf(Contains(Mentions("'sliding'", "full_attention")), Contains(Mentions("2 of the 3"))));
   EXPECT_THAT(error_of([] { read("{preset: llama-3-8b, tie_word_embedings: false}"); }),
               Mentions("did you mean", "tie_word_embeddings"));
   EXPECT_THAT(read("{preset: mistral-7b, attention_bias: false, bos_token_id: 1}").notes, IsEmpty());
