@@ -6,25 +6,22 @@
 namespace meshwright::cli {
 namespace {
 
-std::string stored_line(const api::SimResult& result) {
+std::string stored_line(const api::SimResult& result, bool explained) {
   if (!result.run_id) return "";
-  return report::faint(
-      result.vs
-          ? fmt::format("Stored. `meshwright compare {} {}` shows where they differ.", *result.run_id,
-                        *result.vs->run_id)
-          : fmt::format(
-                "Stored as run {}. --vs key=value shows what a change would gain, and --explain the critical path.",
-                *result.run_id));
+  return report::faint(result.vs ? fmt::format("Stored. `meshwright compare {} {}` shows where they differ.",
+                                               *result.run_id, *result.vs->run_id)
+                                 : fmt::format("Stored as run {}. --vs key=value shows what a change would gain{}.",
+                                               *result.run_id, explained ? "" : ", and --explain the critical path"));
 }
 
 Outcome sim(const Arguments& arguments) {
   Progress line;
   const api::SimResult result = api::simulate(job_request<api::SimRequest>(arguments), terminal_context(line));
-  return {to_value(result),
-          arguments.has("--json")
-              ? ""
-              : report::joined_paragraphs(
-                    {report::simulation_report(result, arguments.has("--explain")), stored_line(result)})};
+  const bool explains = arguments.has("--explain");
+  return {to_value(result), arguments.has("--json")
+                                ? ""
+                                : report::joined_paragraphs(
+                                      {report::simulation_report(result, explains), stored_line(result, explains)})};
 }
 
 const Registration kSim({

@@ -1,5 +1,6 @@
 #include "report/calibration.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "model/base/table.h"
@@ -70,7 +71,9 @@ std::string kernels_text(const api::CalibrateResult& result) {
   }
   std::string text = format_table(rows, "llrrrrrl") + "\n";
   for (const char* key : {"matmul", "attention"}) {
-    if (const Field share = Field(result.cluster)["device"]["efficiency"][key])
+    const auto is_of_kind = [&](const LibraryKernel& timed) { return timed.kernel.find(key) != std::string::npos; };
+    const Field share = Field(result.cluster)["device"]["efficiency"][key];
+    if (share && std::ranges::any_of(result.kernels, is_of_kind))
       text += printable(fmt::format("device.efficiency.{} of {} is now {:.3g}.", key, result.start, share.fraction())) +
               "\n";
   }

@@ -61,7 +61,7 @@ std::string link_table(const Simulation& simulation) {
   constexpr std::size_t kShown = 5;
   constexpr int kShownOfKind = 2;
   std::map<std::string, int> shown;
-  Rows rows = {{"busiest links", "like it", "mean load", "load over the step"}};
+  Rows rows = {{"busiest links", "others like it", "mean load", "load over the step"}};
   for (const Explanation::Link& link : simulation.explanation.links) {
     if (rows.size() > kShown) break;
     if (++shown[link.kind] > kShownOfKind) continue;

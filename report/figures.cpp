@@ -37,12 +37,13 @@ Figure figure_of(std::string key, const Value& value) {
     text = format_bytes_per_second(number);
   } else if (key.ends_with("bytes")) {
     text = format_bytes(std::llround(number));
-  } else if (key == "mfu" || key == "bubble") {
+  } else if (key == "mfu" || key == "bubble" || key == "goodput") {
     text = fmt::format("{:.1f}%", number * 100);
   } else {
     text = std::abs(number) >= 1000 ? format_count(std::llround(number)) : fmt::format("{:.4g}", number);
   }
   if (key == "mfu") key = "MFU";
+  if (key == "bubble") key = "bubble of the busiest rank";
   if (key == "tflops_per_gpu") key = "TFLOP/s per GPU";
   std::replace(key.begin(), key.end(), '_', ' ');
   return {printable(key), text, number};

@@ -18,8 +18,13 @@ namespace {
 using Rows = std::vector<std::vector<std::string>>;
 
 constexpr std::size_t kMostStageRows = 16;
+constexpr double kHopelessGoodput = 1e-6;
 
 std::string rounded_count(double count) { return format_count(std::llround(std::min(count, 9e18))); }
+
+std::string tokens_text(double tokens) {
+  return tokens >= 1e12 ? fmt::format("{:g}T", tokens / 1e12) : fmt::format("{:g}B", tokens / 1e9);
+}
 
 std::string layout_text(const Value& layout) {
   const Value& parallel = layout["parallel"];
@@ -189,9 +194,12 @@ std::string train_sim_report(const Planned& planned, const Prediction& predictio
                                 format_bytes(figures.peak_range_bytes[1]))});
   }
   if (figures.measured) rows.push_back({"measured", measured_text(*figures.measured)});
-  if (const std::optional<BudgetCost>& budget = figures.budget) {
+  const std::optional<BudgetCost>& budget = figures.budget;
+  if (budget && budget->failures && budget->failures->goodput < kHopelessGoodput) {
+    rows.push_back({"budget", bad("never reached") + ": the job fails again before it has restarted and saved"});
+  } else if (budget) {
     rows.push_back(
-        {"budget", fmt::format("{:g}B tokens take {:.1f} days and {} GPU hours{}", described.budget->tokens / 1e9,
+        {"budget", fmt::format("{} tokens take {:.1f} days and {} GPU hours{}", tokens_text(described.budget->tokens),
                                budget->days, rounded_count(budget->gpu_hours),
                                budget->cost ? ", and cost " + rounded_count(*budget->cost) : "")});
     if (const std::optional<Goodput>& failures = budget->failures) {
@@ -200,6 +208,8 @@ std::string train_sim_report(const Planned& planned, const Prediction& predictio
           {"goodput", fmt::format("{:.1f}%, with a failure every {:.3g} h, and a checkpoint of {} in {} every {}",
                                   100 * failures->goodput, costs.mtbf_s / 3600, format_bytes(costs.checkpoint_bytes),
                                   format_seconds(costs.save_s), format_count(failures->interval_steps, "step"))});
+      if (planned.cluster.disk.shared_bandwidth == 0)
+        rows.push_back({"", "with each node writing to its own disk; cluster.disk.shared gives a file system's rate"});
     }
   }
   return verdict(footprint, planned.cluster) +

@@ -123,6 +123,31 @@ void add_common_notes(const Plan& plan, const Target& target, Handover& layout) 
         fmt::format("This layout is predicted not to fit in the memory of {}.", layout.cluster.name));
 }
 
+/// The target has no setting for a key whose change leaves all that it writes as it was.
+std::vector<std::string> unwritten_keys(const Plan& plan, const Target& target, const std::string& text,
+                                        const Handover& layout) {
+  std::vector<std::string> keys;
+  const auto check = [&](bool given, std::string_view key, void (*change)(TrainJob&)) {
+    if (!given) return;
+    TrainJob changed = layout.job;
+    change(changed);
+    Handover other = handover_of(plan, changed, layout.cluster);
+    check_limits(target, other);
+    if (target.write(other) == text && other.notes == layout.notes && other.cautions.size() == layout.cautions.size())
+      keys.emplace_back(key);
+  };
+  const TrainJob& job = layout.job;
+  const bool experts = job.network->experts() > 0;
+  check(job.mtp > 0, "mtp", [](TrainJob& other) { other.mtp = 0; });
+  check(layout.given.contains("attention") && !job.flash_attention, "attention",
+        [](TrainJob& other) { other.flash_attention = true; });
+  check(job.cuda_graphs.any(), "cuda_graphs", [](TrainJob& other) { other.cuda_graphs = {}; });
+  check(experts && job.moe.aux_loss > 0, "moe.aux_loss", [](TrainJob& other) { other.moe.aux_loss *= 2; });
+  check(experts && job.moe.capacity, "moe.capacity",
+        [](TrainJob& other) { other.moe.capacity = 2 * other.moe.capacity.value_or(1); });
+  return keys;
+}
+
 /// A sentence that names the targets that can express the job, if any can.
 std::string able_targets(const Plan& plan, const TrainJob& job, const Cluster& cluster) {
   std::vector<std::string> names;
@@ -190,6 +215,8 @@ Exported export_layout(const Plan& plan, const Cluster& cluster, std::string_vie
     throw InputError("{} cannot express this job. {}.{}", target.version, join(causes, ". "),
                      able_targets(plan, job, cluster));
   }
+  for (const std::string& key : unwritten_keys(plan, target, exported.text, layout))
+    layout.notes.push_back(fmt::format("{} is not in these settings, so your own code must see to it.", key));
   add_common_notes(plan, target, layout);
   exported.notes = std::move(layout.notes);
   return exported;

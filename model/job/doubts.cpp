@@ -1,5 +1,7 @@
 #include "model/job/doubts.h"
 
+#include <algorithm>
+
 #include "model/base/field.h"
 #include "model/base/text.h"
 #include "model/base/units.h"
@@ -13,13 +15,14 @@ struct Plausible {
   std::string_view keys, unit, example;
   double least, most;
 };
-constexpr Plausible kHardware[] = {{"*bandwidth", "bytes per second", "400Gb/s or 50GB/s", 1e6, 1e30},
-                                   {"read", "bytes per second", "20GB/s", 1e6, 1e30},
-                                   {"write", "bytes per second", "10GB/s", 1e6, 1e30},
-                                   {"memory", "bytes", "80GiB", 1e6, 1e30},
-                                   {"*latency", "seconds", "5us", 0, 0.5},
-                                   {"launch", "seconds", "5us", 0, 0.5},
-                                   {"kernel", "seconds", "2us", 0, 0.5}};
+constexpr Plausible kPlausible[] = {
+    {"*bandwidth read write shared uplink tuner_*ll* tuner_nic tuner_nvlink", "bytes per second", "400Gb/s or 50GB/s",
+     1e6, 1e30},
+    {"memory", "bytes", "80GiB", 1e6, 1e30},
+    {"bucket_bytes context_bytes communicator_bytes", "bytes", "40MB", 1024, 1e30},
+    {"*latency launch kernel group call *hop* *ramp *proxy *_peer *_cpu *_issue *_overhead *_delay *_wait", "seconds",
+     "5us", 0, 0.5}};
+constexpr double kMostTflops = 1e6;
 
 template <typename Visit>
 void for_each_entry(const Field& field, const Visit& visit) {
@@ -33,11 +36,16 @@ void for_each_entry(const Field& field, const Visit& visit) {
   }
 }
 
-void doubt_units(const Value& cluster, std::vector<std::string>& doubts) {
-  for_each_entry(Field(cluster, "cluster"), [&](const std::string& key, const Field& field) {
+void doubt_units(const Field& section, std::vector<std::string>& doubts) {
+  for_each_entry(section, [&](const std::string& key, const Field& field) {
     const double number = field.value().number();
-    for (const Plausible& usual : kHardware) {
-      if (number <= 0 || (number >= usual.least && number <= usual.most) || !glob_matches(usual.keys, key)) continue;
+    const auto names_it = [&](std::string_view pattern) { return glob_matches(pattern, key); };
+    if (number > kMostTflops && glob_matches("*tflops*", field.key()))
+      doubts.push_back(
+          fmt::format("{} is {:g}, which is taken as TFLOP/s, not FLOP/s", printable(field.key()), number));
+    for (const Plausible& usual : kPlausible) {
+      if (number <= 0 || (number >= usual.least && number <= usual.most)) continue;
+      if (std::ranges::none_of(split(usual.keys, ' '), names_it)) continue;
       doubts.push_back(fmt::format("{} is {:g} without a unit, which is taken as {}; give one, as in {}",
                                    printable(field.key()), number, usual.unit, usual.example));
     }
@@ -63,9 +71,11 @@ std::vector<std::string> doubts_about(const Value& job) {
     // In a model's config a null has a meaning, and the other two can be long.
     return key != "model" && key != "flows" && key != "tensors";
   });
+  if (job.is_map()) doubt_units(Field(job)["framework"], doubts);
   if (job.is_map() && job.contains("cluster")) {
     try {
-      doubt_units(expand_cluster(Field(job)["cluster"], "dgx-h100"), doubts);
+      const Value cluster = expand_cluster(Field(job)["cluster"], "dgx-h100");
+      doubt_units(Field(cluster, "cluster"), doubts);
     } catch (const InputError&) {
       return doubts;  // reading the cluster says what is wrong with it
     }

@@ -1,5 +1,7 @@
 #include "model/training/checkpoint_cost.h"
 
+#include "model/base/limit_error.h"
+#include "model/base/units.h"
 #include "model/training/op_list.h"
 
 namespace meshwright::training {
@@ -37,7 +39,12 @@ FailureCosts failure_costs(const StepContext& step_context, std::int64_t trained
   const std::int64_t bytes =
       trained_parameters * (size_of(job.dtype()) + master + moments * size_of(job.optimizer.moments));
   const auto seconds = [&](bool saves) {
-    return bytes > 0 ? cost.step_seconds(checkpoint_plan(ranks, bytes, saves)) : 0;
+    try {
+      return bytes > 0 ? cost.step_seconds(checkpoint_plan(ranks, bytes, saves)) : 0;
+    } catch (const LimitError&) {
+      throw InputError("cluster.disk: at these rates, a checkpoint of {} takes too long to simulate",
+                       format_bytes(bytes));
+    }
   };
   return {job.budget.gpu_mtbf_s / ranks, job.budget.restart_s, seconds(true), seconds(false), bytes};
 }

@@ -115,8 +115,9 @@ std::vector<std::string> device_notes(const TrainJob& job, const Cluster& cluste
   const bool needs_blackwell = job.precision == Precision::kMxFp8 || job.precision == Precision::kNvFp4;
   const Generation generation = device.tuning->generation;
   if (job.quantized() && device.fp8_flops <= device.fp16_flops) {
-    all.push_back(fmt::format("{} has no {} matmuls, so they are predicted at its 16-bit rate.", device.name,
-                              name_of(job.precision)));
+    all.push_back(
+        fmt::format("{} has no {} matmuls and cannot run this job as it stands. They are predicted at its 16-bit rate.",
+                    device.name, name_of(job.precision)));
   } else if (needs_blackwell && generation != Generation::kBlackwell && generation != Generation::kOther) {
     all.push_back(fmt::format("{} has no {} matmuls, so they are predicted at its fp8 rate.", device.name,
                               name_of(job.precision)));
@@ -139,12 +140,14 @@ void add_memory_notes(const TrainJob& job, const Stages& stages, std::vector<std
     held[rank] += count;
     largest[rank] = std::max(largest[rank], count);
   }
-  // A layer's gradient, and at ZeRO 3 its weights, are whole while it runs and while the next one's travel.
+  // A layer's gradient, and at ZeRO 3 its weights, are whole while it runs and while the next one's travel. Some
+  // frameworks keep more weights whole for the backward pass.
   const double shards = job.network->experts() > 0
                             ? static_cast<double>(parallel.stage_ranks()) / parallel.ep / parallel.expert_tp()
                             : parallel.dp * parallel.cp;
   for (std::int32_t rank = 0; rank < parallel.pp; ++rank) {
-    if (2 * largest[rank] < held[rank] * (1 - 1 / shards) && !stages.split_backward) continue;
+    const double kept = parallel.zero == 3 ? static_cast<double>(job.framework.live_parameters) : 0;
+    if (2 * largest[rank] + kept < held[rank] * (1 - 1 / shards) && !stages.split_backward) continue;
     all.push_back(
         fmt::format("ZeRO {} may need more memory than ZeRO {} here: {}.", parallel.zero, parallel.zero - 1,
                     stages.split_backward
@@ -164,6 +167,10 @@ std::vector<std::string> notes(const TrainJob& job, const StepContext& step_cont
         "The host takes {} longer to issue a block, as measured for {} with tensor parallelism in a "
         "pipeline over several nodes. The cause is unknown; framework.pipelined_tensor_issue=0 leaves it out.",
         format_seconds(step_context.overheads.spread_issue_s), job.framework.name));
+  if (job.cuda_graphs.full && network.experts() > 0 && job.moe.routing == MoeOptions::Routing::kDropless)
+    all.emplace_back(
+        "A whole-step CUDA graph needs bounded shapes, so dropless routing must cap each rank's tokens. "
+        "The prediction assumes a cap that is never reached, and no memory for it.");
   if (!job.flash_attention && (step_context.job.flash_attention || job.parallel.cp > 1))
     all.push_back(fmt::format("Attention is fused: {} has no unfused form.",
                               job.parallel.cp > 1 ? "context parallelism" : "a real run"));

@@ -1,6 +1,7 @@
 #include "model/training/uncertainty.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <cmath>
 
@@ -68,13 +69,20 @@ const LeftOutErrors& left_out_errors() {
   return kErrors;
 }
 
+std::ptrdiff_t generations_apart(const Traits& a, const Traits& b) {
+  constexpr std::array kByAge = {Generation::kAmpere, Generation::kAda, Generation::kHopper, Generation::kBlackwell};
+  const auto place = [&](const Traits& of) {
+    return std::ranges::find(kByAge, of.generation, [](Generation generation) { return name_of(generation); });
+  };
+  return place(a) == kByAge.end() || place(b) == kByAge.end() ? 0 : std::abs(place(a) - place(b));
+}
+
 /// Of those that share the most with the job, the one with the most runs. Experts count most, and LoRA least.
 const ClassError& nearest_class(const Traits& traits) {
   const auto has_lora = [](const Traits& of) { return std::ranges::count(of.features, "LoRA") > 0; };
   return *std::ranges::max_element(left_out_errors().time, {}, [&](const ClassError& known) {
     return std::tuple(known.traits.moe == traits.moe, known.traits.framework == traits.framework,
-                      known.traits.generation == traits.generation, has_lora(known.traits) == has_lora(traits),
-                      known.runs);
+                      -generations_apart(known.traits, traits), has_lora(known.traits) == has_lora(traits), known.runs);
   });
 }
 

@@ -116,8 +116,9 @@ std::string explain_lead(const LayoutSpace& space, const Candidate& winner, cons
   std::vector<std::string> own, other;
   for (const std::string& key : ours.keys()) {
     if (ours[key] == theirs[key]) continue;
-    own.push_back(phrase(key, ours[key]));
-    other.push_back(phrase(key, theirs[key]));
+    const bool of_pipeline = key == "schedule" || key == "chunks" || key == "split";
+    if (!of_pipeline || ours["pp"].integer() > 1) own.push_back(phrase(key, ours[key]));
+    if (!of_pipeline || theirs["pp"].integer() > 1) other.push_back(phrase(key, theirs[key]));
   }
   const std::string change =
       own.empty() ? "With its own split" : fmt::format("With {} in place of {}", join(own, ", "), join(other, ", "));

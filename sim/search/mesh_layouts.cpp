@@ -50,9 +50,10 @@ bool MeshLayouts::passes(const std::optional<std::string>& refused_key) {
 
 bool MeshLayouts::is_sound(const TrainJob& job) {
   const std::optional<std::string> key = faulty_key(job);
-  if (key && !obstacle_.starts_with(*key))
-    obstacle_ = fmt::format("{}: {}", *key, find_layout_fault(job).value().cause);
-  return !key;
+  if (!key) return true;
+  std::string& obstacle = choices_.is_pinned(*key) && key->starts_with("parallel.") ? fixed_obstacle_ : obstacle_;
+  if (!obstacle.starts_with(*key)) obstacle = fmt::format("{}: {}", *key, find_layout_fault(job).value().cause);
+  return false;
 }
 
 std::vector<Sharding> MeshLayouts::shardings(TrainJob job) {

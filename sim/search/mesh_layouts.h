@@ -19,8 +19,8 @@ class MeshLayouts {
 
   /// Call it once. Choices that would give the same plan are listed as one.
   std::vector<Candidate> list(LayerLibraries& libraries, double room_bytes, CancelToken cancel);
-  /// The last reason for which a layout was left out.
-  const std::string& obstacle() const { return obstacle_; }
+  /// The last reason for which a layout was left out, or the last that lay in a key which the job fixes.
+  const std::string& obstacle() const { return fixed_obstacle_.empty() ? obstacle_ : fixed_obstacle_; }
 
   const Parallelism& degrees() const { return degrees_; }
   /// The microbatch sizes that were too much to plan.
@@ -52,7 +52,7 @@ class MeshLayouts {
   std::optional<training::StepContext> step_context_;
   std::optional<LowerBounds> lower_bounds_;
   std::deque<PipelineChoice> pipelines_;
-  std::string obstacle_;
+  std::string obstacle_, fixed_obstacle_;
   std::int64_t past_limits_ = 0;
 };
 

@@ -8,6 +8,7 @@
 #include "model/base/text.h"
 #include "model/base/units.h"
 #include "model/training/description.h"
+#include "model/training/job/key_advice.h"
 #include "model/training/planner.h"
 #include "sim/search/description.h"
 #include "sim/search/ranking.h"
@@ -115,8 +116,12 @@ void add_notes(const LayoutSpace& space, const Candidate& candidate, const Searc
             ? fmt::format("The job's {} asks for a pipeline, so pp 1 is left out; --free pipeline lets it in.", key)
             : fmt::format("The job's degrees leave no GPUs for a pipeline, so its {} is not used.", key));
   }
-  const Plan plan = plan_training(space.job_of(candidate), {space.cluster(), space.cost(), false, options.cancel});
-  for (const std::string& note : plan.description.get<TrainingDescription>().notes) result.notes.push_back(note);
+  const TrainJob job = space.job_of(candidate);
+  const Plan plan = plan_training(job, {space.cluster(), space.cost(), false, options.cancel});
+  const auto& described = plan.description.get<TrainingDescription>();
+  std::ranges::copy(described.notes, std::back_inserter(result.notes));
+  std::ranges::move(idle_key_notes(Field(space.choices().rest), job, std::ssize(described.stages)),
+                    std::back_inserter(result.notes));
 }
 
 /// The default headroom gives way, where it alone would leave no answer.

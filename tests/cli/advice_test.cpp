@@ -39,6 +39,8 @@ TEST(IdleKeys, ChangeNothingAndTheAnswerSaysSo) {
        "cluster.device.efficiency"},
       {sparse, "recompute.modules=[shared_experts]", "no shared experts"},
       {sparse, "recompute.modules=[mlp]", "no dense MLP"},
+      {sparse, "moe.imbalance=2", "parallel.ep is 1"},
+      {sparse, "moe.dispatcher=deepep", "parallel.ep is 1"},
       {sparse, "cuda_graphs=[mlp]", "mlp in cuda_graphs"}};
   for (auto [job, change, note] : cases) {
     const Value before = simulated(job);
@@ -57,6 +59,27 @@ TEST(IdleKeys, AreNamedUnderVsToo) {
   EXPECT_THAT(run_meshwright({"plan", "all-gather", "--label", "first"}).err, HasSubstr("--label changes nothing"));
 }
 
+TEST(IdleKeys, AreNamedBySearchSweepAndExport) {
+  EXPECT_THAT(run_meshwright({"search", "model=gpt2", "gpus=2", "moe.imbalance=2"}).out,
+              HasSubstr("moe changes nothing"));
+  EXPECT_THAT(run_meshwright({"sweep", "model=gpt2", "--vary", "moe.imbalance=1,2"}).out,
+              HasSubstr("moe changes nothing"));
+  const Words job = {"export", "model=llama-3.2-1b", "gpus=2", "parallel.zero=3", "--to", "deepspeed"};
+  EXPECT_THAT(run_meshwright(job).err, Not(HasSubstr("mtp")));
+  Words with_key = job;
+  with_key.emplace_back("mtp=1");
+  EXPECT_THAT(run_meshwright(with_key).err, HasSubstr("mtp is not in these settings"));
+}
+
+TEST(Mistakes, ABareNumberInAnUnlikelyUnitIsDoubted) {
+  for (const std::string change :
+       {"cluster.network.uplink=400", "cluster.nccl.call=10", "cluster.nccl.tuner_nic=50", "cluster.disk.shared=10",
+        "framework.op_issue=5", "framework.bucket_bytes=40", "cluster.device.tflops.bf16=989e12"}) {
+    EXPECT_THAT(run_meshwright({"plan", "model=gpt2", change}).err,
+                HasSubstr("warning: " + change.substr(0, change.find('='))));
+  }
+}
+
 TEST(Mistakes, AreAnsweredWithWhatWasMeant) {
   const std::vector<std::pair<Words, std::string>> cases = {
       {{"sim", "model=gpt2", "cluster=h100"}, "did you mean 'dgx-h100'?"},
@@ -71,6 +94,10 @@ TEST(Mistakes, AreAnsweredWithWhatWasMeant) {
       {{"sim", "llama-3.2-1b"}, "model=llama-3.2-1b"},
       {{"sim", "tests/exec/training/qwen3"}, "is a model, not a job"},
       {{"sim", "tests/exec/training/qwen3/config.json"}, "is a model, not a job"},
+      {{"sim", "model=meta-llama/Meta-Llama-3-8B"}, "did you mean 'llama-3-8b'?"},
+      {{"search", "model=gpt2", "gpus=4", "parallel.ep=2"}, "the model has no experts"},
+      {{"sim", "model=gpt2", "budget={tokens: 1B, failures: {mtbf: 1000h, restart: 1min}}", "cluster.disk.shared=10"},
+       "cluster.disk:"},
       {{"simulate", "model=gpt2"}, "did you mean 'sim'?"}};
   for (const auto& [words, advice] : cases) {
     const Finished finished = run_meshwright(words);

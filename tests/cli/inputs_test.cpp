@@ -160,7 +160,7 @@ TEST(TrainJobs, AreToldWhichTargetTakesThem) {
 
 TEST(TrainJobs, OfDifferentBatchesCompareByTokensASecond) {
   const Finished finished = run_meshwright({"sim", "model=gpt2", "gpus=2", "--no-store", "--vs", "gpus=1"});
-  EXPECT_THAT(finished.out, HasSubstr("fewer tokens per second"));
+  EXPECT_THAT(finished.out, HasSubstr("fewer tokens per second, on 1 GPU in place of 2, each with"));
 }
 
 TEST(TrainJobs, AreToldWhatTheirFrameworkCannotRun) {

@@ -174,6 +174,8 @@ Value read_parallel(Settings& keys, std::optional<std::int64_t> gpus, std::vecto
   const std::size_t policy = reshard ? reshard.choice({"default", "always", "never"}) : 0;
   const bool offload = keys["training.enable_cpu_offload"].flag_or(false),
              keeps = policy == 2 || (policy == 0 && pp > 1);
+  if (offload && policy == 2)
+    notes.emplace_back("It keeps weights whole after the forward pass. The job has ZeRO 3, which offload needs.");
   // PyTorch's pipelines keep gradients whole, and reduce them once a step.
   const int kept_stage = pp > 1 ? 1 : 2;
   Value parallel =

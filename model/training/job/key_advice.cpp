@@ -76,6 +76,16 @@ std::vector<std::string> idle_key_notes(const Field& job, const TrainJob& read, 
   const bool dense = network.experts() == 0;
   idle_if(dense && job["moe"].value().size() > 0, "moe", "the model has no experts");
   idle_if(dense && parallel.etp > 1, "parallel.etp", "the model has no experts");
+  const bool together = !dense && parallel.ep == 1 && parallel.expert_tp() == 1;
+  idle_if(together && job["moe"]["dispatcher"], "moe.dispatcher", "parallel.ep is 1");
+  idle_if(together && read.moe.imbalance > 1, "moe.imbalance", "parallel.ep is 1");
+  if (const auto* moe = network.find<nn::Moe>(); moe != nullptr && parallel.ep > 1) {
+    const nn::Routing& routing = moe->config.routing;
+    const double most =
+        std::min<double>(parallel.ep, static_cast<double>(routing.experts) / static_cast<double>(routing.per_token));
+    idle_if(read.moe.imbalance > most, fmt::format("moe.imbalance above {:g}", most),
+            "that is all that a rank can be sent");
+  }
   idle_if(dense && read.cuda_graphs.moe_router, "moe_router in cuda_graphs", "the model has no experts");
   idle_if(!dense && read.cuda_graphs.mlp, "mlp in cuda_graphs", "in an MoE model, moe_router takes its place");
   for (int index = 0; index <= static_cast<int>(BlockPart::kExpertFc1); ++index) {

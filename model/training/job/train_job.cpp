@@ -4,6 +4,7 @@
 
 #include "model/base/limits.h"
 #include "model/base/text.h"
+#include "model/base/units.h"
 #include "model/job/job.h"
 #include "model/nn/read_options.h"
 #include "model/pipeline/schedule.h"
@@ -76,9 +77,9 @@ Parallelism read_parallelism(const Field& job, const Framework& framework) {
 
   const std::int64_t count = read_degree(gpus), replica = parallel.ranks() / parallel.dp;
   if (field["dp"] && count != parallel.ranks())
-    gpus.fail("is {}, but dp x tp x pp x cp is {}", count, parallel.ranks());
+    gpus.fail("is {}, but dp x tp x pp x cp is {}; left out, parallel.dp follows from gpus", count, parallel.ranks());
   if (count % replica != 0) {
-    gpus.fail("{} is not a multiple of tp x pp x cp = {}; {} would work", count, replica,
+    gpus.fail("{} is not a multiple of tp x pp x cp = {}; the next one is {}", count, replica,
               (count / replica + 1) * replica);
   }
   parallel.dp = static_cast<std::int32_t>(count / replica);
@@ -190,10 +191,13 @@ Budget read_budget(const Field& field) {
                 field["gpu_hour_price"] ? field["gpu_hour_price"].number(0, 1e9) : 0};
   if (const Field failures = field["failures"]) {
     failures.allow_only({"mtbf", "restart"});
+    if (!failures["mtbf"]) failures["mtbf"].fail("missing; give one GPU's mean time between failures, such as 50000h");
+    if (!failures["restart"]) failures["restart"].fail("missing; give the time to start again, such as 10min");
     budget.gpu_mtbf_s = failures["mtbf"].seconds();
     budget.restart_s = failures["restart"].seconds();
     if (budget.gpu_mtbf_s < 24 * 3600)
-      failures["mtbf"].fail("one GPU lasts longer than that; give a unit, as in 50000h");
+      failures["mtbf"].fail("{} is too short; give one GPU's time and not the job's, as in 50000h",
+                            format_seconds(budget.gpu_mtbf_s));
   }
   return budget;
 }

@@ -17,9 +17,9 @@ void read_trained_network(const Field& field, TrainJob& job) {
   job.mtp = static_cast<std::int32_t>(mtp.integer_or(0, 0, kMostPredictions));
   if (job.mtp > 0) network = nn::with_predictions(network, job.mtp, mtp);
   if (!mtp && network.config_mtp > 0) {
-    network.notes.push_back(fmt::format("The config has {}, left out here; mtp={} trains them.",
+    network.notes.push_back(fmt::format("The config has {}, left out here; mtp={} trains {}.",
                                         format_count(network.config_mtp, "multi-token prediction layer"),
-                                        network.config_mtp));
+                                        network.config_mtp, network.config_mtp == 1 ? "it" : "them"));
   }
   if (!network.is_language_model() && !network.config.contains("micro") && micro.value().integer() > 1) {
     network.notes.push_back(fmt::format(

@@ -260,7 +260,7 @@ TEST(TrainingJob, RefusalsNameTheNearestValuesThatWork) {
               HasSubstr("96 or 104 would work, as would parallel.dp 5 or 10"));
   EXPECT_THAT(refusal("{model: mixtral-8x7b, parallel: {dp: 12, ep: 3}}"), HasSubstr("2 or 4 would work"));
   EXPECT_THAT(refusal("{model: llama-3-8b, parallel: {ep: 2}}"), HasSubstr("no experts"));
-  EXPECT_THAT(refusal("{model: llama-3-8b, gpus: 12, parallel: {tp: 8}}"), HasSubstr("16 would work"));
+  EXPECT_THAT(refusal("{model: llama-3-8b, gpus: 12, parallel: {tp: 8}}"), HasSubstr("the next one is 16"));
   EXPECT_THAT(refusal("{model: llama-3-8b, lora: {targets: [q_prog]}}"), HasSubstr("did you mean 'q_proj'"));
   EXPECT_THAT(refusal("{model: llama-3-8b, pipeline: {global_spec: model.rotary}}"), HasSubstr("model.rotary_emb"));
   EXPECT_THAT(refusal("{model: llama-3-8b, framework: {overlap_reduse: true}}"), HasSubstr("overlap_reduce"));
