@@ -63,7 +63,10 @@ Value& Value::set(std::string_view key, Value item) {
 }
 
 Value& Value::append(std::string key, Value item) {
+  constexpr std::size_t kUsualKeys = 4;
   type_ = Type::kMap;
+  keys_.reserve(kUsualKeys);
+  items_.reserve(kUsualKeys);
   keys_.push_back(std::move(key));
   return items_.emplace_back(std::move(item));
 }
