@@ -40,13 +40,6 @@ Value settings_at(const Named<std::vector<Value>>& grid, std::int64_t point, std
   return settings;
 }
 
-void add_numbers(const Value& from, Value& figures) {
-  for (std::size_t i = 0; i < from.keys().size(); ++i) {
-    if (from.items()[i].is_number() || from.items()[i].type() == Value::Type::kBool)
-      figures.set(from.keys()[i], from.items()[i]);
-  }
-}
-
 Value row_of(JobInput input, Value settings, CancelToken cancel) {
   Value figures = Value::map();
   try {
@@ -55,10 +48,11 @@ Value row_of(JobInput input, Value settings, CancelToken cancel) {
     const Prediction prediction = predict(planned.plan, planned.cluster, {.trace = false, .cancel = cancel});
     figures = Value::map({{"valid", true}, {"ranks", planned.plan.ranks()}, {"time_s", prediction.simulation.time_s}});
     const Value own = prediction.figures.value();
-    add_numbers(own, figures);
-    add_numbers(own["budget"], figures);
-    if (const Value& goodput = own["budget"]["failures"]["goodput"]; goodput.is_number())
-      figures.set("goodput", goodput);
+    for (std::size_t i = 0; i < own.size(); ++i) {
+      if (own.items()[i].is_number() || own.items()[i].type() == Value::Type::kBool)
+        figures.set(own.keys()[i], own.items()[i]);
+    }
+    if (const Value& goodput = own["failures"]["goodput"]; goodput.is_number()) figures.set("goodput", goodput);
     std::vector<std::string> notes = doubts_about(planned.plan.job, planned.cluster, planned.plan.ranks());
     for (const Value& note : own["notes"].items()) notes.push_back(note.text());
     if (!notes.empty()) figures.set("notes", join(notes, "\n"));

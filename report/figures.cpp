@@ -12,6 +12,14 @@
 namespace meshwright::report {
 namespace {
 
+constexpr std::pair<std::string_view, std::string_view> kNames[] = {{"mfu", "MFU"},
+                                                                    {"tflops_per_gpu", "TFLOP/s per GPU"},
+                                                                    {"bubble", "bubble of the busiest rank"},
+                                                                    {"gpu_hours", "GPU hours"},
+                                                                    {"peak_bytes", "reserved memory"},
+                                                                    {"spare_bytes", "memory to spare"},
+                                                                    {"recv_bytes", "bytes received"}};
+
 struct Figure {
   std::string name;
   std::string text;
@@ -42,9 +50,9 @@ Figure figure_of(std::string key, const Value& value) {
   } else {
     text = std::abs(number) >= 1000 ? format_count(std::llround(number)) : fmt::format("{:.4g}", number);
   }
-  if (key == "mfu") key = "MFU";
-  if (key == "bubble") key = "bubble of the busiest rank";
-  if (key == "tflops_per_gpu") key = "TFLOP/s per GPU";
+  for (const auto& [known, name] : kNames) {
+    if (key == known) key = name;
+  }
   std::replace(key.begin(), key.end(), '_', ' ');
   return {printable(key), text, number};
 }
@@ -56,6 +64,7 @@ std::vector<Figure> figures_of(const Value& summary) {
     const Value& value = summary.items()[i];
     if (key == "wall_s" || key.ends_with("_id")) continue;
     if (value.is_number() || value.type() == Value::Type::kBool) figures.push_back(figure_of(key, value));
+    if (value["goodput"].is_number()) figures.push_back(figure_of("goodput", value["goodput"]));
     for (std::size_t part = 0; key == "breakdown" && part < value.keys().size(); ++part) {
       const std::string& name = value.keys()[part];
       figures.push_back(figure_of("step: " + part_of_step(name) + "_s", value.items()[part]));

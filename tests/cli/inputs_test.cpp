@@ -163,6 +163,12 @@ TEST(TrainJobs, OfDifferentBatchesCompareByTokensASecond) {
   EXPECT_THAT(finished.out, HasSubstr("fewer tokens per second, on 1 GPU in place of 2, each with"));
 }
 
+TEST(TrainJobs, ThatFailCompareByGoodput) {
+  const std::string budget = "budget={tokens: 1B, failures: {mtbf: 1000h, restart: 1min}}";
+  EXPECT_THAT(run_meshwright({"sim", "model=gpt2", budget, "--no-store", "--vs", "gpus=2"}).out, HasSubstr("goodput"));
+  EXPECT_THAT(run_meshwright({"sweep", "model=gpt2", budget, "--vary", "gpus=1,2"}).out, HasSubstr("goodput"));
+}
+
 TEST(TrainJobs, AreToldWhatTheirFrameworkCannotRun) {
   const Words job = {"sim", "model=llama-3-8b", "gpus=8", "batch={global: 8, seq: 8192}"};
   for (const std::string framework : {"nanotron", "fsdp", "paddle"}) {
