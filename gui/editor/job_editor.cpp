@@ -102,6 +102,7 @@ void JobEditor::build_form() {
   sections_.clear();
   auto* form = new QWidget;
   form->setObjectName("form");
+  form->installEventFilter(this);
   grid_ = new QGridLayout(form);
   grid_->setContentsMargins(12, 4, 12, 12);
   grid_->setHorizontalSpacing(8);
@@ -280,6 +281,10 @@ void JobEditor::show_failure() {
     if (failure->line > 0) marks << mark;
   }
   yaml_->setExtraSelections(marks);
+  fit_form();
+}
+
+void JobEditor::fit_form() {
   scroller_->setMaximumHeight(grid_->hasHeightForWidth() ? grid_->totalHeightForWidth(width()) + 2
                                                          : grid_->totalSizeHint().height() + 2);
 }
@@ -289,6 +294,7 @@ bool JobEditor::eventFilter(QObject* watched, QEvent* event) {
     if (event->type() == QEvent::StyleChange) findChild<QSyntaxHighlighter*>()->rehighlight();
     return false;
   }
+  if (event->type() == QEvent::LayoutRequest && watched == scroller_->widget()) fit_form();
   // A field that is being destroyed still has events.
   auto* box = qobject_cast<QComboBox*>(watched);
   if (box == nullptr) return false;

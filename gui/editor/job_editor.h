@@ -36,6 +36,8 @@ class JobEditor : public QWidget {
   /// Greys in the values that the plan took for keys that the job leaves out.
   void show_defaults();
   void show_failure();
+  /// Gives the form the height that it needs, and the text the rest.
+  void fit_form();
   const Control* control_for(const std::string& key) const;
   bool eventFilter(QObject* watched, QEvent* event) override;
 

@@ -62,7 +62,7 @@ void add_training(const Analysis& analysis, const TrainingPrediction& training, 
                                            : short_count(training.budget->gpu_hours) + " GPU hours",
                      days, -1});
   if (const std::optional<Goodput>& failures = training.budget->failures) {
-    figures.back().note += fmt::format(", goodput {:.0f}%", 100 * failures->goodput);
+    figures.back().note += fmt::format(", goodput {:.1f}%", 100 * failures->goodput);
     figures.back().help = "With a checkpoint every " + format_count(failures->interval_steps, "step");
   }
 }

@@ -19,7 +19,7 @@
 namespace meshwright::gui {
 namespace {
 
-constexpr double kRow = 26, kSettingWidth = 140, kFigureWidth = 80;
+constexpr double kRow = 26, kWidestColumn = 140, kColumnGap = 20;
 
 /// The job's prediction at every combination of one or two keys' values.
 class SweepView : public View {
@@ -124,6 +124,7 @@ class SweepView : public View {
         },
         [this](std::shared_ptr<const SweepTable> table) {
           table_ = std::move(table);
+          widths_.clear();
           set_running(false);
           follow_job();
         },
@@ -157,6 +158,7 @@ class SweepView : public View {
                   {{"the fastest that fits", series_colour(0)},
                    {"others", theme().faint},
                    {"does not fit", faded(theme().bad, 0.6)}});
+    if (widths_.empty()) measure_columns(scene);
     draw_cells(scene, cut_top(*area, 20), table_->keys, table_->figure_titles, muted());
     const double offset = scrolled(scene, *area, kRow * static_cast<double>(table_->rows.size()));
     scene.painter.setOpacity(outdated_ ? 0.5 : 1);
@@ -166,15 +168,29 @@ class SweepView : public View {
     scene.painter.setOpacity(1);
   }
 
+  void measure_columns(const Scene& scene) {
+    const auto measure = [&](const std::vector<std::string>& titles, std::vector<std::string> SweepTable::Row::*cells) {
+      for (std::size_t at = 0; at < titles.size(); ++at) {
+        const SweepTable::Row& longest =
+            *std::ranges::max_element(table_->rows, {}, [&](const auto& row) { return (row.*cells)[at].size(); });
+        const double text =
+            std::max(scene.width_of(titles[at], muted()), scene.width_of((longest.*cells)[at], {.bold = true}));
+        widths_.push_back(std::min(text + kColumnGap, kWidestColumn));
+      }
+    };
+    measure(table_->keys, &SweepTable::Row::settings);
+    measure(table_->figure_titles, &SweepTable::Row::figures);
+  }
+
   /// Returns the room between the settings and the figures.
-  static QRectF draw_cells(Scene& scene, QRectF row, const std::vector<std::string>& settings,
-                           const std::vector<std::string>& figures, TextStyle style) {
+  QRectF draw_cells(Scene& scene, QRectF row, const std::vector<std::string>& settings,
+                    const std::vector<std::string>& figures, TextStyle style) const {
     row.adjust(8, 0, -8, 0);
-    for (const std::string& text : settings)
-      scene.text(cut_left(row, kSettingWidth).adjusted(0, 0, -8, 0), text, style);
+    for (std::size_t at = 0; at < settings.size(); ++at)
+      scene.text(cut_left(row, widths_[at]).adjusted(0, 0, -8, 0), settings[at], style);
     style.align = Qt::AlignRight;
-    for (auto text = figures.rbegin(); text != figures.rend(); ++text)
-      scene.text(cut_right(row, kFigureWidth), *text, style);
+    for (std::size_t at = figures.size(); at-- > 0;)
+      scene.text(cut_right(row, widths_[settings.size() + at]), figures[at], style);
     return row;
   }
 
@@ -204,6 +220,7 @@ class SweepView : public View {
   const JobKind* kind_ = nullptr;
   Value swept_;
   std::shared_ptr<const SweepTable> table_;
+  std::vector<double> widths_;  // of the settings, and then of the figures
   api::Progress progress_;
   bool running_ = false, outdated_ = false;
   Background sweeper_;
