@@ -11,7 +11,6 @@
 #include "model/base/document.h"
 #include "model/base/text.h"
 #include "report/style.h"
-#include "sim/engine/large_vector.h"
 
 namespace {
 
@@ -30,23 +29,12 @@ int fail(std::string_view cause, int status, bool json) {
   return status;
 }
 
-void tune_heap() {
-  // Planning frees small blocks by the million, and glibc would keep merging its fast bins.
-  mallopt(M_MXFAST, 0);
-  // Most jobs fit in the heap's first megabytes, and take a tenth less time if those are on huge pages. The thresholds
-  // are the ones that glibc reaches by itself, and keep the freed block in the heap.
-  constexpr int kBlock = 32 << 20;
-  mallopt(M_MMAP_THRESHOLD, kBlock);
-  mallopt(M_TRIM_THRESHOLD, 2 * kBlock);
-  std::vector<char> first;
-  meshwright::engine::reserve_large(first, kBlock - (1 << 20));
-}
-
 }  // namespace
 
 int main(int argc, char** argv) {
   using namespace meshwright;
-  tune_heap();
+  // Planning frees small blocks by the million, and glibc would keep merging its fast bins.
+  mallopt(M_MXFAST, 0);
   if (cli::wants_colour()) report::use_colour();
   const bool json = std::any_of(argv, argv + argc, [](std::string_view word) { return word == "--json"; });
   try {
