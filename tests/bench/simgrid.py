@@ -28,7 +28,7 @@ def main(meshwright: str, simgrid: str) -> None:
     theirs, their_seconds = finish_times([simgrid], job)
     worst = max(abs(a / b - 1) for a, b in zip(ours, theirs, strict=True))
     print(f"{len(flows):,} flows at once: meshwright {our_seconds:.2f} s, SimGrid {their_seconds:.1f} s")
-    print(f"SimGrid's time over ours: {their_seconds / our_seconds:.0f} (at least 20)")
+    print(f"SimGrid's time over ours: {their_seconds / our_seconds:.0f} (at least 50)")
     print(f"largest difference in a flow's finish time: {worst:.4%} (at most 1%)")
 
 
